@@ -1,0 +1,46 @@
+"""Physically possible robot arm dynamics from a URDF and joint logs.
+
+The names in `__all__` and the command line are the public interface. Every submodule is private.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from torquefit.errors import DataError, InputError, TorquefitError
+    from torquefit.logs import Episode, read
+    from torquefit.model import Model, Stream, load
+    from torquefit.pipeline import evaluate, export_mjcf, export_urdf, fit
+    from torquefit.robot import Robot
+
+__all__ = [
+    "DataError",
+    "Episode",
+    "InputError",
+    "Model",
+    "Robot",
+    "Stream",
+    "TorquefitError",
+    "evaluate",
+    "export_mjcf",
+    "export_urdf",
+    "fit",
+    "load",
+    "read",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, lightest package first, so that `torquefit --help` stays quick."""
+    if name == "__version__":
+        return _import_module("importlib.metadata").version("torquefit")
+    if name in __all__:
+        for package in ("errors", "logs", "robot", "model", "pipeline"):
+            if (value := getattr(_import_module(f"torquefit.{package}"), name, None)) is not None:
+                globals()[name] = value
+                return value
+    raise AttributeError(f"module 'torquefit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,3 @@
+from torquefit.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""The command line. Each command imports the library when it runs, so that help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import torquefit
+from torquefit.cli import _demo, _evaluate, _export, _fit, _predict
+from torquefit.cli._terminal import complain, listen
+from torquefit.errors import DataError, TorquefitError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (_demo.demo, _fit.fit, _predict.predict, _evaluate.evaluate, _export.export):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"torquefit {torquefit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fit a robot arm's dynamics from its URDF and joint logs."""
+
+
+def main() -> None:
+    listen()
+    try:
+        app(prog_name="torquefit")
+    except TorquefitError as error:
+        complain(f"error: {error}")
+        sys.exit(1 if isinstance(error, DataError) else 2)

@@ -1,0 +1,44 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from torquefit.cli._predict import ModelFile
+from torquefit.cli._terminal import say, tell_written
+from torquefit.errors import InputError
+
+
+class Format(StrEnum):
+    URDF = "urdf"
+    MJCF = "mjcf"
+
+
+def export(
+    model: ModelFile,
+    to: Annotated[Format, Option(help="The format to write.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    into: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Your own MJCF. The output is a copy with the fitted values."),
+    ] = None,
+) -> None:
+    """Write a model for a simulator, and print the sensor offsets that go with it.
+
+    Example: torquefit export out/model.tfit --to mjcf --into my_arm.xml -o my_arm_fitted.xml
+    """
+    import torquefit as tf
+    from torquefit.model import terms
+
+    if into and to != Format.MJCF:
+        raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.")
+    loaded = tf.load(model)
+    if to == Format.MJCF:
+        tf.export_mjcf(loaded, output, into=into)
+    else:
+        tf.export_urdf(loaded, output)
+    offsets = loaded._fitted.variants[f"{to}_export"].coefficient(terms.Offset)
+    say("Sensor offsets, which the file does not apply:")
+    for joint, offset in zip(loaded._fitted.arm.joints, offsets, strict=True):
+        say(f"  {joint.name}  {offset:.3g} {joint.torque_unit}")
+    tell_written([output])

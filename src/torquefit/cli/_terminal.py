@@ -1,0 +1,45 @@
+"""Results go to standard output; messages and progress go to standard error."""
+
+import io
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from torquefit import _progress
+from torquefit._progress import printable
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def complain(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def tell_written(paths: Iterable[Path]) -> None:
+    complain(f"Wrote {', '.join(map(str, paths))}")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(f"note: {record.getMessage()}")
+
+
+def listen() -> None:
+    """Shows the library's notices and progress."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # Not every terminal can spell "N·m".
+    logging.getLogger("torquefit").addHandler(_Notices())
+    if sys.stderr.isatty():
+        _progress.display.set(_bar)
+
+
+def _bar(items: Sequence[Any], description: str) -> Iterable[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, description, console=Console(stderr=True), transient=True)

@@ -1,0 +1,117 @@
+"""Errors of the URDF and of the fitted models, on motion that the fit did not see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.errors import DataError
+from torquefit.identify._estimates import urdf_friction
+from torquefit.identify._layout import Layout
+from torquefit.identify._rows import Rows, shortest_stretch
+from torquefit.identify._summary import Summary
+from torquefit.identify._survey import survey
+from torquefit.logs import Recording
+from torquefit.model import Errors, Fitted
+
+_MOST_ROWS_SHOWN = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """Filtered rows to plot, with a prediction by a fit that did not see them."""
+
+    log: str
+    time: Floats
+    q: Floats  # (rows, n)
+    dq: Floats
+    measured: Floats
+    urdf: Floats
+    model: Floats
+    friction: Floats  # the part of `model` that is friction
+
+    @classmethod
+    def of(
+        cls, log: str, rows: Rows, layout: Layout, vectors: Sequence[Floats], choice: np.ndarray
+    ) -> "Excerpt":
+        """Row r is predicted by vectors[choice[r]]."""
+        rubs = np.concatenate([np.zeros(layout.link_count), layout.where(lambda t: t.part == "friction")])
+
+        def predicted(own: Sequence[Floats]) -> Floats:
+            errors = np.array([rows.errors(layout, vector) for vector in own])
+            return errors[choice, :, np.arange(len(rows))] + rows.torque.T
+
+        urdf = (rows.errors(layout, _urdf_vectors(layout)[0]) + rows.torque).T
+        friction = predicted([vector * rubs for vector in vectors])
+        return cls(log, rows.time, rows.q, rows.dq, rows.torque.T.copy(), urdf, predicted(vectors), friction)
+
+
+def errors_of(
+    layout: Layout,
+    band: float,
+    summaries: Sequence[Summary],
+    vectors: Mapping[str, Sequence[Floats]],
+    on: str,
+    held_out: bool = True,
+) -> Errors:
+    """Each summary is predicted by the vector in the same place, for every variant."""
+    seconds = sum(summary.seconds for summary in summaries)
+
+    def rms(own: Sequence[Floats]) -> list[float]:
+        squares = [layout.squared_errors(s.grams, x) for s, x in zip(summaries, own, strict=True)]
+        return np.sqrt(np.sum(squares, axis=0) / seconds).tolist()
+
+    # A URDF's friction is often a placeholder, which would flatter the fit; so it counts only if it helps.
+    urdf = min((rms([x] * len(summaries)) for x in _urdf_vectors(layout)), key=lambda e: np.log(e).sum())
+    arm = layout.drive.arm
+    return Errors(
+        on=on,
+        held_out=held_out,
+        seconds=seconds,
+        band_hz=band,
+        joints=list(arm.names),
+        units=[joint.torque_unit for joint in arm.joints],
+        torque=rms([np.zeros(layout.size)] * len(summaries)),
+        urdf=urdf,
+        **{variant: rms(own) for variant, own in vectors.items()},
+    )
+
+
+def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Excerpt], list[str]]:
+    """Errors on whole logs, the first of their rows to plot, and notices."""
+    layout, band = Layout(fitted.dynamics.drive), fitted.smoothing.band
+    vectors = {name: layout.vector(dynamics) for name, dynamics in fitted.variants.items()}
+    summaries: list[Summary] = []
+    excerpts: list[Excerpt] = []
+
+    def digest(pieces: list[Rows]) -> tuple[Summary, list[Rows]]:
+        rows = Rows.joined(pieces)
+        return Summary.of(rows, np.ones_like(rows.torque), "assessment"), pieces
+
+    def collect(log: Recording, result: tuple[Summary, list[Rows]]) -> None:
+        summaries[:] = [sum(summaries, result[0])]
+        for rows in result[1]:
+            room = _MOST_ROWS_SHOWN // len(logs) - sum(len(e.time) for e in excerpts if e.log == log.name)
+            if len(shown := rows[: max(0, room)]):
+                excerpts.append(
+                    Excerpt.of(log.name, shown, layout, [vectors["model"]], np.zeros(len(shown), int))
+                )
+
+    notices = survey(logs, layout, fitted.smoothing, digest, collect, "Evaluating")
+    if not summaries:
+        cause = f"No unbroken stretch lasts the {shortest_stretch(band):.1f} s that the filter needs."
+        raise DataError(logs[0].name, cause, "Give a longer log, with time in seconds.")
+    training = {source.sha256 for source in fitted.results.inputs if source.role == "train"}
+    seen = [log.name for log in logs if log.digest in training]
+    on = f"the test log {logs[0].name}" if len(logs) == 1 else f"{len(logs)} test logs"
+    if seen:
+        on = f"motion that is NOT held out: the model was fitted on {', '.join(seen)}"
+    errors = errors_of(layout, band, summaries, {name: [x] for name, x in vectors.items()}, on, not seen)
+    return errors, excerpts, notices
+
+
+def _urdf_vectors(layout: Layout) -> list[Floats]:
+    """The URDF without its friction, and with it."""
+    friction = urdf_friction(layout)
+    return [np.concatenate([layout.drive.arm.written.ravel(), x]) for x in (0 * friction, friction)]

@@ -1,0 +1,164 @@
+"""Intervals and labels for the parameters, and for the combinations that the motion reveals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import stdtrit
+
+from torquefit._arrays import Floats
+from torquefit.identify._layout import Layout
+from torquefit.identify._problem import Problem
+from torquefit.identify._select import Choice
+from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive
+from torquefit.identify._summary import Summary
+from torquefit.model import Estimate, Label, motor_names, terms
+from torquefit.robot import inertia
+
+# A quantity is measured when the data narrows its interval to this share of the prior's, or less.
+_NARROWED = 0.25
+_DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
+
+
+class Uncertainty:
+    """The estimate's covariance: noise by a jackknife over blocks of time, plus the prior's pull.
+
+    Leaving out whole blocks needs no model of the noise, so its correlation is allowed for.
+    """
+
+    def __init__(self, problem: Problem, choice: Choice, blocks: Sequence[Summary]) -> None:
+        layout, self.vector = problem.layout, choice.vector
+        # A basic term that the fit holds at zero is as uncertain as any other.
+        lifted = np.concatenate(
+            [self.vector[: layout.link_count], np.abs(self.vector[layout.link_count :]) + 1]
+        )
+        self.free, bend = curvature(choice.prior, lifted)
+        rows = [problem.normal(block)[self.free] for block in blocks]
+        self.information = np.sum([row[:, self.free] for row in rows], axis=0)
+        whole = self.information + bend
+        residual = np.append(self.vector, -1.0)
+        shifts = np.array([solve_positive(whole - row[:, self.free], row @ residual) for row in rows])
+        shifts -= shifts.mean(axis=0)
+        inverse = invert_positive(whole)
+        self._noise = shifts.T @ shifts * (len(blocks) - 1) / len(blocks)
+        self._pull = inverse @ bend @ inverse
+        self._quantile = float(stdtrit(max(1, len(blocks) - 1), 0.975))
+
+        # For labels, each parameter gets a prior of its own, so that none is credited to another.
+        bend[: layout.link_count, : layout.link_count] = barrier(choice.prior.links)[1]
+        self._prior_variance = np.diag(invert_positive(bend))
+        self._posterior = invert_positive(self.information + np.diag(1 / self._prior_variance))
+
+    def interval(self, weights: Floats) -> tuple[float, float, float]:
+        """The value of weights·vector, and its 95% interval."""
+        own, value = weights[self.free], float(weights @ self.vector)
+        variance = self._quantile**2 * (own @ self._noise @ own) + 1.96**2 * (own @ self._pull @ own)
+        half = float(np.sqrt(max(variance, 0.0)))
+        return value, value - half, value + half
+
+    def narrowed(self, weights: Floats) -> bool:
+        own = weights[self.free]
+        return bool(own @ self._posterior @ own < _NARROWED**2 * (own**2 @ self._prior_variance))
+
+    def felt(self, index: int) -> bool:
+        """Whether the data would measure this parameter if all the others were known."""
+        place = np.searchsorted(self.free, index)
+        return bool(self.information[place, place] * self._prior_variance[place] > _NARROWED**-2)
+
+
+def estimates(
+    problem: Problem, choice: Choice, blocks: Sequence[Summary]
+) -> tuple[list[Estimate], list[Estimate], list[Estimate]]:
+    """The links' parameters, the drive's, and the combinations."""
+    layout, size = problem.layout, problem.layout.link_count
+    arm, uncertainty = layout.drive.arm, Uncertainty(problem, choice, blocks)
+    names, nominal = _names(layout), np.concatenate([arm.written.ravel(), urdf_friction(layout)])
+    groups = _base_parameters(layout, uncertainty)
+    grouped = {int(k) for weights in groups for k in np.flatnonzero(weights)}
+    units = np.eye(layout.size)
+
+    def estimate(weights: Floats, lead: int, name: str, label: Label) -> Estimate:
+        value, low, high = uncertainty.interval(weights)
+        members = np.flatnonzero(weights)
+        joint, _, unit = names[lead]
+        if len(members) == 1 and _never_negative(layout, lead):
+            low = max(low, 0.0)
+        factors = {f"{names[k][0]}.{names[k][1]}": float(weights[k]) for k in members if len(members) > 1}
+        return Estimate(joint, name, unit, float(weights @ nominal), value, low, high, label, factors)
+
+    def single(k: int) -> Estimate:
+        label: Label = "kept from the URDF"
+        if k not in grouped and uncertainty.narrowed(units[k]):
+            label = "measured"
+        elif uncertainty.felt(k) or k >= size:
+            label = "measured only in combination"
+        return estimate(units[k], k, names[k][1], label)
+
+    singles = [single(int(k)) for k in uncertainty.free]
+    leads = [int(np.flatnonzero(weights == 1)[0]) for weights in groups]
+    combinations = [
+        estimate(weights, lead, f"{names[lead][1]}, regrouped", "measured")
+        for weights, lead in zip(groups, leads, strict=True)
+        if uncertainty.narrowed(weights)
+    ]
+    dry = layout.where(lambda term: isinstance(term, terms.Coulomb | terms.FrictionMemory))
+    for channel in range(layout.joints):
+        members = [k for k in uncertainty.free[size:] if dry[k - size] and k % layout.joints == channel]
+        weights = units[members].sum(axis=0)
+        if len(members) > 1 and uncertainty.narrowed(weights):
+            combinations.append(estimate(weights, int(members[0]), "dry friction, in all", "measured"))
+    return singles[:size], singles[size:], combinations
+
+
+def urdf_friction(layout: Layout) -> Floats:
+    """The drive coefficients that the URDF's <dynamics> tags stand for."""
+    drive = layout.drive
+    side = "joint" if drive.coupled else "motor"
+    given = {
+        terms.Viscous(side=side): [joint.damping for joint in drive.arm.joints],
+        terms.Coulomb(side=side): [joint.friction for joint in drive.arm.joints],
+    }
+    return np.array([given.get(term, np.zeros(layout.joints)) for term in drive.terms]).ravel()
+
+
+def _never_negative(layout: Layout, index: int) -> bool:
+    if index < layout.link_count:
+        return inertia.PARAMETER_NAMES[index % 10] in ("mass", "Ixx", "Iyy", "Izz")
+    return layout.drive.terms[(index - layout.link_count) // layout.joints].nonnegative
+
+
+def _names(layout: Layout) -> list[tuple[str, str, str]]:
+    """(joint or motor, parameter, unit) for every entry of the vector."""
+    arm = layout.drive.arm
+    owners = {"joint": arm.names, "motor": motor_names(arm)}
+    parameters = list(zip(inertia.PARAMETER_NAMES, inertia.PARAMETER_UNITS, strict=True))
+    names = [(joint, name, unit) for joint in arm.names for name, unit in parameters]
+    for term in layout.drive.terms:
+        names += [
+            (o, term.label, term.unit_at(j)) for o, j in zip(owners[term.side], arm.joints, strict=True)
+        ]
+    return names
+
+
+def _base_parameters(layout: Layout, uncertainty: Uncertainty) -> list[Floats]:
+    """Weights of the sums into which the links and rotors regroup, because their columns are tied."""
+    rigid = np.concatenate(
+        [np.ones(layout.link_count, bool), layout.where(lambda t: isinstance(t, terms.RotorInertia))]
+    )
+    # Inertias first and masses last, so that each sum is led by the parameter that it is known by.
+    rank = {k: (1, 0, 0) if k >= layout.link_count else (0, k // 10, -(k % 10)) for k in uncertainty.free}
+    places = [p for p, k in enumerate(uncertainty.free) if rigid[k] and uncertainty.felt(k)]
+    places.sort(key=lambda p: rank[uncertainty.free[p]])
+    indices = uncertainty.free[places]
+    scale = np.sqrt(np.diag(uncertainty.information)[places])
+    correlation = uncertainty.information[np.ix_(places, places)] / np.outer(scale, scale)
+    remainder, leads = correlation.copy(), []
+    for k in range(len(places)):
+        if remainder[k, k] > _DEPENDENT:
+            leads.append(k)
+            remainder -= np.outer(remainder[k], remainder[k]) / remainder[k, k]
+    factors = solve_positive(correlation[np.ix_(leads, leads)], correlation[leads])
+    factors[:, leads] = np.eye(len(leads))
+    factors[np.abs(factors) < 1e-4] = 0
+    groups = np.zeros((len(leads), layout.size))
+    groups[:, indices] = factors * scale / scale[leads, None]
+    return [weights for weights in groups if np.count_nonzero(weights) > 1]

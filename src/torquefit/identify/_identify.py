@@ -1,0 +1,69 @@
+"""From logs to a fitted model."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit.identify._errors import Excerpt, errors_of
+from torquefit.identify._estimates import estimates
+from torquefit.identify._pilot import run_pilot
+from torquefit.identify._problem import Problem
+from torquefit.identify._summary import Summary, total
+from torquefit.identify._survey import summarise
+from torquefit.identify._variants import fit_variants
+from torquefit.logs import Recording
+from torquefit.model import Coverage, Fitted, Input, Results
+from torquefit.robot import Arm
+
+_LIBRARIES = ("torquefit", "numpy", "scipy", "numba", "pin", "polars")
+_MASS_WORTH_A_NOTICE = 3.0  # times the URDF's, or that many times less
+
+
+def identify(arm: Arm, logs: Sequence[Recording], seed: int) -> tuple[Fitted, list[Excerpt]]:
+    # The matrices are small, and BLAS's own threads would only fight with ours.
+    with threadpool_limits(1, user_api="blas"):
+        pilot = run_pilot(arm, logs, seed)
+        recipe, layout, band = pilot.recipe, pilot.recipe.layout, pilot.recipe.smoothing.band
+        ledger, notices = summarise(logs, recipe)
+        whole = total(ledger.folds)
+        problem = Problem.of(layout, band, whole)
+        choices = fit_variants(problem, ledger)
+        choice = choices["model"]
+        links, drive, combinations = estimates(problem, choice, ledger.blocks)
+
+    on = f"the training motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out"
+    variants = {name: layout.dynamics(own.vector) for name, own in choices.items()}
+    results = Results(
+        validation=errors_of(layout, band, ledger.plain, {k: own.held_out for k, own in choices.items()}, on),
+        test=None,
+        links=links,
+        drive=drive,
+        combinations=combinations,
+        coverage=_coverage(arm, whole),
+        notices=notices + _mass_notices(arm, variants["model"].links),
+        settings={"seed": seed, "link_prior": choice.prior.strength, "drive_prior": choice.drive_strength},
+        inputs=[Input("train", log.name, log.digest) for log in logs],
+        versions={library: version(library) for library in _LIBRARIES},
+    )
+    excerpts = [
+        Excerpt.of(log, rows, layout, choice.held_out, recipe.regions.of(rows))
+        for log, rows in pilot.excerpts
+        if len(rows)
+    ]
+    return Fitted(variants, recipe.smoothing, pilot.period, results), excerpts
+
+
+def _coverage(arm: Arm, summary: Summary) -> list[Coverage]:
+    table = np.vstack([-summary.extremes[0], summary.extremes[1:], summary.moving]).T.tolist()
+    return [Coverage(name, *row) for name, row in zip(arm.names, table, strict=True)]
+
+
+def _mass_notices(arm: Arm, links: np.ndarray) -> list[str]:
+    return [
+        f"The links that '{name}' moves weigh {new:.3g} kg in the fit, against {old:.3g} kg in the URDF. "
+        "Check for a tool or payload that differs from the URDF's, and the torque's unit and sign."
+        for name, old, new in zip(arm.names, arm.prior[:, 0], links[:, 0], strict=True)
+        if abs(np.log(new / old)) > np.log(_MASS_WORTH_A_NOTICE)
+    ]

@@ -1,0 +1,174 @@
+"""A first look at a bounded share of the logs, which settles the recipe."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from torquefit._arrays import Floats
+from torquefit.errors import DataError
+from torquefit.identify._layout import Layout
+from torquefit.identify._problem import Problem, own_terms, still_joints
+from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
+from torquefit.identify._rows import MOVING, Rows, motions, rows_of, shortest_stretch
+from torquefit.identify._solver import solve
+from torquefit.identify._summary import BLOCKS, Summary
+from torquefit.logs import Recording
+from torquefit.model import Drive, load_samples, terms, turning
+from torquefit.robot import Arm
+from torquefit.signals import Motion, Samples, Smoothing, choose_band, evenly_spaced, mean_step, stretches
+
+FOLDS = 8
+_MOST_PARTS = 16
+_MOST_SAMPLES = 200_000
+_MOST_CYCLES = 1600  # of the band, which bounds the rows
+_FEWEST_ROWS = 32
+# Velocity that the drive measured also shows what happens at rest, so it is preferred in a near tie.
+_VELOCITY_ALLOWANCE = 1.02
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    recipe: Recipe
+    period: float  # seconds between logged rows
+    excerpts: list[tuple[str, Rows]]  # what it looked at, by log
+
+
+def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int) -> Pilot:
+    place = logs[0].name + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
+    excerpts = _excerpts(arm, logs)
+    band, period = _band_and_period(arm, [samples for _, samples in excerpts], place)
+    seconds = _MOST_CYCLES / band / len(excerpts)
+    excerpts = [(name, _liveliest(samples, max(2, round(seconds / period)))) for name, samples in excerpts]
+
+    options = [False, True] if any(samples.velocity is not None for _, samples in excerpts) else [False]
+    trials = [_Trial(arm, excerpts, Smoothing(band, logged), place) for logged in options]
+    best = min(trials, key=lambda trial: trial.misfit / _VELOCITY_ALLOWANCE**trial.smoothing.logged_velocity)
+    best.settle()
+    rows = Rows.joined(best.rows)
+    deviation = scatter(rows.errors(best.layout, best.vector), rows.motion_weights(arm))
+    block_seconds = float(rows.interval.sum()) / BLOCKS
+    recipe = Recipe(
+        best.layout, best.smoothing, _regions(rows, arm, seed), best.vector, deviation, block_seconds
+    )
+    return Pilot(recipe, period, list(zip(best.names, best.rows, strict=True)))
+
+
+def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:
+    parts = [(log, part) for log in logs for part in range(len(log.parts))]
+    picks = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))
+    excerpts, left = [], _MOST_SAMPLES
+    for done, (log, part) in enumerate(parts[k] for k in picks):
+        samples = load_samples(log, arm, velocity=True, torque=True, part=part)
+        samples = _liveliest(samples, left // (len(picks) - done))
+        left -= len(samples.time)
+        excerpts.append((log.name, samples))
+    return excerpts
+
+
+def _liveliest(samples: Samples, count: int) -> Samples:
+    """A copy of the `count` consecutive rows over which the joints travel furthest."""
+    if len(samples.time) <= count:
+        return samples
+    stride = max(1, count // 200)
+    steps = np.minimum(np.abs(np.diff(samples.position[::stride], axis=0)), 0.5).sum(axis=1)
+    travel, span = np.concatenate([[0.0], np.cumsum(steps)]), count // stride
+    start = stride * int(np.argmax(travel[span:] - travel[:-span])) if len(travel) > span else 0
+    return samples[np.arange(start, min(start + count, len(samples.time)))]
+
+
+def _band_and_period(arm: Arm, excerpts: Sequence[Samples], place: str) -> tuple[float, float]:
+    unbroken = [samples[rows] for samples in excerpts for rows in stretches(samples.time, 0.1)]
+    unbroken = [stretch for stretch in unbroken if len(np.unique(stretch.time)) >= _FEWEST_ROWS]
+    if not unbroken:
+        cause = f"No {_FEWEST_ROWS} rows in a row have a steadily rising time."
+        raise DataError(place, cause, "Record at least ten seconds of motion, with time in seconds.")
+    period = float(np.median([mean_step(stretch.time) for stretch in unbroken]))
+    if period > 0.5:
+        cause = f"Its rows are {period:.3g} s apart, which is too slow to show any dynamics."
+        raise DataError(place, cause, "Check that time is in seconds, and record at 50 Hz or more.")
+    even = [evenly_spaced(replace(s, velocity=None, torque=None), turning(arm), 0.02) for s in unbroken]
+    return choose_band([(samples.position, step) for samples, step in even]), period
+
+
+class _Trial:
+    """A quick fit of the excerpts under one way of smoothing them."""
+
+    def __init__(
+        self, arm: Arm, excerpts: Sequence[tuple[str, Samples]], smoothing: Smoothing, place: str
+    ) -> None:
+        self.smoothing = smoothing
+        found = [(name, motion) for name, samples in excerpts for motion in motions(samples, arm, smoothing)]
+        self.names, self.motions = [name for name, _ in found], [motion for _, motion in found]
+        _check_enough(self.motions, arm, smoothing.band, place)
+        candidates = terms.candidates(smoothing.band)
+        centre = np.concatenate([motion.q for motion in self.motions]).mean(axis=0)
+        drive = Drive(arm, candidates, arm.prior, centre)
+        if drive.coupled:
+            drive = replace(
+                drive, terms=(*candidates, terms.Viscous(side="joint"), terms.Coulomb(side="joint"))
+            )
+        rows = self._use(drive)
+        summary = Summary.of(rows, rows.motion_weights(arm), "pilot")
+        if still_joints(summary).all():
+            cause = f"No joint moves faster than {MOVING} rad/s."
+            raise DataError(place, cause, "Record the arm in motion, with time in seconds.")
+        # Terms that scale the load would only mimic the links while the load is the URDF's.
+        self.vector = self._fit(summary, with_gain=False)
+        self.misfit = float(np.exp(np.log(self.layout.squared_errors(summary.grams, self.vector)).mean() / 2))
+
+    def settle(self) -> None:
+        """Takes the load from the fitted links, and sets the outliers aside."""
+        self._refit_without_outliers(Rows.joined(self.rows), with_gain=False)
+        drive = self.layout.drive
+        rows = self._use(replace(drive, reference=self.layout.dynamics(self.vector).links))
+        self._refit_without_outliers(rows, with_gain=True)
+
+    def _use(self, drive: Drive) -> Rows:
+        self.layout = Layout(drive)
+        self.rows = [rows_of(motion, self.layout, self.smoothing) for motion in self.motions]
+        return Rows.joined(self.rows)
+
+    def _fit(self, summary: Summary, with_gain: bool) -> Floats:
+        problem = Problem.of(self.layout, self.smoothing.band, summary)
+        problem = problem.only(
+            own_terms(self.layout) & self.layout.where(lambda t: with_gain or t.part != "gain")
+        )
+        return solve(problem.normal(summary), problem.prior)
+
+    def _refit_without_outliers(self, rows: Rows, with_gain: bool) -> None:
+        moving = rows.motion_weights(self.layout.drive.arm)
+        for _ in range(2):
+            errors = rows.errors(self.layout, self.vector)
+            weights = moving * outlier_weights(errors, scatter(errors, moving))
+            self.vector = self._fit(Summary.of(rows, weights, "pilot"), with_gain)
+
+
+def _check_enough(found: Sequence[Motion], arm: Arm, band: float, place: str) -> None:
+    shortest = shortest_stretch(band)
+    usable = sum(motion.time[-1] - motion.time[0] - shortest for motion in found) + len(found) / band
+    needed = _FEWEST_ROWS / (4 * band)
+    if usable < needed:
+        cause = f"It is too short: {usable:.1f} s are left between its edges and gaps, and a fit needs {needed:.1f} s."
+        raise DataError(place, cause, "Record at least ten seconds of unbroken motion; a minute is better.")
+    torque = np.concatenate([motion.torque for motion in found if motion.torque is not None])
+    q = np.concatenate([motion.q for motion in found])
+    for name, values, travel in zip(arm.names, torque.T, np.ptp(q, axis=0), strict=True):
+        if np.ptp(values) <= 1e-12 * np.abs(values).max() and (travel > 0.01 or not torque.any()):
+            cause = f"'{name}_torque' is always {values[0]:g}, so it was not measured."
+            raise DataError(place, cause, "Log that torque, or lock the joint in a setup file.")
+
+
+def _regions(rows: Rows, arm: Arm, seed: int) -> Regions:
+    """k-means on the rows in motion; a long rest would otherwise claim regions of its own."""
+    states = np.hstack([rows.q, rows.dq])
+    moving = np.abs(rows.dq).max(axis=1) > MOVING
+    states = states[moving] if moving.sum() >= 2 * FOLDS else states
+    deviation = states.std(axis=0).reshape(2, -1)
+    scale = np.maximum(deviation, 0.1 * deviation.max(axis=1, keepdims=True)).ravel() + 1e-9
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # An empty region does no harm.
+        centres, _ = kmeans2(states / scale, FOLDS, iter=20, minit="++", rng=seed)
+    return Regions(scale, centres)

@@ -1,0 +1,84 @@
+"""The weights and priors that turn summaries into a problem for the solver."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit.identify._layout import Layout
+from torquefit.identify._solver import Prior, curvature, invert_positive, solve
+from torquefit.identify._summary import Summary
+from torquefit.model import terms
+
+# Filtered rows are not independent, and a model's errors last longer than the filter does.
+_SAMPLES_PER_CYCLE = 0.6
+# The degrees of freedom of the drive coefficients' Student prior, which lets clear ones grow freely.
+_TAILS = 0.5
+_LEAST_MOVING_SECONDS = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    layout: Layout
+    band: float
+    noise: Floats  # (n,), each joint's error under a simple model
+    prior: Prior
+
+    @classmethod
+    def of(cls, layout: Layout, band: float, summary: Summary) -> "Problem":
+        """Over every term that suits its joint. Each joint is weighted by its noise."""
+        size = np.sqrt(summary.grams[:, -1, -1] / summary.weight)
+        floor = 1e-4 * size + 1e-5 * size.max()
+        simple = layout.where(
+            lambda term: term.basic or isinstance(term, terms.Spring | terms.FrictionMemory)
+        )
+        noise, vector = 0.2 * size + floor, None
+        for _ in range(4):
+            problem = cls(layout, band, noise, _prior(layout, summary, noise))
+            vector = solve(problem.normal(summary), problem.only(simple & own_terms(layout)).prior, vector)
+            noise = np.maximum(np.sqrt(layout.squared_errors(summary.grams, vector) / summary.weight), floor)
+        return cls(layout, band, noise, _prior(layout, summary, noise))
+
+    def normal(self, summary: Summary) -> Floats:
+        return self.layout.normal_matrix(summary.grams, _SAMPLES_PER_CYCLE * self.band / self.noise**2)
+
+    def only(self, kept: Flags) -> "Problem":
+        precision = np.where(kept, self.prior.precision, np.inf)
+        return replace(self, prior=replace(self.prior, precision=precision))
+
+    def adapted(self, normal: Floats, start: Floats | None = None, rounds: int = 4) -> tuple[Prior, Floats]:
+        """The prior with each coefficient's width re-estimated from the data (MacKay), and its solution."""
+        prior, size = self.prior, self.layout.link_count
+        vector = solve(normal, prior, start)
+        for _ in range(rounds):
+            free, bend = curvature(prior, vector)
+            variance = np.diag(invert_positive(normal[np.ix_(free, free)] + bend))[size:]
+            used = free[size:] - size
+            determined = np.clip(1 - prior.precision[used] * variance, 0, 1)
+            precision = self.prior.precision.copy()
+            precision[used] *= (determined + _TAILS) / (precision[used] * vector[size + used] ** 2 + _TAILS)
+            prior = replace(prior, precision=precision)
+            vector = solve(normal, prior, vector)
+        return prior, vector
+
+
+def own_terms(layout: Layout) -> Flags:
+    """The model's coefficients. Joint-side friction is there only for the URDF, which has no other."""
+    return layout.where(lambda term: not (term.part == "friction" and term.side == "joint"))
+
+
+def still_joints(summary: Summary) -> Flags:
+    return summary.moving.sum(axis=0) < _LEAST_MOVING_SECONDS
+
+
+def _prior(layout: Layout, summary: Summary, noise: Floats) -> Prior:
+    arm, size = layout.drive.arm, layout.link_count
+    # Per coefficient: its column's mean square, in units of the noise of the joints that it acts on.
+    power = np.diag(layout.normal_matrix(summary.grams, 1 / (summary.weight * noise**2)))[size:-1]
+    least = layout.per_coefficient(lambda term: term.least) ** 2 * (layout.directions**2 @ noise**-2)
+    precision = np.maximum(power, least) / layout.per_coefficient(lambda term: term.reach) ** 2
+    precision = np.maximum(precision, layout.per_coefficient(lambda term: term.largest) ** -2)
+    suits = np.array([term.suits(joint) for term in layout.drive.terms for joint in arm.joints])
+    moves = (layout.directions != 0) @ ~still_joints(summary)
+    allowed = suits & (moves | layout.where(lambda term: term.part == "offset"))
+    return Prior(arm.prior, 1.0, np.where(allowed, precision, np.inf), layout.where(lambda t: t.nonnegative))

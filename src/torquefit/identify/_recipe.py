@@ -1,0 +1,79 @@
+"""Everything that the columns and the row weights depend on. Under one recipe the model is linear."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from torquefit._arrays import Floats, Integers
+from torquefit.identify._layout import Layout
+from torquefit.identify._rows import Rows
+from torquefit.identify._summary import Ledger, Summary
+from torquefit.signals import Smoothing
+
+_OUTLIER = 5.0  # standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Parts of the space of positions and velocities. Motion that repeats falls in the same one."""
+
+    scale: Floats  # (2n,)
+    centres: Floats  # (regions, 2n), of scaled states
+
+    def of(self, rows: Rows) -> Integers:
+        states = np.hstack([rows.q, rows.dq]) / self.scale
+        return np.argmin((self.centres**2).sum(axis=1) - 2 * states @ self.centres.T, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    layout: Layout
+    smoothing: Smoothing
+    regions: Regions
+    reference: Floats  # a whole parameter vector, from which outliers stand out
+    scatter: Floats  # (n,), the usual size of its errors
+    block_seconds: float
+
+    @cached_property
+    def digest(self) -> str:
+        drive, tree = self.layout.drive, self.layout.drive.arm.tree
+        digest = hashlib.sha256(repr((drive.arm.names, drive.terms, self.smoothing)).encode())
+        arm = tree.parents, tree.placements, tree.axes, tree.slides, tree.gravity, drive.arm.coupling
+        weighting = self.regions.scale, self.regions.centres, self.reference, self.scatter
+        for array in (*arm, drive.reference, drive.centre, *weighting):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def trust(self, rows: Rows) -> Floats:
+        """(n, rows): one, except where a row is an outlier."""
+        errors = rows.errors(self.layout, self.reference)
+        # Motion that the pilot never saw may be predicted worse throughout, and is no outlier for that.
+        own = scatter(errors, rows.motion_weights(self.layout.drive.arm))
+        return outlier_weights(errors, np.maximum(self.scatter, own))
+
+    def summarise(self, rows: Rows, trust: Floats) -> Ledger:
+        weights = trust * rows.motion_weights(self.layout.drive.arm)
+        regions = self.regions.of(rows)
+        folds, plain = [], []
+        for region in range(len(self.regions.centres)):
+            chosen = np.flatnonzero(regions == region)
+            inside = rows[chosen]
+            folds.append(Summary.of(inside, weights[:, chosen], self.digest))
+            plain.append(Summary.of(inside, np.ones_like(inside.torque), self.digest))
+        count = int(np.clip(round(rows.interval.sum() / self.block_seconds), 1, len(rows)))
+        cuts = [slice(k * len(rows) // count, (k + 1) * len(rows) // count) for k in range(count)]
+        blocks = [Summary.of(rows[cut], weights[:, cut], self.digest) for cut in cuts]
+        return Ledger(tuple(folds), tuple(plain), tuple(blocks))
+
+
+def scatter(errors: Floats, weights: Floats) -> Floats:
+    """(n,): the errors' standard deviation, from their weighted median size."""
+    median = np.quantile(np.abs(errors), 0.5, axis=1, weights=weights, method="inverted_cdf")
+    return np.maximum(median / 0.6745, 1e-100)
+
+
+def outlier_weights(errors: Floats, deviation: Floats) -> Floats:
+    """One up to the threshold, then falling so fast that a larger error pulls less."""
+    return np.maximum(1.0, np.abs(errors) / (_OUTLIER * deviation[:, None])) ** -3

@@ -1,0 +1,103 @@
+"""From motion to the rows of the linear problem: regressor and torque through one filter."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.identify._layout import Layout
+from torquefit.model import turning
+from torquefit.robot import Arm
+from torquefit.signals import Motion, RowFilter, Samples, Smoothing
+
+# Enough for the friction's sharp corners; a faster log is thinned before its columns are computed.
+SAMPLES_PER_CYCLE = 24
+MOVING = 0.01  # rad/s
+# At rest the torque may lie anywhere within the friction, whatever the parameters are.
+_WEIGHT_AT_REST = 0.05
+# The smoothing is less sure this many of its widths from the ends of a stretch.
+_EDGE_WIDTHS = 2
+_SAMPLES_AT_ONCE = 2048  # so that the unfiltered regressor stays in the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    time: Floats  # (rows,)
+    interval: Floats  # (rows,), the seconds that each stands for
+    q: Floats  # (rows, n)
+    dq: Floats
+    tables: Floats  # (n, columns, rows), as the layout orders them
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
+        return Rows(self.time[rows], self.interval[rows], self.q[rows], self.dq[rows], self.tables[..., rows])
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+        plain = [
+            np.concatenate(x) for x in zip(*((p.time, p.interval, p.q, p.dq) for p in pieces), strict=True)
+        ]
+        return cls(plain[0], plain[1], plain[2], plain[3], np.concatenate([p.tables for p in pieces], axis=2))
+
+    @property
+    def torque(self) -> Floats:
+        """(n, rows)"""
+        return self.tables[:, -1]
+
+    def errors(self, layout: Layout, vector: Floats) -> Floats:
+        """(n, rows): predicted minus measured torque."""
+        return (layout.spread(vector)[:, None] @ self.tables)[:, 0]
+
+    def motion_weights(self, arm: Arm) -> Floats:
+        """(n, rows): one while a joint's motors all turn, and little while one rests."""
+        turning = np.tanh(self.dq @ arm.coupling.T / MOVING) ** 2
+        slowest = np.array([turning[:, drives != 0].min(axis=1) for drives in arm.coupling.T])
+        return _WEIGHT_AT_REST + (1 - _WEIGHT_AT_REST) * slowest
+
+
+def shortest_stretch(band: float) -> float:
+    """Seconds; a shorter stretch would be all edge."""
+    return 2 * (1 / band + _EDGE_WIDTHS * Smoothing(band, False).width) + 1 / band
+
+
+def motions(
+    samples: Samples, arm: Arm, smoothing: Smoothing, samples_per_cycle: float = SAMPLES_PER_CYCLE
+) -> Iterator[Motion]:
+    """The stretches that are long enough to give rows."""
+    for rows in smoothing.split(samples):
+        stretch = samples[rows]
+        if stretch.time[-1] - stretch.time[0] >= shortest_stretch(smoothing.band):
+            yield smoothing.motion(stretch, turning(arm), samples_per_cycle)
+
+
+def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing) -> Rows:
+    assert motion.torque is not None
+    drive, tree = layout.drive, layout.drive.arm.tree
+    row_filter = RowFilter(smoothing.band, motion.step)
+    edge = math.ceil(_EDGE_WIDTHS * smoothing.width / motion.step)
+    inside = slice(edge, -edge)
+    q, dq, ddq = motion.q[inside], motion.dq[inside], motion.ddq[inside]
+    centres = row_filter.centres(len(q))
+    time = motion.time[inside][centres]
+
+    channels = drive.channels((motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step), {})
+    columns = np.concatenate([row_filter(term.column(channels[term.side])[inside].T) for term in drive.terms])
+    tables = np.zeros((*layout.index.shape, len(time)))
+    tables[:, -1] = row_filter(motion.torque[inside].T)
+    carried = 10 * tree.carries.sum(axis=1)
+    for joint, directions in enumerate(layout.directions.T):
+        acts = directions != 0
+        tables[joint, carried[joint] : layout.widths[joint]] = columns[acts] * directions[acts, None]
+
+    batch = max(16, _SAMPLES_AT_ONCE // row_filter.stride)
+    for first in range(0, len(time), batch):
+        start = first * row_filter.stride
+        span = slice(start, start + (batch - 1) * row_filter.stride + len(row_filter.taps))
+        rigid = row_filter(tree.regressor(q[span], dq[span], ddq[span]))
+        for joint, end in enumerate(np.cumsum(carried)):
+            tables[joint, : carried[joint], first : first + batch] = rigid[end - carried[joint] : end]
+    return Rows(time, np.full(len(time), row_filter.stride * motion.step), q[centres], dq[centres], tables)

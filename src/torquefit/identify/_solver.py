@@ -1,0 +1,129 @@
+"""Least squares with every link physically possible.
+
+It minimises ½·xᵀHx − gᵀx + ½·Σ precision·θ² + strength·Σ (tr(J₀⁻¹J) − log det J), where θ are the
+drive coefficients and J the links' pseudo-inertias (Lee, Wensing, Park 2020). The last sum keeps
+each J positive definite, and at the URDF's J₀ where the data says nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from torquefit._arrays import Flags, Floats
+from torquefit.robot import inertia
+
+_TOLERANCE = 1e-4  # of the objective, which is a log-likelihood
+_PATH_STEP = 30.0
+_MOST_STEPS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    links: Floats  # (n, 10), J₀
+    strength: float
+    precision: Floats  # per drive coefficient; infinite where the term is left out
+    nonnegative: Flags
+
+
+def solve(normal: Floats, prior: Prior, start: Floats | None = None) -> Floats:
+    """The parameter vector. `normal` is [[H, g], [gᵀ, ·]]; `start` is a nearby problem's solution."""
+    size = prior.links.size
+    allowed = np.isfinite(prior.precision)
+    bounded = allowed & prior.nonnegative
+    links = None if start is None else start[:size]
+    pinned = np.zeros_like(bounded) if start is None else bounded & (start[size:] <= 0)
+    for attempt in range(len(bounded) + 8):
+        free = size + np.flatnonzero(allowed & ~pinned)
+        # The drive coefficients are linear in the links, and are eliminated first.
+        rest = np.append(np.arange(size), len(normal) - 1)
+        rows = normal[free]
+        cross = rows[:, rest]
+        response = solve_positive(rows[:, free] + np.diag(prior.precision[free - size]), cross)
+        reduced = normal[:size][:, rest] - cross[:, :size].T @ response
+        links = _solve_links(reduced[:, :size], reduced[:, size], prior, links)
+        vector = np.zeros(len(normal) - 1)
+        vector[:size], vector[free] = links, response[:, size] - response[:, :size] @ links
+        negative = bounded & (vector[size:] < 0)
+        # Later attempts only pin, so that the search cannot go in circles.
+        released = pinned & (normal[size:-1, :-1] @ vector < normal[size:-1, -1]) & (attempt < 6)
+        if not (negative | released).any():
+            break
+        pinned = (pinned | negative) & ~released
+    return vector
+
+
+def curvature(prior: Prior, vector: Floats) -> tuple[np.ndarray, Floats]:
+    """The indices of the parameters that are free at `vector`, and the prior's Hessian over them."""
+    size = prior.links.size
+    used = np.flatnonzero(np.isfinite(prior.precision) & ~(prior.nonnegative & (vector[size:] <= 0)))
+    hessian = np.diag(np.concatenate([np.zeros(size), prior.precision[used]]))
+    hessian[:size, :size] = prior.strength * barrier(vector[:size])[1]
+    return np.concatenate([np.arange(size), size + used]), hessian
+
+
+def solve_positive(matrix: Floats, right: Floats) -> Floats:
+    """matrix⁻¹·right, for a matrix that is positive definite but for rounding."""
+    if not len(matrix):
+        return right
+    _, solution, failed = lapack.dposv(matrix, right)
+    nudge = 1e-13
+    while failed and nudge < 10:
+        _, solution, failed = lapack.dposv(matrix + np.diag(nudge * np.abs(np.diag(matrix))), right)
+        nudge *= 30
+    if failed:
+        raise np.linalg.LinAlgError("The normal equations are not positive definite.")
+    return solution
+
+
+def invert_positive(matrix: Floats) -> Floats:
+    return solve_positive(matrix, np.eye(len(matrix)))
+
+
+def barrier(links: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of −Σ log det J: the gradient, the Hessian, and L⁻¹·∂J·L⁻ᵀ per parameter, where J = L·Lᵀ."""
+    count = links.size // 10
+    root = np.linalg.inv(np.linalg.cholesky(inertia.to_pseudo(links.reshape(count, 10))))[:, None]
+    whitened = (root @ inertia.BASIS @ root.swapaxes(2, 3)).reshape(count, 10, 16)
+    hessian = np.zeros((count, 10, count, 10))
+    hessian[np.arange(count), :, np.arange(count)] = whitened @ whitened.swapaxes(1, 2)
+    return -whitened[..., ::5].sum(axis=2).ravel(), hessian.reshape(links.size, links.size), whitened
+
+
+def _solve_links(hessian: Floats, right: Floats, prior: Prior, start: Floats | None) -> Floats:
+    nominal = prior.links.ravel()
+    pull = -barrier(nominal)[0]
+    if start is not None:
+        links, converged = _newton(hessian, right, pull, prior.strength, start)
+        if converged:
+            return links
+    # From afar, Newton's steps jam against the boundary. So the prior starts strong and is eased.
+    gradient = hessian @ nominal - right
+    distance = gradient @ solve_positive(hessian + prior.strength * barrier(nominal)[1], gradient)
+    stages = int(np.log(max(1.0, distance / prior.strength)) / np.log(_PATH_STEP))
+    links = nominal
+    for stage in range(stages, -1, -1):
+        links, _ = _newton(hessian, right, pull, prior.strength * _PATH_STEP**stage, links)
+    return links
+
+
+def _newton(
+    hessian: Floats, right: Floats, pull: Floats, strength: float, links: Floats
+) -> tuple[Floats, bool]:
+    lengths = 0.8 ** np.arange(80)
+    for _ in range(_MOST_STEPS):
+        slope, bend, whitened = barrier(links)
+        smooth = hessian @ links - right + strength * pull
+        gradient = smooth + strength * slope
+        step = -solve_positive(hessian + strength * bend, gradient)
+        # Along the step, log det J changes by Σ log(1 + length·eigenvalue), so all lengths are cheap.
+        eigenvalues = np.linalg.eigvalsh((step.reshape(-1, 1, 10) @ whitened).reshape(-1, 4, 4)).ravel()
+        tried = lengths / max(1.0, -eigenvalues.min() / 0.8)
+        change = tried * (smooth @ step) + tried**2 / 2 * (step @ hessian @ step)
+        change -= strength * np.log1p(tried[:, None] * eigenvalues).sum(axis=1)
+        best = change.argmin()
+        if change[best] < 0:
+            links = links + tried[best] * step
+        if change[best] > -_TOLERANCE * strength:
+            return links, True
+    return links, False

@@ -1,0 +1,68 @@
+"""What a stretch of motion says about the parameters, in a form that adds."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.identify._rows import MOVING, Rows
+
+# Few enough that each block outlasts the noise's correlation, and enough to give a variance.
+BLOCKS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Sums over rows are weighted by the seconds that each row stands for."""
+
+    recipe: str  # the digest of the recipe that it was made under
+    grams: Floats  # (n, columns, columns): per joint, the Gram matrix of [regressor | torque]
+    weight: Floats  # (n,), the sum of the rows' weights
+    seconds: float
+    moving: Floats  # (2, n), seconds forward and backward
+    extremes: Floats  # (3, n), the largest −q, q and |dq|
+
+    @classmethod
+    def of(cls, rows: Rows, weights: Floats, recipe: str) -> "Summary":
+        weights = weights * rows.interval
+        scaled = rows.tables * np.sqrt(weights)[:, None]
+        grams = np.array([table @ table.T for table in scaled])
+        moving = rows.interval @ np.array([rows.dq > MOVING, rows.dq < -MOVING])
+        extremes = np.max([-rows.q, rows.q, np.abs(rows.dq)], axis=1, initial=-np.inf)
+        return cls(recipe, grams, weights.sum(axis=1), float(rows.interval.sum()), moving, extremes)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        if other.recipe != self.recipe:
+            raise ValueError("Summaries that were made under different recipes do not add.")
+        return Summary(
+            self.recipe,
+            self.grams + other.grams,
+            self.weight + other.weight,
+            self.seconds + other.seconds,
+            self.moving + other.moving,
+            np.maximum(self.extremes, other.extremes),
+        )
+
+
+def total(summaries: Iterable[Summary]) -> Summary:
+    return functools.reduce(operator.add, summaries)
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """The same rows summarised three ways. Its size does not grow with the logs."""
+
+    folds: tuple[Summary, ...]  # by kind of motion, to choose the terms and priors
+    plain: tuple[Summary, ...]  # the folds with no row weighted down, to state errors
+    blocks: tuple[Summary, ...]  # by time, for the intervals
+
+    def __add__(self, other: "Ledger") -> "Ledger":
+        blocks = [*self.blocks, *other.blocks]
+        while len(blocks) > BLOCKS:
+            k = min(range(len(blocks) - 1), key=lambda k: blocks[k].seconds + blocks[k + 1].seconds)
+            blocks[k : k + 2] = [blocks[k] + blocks[k + 1]]
+        folds = tuple(map(operator.add, self.folds, other.folds))
+        return Ledger(folds, tuple(map(operator.add, self.plain, other.plain)), tuple(blocks))

@@ -1,0 +1,109 @@
+"""The one pass over whole logs, a part at a time."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeVar
+
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit._progress import track
+from torquefit.identify._layout import Layout
+from torquefit.identify._recipe import Recipe
+from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch
+from torquefit.kernels import in_threads, thread_count
+from torquefit.identify._summary import Ledger
+from torquefit.logs import Recording
+from torquefit.model import doubt_notice, load_samples
+from torquefit.signals import Smoothing
+
+Result = TypeVar("Result")
+_MOST_THREADS = 4  # each holds a part of a log in memory
+_OUTLIERS_WORTH_A_NOTICE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Tally:
+    """What was odd about some rows of one log."""
+
+    gaps: int
+    backward: int
+    unused_seconds: float
+    doubted: Flags
+
+    def __add__(self, other: "_Tally") -> "_Tally":
+        return _Tally(*map(operator.add, vars(self).values(), vars(other).values()))
+
+
+def survey(
+    logs: Sequence[Recording],
+    layout: Layout,
+    smoothing: Smoothing,
+    digest: Callable[[list[Rows]], Result],
+    collect: Callable[[Recording, Result], None],
+    description: str,
+) -> list[str]:
+    """Runs `digest` in threads on each part's stretches, and `collect` on the results in order.
+
+    Returns notices about the logs' clocks and velocities.
+    """
+    arm = layout.drive.arm
+
+    def work(job: tuple[Recording, int]) -> tuple[_Tally, Result | None]:
+        samples = load_samples(job[0], arm, velocity=smoothing.logged_velocity, torque=True, part=job[1])
+        found = list(motions(samples, arm, smoothing))
+        spans = [samples.time[rows.stop - 1] - samples.time[rows.start] for rows in smoothing.split(samples)]
+        backward = int((np.diff(samples.time) < 0).sum())
+        unused = sum(span for span in spans if span < shortest_stretch(smoothing.band))
+        doubted = np.any([np.zeros(layout.joints, bool), *(motion.doubted for motion in found)], axis=0)
+        pieces = [rows for motion in found if len(rows := rows_of(motion, layout, smoothing))]
+        return _Tally(len(spans) - 1 - backward, backward, unused, doubted), digest(
+            pieces
+        ) if pieces else None
+
+    jobs = [(log, part) for log in logs for part in range(len(log.parts))]
+    threads = min(thread_count(), _MOST_THREADS)
+    tallies: dict[Recording, list[_Tally]] = {log: [] for log in logs}
+    for batch in track([jobs[k : k + threads] for k in range(0, len(jobs), threads)], description):
+        for (log, _), (tally, result) in zip(batch, in_threads(work, batch), strict=True):
+            tallies[log].append(tally)
+            if result is not None:
+                collect(log, result)
+
+    notices = []
+    for log, own in tallies.items():
+        tally = reduce(operator.add, own)
+        notices += doubt_notice(log, arm, tally.doubted)
+        if tally.gaps or tally.backward:
+            breaks = f"gaps: {tally.gaps}, backward steps: {tally.backward}"
+            notices.append(f"{log.name}: It was split where its clock breaks ({breaks}).")
+        if tally.unused_seconds:
+            cause = f"stretches under {shortest_stretch(smoothing.band):.1f} s are too short to filter"
+            notices.append(f"{log.name}: {tally.unused_seconds:.1f} s were left out, since {cause}.")
+    return notices
+
+
+def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[str]]:
+    """The ledger of all the logs, and notices about them."""
+    ledgers: list[Ledger] = []
+    outliers: dict[Recording, Floats] = {}
+
+    def digest(pieces: list[Rows]) -> tuple[Ledger, Floats]:
+        rows = Rows.joined(pieces)
+        trust = recipe.trust(rows)
+        # Stiction makes a resting joint's torque stray, which is no news.
+        odd = ((trust < 0.2) & (rows.motion_weights(recipe.layout.drive.arm) > 0.5)).any(axis=0)
+        return recipe.summarise(rows, trust), np.array([rows.interval @ odd, rows.interval.sum()])
+
+    def collect(log: Recording, result: tuple[Ledger, Floats]) -> None:
+        ledgers[:] = [reduce(operator.add, [*ledgers, result[0]])]
+        outliers[log] = outliers.get(log, 0.0) + result[1]
+
+    notices = survey(logs, recipe.layout, recipe.smoothing, digest, collect, "Summarising")
+    for log, (odd, seconds) in outliers.items():
+        if odd > _OUTLIERS_WORTH_A_NOTICE * seconds:
+            cause = "the torque is far from any that the model explains, as in a bump"
+            notices.append(f"{log.name}: For {odd:.1f} of {seconds:.0f} s {cause}. Those rows count less.")
+    return ledgers[0], notices

@@ -1,0 +1,37 @@
+"""The model, its drive terms and its file."""
+
+from torquefit.model import terms
+from torquefit.model._dynamics import Drive, Dynamics, Parts
+from torquefit.model._equations import LEGEND, equations, motor_names
+from torquefit.model._file import VARIANTS, Fitted, encode
+from torquefit.model._model import Model, States, error_table, load
+from torquefit.model._results import Coverage, Errors, Estimate, Input, Label, Results
+from torquefit.model._samples import doubt_notice, load_samples, turning
+from torquefit.model._stream import Stream
+
+__all__ = [
+    "LEGEND",
+    "VARIANTS",
+    "Coverage",
+    "Drive",
+    "Dynamics",
+    "Errors",
+    "Estimate",
+    "Fitted",
+    "Input",
+    "Label",
+    "Model",
+    "Parts",
+    "Results",
+    "States",
+    "Stream",
+    "doubt_notice",
+    "encode",
+    "equations",
+    "error_table",
+    "load",
+    "load_samples",
+    "motor_names",
+    "terms",
+    "turning",
+]

@@ -1,0 +1,115 @@
+"""torque = rigid body + drive terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.model._channels import Channels, Memory
+from torquefit.model.terms import AnyTerm, Term
+from torquefit.robot import Arm
+
+States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
+History = dict[str, Memory]  # by side
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What to include, for controllers that add some of it themselves."""
+
+    gravity: bool = True
+    friction: bool = True
+    offsets: bool = True
+
+    def include(self, term: Term) -> bool:
+        return {"friction": self.friction, "offset": self.offsets}.get(term.part, True)
+
+
+@dataclass(frozen=True, eq=False)
+class Drive:
+    """The drive terms, with everything that their columns depend on."""
+
+    arm: Arm
+    terms: tuple[AnyTerm, ...]
+    reference: Floats  # (n, 10), the links whose torque the terms take as the load
+    centre: Floats  # (n,), the middle of the training motion
+
+    def directions(self, term: Term) -> Floats:
+        """(channels, joints): how each of a term's channels acts on the joints."""
+        return self.arm.coupling if term.side == "motor" else self._identity
+
+    def channels(self, states: States, elapsed: Floats | None, history: History) -> dict[str, Channels]:
+        """By side. `history` is updated as the columns are computed, ready for the next samples."""
+        load = self.arm.tree.torque(self.reference, *states)
+        elapsed = None if elapsed is None else elapsed[:, None]
+        joint = Channels(*states, load, self.centre, elapsed, history.get("joint", {}))
+        history["joint"] = joint.after
+        if not self.coupled:
+            return {"joint": joint, "motor": joint}
+        q, dq, ddq, centre = (x @ self.arm.coupling.T for x in (*states, self.centre))
+        motor = Channels(q, dq, ddq, self.at_motors(load), centre, elapsed, history.get("motor", {}))
+        history["motor"] = motor.after
+        return {"joint": joint, "motor": motor}
+
+    def at_motors(self, torque: Floats) -> Floats:
+        return torque @ self._uncoupling
+
+    @cached_property
+    def coupled(self) -> bool:
+        return not np.array_equal(self.arm.coupling, self._identity)
+
+    @cached_property
+    def _identity(self) -> Floats:
+        return np.eye(len(self.arm.names))
+
+    @cached_property
+    def _uncoupling(self) -> Floats:
+        return np.linalg.inv(self.arm.coupling)
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    drive: Drive
+    links: Floats  # (n, 10)
+    coefficients: Floats  # (terms, n), zero where a term is not used
+
+    def used(self) -> Iterator[tuple[AnyTerm, Floats]]:
+        return ((self.drive.terms[k], self.coefficients[k]) for k in self._used)
+
+    def coefficient(self, kind: type[Term]) -> Floats:
+        """(n,): the sum over the terms of this kind."""
+        zero = np.zeros(len(self.links))
+        return sum((values for term, values in self.used() if isinstance(term, kind)), zero)
+
+    def torque(
+        self,
+        states: States,
+        parts: Parts = Parts(),  # noqa: B008
+        elapsed: Floats | None = None,
+        history: History | None = None,
+    ) -> Floats:
+        """(samples, n). With `elapsed`, the states follow each other and continue `history`."""
+        tree = self.drive.arm.tree
+        torque = tree.torque(self.links, *states)
+        if not len(torque):
+            return torque
+        channels = self.drive.channels(states, elapsed, {} if history is None else history)
+        weightless = channels
+        if not parts.gravity:
+            still = np.zeros_like(torque)
+            torque -= tree.torque(self.links, states[0], still, still)
+            load = channels["joint"].load - tree.torque(self.drive.reference, states[0], still, still)
+            loads = {"joint": load, "motor": self.drive.at_motors(load)}
+            weightless = {side: replace(channels[side], load=loads[side]) for side in channels}
+        sums = {"joint": torque, "motor": np.zeros_like(torque)}
+        for term, values in self.used():
+            if parts.include(term):
+                source = weightless if term.part == "gain" else channels
+                sums[term.side] += values * term.column(source[term.side])
+        return sums["joint"] + sums["motor"] @ self.drive.arm.coupling
+
+    @cached_property
+    def _used(self) -> list[int]:
+        return np.flatnonzero(self.coefficients.any(axis=1)).tolist()

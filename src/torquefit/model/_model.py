@@ -1,0 +1,145 @@
+"""The fitted model, as users hold it."""
+
+import math
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torquefit._arrays import Floats
+from torquefit._files import PathLike, write_files
+from torquefit._progress import notify, printable
+from torquefit.errors import InputError
+from torquefit.logs import Episodes, only_recording
+from torquefit.model._dynamics import History, Parts
+from torquefit.model._equations import LEGEND, equations
+from torquefit.model._file import Fitted, decode, encode
+from torquefit.model._results import Errors
+from torquefit.model._samples import doubt_notice, load_samples, turning
+from torquefit.model._stream import Stream
+
+_ROWS_AT_ONCE = 1 << 15
+
+
+class States(NamedTuple):
+    """The smoothed states at each row of an episode."""
+
+    q: Floats  # (rows, n)
+    dq: Floats
+    ddq: Floats
+    dt: Floats  # (rows,), seconds since the row before; infinite where the clock starts or steps back
+
+
+class Model:
+    """An arm's inverse dynamics. `torquefit.fit` makes one, and `torquefit.load` reads one.
+
+    `gravity`, `friction` and `offsets` can each be switched off, for a controller that adds that
+    part itself. Arrays have one entry per joint on their last axis, in the order of `joints`.
+    """
+
+    def __init__(self, fitted: Fitted, inputs: tuple[Path, ...] = (), file: Path | None = None) -> None:
+        self._fitted = fitted
+        self._inputs = tuple(path.absolute() for path in inputs)  # never to be overwritten
+        self._files = (*self._inputs, file.absolute()) if file else self._inputs  # nor this, but by `save`
+
+    @property
+    def joints(self) -> tuple[str, ...]:
+        return self._fitted.arm.names
+
+    def torque(
+        self,
+        q: ArrayLike,
+        dq: ArrayLike,
+        ddq: ArrayLike,
+        *,
+        gravity: bool = True,
+        friction: bool = True,
+        offsets: bool = True,
+    ) -> Floats:
+        """For (..., n) unrelated states: friction memory is at its steady value, and there is no lag."""
+        shape, states = self._fitted.arm.flat_states(q, dq, ddq)
+        return self._fitted.dynamics.torque(states, Parts(gravity, friction, offsets)).reshape(shape)
+
+    def states(self, episode: Episodes) -> States:
+        """The states that `predict` works from. Smoothing them looks ahead in the episode."""
+        recording, arm, smoothing = only_recording(episode), self._fitted.arm, self._fitted.smoothing
+        samples = load_samples(recording, arm, velocity=smoothing.logged_velocity, torque=False)
+        (q, dq, ddq), doubted = smoothing.states_at_rows(samples, turning(arm))
+        notices = doubt_notice(recording, arm, doubted)
+        if smoothing.logged_velocity and samples.velocity is None:
+            cause = "The model was fitted with logged velocities, and this log lacks them"
+            notices.append(f"{recording.name}: {cause}. They are derived, which is less accurate.")
+        lengths = [rows.stop - rows.start for rows in smoothing.split(samples)]
+        if lone := sum(length for length in lengths if length < 3):
+            cause = f"{lone} rows have too few neighbours in time to give an acceleration"
+            notices.append(f"{recording.name}: {cause}. Their torque is predicted without one.")
+        notify(notices)
+        elapsed = np.diff(samples.time, prepend=math.inf)
+        return States(q, dq, ddq, np.where(elapsed < 0, math.inf, elapsed))
+
+    def predict(
+        self, episode: Episodes, *, gravity: bool = True, friction: bool = True, offsets: bool = True
+    ) -> Floats:
+        """(rows, n): the torque at every row of one episode, with memory. It needs no logged torque."""
+        q, dq, ddq, dt = self.states(episode)
+        parts, torque = Parts(gravity, friction, offsets), np.empty_like(q)
+        history: History = {}
+        for start in range(0, len(q), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            torque[rows] = self._fitted.dynamics.torque(
+                (q[rows], dq[rows], ddq[rows]), parts, dt[rows], history
+            )
+        return torque
+
+    def stream(
+        self,
+        period: float | None = None,
+        *,
+        gravity: bool = True,
+        friction: bool = True,
+        offsets: bool = True,
+    ) -> Stream:
+        """A causal predictor, called every `period` seconds: by default, as often as the training logs."""
+        if period is not None and not 0 < period < math.inf:
+            raise InputError("Model.stream", f"The period is {period}.", "Give the seconds between steps.")
+        dynamics, parts = self._fitted.dynamics, Parts(gravity, friction, offsets)
+        # Loads the kernels now, so that the first tick is not late.
+        still = np.zeros((1, len(self.joints)))
+        dynamics.torque((still, still, still), parts, np.ones(1))
+        return Stream(dynamics, parts, period or self._fitted.period, assumed=period is None)
+
+    def save(self, path: PathLike) -> None:
+        write_files({Path(path): encode(self._fitted)}, self._inputs)
+
+    def __str__(self) -> str:
+        errors = self._fitted.results.headline
+        lines = [errors.verdict(), "", error_table(errors), ""]
+        for name, right in equations(self._fitted.dynamics):
+            # Lines break before a sign that joins two terms.
+            kept_whole = f"τ[{name}] = {right}".replace(" + ", " +\xa0").replace(" − ", " −\xa0")
+            wrapped = textwrap.fill(kept_whole, 100, subsequent_indent="    ", break_on_hyphens=False)
+            lines.append(wrapped.replace("\xa0", " "))
+        return printable("\n".join([*lines, "", textwrap.fill(LEGEND, 100)]))
+
+    def __repr__(self) -> str:
+        return f"Model({self._fitted.arm.urdf.name!r}, joints={self.joints!r})"
+
+
+def load(path: PathLike) -> Model:
+    """Reads a model file."""
+    return Model(decode(Path(path)), file=Path(path))
+
+
+def error_table(errors: Errors) -> str:
+    """The errors as aligned text, with a caption that says what they were measured on."""
+    columns = errors.torque, errors.urdf, errors.model, errors.mjcf_export, errors.urdf_export
+    names = [printable(name).replace("\n", " ") for name in errors.joints]
+    width = max(5, *map(len, names))
+    titles = ("torque", "URDF", "model", "new MJCF", "new URDF")
+    lines = [f"{'joint':{width}}  unit" + "".join(f"{title:>10}" for title in titles)]
+    for name, unit, *values in zip(names, errors.units, *columns, strict=True):
+        lines.append(f"{name:{width}}  {unit:4}" + "".join(f"{value:10.3f}" for value in values))
+    caption = f"{errors.caption()} The new files' errors have their sensor offsets added back."
+    return "\n".join([*lines, textwrap.fill(printable(caption), 100)])

@@ -1,0 +1,54 @@
+"""The drive terms. A new one is a class, and its place in `AnyTerm` and `candidates`."""
+
+from torquefit.model.terms._friction import (
+    Coulomb,
+    FrictionMemory,
+    LoadFriction,
+    RootDrag,
+    Stribeck,
+    UnevenDrag,
+    Viscous,
+)
+from torquefit.model.terms._position import Cosine, Sine, Spring
+from torquefit.model.terms._rotor import RotorInertia
+from torquefit.model.terms._sensing import Lag, Offset, TorqueGain
+from torquefit.model.terms._term import Term
+
+__all__ = ["AnyTerm", "Coulomb", "FrictionMemory", "Offset", "RotorInertia", "Spring", "Term", "Viscous"]
+
+AnyTerm = (
+    RotorInertia
+    | Viscous
+    | Coulomb
+    | FrictionMemory
+    | Stribeck
+    | RootDrag
+    | LoadFriction
+    | UnevenDrag
+    | Spring
+    | Sine
+    | Cosine
+    | Offset
+    | TorqueGain
+    | Lag
+)
+
+
+def candidates(band: float) -> tuple[AnyTerm, ...]:
+    """The terms that a fit in this band, in Hz, chooses among."""
+    return (
+        RotorInertia(),
+        Viscous(),
+        Coulomb(),
+        *(FrictionMemory(distance) for distance in (1e-4, 1e-3, 1e-2, 1e-1)),
+        *(Stribeck(speed) for speed in (0.01, 0.05, 0.2)),
+        RootDrag(),
+        LoadFriction(),
+        UnevenDrag(),
+        Spring(side="joint"),
+        Sine(side="joint"),
+        Cosine(side="joint"),
+        TorqueGain(),
+        Lag(float(f"{0.04 / band:.2g}")),
+        Offset(side="joint"),
+    )

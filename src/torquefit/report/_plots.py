@@ -1,0 +1,56 @@
+"""The numbers behind the report's plots. The page's script draws them."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.identify import Excerpt
+from torquefit.model import Dynamics, Parts
+
+_MOST_POINTS = 2500
+
+
+def _packed(values: Floats) -> dict[str, str]:
+    """Plotly's typed array, a third the size of decimal text."""
+    return {"dtype": "f4", "bdata": base64.b64encode(values.astype("<f4").tobytes()).decode()}
+
+
+def torque_traces(excerpts: Sequence[Excerpt]) -> dict[str, dict[str, Any]]:
+    """By log. Each stretch ends in a NaN, so that no line is drawn across a gap."""
+    traces = {}
+    for log in dict.fromkeys(excerpt.log for excerpt in excerpts):
+        own = [excerpt for excerpt in excerpts if excerpt.log == log]
+
+        def joined(arrays: list[Floats]) -> Floats:
+            return np.concatenate([x for a in arrays for x in (a, np.full_like(a[:1], np.nan))])
+
+        # Single precision cannot hold a date's seconds.
+        start = own[0].time[0] if abs(own[0].time[0]) > 1e5 else 0.0
+        trace: dict[str, Any] = {"time": _packed(joined([excerpt.time - start for excerpt in own]))}
+        for key in ("measured", "urdf", "model"):
+            trace[key] = [_packed(column) for column in joined([getattr(e, key) for e in own]).T]
+        traces[log] = trace
+    return traces
+
+
+def friction_curves(dynamics: Dynamics, excerpts: Sequence[Excerpt]) -> list[dict[str, Any]]:
+    """Per motor: the torque that the rest of the model leaves over, and the steady friction."""
+    drive = dynamics.drive
+    stride = sum(len(excerpt.time) for excerpt in excerpts) // _MOST_POINTS + 1
+    q, dq, left = (
+        np.concatenate(arrays)[::stride]
+        for arrays in zip(*((e.q, e.dq, e.measured - e.model + e.friction) for e in excerpts), strict=True)
+    )
+    speed, left = dq @ drive.arm.coupling.T, drive.at_motors(left)
+    # The curve is averaged over logged poses, since friction depends on the load.
+    sweep = np.linspace(-1, 1, 161)[:, None] ** 3 * np.abs(speed).max(axis=0)
+    poses = q[:: len(q) // 24 + 1]
+    joint_speed = np.repeat(np.linalg.solve(drive.arm.coupling, sweep.T).T, len(poses), axis=0)
+    states = np.tile(poses, (len(sweep), 1)), joint_speed, np.zeros_like(joint_speed)
+    friction = dynamics.torque(states) - dynamics.torque(states, Parts(friction=False))
+    curve = drive.at_motors(friction).reshape(len(sweep), len(poses), -1).mean(axis=1)
+    columns = {"speed": speed, "left": left, "sweep": sweep, "curve": curve}
+    return [{key: _packed(table[:, k]) for key, table in columns.items()} for k in range(q.shape[1])]

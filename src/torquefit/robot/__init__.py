@@ -1,0 +1,7 @@
+"""URDFs and inertias."""
+
+from torquefit.robot import _inertia as inertia
+from torquefit.robot._robot import Arm, Robot
+from torquefit.robot._urdf import MOVABLE, Joint, origin_pose, read_urdf
+
+__all__ = ["MOVABLE", "Arm", "Joint", "Robot", "inertia", "origin_pose", "read_urdf"]

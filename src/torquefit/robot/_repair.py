@@ -1,0 +1,62 @@
+"""Turns zero, missing and impossible inertias into possible ones that a fit can start from."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.robot._inertia import from_central, thickened
+from torquefit.robot._kinematics import Seat
+from torquefit.robot._urdf import Link, Urdf
+
+_NEGLIGIBLE_MASS = 1e-6  # of the heaviest moving link
+_BALL_RADIUS = 0.25  # of the arm's typical link length
+_DENSITY = 2000.0  # kg/m³, for a URDF with no masses at all
+
+
+def repair_links(urdf: Urdf, seats: Mapping[str, Seat]) -> tuple[dict[str, Floats], list[str]]:
+    """A positive definite pseudo-inertia for each moving link that has mass, and what was changed."""
+    moving = [urdf.links[name] for name, seat in seats.items() if seat.body >= 0]
+    lengths = [length for joint in urdf.joints.values() if (length := np.linalg.norm(joint.xyz)) > 0]
+    radius = _BALL_RADIUS * float(np.mean(lengths or [0.2]))
+    lightest = _NEGLIGIBLE_MASS * max(0.0, *(link.mass for link in moving))
+    masses = [link.mass for link in moving if link.mass > lightest]
+    weighty = {seats[link.name].body for link in moving if link.mass > lightest}
+
+    repaired, notices = {}, []
+    for link in moving:
+        body, change = seats[link.name].body, ""
+        if body not in weighty:
+            # A fit shrinks a guess more readily than it grows one, so the guess is generous.
+            weighty.add(body)
+            mass = float(np.median(masses)) if masses else _DENSITY * 4 * radius**3
+            repaired[link.name] = _ball(mass, link.centre, 2 * radius)
+            change = f"has no mass. The fit starts from a guess of {mass:.3g} kg."
+        elif link.mass > 0:
+            repaired[link.name], change = _possible(link, radius)
+        elif link.mass < 0 or link.inertia.any():
+            change = f"has an inertia with a mass of {link.mass:g} kg. The fit takes it as massless."
+        if change:
+            notices.append(f"{urdf.source}: Link '{link.name}' {change}")
+    return repaired, notices
+
+
+def _ball(mass: float, centre: Floats, radius: float) -> Floats:
+    return from_central(mass, centre, 0.4 * mass * radius**2 * np.eye(3))
+
+
+def _possible(link: Link, radius: float) -> tuple[Floats, str]:
+    moments = np.linalg.eigvalsh(link.inertia)
+    if moments[2] < 1e-5 * link.mass * radius**2:
+        fault = "no inertia" if moments[0] >= 0 else "a negative inertia"
+        change = f"has {fault}. The fit starts from a ball of radius {radius:.2g} m."
+        return _ball(link.mass, link.centre, radius), change
+    if moments[0] + moments[1] < moments[2] * (1 - 1e-4):
+        shown = ", ".join(f"{moment:.3g}" for moment in moments)
+        change = (
+            f"has principal inertias ({shown} kg·m²) that no body can have. "
+            "The fit starts from the nearest possible ones."
+        )
+        return thickened(link.pseudo, 0.02, (0.1 * radius) ** 2), change
+    # A plate or a rod lies on the very edge of the possible, where simulators refuse it.
+    return thickened(link.pseudo, 1e-4), ""

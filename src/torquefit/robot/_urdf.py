@@ -1,0 +1,180 @@
+"""Reads a URDF's links and joints, and names the line of anything that is wrong with them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pinocchio as pin
+
+from torquefit import _xml
+from torquefit._arrays import Floats
+from torquefit._xml import Element
+from torquefit.errors import InputError, suggest
+from torquefit.robot._inertia import from_central
+
+MOVABLE = ("revolute", "continuous", "prismatic")
+_KINDS = (*MOVABLE, "fixed", "floating", "planar")
+_ZERO = [0.0, 0.0, 0.0]
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    name: str
+    mass: float  # kg; zero where the URDF gives none
+    centre: Floats  # (3,), m
+    inertia: Floats  # (3, 3), about the centre, along the link's axes
+
+    @property
+    def pseudo(self) -> Floats:
+        return from_central(self.mass, self.centre, self.inertia)
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    name: str
+    kind: str
+    parent: str
+    child: str
+    xyz: Floats
+    rpy: Floats
+    axis: Floats  # unit length
+    limits: tuple[float, float] | None
+    effort: float  # zero where the URDF gives none
+    damping: float
+    friction: float
+    mimics: tuple[str, float, float] | None  # leader, multiplier, offset
+
+    @property
+    def torque_unit(self) -> str:
+        return "N" if self.kind == "prismatic" else "N·m"
+
+    @property
+    def position_unit(self) -> str:
+        return "m" if self.kind == "prismatic" else "rad"
+
+
+@dataclass(frozen=True, eq=False)
+class Urdf:
+    source: str  # what messages call the file
+    content: bytes
+    name: str
+    root: str
+    links: dict[str, Link]
+    joints: dict[str, Joint]  # parents before children, in Pinocchio's order
+
+    def document(self) -> Element:
+        """A fresh copy of the XML, free to edit."""
+        return _xml.parse(self.content, self.source, "robot")
+
+
+def read_urdf(content: bytes, source: str) -> Urdf:
+    document = _xml.parse(content, source, "robot")
+    for element in document:
+        if isinstance(element.tag, str) and element.tag.startswith("{") and "xacro" in element.tag:
+            cause = "This is a xacro file, not a plain URDF."
+            raise InputError(_xml.place(source, element), cause, "Expand it with xacro first.")
+    links = {name: _link(source, name, e) for name, e in _named(source, document, "link").items()}
+    elements = _named(source, document, "joint")
+    joints = [_joint(source, name, element, links) for name, element in elements.items()]
+    if not any(joint.kind in MOVABLE for joint in joints):
+        cause = "It has no revolute, continuous or prismatic joint."
+        raise InputError(source, cause, "Check that this is the arm's URDF.")
+    root, ordered = _as_tree(source, links, joints, elements)
+    return Urdf(source, content, document.get("name") or "robot", root, links, ordered)
+
+
+def origin_pose(source: str, parent: Element) -> Floats:
+    """The 4×4 pose that an element's <origin> gives."""
+    xyz, rpy = (_xml.numbers(source, parent.find("origin"), key, _ZERO) for key in ("xyz", "rpy"))
+    return pin.SE3(pin.rpy.rpyToMatrix(rpy), xyz).homogeneous
+
+
+def _named(source: str, document: Element, tag: str) -> dict[str, Element]:
+    elements: dict[str, Element] = {}
+    for element in document.findall(tag):
+        name = element.get("name")
+        if not name or name in elements:
+            cause = f"A second {tag} is named '{name}'." if name else f"This {tag} has no name."
+            raise InputError(_xml.place(source, element), cause, "Give it a name of its own.")
+        elements[name] = element
+    return elements
+
+
+def _number(source: str, element: Element | None, attribute: str, default: float = 0.0) -> float:
+    return float(_xml.numbers(source, element, attribute, [default])[0])
+
+
+def _link(source: str, name: str, element: Element) -> Link:
+    inertial = element.find("inertial")
+    if inertial is None:
+        return Link(name, 0.0, np.zeros(3), np.zeros((3, 3)))
+    keys = (("ixx", "ixy", "ixz"), ("ixy", "iyy", "iyz"), ("ixz", "iyz", "izz"))
+    inertia = np.array([[_number(source, inertial.find("inertia"), key) for key in row] for row in keys])
+    pose = origin_pose(source, inertial)
+    mass = _number(source, inertial.find("mass"), "value")
+    return Link(name, mass, pose[:3, 3], pose[:3, :3] @ inertia @ pose[:3, :3].T)
+
+
+def _joint(source: str, name: str, element: Element, links: dict[str, Link]) -> Joint:
+    place, kind = _xml.place(source, element), element.get("type", "")
+    if kind not in _KINDS:
+        raise InputError(place, f"Joint '{name}' has the unknown type '{kind}'.", suggest(kind, _KINDS))
+    ends = []
+    for tag in ("parent", "child"):
+        end = element.find(tag)
+        link = "" if end is None else end.get("link", "")
+        if link not in links:
+            cause = f"The {tag} of joint '{name}' is '{link}', which is not a link."
+            raise InputError(place, cause, suggest(link, links))
+        ends.append(link)
+    axis = np.array([1.0, 0.0, 0.0])
+    if kind in MOVABLE:
+        axis = _xml.numbers(source, element.find("axis"), "xyz", list(axis))
+        if np.linalg.norm(axis) < 1e-9:
+            raise InputError(place, f"The axis of joint '{name}' is zero.", "Give its direction.")
+    origin, limit, dynamics, mimic = map(element.find, ("origin", "limit", "dynamics", "mimic"))
+    lower, upper = _number(source, limit, "lower"), _number(source, limit, "upper")
+    follows = _number(source, mimic, "multiplier", 1.0), _number(source, mimic, "offset")
+    return Joint(
+        name=name,
+        kind=kind,
+        parent=ends[0],
+        child=ends[1],
+        xyz=_xml.numbers(source, origin, "xyz", _ZERO),
+        rpy=_xml.numbers(source, origin, "rpy", _ZERO),
+        axis=axis / np.linalg.norm(axis),
+        limits=(lower, upper) if lower < upper and kind != "continuous" else None,
+        effort=_number(source, limit, "effort"),
+        damping=_number(source, dynamics, "damping"),
+        friction=_number(source, dynamics, "friction"),
+        mimics=None if mimic is None else (mimic.get("joint", ""), *follows),
+    )
+
+
+def _as_tree(
+    source: str, links: dict[str, Link], joints: list[Joint], elements: dict[str, Element]
+) -> tuple[str, dict[str, Joint]]:
+    """The root link, and the joints depth first with siblings by name, as Pinocchio orders them."""
+    open_the_loop = "Only trees can be fitted: remove a joint to open the loop."
+    below: dict[str, list[Joint]] = {name: [] for name in links}
+    children = set()
+    for joint in sorted(joints, key=lambda joint: joint.name, reverse=True):
+        if joint.child in children:
+            cause = f"Link '{joint.child}' is the child of two joints."
+            raise InputError(_xml.place(source, elements[joint.name]), cause, open_the_loop)
+        children.add(joint.child)
+        below[joint.parent].append(joint)
+    roots = [name for name in links if name not in children]
+    if len(roots) > 1:
+        cause = f"Links '{roots[0]}' and '{roots[1]}' both have no parent."
+        raise InputError(source, cause, "Join them with a fixed joint, or remove one.")
+    ordered = {}
+    waiting = list(below[roots[0]]) if roots else []
+    while waiting:
+        joint = waiting.pop()
+        ordered[joint.name] = joint
+        waiting += below[joint.child]
+    for joint in joints:
+        if joint.name not in ordered:
+            cause = f"Joint '{joint.name}' hangs on a closed loop."
+            raise InputError(_xml.place(source, elements[joint.name]), cause, open_the_loop)
+    return roots[0], ordered

@@ -1,0 +1,17 @@
+"""Resampling, smoothing and derivatives."""
+
+from torquefit.signals._band import choose_band
+from torquefit.signals._clock import mean_step, stretches
+from torquefit.signals._filters import RowFilter
+from torquefit.signals._motion import Motion, Samples, Smoothing, evenly_spaced
+
+__all__ = [
+    "Motion",
+    "RowFilter",
+    "Samples",
+    "Smoothing",
+    "choose_band",
+    "evenly_spaced",
+    "mean_step",
+    "stretches",
+]

@@ -1,0 +1,5 @@
+"""Simulated arms."""
+
+from torquefit.sim._demo_arm import DemoArm
+
+__all__ = ["DemoArm"]

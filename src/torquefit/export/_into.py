@@ -5,6 +5,7 @@ the two arms are laid over each other by their joint axes, and the inertias are 
 """
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from torquefit.model import Dynamics
 from torquefit.robot import Arm, inertia
 
 _MISMATCH = 0.005  # m and rad; files of one arm often round their dimensions differently
-_OVERRIDING = {
+_OVERRIDING: dict[str, Callable[[str], bool]] = {
     "settotalmass": lambda value: float(value) > 0,
     "inertiafromgeom": lambda value: value == "true",
 }
@@ -143,7 +144,8 @@ def _base_pose(model: Any, data: Any, arm: Arm, source: str) -> Floats:
         best = nudged(min(fits, key=lambda fit: fit.cost).x)
     errors = np.abs(mismatch(best)).max(axis=1)
     if errors.max() > _MISMATCH:
-        cause = f"Its joint axes do not lie as the URDF's do: '{arm.names[errors.argmax()]}' is {errors.max():.2g} off."
+        worst = arm.names[errors.argmax()]
+        cause = f"Its joint axes do not lie as the URDF's do: '{worst}' is {errors.max():.2g} off."
         raise InputError(
             source, cause, "Give the joints the URDF's zeros and directions, or export a new MJCF."
         )
@@ -154,7 +156,7 @@ def _body_elements(
     document: Element, model: Any, joints: list[Element], arm: Arm, source: str
 ) -> dict[int, Element]:
     """MuJoCo numbers the bodies under one depth first, as they stand in the file."""
-    elements = {}
+    elements: dict[int, Element] = {}
     for joint, name in zip(joints, arm.names, strict=True):
         if generated := joint.getparent().xpath(
             ".//include | .//attach | .//replicate | .//composite | .//frame"

@@ -58,7 +58,7 @@ def set_drives(
         # Every value is spelled out, so that none comes from the file's defaults.
         tendon.attrib.update({"name": f"{_PREFIX}motor_{motor + 1}", "stiffness": "0", "limited": "false"})
         tendon.attrib.update(dict.fromkeys(_ATTRIBUTES, "0") | attributes)
-        for k in np.flatnonzero(arm.coupling[motor]):
+        for k in np.flatnonzero(arm.coupling[motor]).tolist():
             append(tendon, "joint").attrib.update(
                 {"joint": arm.names[k], "coef": spell(arm.coupling[motor, k])}
             )

@@ -36,7 +36,9 @@ class Excerpt:
         cls, log: str, rows: Rows, layout: Layout, vectors: Sequence[Floats], choice: np.ndarray
     ) -> "Excerpt":
         """Row r is predicted by vectors[choice[r]]."""
-        rubs = np.concatenate([np.zeros(layout.link_count), layout.where(lambda t: t.part == "friction")])
+        rubs = np.concatenate(
+            [np.zeros(layout.link_count), layout.per_coefficient(lambda t: t.part == "friction")]
+        )
 
         def predicted(own: Sequence[Floats]) -> Floats:
             errors = np.array([rows.errors(layout, vector) for vector in own])

@@ -7,7 +7,6 @@ from scipy.special import stdtrit
 
 from torquefit._arrays import Floats
 from torquefit.identify._layout import Layout
-from torquefit.identify._problem import Problem
 from torquefit.identify._select import Choice
 from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive
 from torquefit.identify._summary import Summary
@@ -25,8 +24,8 @@ class Uncertainty:
     Leaving out whole blocks needs no model of the noise, so its correlation is allowed for.
     """
 
-    def __init__(self, problem: Problem, choice: Choice, blocks: Sequence[Summary]) -> None:
-        layout, self.vector = problem.layout, choice.vector
+    def __init__(self, choice: Choice, blocks: Sequence[Summary]) -> None:
+        problem, layout, self.vector = choice.problem, choice.problem.layout, choice.vector
         # A basic term that the fit holds at zero is as uncertain as any other.
         lifted = np.concatenate(
             [self.vector[: layout.link_count], np.abs(self.vector[layout.link_count :]) + 1]
@@ -44,7 +43,7 @@ class Uncertainty:
         self._quantile = float(stdtrit(max(1, len(blocks) - 1), 0.975))
 
         # For labels, each parameter gets a prior of its own, so that none is credited to another.
-        bend[: layout.link_count, : layout.link_count] = barrier(choice.prior.links)[1]
+        bend[: layout.link_count, : layout.link_count] = barrier(choice.prior.links, choice.prior.anchor)[1]
         self._prior_variance = np.diag(invert_positive(bend))
         self._posterior = invert_positive(self.information + np.diag(1 / self._prior_variance))
 
@@ -66,11 +65,11 @@ class Uncertainty:
 
 
 def estimates(
-    problem: Problem, choice: Choice, blocks: Sequence[Summary]
+    choice: Choice, blocks: Sequence[Summary]
 ) -> tuple[list[Estimate], list[Estimate], list[Estimate]]:
     """The links' parameters, the drive's, and the combinations."""
-    layout, size = problem.layout, problem.layout.link_count
-    arm, uncertainty = layout.drive.arm, Uncertainty(problem, choice, blocks)
+    layout, size = choice.problem.layout, choice.problem.layout.link_count
+    arm, uncertainty = layout.drive.arm, Uncertainty(choice, blocks)
     names, nominal = _names(layout), np.concatenate([arm.written.ravel(), urdf_friction(layout)])
     groups = _base_parameters(layout, uncertainty)
     grouped = {int(k) for weights in groups for k in np.flatnonzero(weights)}
@@ -100,7 +99,9 @@ def estimates(
         for weights, lead in zip(groups, leads, strict=True)
         if uncertainty.narrowed(weights)
     ]
-    dry = layout.where(lambda term: isinstance(term, terms.Coulomb | terms.FrictionMemory))
+    dry = layout.where(
+        lambda term: isinstance(term, terms.Coulomb | terms.SoftCoulomb | terms.FrictionMemory)
+    )
     for channel in range(layout.joints):
         members = [k for k in uncertainty.free[size:] if dry[k - size] and k % layout.joints == channel]
         weights = units[members].sum(axis=0)
@@ -112,10 +113,9 @@ def estimates(
 def urdf_friction(layout: Layout) -> Floats:
     """The drive coefficients that the URDF's <dynamics> tags stand for."""
     drive = layout.drive
-    side = "joint" if drive.coupled else "motor"
-    given = {
-        terms.Viscous(side=side): [joint.damping for joint in drive.arm.joints],
-        terms.Coulomb(side=side): [joint.friction for joint in drive.arm.joints],
+    given: dict[terms.Term, list[float]] = {
+        terms.Viscous(side=drive.urdf_side): [joint.damping for joint in drive.arm.joints],
+        terms.Coulomb(side=drive.urdf_side): [joint.friction for joint in drive.arm.joints],
     }
     return np.array([given.get(term, np.zeros(layout.joints)) for term in drive.terms]).ravel()
 

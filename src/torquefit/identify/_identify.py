@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 from torquefit.identify._errors import Excerpt, errors_of
 from torquefit.identify._estimates import estimates
 from torquefit.identify._pilot import run_pilot
-from torquefit.identify._problem import Problem
 from torquefit.identify._summary import Summary, total
 from torquefit.identify._survey import summarise
 from torquefit.identify._variants import fit_variants
@@ -27,11 +26,9 @@ def identify(arm: Arm, logs: Sequence[Recording], seed: int) -> tuple[Fitted, li
         pilot = run_pilot(arm, logs, seed)
         recipe, layout, band = pilot.recipe, pilot.recipe.layout, pilot.recipe.smoothing.band
         ledger, notices = summarise(logs, recipe)
-        whole = total(ledger.folds)
-        problem = Problem.of(layout, band, whole)
-        choices = fit_variants(problem, ledger)
+        choices = fit_variants(layout, band, ledger)
         choice = choices["model"]
-        links, drive, combinations = estimates(problem, choice, ledger.blocks)
+        links, drive, combinations = estimates(choice, ledger.blocks)
 
     on = f"the training motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out"
     variants = {name: layout.dynamics(own.vector) for name, own in choices.items()}
@@ -41,7 +38,7 @@ def identify(arm: Arm, logs: Sequence[Recording], seed: int) -> tuple[Fitted, li
         links=links,
         drive=drive,
         combinations=combinations,
-        coverage=_coverage(arm, whole),
+        coverage=_coverage(arm, total(ledger.folds)),
         notices=notices + _mass_notices(arm, variants["model"].links),
         settings={"seed": seed, "link_prior": choice.prior.strength, "drive_prior": choice.drive_strength},
         inputs=[Input("train", log.name, log.digest) for log in logs],

@@ -56,7 +56,8 @@ class Layout:
     def normal_matrix(self, grams: Floats, weights: Floats) -> Floats:
         """(size + 1, size + 1): the joints' Gram matrices, weighted and added, with the torque last."""
         side = self.size + 1
-        return np.bincount(self._cells, (grams * weights[:, None, None]).ravel(), side**2).reshape(side, side)
+        sums = np.bincount(self._cells, (grams * weights[:, None, None]).ravel(), side**2)
+        return np.asarray(sums, dtype=float).reshape(side, side)
 
     @cached_property
     def _cells(self) -> np.ndarray:

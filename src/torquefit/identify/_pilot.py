@@ -24,7 +24,7 @@ FOLDS = 8
 _MOST_PARTS = 16
 _MOST_SAMPLES = 200_000
 _MOST_CYCLES = 1600  # of the band, which bounds the rows
-_FEWEST_ROWS = 32
+_FEWEST_ROWS, _FEWEST_SECONDS = 32, 2.0
 # Velocity that the drive measured also shows what happens at rest, so it is preferred in a near tie.
 _VELOCITY_ALLOWANCE = 1.02
 
@@ -111,7 +111,10 @@ class _Trial:
                 drive, terms=(*candidates, terms.Viscous(side="joint"), terms.Coulomb(side="joint"))
             )
         rows = self._use(drive)
-        summary = Summary.of(rows, rows.motion_weights(arm), "pilot")
+        # A glitch in a position throws the columns so far that a fit would follow it. The URDF does not.
+        errors = rows.errors(self.layout, np.pad(arm.prior.ravel(), (0, len(drive.terms) * len(centre))))
+        moving = rows.motion_weights(arm)
+        summary = Summary.of(rows, moving * outlier_weights(errors, scatter(errors, moving)), "pilot")
         if still_joints(summary).all():
             cause = f"No joint moves faster than {MOVING} rad/s."
             raise DataError(place, cause, "Record the arm in motion, with time in seconds.")
@@ -132,10 +135,8 @@ class _Trial:
         return Rows.joined(self.rows)
 
     def _fit(self, summary: Summary, with_gain: bool) -> Floats:
-        problem = Problem.of(self.layout, self.smoothing.band, summary)
-        problem = problem.only(
-            own_terms(self.layout) & self.layout.where(lambda t: with_gain or t.part != "gain")
-        )
+        kept = own_terms(self.layout) & self.layout.where(lambda term: with_gain or term.part != "gain")
+        problem = Problem.of(self.layout, self.smoothing.band, summary, kept)
         return solve(problem.normal(summary), problem.prior)
 
     def _refit_without_outliers(self, rows: Rows, with_gain: bool) -> None:
@@ -149,15 +150,15 @@ class _Trial:
 def _check_enough(found: Sequence[Motion], arm: Arm, band: float, place: str) -> None:
     shortest = shortest_stretch(band)
     usable = sum(motion.time[-1] - motion.time[0] - shortest for motion in found) + len(found) / band
-    needed = _FEWEST_ROWS / (4 * band)
+    needed = max(_FEWEST_SECONDS, _FEWEST_ROWS / (4 * band))
     if usable < needed:
-        cause = f"It is too short: {usable:.1f} s are left between its edges and gaps, and a fit needs {needed:.1f} s."
+        cause = f"It is too short: {usable:.1f} s lie between its edges and gaps; a fit needs {needed:.1f} s."
         raise DataError(place, cause, "Record at least ten seconds of unbroken motion; a minute is better.")
     torque = np.concatenate([motion.torque for motion in found if motion.torque is not None])
     q = np.concatenate([motion.q for motion in found])
     for name, values, travel in zip(arm.names, torque.T, np.ptp(q, axis=0), strict=True):
         if np.ptp(values) <= 1e-12 * np.abs(values).max() and (travel > 0.01 or not torque.any()):
-            cause = f"'{name}_torque' is always {values[0]:g}, so it was not measured."
+            cause = f"'{name}_torque' is always {values[0] + 0.0:g}, so it was not measured."
             raise DataError(place, cause, "Log that torque, or lock the joint in a setup file.")
 
 

@@ -25,26 +25,22 @@ class Problem:
     prior: Prior
 
     @classmethod
-    def of(cls, layout: Layout, band: float, summary: Summary) -> "Problem":
-        """Over every term that suits its joint. Each joint is weighted by its noise."""
+    def of(cls, layout: Layout, band: float, summary: Summary, kept: Flags) -> "Problem":
+        """Over the `kept` coefficients that suit their joints. Each joint is weighted by its noise."""
         size = np.sqrt(summary.grams[:, -1, -1] / summary.weight)
-        floor = 1e-4 * size + 1e-5 * size.max()
+        floor = 3e-4 * size + 1e-5 * size.max()
         simple = layout.where(
             lambda term: term.basic or isinstance(term, terms.Spring | terms.FrictionMemory)
         )
         noise, vector = 0.2 * size + floor, None
         for _ in range(4):
-            problem = cls(layout, band, noise, _prior(layout, summary, noise))
-            vector = solve(problem.normal(summary), problem.only(simple & own_terms(layout)).prior, vector)
+            problem = cls(layout, band, noise, _prior(layout, summary, noise, kept & simple))
+            vector = solve(problem.normal(summary), problem.prior, vector)
             noise = np.maximum(np.sqrt(layout.squared_errors(summary.grams, vector) / summary.weight), floor)
-        return cls(layout, band, noise, _prior(layout, summary, noise))
+        return cls(layout, band, noise, _prior(layout, summary, noise, kept))
 
     def normal(self, summary: Summary) -> Floats:
         return self.layout.normal_matrix(summary.grams, _SAMPLES_PER_CYCLE * self.band / self.noise**2)
-
-    def only(self, kept: Flags) -> "Problem":
-        precision = np.where(kept, self.prior.precision, np.inf)
-        return replace(self, prior=replace(self.prior, precision=precision))
 
     def adapted(self, normal: Floats, start: Floats | None = None, rounds: int = 4) -> tuple[Prior, Floats]:
         """The prior with each coefficient's width re-estimated from the data (MacKay), and its solution."""
@@ -71,7 +67,7 @@ def still_joints(summary: Summary) -> Flags:
     return summary.moving.sum(axis=0) < _LEAST_MOVING_SECONDS
 
 
-def _prior(layout: Layout, summary: Summary, noise: Floats) -> Prior:
+def _prior(layout: Layout, summary: Summary, noise: Floats, kept: Flags) -> Prior:
     arm, size = layout.drive.arm, layout.link_count
     # Per coefficient: its column's mean square, in units of the noise of the joints that it acts on.
     power = np.diag(layout.normal_matrix(summary.grams, 1 / (summary.weight * noise**2)))[size:-1]
@@ -80,5 +76,5 @@ def _prior(layout: Layout, summary: Summary, noise: Floats) -> Prior:
     precision = np.maximum(precision, layout.per_coefficient(lambda term: term.largest) ** -2)
     suits = np.array([term.suits(joint) for term in layout.drive.terms for joint in arm.joints])
     moves = (layout.directions != 0) @ ~still_joints(summary)
-    allowed = suits & (moves | layout.where(lambda term: term.part == "offset"))
+    allowed = kept & suits & (moves | layout.where(lambda term: term.part == "offset"))
     return Prior(arm.prior, 1.0, np.where(allowed, precision, np.inf), layout.where(lambda t: t.nonnegative))

@@ -14,8 +14,9 @@ from torquefit.identify._summary import Summary
 
 # A coefficient stays if, without it, a joint's held-out squared error would grow by this share.
 _WORTH = 0.005
-_CREDIT = 0.01
-_CLEAR = 9
+# Held-out errors are noisy, so one that stands clear of zero goes only if it does real harm there:
+# it gets this credit for each squared standard score, up to a limit.
+_CREDIT, _CLEAR = 0.02, 9.0
 
 
 class Pruner:

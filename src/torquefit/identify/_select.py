@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
+from torquefit._arrays import Floats
 from torquefit.identify._problem import Problem
 from torquefit.identify._prune import Pruner
 from torquefit.identify._solver import Prior, solve
@@ -23,14 +23,15 @@ _USUAL_SPREAD = 1.7  # in natural logarithms
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    problem: Problem
     prior: Prior
     drive_strength: float
     vector: Floats
     held_out: list[Floats]  # per fold, a fit whose data and choices both leave that fold out
 
 
-def select(problem: Problem, folds: Sequence[Summary], optional: Flags, weakest: float = 0.0) -> Choice:
-    """`optional` marks the coefficients that must earn their place; `weakest` bounds the links' prior."""
+def select(problem: Problem, folds: Sequence[Summary]) -> Choice:
+    optional = np.isfinite(problem.prior.precision) & problem.layout.where(lambda term: not term.basic)
     normals = [problem.normal(fold) for fold in folds]
     whole = np.sum(normals, axis=0)
     # With one fold's rows subtracted; the entries that only it filled may round below zero.
@@ -38,7 +39,7 @@ def select(problem: Problem, folds: Sequence[Summary], optional: Flags, weakest:
     prior, vector = problem.adapted(whole)
     priors, vectors = map(list, zip(*(problem.adapted(normal, vector) for normal in others), strict=True))
 
-    settings = np.array([s for s in itertools.product(_LINK_STRENGTHS, _DRIVE_STRENGTHS) if s[0] >= weakest])
+    settings = np.array(list(itertools.product(_LINK_STRENGTHS, _DRIVE_STRENGTHS)))
     errors = np.empty((len(settings), len(folds), problem.layout.joints))
     for k, fold in enumerate(folds):
         trial = vectors[k]
@@ -59,7 +60,7 @@ def select(problem: Problem, folds: Sequence[Summary], optional: Flags, weakest:
 
     held_out = [final(others[k], priors[k], vectors[k], np.delete(every, k))[1] for k in every]
     prior, vector = final(whole, prior, vector, every)
-    return Choice(prior, float(chosen[1]), vector, held_out)
+    return Choice(problem, prior, float(chosen[1]), vector, held_out)
 
 
 def _scaled(prior: Prior, setting: Floats) -> Prior:

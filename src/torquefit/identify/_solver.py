@@ -16,6 +16,8 @@ from torquefit.robot import inertia
 _TOLERANCE = 1e-4  # of the objective, which is a log-likelihood
 _PATH_STEP = 30.0
 _MOST_STEPS = 60
+_FLATTEST = 1e-14  # a link any flatter would be impossible by rounding
+_LENGTHS = 0.7 ** np.arange(40)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Prior:
     strength: float
     precision: Floats  # per drive coefficient; infinite where the term is left out
     nonnegative: Flags
+    anchor: float = 4.0  # the weight of Σ (m/m₀ − log m) beside the log-det terms, which holds the masses
 
 
 def solve(normal: Floats, prior: Prior, start: Floats | None = None) -> Floats:
@@ -58,7 +61,7 @@ def curvature(prior: Prior, vector: Floats) -> tuple[np.ndarray, Floats]:
     size = prior.links.size
     used = np.flatnonzero(np.isfinite(prior.precision) & ~(prior.nonnegative & (vector[size:] <= 0)))
     hessian = np.diag(np.concatenate([np.zeros(size), prior.precision[used]]))
-    hessian[:size, :size] = prior.strength * barrier(vector[:size])[1]
+    hessian[:size, :size] = prior.strength * barrier(vector[:size], prior.anchor)[1]
     return np.concatenate([np.arange(size), size + used]), hessian
 
 
@@ -80,50 +83,61 @@ def invert_positive(matrix: Floats) -> Floats:
     return solve_positive(matrix, np.eye(len(matrix)))
 
 
-def barrier(links: Floats) -> tuple[Floats, Floats, Floats]:
-    """Of −Σ log det J: the gradient, the Hessian, and L⁻¹·∂J·L⁻ᵀ per parameter, where J = L·Lᵀ."""
+def barrier(links: Floats, anchor: float) -> tuple[Floats, Floats, Floats]:
+    """Of −Σ (log det J + anchor·log m): the gradient, the Hessian, and L⁻¹·∂J·L⁻ᵀ, where J = L·Lᵀ."""
     count = links.size // 10
-    root = np.linalg.inv(np.linalg.cholesky(inertia.to_pseudo(links.reshape(count, 10))))[:, None]
+    bodies = links.reshape(count, 10)
+    root = np.linalg.inv(np.linalg.cholesky(inertia.to_pseudo(bodies)))[:, None]
     whitened = (root @ inertia.BASIS @ root.swapaxes(2, 3)).reshape(count, 10, 16)
+    gradient, blocks = -whitened[..., ::5].sum(axis=2), whitened @ whitened.swapaxes(1, 2)
+    gradient[:, 0] -= anchor / bodies[:, 0]
+    blocks[:, 0, 0] += anchor / bodies[:, 0] ** 2
     hessian = np.zeros((count, 10, count, 10))
-    hessian[np.arange(count), :, np.arange(count)] = whitened @ whitened.swapaxes(1, 2)
-    return -whitened[..., ::5].sum(axis=2).ravel(), hessian.reshape(links.size, links.size), whitened
+    hessian[np.arange(count), :, np.arange(count)] = blocks
+    return gradient.ravel(), hessian.reshape(links.size, links.size), whitened
 
 
 def _solve_links(hessian: Floats, right: Floats, prior: Prior, start: Floats | None) -> Floats:
     nominal = prior.links.ravel()
-    pull = -barrier(nominal)[0]
+    slope, bend, _ = barrier(nominal, prior.anchor)
+
+    def descend(links: Floats, strength: float) -> tuple[Floats, bool]:
+        return _newton(hessian, right + strength * slope, strength, prior.anchor, links)
+
     if start is not None:
-        links, converged = _newton(hessian, right, pull, prior.strength, start)
+        links, converged = descend(start, prior.strength)
         if converged:
             return links
     # From afar, Newton's steps jam against the boundary. So the prior starts strong and is eased.
     gradient = hessian @ nominal - right
-    distance = gradient @ solve_positive(hessian + prior.strength * barrier(nominal)[1], gradient)
-    stages = int(np.log(max(1.0, distance / prior.strength)) / np.log(_PATH_STEP))
+    distance = gradient @ solve_positive(hessian + prior.strength * bend, gradient)
+    stages = int(np.log(max(1.0, float(distance) / prior.strength)) / np.log(_PATH_STEP))
     links = nominal
     for stage in range(stages, -1, -1):
-        links, _ = _newton(hessian, right, pull, prior.strength * _PATH_STEP**stage, links)
+        links, _ = descend(links, prior.strength * _PATH_STEP**stage)
     return links
 
 
 def _newton(
-    hessian: Floats, right: Floats, pull: Floats, strength: float, links: Floats
+    hessian: Floats, right: Floats, strength: float, anchor: float, links: Floats
 ) -> tuple[Floats, bool]:
-    lengths = 0.8 ** np.arange(80)
+    """Minimises ½·xᵀ·hessian·x − rightᵀ·x + strength·barrier, and says whether it got there."""
     for _ in range(_MOST_STEPS):
-        slope, bend, whitened = barrier(links)
-        smooth = hessian @ links - right + strength * pull
-        gradient = smooth + strength * slope
-        step = -solve_positive(hessian + strength * bend, gradient)
+        slope, bend, whitened = barrier(links, anchor)
+        smooth = hessian @ links - right
+        step = -solve_positive(hessian + strength * bend, smooth + strength * slope)
         # Along the step, log det J changes by Σ log(1 + length·eigenvalue), so all lengths are cheap.
         eigenvalues = np.linalg.eigvalsh((step.reshape(-1, 1, 10) @ whitened).reshape(-1, 4, 4)).ravel()
-        tried = lengths / max(1.0, -eigenvalues.min() / 0.8)
+        tried = _LENGTHS / max(1.0, -eigenvalues.min() / 0.8)
         change = tried * (smooth @ step) + tried**2 / 2 * (step @ hessian @ step)
         change -= strength * np.log1p(tried[:, None] * eigenvalues).sum(axis=1)
+        change -= strength * anchor * np.log1p(tried[:, None] * step[::10] / links[::10]).sum(axis=1)
         best = change.argmin()
-        if change[best] < 0:
-            links = links + tried[best] * step
+        moved = links + tried[best] * step
+        spectra = np.linalg.eigvalsh(inertia.to_pseudo(moved.reshape(-1, 10)))
+        if change[best] >= 0 or (spectra[:, 0] < _FLATTEST * spectra[:, -1]).any():
+            return links, True
+        links = moved
         if change[best] > -_TOLERANCE * strength:
             return links, True
     return links, False

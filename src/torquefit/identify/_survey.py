@@ -13,8 +13,8 @@ from torquefit._progress import track
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import Recipe
 from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch
-from torquefit.kernels import in_threads, thread_count
 from torquefit.identify._summary import Ledger
+from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
 from torquefit.model import doubt_notice, load_samples
 from torquefit.signals import Smoothing
@@ -93,8 +93,10 @@ def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[s
     def digest(pieces: list[Rows]) -> tuple[Ledger, Floats]:
         rows = Rows.joined(pieces)
         trust = recipe.trust(rows)
-        # Stiction makes a resting joint's torque stray, which is no news.
-        odd = ((trust < 0.2) & (rows.motion_weights(recipe.layout.drive.arm) > 0.5)).any(axis=0)
+        # Stiction makes the torque stray at rest and at reversals, which is no news.
+        sliding = rows.motion_weights(recipe.layout.drive.arm) > 0.999
+        large = np.abs(rows.errors(recipe.layout, recipe.reference)) > 0.3 * rows.torque.std(axis=1)[:, None]
+        odd = ((trust < 0.2) & sliding & large).any(axis=0)
         return recipe.summarise(rows, trust), np.array([rows.interval @ odd, rows.interval.sum()])
 
     def collect(log: Recording, result: tuple[Ledger, Floats]) -> None:

@@ -4,40 +4,52 @@ from dataclasses import replace
 
 import numpy as np
 
+from torquefit._arrays import Flags, Floats
 from torquefit._progress import track
 from torquefit.identify._estimates import urdf_friction
+from torquefit.identify._layout import Layout
 from torquefit.identify._problem import Problem, own_terms, still_joints
 from torquefit.identify._select import Choice, select
 from torquefit.identify._summary import Ledger, total
 from torquefit.model import VARIANTS, terms
 
-# With terms missing, the links would stand in for them at any cost in mass, if the prior let them.
-_WEAKEST_EXPORT_PRIOR = 2.0
+# With terms missing, the links stand in for them at any cost in mass. So an export's masses are
+# held ever harder, until each is within a factor of the URDF's or the model's.
+_EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
+_PLAUSIBLE_FACTOR = 1.75
 
 
-def fit_variants(problem: Problem, ledger: Ledger) -> dict[str, Choice]:
-    layout, own = problem.layout, own_terms(problem.layout)
-    side = "joint" if layout.drive.coupled else "motor"
-    in_urdf = terms.Viscous(side=side), terms.Coulomb(side=side), terms.Offset(side="joint")
-    in_mjcf = terms.Viscous | terms.Coulomb | terms.Offset | terms.RotorInertia | terms.Spring
-    # A simulator's spring must pull back.
-    passive = problem.prior.nonnegative | layout.where(lambda term: isinstance(term, terms.Spring))
-    exported = replace(problem, prior=replace(problem.prior, nonnegative=passive))
-    problems = {
-        "model": problem.only(own),
-        "urdf_export": exported.only(layout.where(lambda term: term in in_urdf)),
-        "mjcf_export": exported.only(own & layout.where(lambda term: isinstance(term, in_mjcf))),
-    }
-    # A joint that never moved keeps the URDF's friction.
-    unmoved = np.tile(still_joints(total(ledger.folds)), len(layout.drive.terms))
-    kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unmoved])
-
-    choices = {}
+def fit_variants(layout: Layout, band: float, ledger: Ledger) -> dict[str, Choice]:
+    whole = total(ledger.folds)
+    choices: dict[str, Choice] = {}
     for name in track(VARIANTS, "Fitting"):
-        allowed = np.isfinite(problems[name].prior.precision)
-        optional = allowed & layout.where(lambda term: not term.basic)
+        own = Problem.of(layout, band, whole, _held_by(name, layout))
+        choices[name] = _refit(own, ledger, choices["model"].vector) if choices else select(own, ledger.folds)
+    # A joint that never moved keeps the URDF's friction.
+    unmoved = np.tile(still_joints(whole), len(layout.drive.terms))
+    kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unmoved])
+    return {name: replace(choice, vector=choice.vector + kept) for name, choice in choices.items()}
+
+
+def _held_by(variant: str, layout: Layout) -> Flags:
+    if variant == "urdf_export":
+        side = layout.drive.urdf_side
+        held = terms.Viscous(side=side), terms.Coulomb(side=side), terms.Offset(side="joint")
+        return layout.where(lambda term: term in held)
+    in_mjcf = terms.Viscous | terms.Coulomb | terms.Offset | terms.RotorInertia | terms.Spring
+    return own_terms(layout) & layout.where(lambda term: variant == "model" or isinstance(term, in_mjcf))
+
+
+def _refit(problem: Problem, ledger: Ledger, model: Floats) -> Choice:
+    masses = slice(0, problem.layout.link_count, 10)
+    low, high = np.sort([problem.prior.links[:, 0], model[masses]], axis=0)
+    # A simulator's spring must pull back.
+    passive = problem.prior.nonnegative | problem.layout.where(lambda term: isinstance(term, terms.Spring))
+    for anchor in _EXPORT_ANCHORS:
         choice = select(
-            problems[name], ledger.folds, optional, 0 if name == "model" else _WEAKEST_EXPORT_PRIOR
+            replace(problem, prior=replace(problem.prior, nonnegative=passive, anchor=anchor)), ledger.folds
         )
-        choices[name] = replace(choice, vector=choice.vector + kept)
-    return choices
+        own = choice.vector[masses]
+        if max((own / high).max(), (low / own).max()) < _PLAUSIBLE_FACTOR:
+            break
+    return choice

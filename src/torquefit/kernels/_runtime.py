@@ -28,12 +28,12 @@ def summing_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments,
 
 def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A helper of kernels; a call left inside a loop would stop it from being vectorised."""
-    options = {"forceinline": True, "fastmath": _EXACT_ORDER, "error_model": "numpy"}
+    options: dict[str, Any] = {"forceinline": True, "fastmath": _EXACT_ORDER, "error_model": "numpy"}
     return cast(Callable[Arguments, Result], numba.njit(**options)(function))
 
 
 def _compile(function: Callable[Arguments, Result], fastmath: set[str]) -> Callable[Arguments, Result]:
-    options = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     try:
         compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.

@@ -14,7 +14,7 @@ from torquefit._files import reading
 from torquefit.errors import InputError
 from torquefit.logs._episode import SIGNALS, Columns, Recording, not_finite
 
-_PART_BYTES = 24 << 20
+_PART_BYTES = 12 << 20
 _LONGEST_LINE = 1 << 20
 _LAYOUT = "The first line must name the columns, between commas: time, <joint>_position, <joint>_torque."
 

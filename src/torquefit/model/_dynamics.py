@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -60,6 +61,11 @@ class Drive:
     def coupled(self) -> bool:
         return not np.array_equal(self.arm.coupling, self._identity)
 
+    @property
+    def urdf_side(self) -> Literal["motor", "joint"]:
+        """The side of the friction terms that a URDF can hold. Without a coupling the two are one."""
+        return "joint" if self.coupled else "motor"
+
     @cached_property
     def _identity(self) -> Floats:
         return np.eye(len(self.arm.names))
@@ -86,7 +92,7 @@ class Dynamics:
     def torque(
         self,
         states: States,
-        parts: Parts = Parts(),  # noqa: B008
+        parts: Parts = Parts(),
         elapsed: Floats | None = None,
         history: History | None = None,
     ) -> Floats:

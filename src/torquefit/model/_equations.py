@@ -12,7 +12,8 @@ from torquefit.robot import Arm
 
 LEGEND = (
     "rigid is the torque of the fitted links, and load that of the reference links. z(w) is the friction "
-    "state, which turns toward the sign of motion over a distance w. rate(load, T) is smoothed over T seconds."
+    "state, which turns toward the sign of motion over a distance w. "
+    "rate(load, T) is smoothed over T seconds."
 )
 
 # Each operator's sign, and how tightly it binds.

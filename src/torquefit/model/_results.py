@@ -93,7 +93,7 @@ class Results(msgspec.Struct, frozen=True):
     combinations: list[Estimate]
     coverage: list[Coverage]
     notices: list[str]
-    settings: dict[str, float]
+    settings: dict[str, int | float]
     inputs: list[Input]
     versions: dict[str, str]
 

@@ -3,9 +3,12 @@
 import numpy as np
 
 from torquefit._arrays import Flags
+from torquefit.errors import DataError
 from torquefit.logs import Recording
 from torquefit.robot import Arm
 from torquefit.signals import Samples
+
+_ABSURD = 1e8  # in SI units
 
 
 def load_samples(
@@ -18,6 +21,13 @@ def load_samples(
         "torque": torque,
     }
     table = recording.load(arm.names, [signal for signal in wanted if wanted[signal]], part)
+    for signal in table.keys() - {"time"}:
+        if max(table[signal].max(initial=0), -table[signal].min(initial=0)) > _ABSURD:
+            row, joint = np.unravel_index(np.abs(table[signal]).argmax(), table[signal].shape)
+            cause = f"'{arm.names[joint]}_{signal}' is {table[signal][row, joint]:.3g}, which no arm reaches."
+            raise DataError(
+                f"{recording.name}, time {table['time'][row]:g}", cause, "Check its unit, or remove the row."
+            )
     return Samples(table["time"], table["position"], table.get("velocity"), table.get("torque"))
 
 

@@ -28,7 +28,8 @@ def excitation_notes(fitted: Fitted) -> list[str]:
     kept = sum(estimate.label == "kept from the URDF" for estimate in results.links)
     if kept:
         notes.append(
-            f"{kept} of the {len(results.links)} link parameters had too little effect on the torque, and stay "
-            "near the URDF's. Some never have any, such as the first link's mass; faster motion reveals inertias."
+            f"{kept} of the {len(results.links)} link parameters had too little effect on the torque, "
+            "and stay near the URDF's. Some never have any, such as the first link's mass. "
+            "Faster motion reveals inertias."
         )
     return notes

@@ -1,5 +1,6 @@
 """Turns zero, missing and impossible inertias into possible ones that a fit can start from."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,7 +18,7 @@ _DENSITY = 2000.0  # kg/m³, for a URDF with no masses at all
 def repair_links(urdf: Urdf, seats: Mapping[str, Seat]) -> tuple[dict[str, Floats], list[str]]:
     """A positive definite pseudo-inertia for each moving link that has mass, and what was changed."""
     moving = [urdf.links[name] for name, seat in seats.items() if seat.body >= 0]
-    lengths = [length for joint in urdf.joints.values() if (length := np.linalg.norm(joint.xyz)) > 0]
+    lengths = [length for joint in urdf.joints.values() if (length := math.hypot(*joint.xyz)) > 0]
     radius = _BALL_RADIUS * float(np.mean(lengths or [0.2]))
     lightest = _NEGLIGIBLE_MASS * max(0.0, *(link.mass for link in moving))
     masses = [link.mass for link in moving if link.mass > lightest]

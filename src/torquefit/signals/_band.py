@@ -47,5 +47,5 @@ def _band(position: Floats, step: float) -> float | None:
     acceleration = (signal * squared)[frequency <= wanted].sum(axis=0) + 1e-300
     noise_share = np.median(np.cumsum(noise * squared, axis=0) / acceleration, axis=1)
     # States are smoothed at twice the band, and their noise reaches every prediction.
-    quiet = frequency[min(np.searchsorted(noise_share, _NOISE_SHARE), len(frequency) - 1)] / 2
+    quiet = frequency[np.searchsorted(noise_share[:-1], _NOISE_SHARE)] / 2
     return float(min(wanted, max(quiet, 3 * motion, _LOWEST / 4)))

@@ -42,7 +42,8 @@ class DemoArm:
 
     def truth(self) -> dict[str, float]:
         """The hidden parameters, by "joint.parameter"."""
-        model, values = self._model, {}
+        model = self._model
+        values: dict[str, float] = {}
         for k, (joint, body) in enumerate(zip(self.joints, model.jnt_bodyid, strict=True)):
             mujoco.mju_quat2Mat(axes := np.empty(9), model.body_iquat[body])
             tensor = (axes.reshape(3, 3) * model.body_inertia[body]) @ axes.reshape(3, 3).T

@@ -4,9 +4,11 @@ from torquefit.model.terms._friction import (
     Coulomb,
     FrictionMemory,
     LoadFriction,
+    LoadFrictionMemory,
     RootDrag,
+    SoftCoulomb,
     Stribeck,
-    UnevenDrag,
+    StribeckMemory,
     Viscous,
 )
 from torquefit.model.terms._position import Cosine, Sine, Spring
@@ -14,7 +16,17 @@ from torquefit.model.terms._rotor import RotorInertia
 from torquefit.model.terms._sensing import Lag, Offset, TorqueGain
 from torquefit.model.terms._term import Term
 
-__all__ = ["AnyTerm", "Coulomb", "FrictionMemory", "Offset", "RotorInertia", "Spring", "Term", "Viscous"]
+__all__ = [
+    "AnyTerm",
+    "Coulomb",
+    "FrictionMemory",
+    "Offset",
+    "RotorInertia",
+    "SoftCoulomb",
+    "Spring",
+    "Term",
+    "Viscous",
+]
 
 AnyTerm = (
     RotorInertia
@@ -22,9 +34,11 @@ AnyTerm = (
     | Coulomb
     | FrictionMemory
     | Stribeck
+    | StribeckMemory
     | RootDrag
     | LoadFriction
-    | UnevenDrag
+    | LoadFrictionMemory
+    | SoftCoulomb
     | Spring
     | Sine
     | Cosine
@@ -40,11 +54,13 @@ def candidates(band: float) -> tuple[AnyTerm, ...]:
         RotorInertia(),
         Viscous(),
         Coulomb(),
+        *(SoftCoulomb(speed) for speed in (0.05, 0.25)),
         *(FrictionMemory(distance) for distance in (1e-4, 1e-3, 1e-2, 1e-1)),
-        *(Stribeck(speed) for speed in (0.01, 0.05, 0.2)),
+        *(Stribeck(speed) for speed in (0.03, 0.1, 0.3)),
+        *(StribeckMemory(speed) for speed in (0.01, 0.05)),
         RootDrag(),
         LoadFriction(),
-        UnevenDrag(),
+        LoadFrictionMemory(),
         Spring(side="joint"),
         Sine(side="joint"),
         Cosine(side="joint"),

@@ -8,14 +8,16 @@ from torquefit.model.terms._term import Term
 
 
 class _Friction(Term, frozen=True):
-    part = "friction"
+    """No coefficient is negative, so steady friction always opposes the motion, at any speed."""
+
+    part, nonnegative = "friction", True
 
 
 class Viscous(_Friction, frozen=True):
     """Drag proportional to speed."""
 
     unit = "{torque}·s/{position}"
-    basic, nonnegative, reach, least = True, True, 5.0, 0.1
+    basic, reach, least = True, 5.0, 0.1
 
     def column(self, channels: Channels) -> Floats:
         return channels.velocity
@@ -24,10 +26,20 @@ class Viscous(_Friction, frozen=True):
 class Coulomb(_Friction, frozen=True):
     """A constant torque against the motion, rounded off near rest so that noise does not flip it."""
 
-    basic, nonnegative, reach = True, True, 10.0
+    basic, reach = True, 10.0
 
     def column(self, channels: Channels) -> Floats:
         return np.tanh(channels.velocity / 0.01)
+
+
+class SoftCoulomb(_Friction, frozen=True):
+    """Friction that levels off only above a speed."""
+
+    speed: float
+    reach, least = 3.0, 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.velocity / self.speed)
 
 
 class FrictionMemory(_Friction, frozen=True):
@@ -41,10 +53,17 @@ class FrictionMemory(_Friction, frozen=True):
 
 
 class Stribeck(_Friction, frozen=True):
-    """The change in dry friction below a speed, where the lubricant's film thins."""
+    """Extra dry friction below a speed, where the lubricant's film thins."""
 
     speed: float
     least = 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.velocity / 0.01) * np.exp(np.abs(channels.velocity) / -self.speed)
+
+
+class StribeckMemory(Stribeck, frozen=True):
+    """The part of that friction which holds at rest."""
 
     def column(self, channels: Channels) -> Floats:
         return channels.slip(0.001) * np.exp(np.abs(channels.velocity) / -self.speed)
@@ -64,17 +83,16 @@ class LoadFriction(_Friction, frozen=True):
     """Dry friction in proportion to the torque that the gears pass on."""
 
     unit = ""
-    reach, least, largest = 3.0, 0.0, 0.3
+    reach, least, largest = 1.0, 0.0, 0.3
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.velocity / 0.01) * np.abs(channels.load)
+
+
+class LoadFrictionMemory(LoadFriction, frozen=True):
+    """The part of that friction which holds at rest."""
+
+    reach = 3.0
 
     def column(self, channels: Channels) -> Floats:
         return channels.slip(0.001) * np.abs(channels.load)
-
-
-class UnevenDrag(_Friction, frozen=True):
-    """The difference in drag between the two directions."""
-
-    unit = "{torque}·s/{position}"
-    reach, least = 0.1, 0.1
-
-    def column(self, channels: Channels) -> Floats:
-        return np.abs(channels.velocity)

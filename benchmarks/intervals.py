@@ -1,0 +1,22 @@
+"""How often the 95% intervals hold the truth on simulated arms: python -m benchmarks.intervals"""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tests.arms import interval_hits
+
+TRIALS = range(1000, 1060)
+
+logging.disable(logging.WARNING)
+print("joints  seconds  noise memory   all   combinations  links  drive")
+with tempfile.TemporaryDirectory() as folder:
+    for joints, seconds, memory in [(3, 30, 0.02), (3, 30, 0.2), (3, 60, 0.5), (6, 40, 0.2)]:
+        trials = [interval_hits(Path(folder), seed, joints, seconds, memory) for seed in TRIALS]
+        shares = [
+            np.mean([hit for trial in trials for key, hit in trial.items() if group in (key[0], "all")])
+            for group in ("all", "combinations", "links", "drive")
+        ]
+        print(f"{joints:6} {seconds:8} {memory:11} s" + "".join(f"{share:9.1%}" for share in shares))

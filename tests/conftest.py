@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+import torquefit as tf
+from tests.arms import TrueArm, random_urdf, write_log
+from tests.shared import ARMS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("TORQUEFIT_NO_SKIPS") and reporter.stats.get("skipped"):
+        reporter.write_line("\nTORQUEFIT_NO_SKIPS is set, so a skipped test is a failure.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def real_arms():
+    if not ARMS.is_dir():
+        pytest.skip("the recordings of real arms are not at ../shared/arms")
+    return ARMS
+
+
+@pytest.fixture
+def load_urdf(tmp_path):
+    def load(text, **setup):
+        (tmp_path / "arm.urdf").write_text(text, encoding="utf-8")
+        return tf.Robot.load(tmp_path / "arm.urdf", setup=setup)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def run():
+    """The command line, in a process of its own."""
+
+    def run(*words, status=0, **options):
+        command = [sys.executable, "-m", "torquefit", *map(str, words)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def job(tmp_path_factory):
+    """A finished fit of a three-joint arm, with its files. Tests must not change them."""
+    folder, text = tmp_path_factory.mktemp("job"), random_urdf(3)
+    arm, urdf = TrueArm.near(text), folder / "arm.urdf"
+    urdf.write_text(text)
+    logs = [write_log(folder / "logs" / f"run{seed}.csv", arm.joints, **arm.log(seed)) for seed in (1, 2)]
+    test = write_log(folder / "test.csv", arm.joints, **arm.log(3))
+    model = tf.fit(tf.Robot.load(urdf), tf.read(*logs), test=tf.read(test), output=folder / "out")
+    return SimpleNamespace(
+        arm=arm, text=text, urdf=urdf, logs=logs, test=test, model=model, out=folder / "out"
+    )

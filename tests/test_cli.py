@@ -1,0 +1,166 @@
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import torquefit as tf
+from tests.arms import rms, write_log
+from torquefit import _files
+
+OUTPUTS = ["model.tfit", "report.html", "robot.urdf", "robot.xml", "summary.json"]
+
+
+def test_fit_writes_the_same_files_as_the_library_and_a_short_table(run, job, tmp_path):
+    done = run("fit", job.urdf, job.logs[0].parent, "--test", job.test, "-o", tmp_path, "--residual", "none")
+    assert sorted(path.name for path in tmp_path.iterdir()) == OUTPUTS
+    for name in OUTPUTS:
+        assert (tmp_path / name).read_bytes() == (job.out / name).read_bytes()
+    assert done.stdout.startswith("The fit beats the URDF")
+    assert "test.csv" in done.stdout
+    assert len(done.stdout.splitlines()) < 12
+
+
+def test_predict_needs_no_torque_and_writes_a_row_per_row(run, job, tmp_path):
+    time = np.repeat(np.arange(500) / 100, [1, 2] * 250)
+    log = job.arm.log(7, time=time, noise=0)
+    write_log(tmp_path / "in.csv", job.arm.joints[::-1], time, position=log["position"][:, ::-1])
+    run("predict", job.out / "model.tfit", tmp_path / "in.csv", "-o", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().startswith("time,j0_torque,j1_torque,j2_torque\n")
+    table = np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)
+    assert_allclose(table[:, 0], time)
+    assert rms(table[:, 1:] - log["torque"]).max() < 0.1
+
+
+def test_evaluate_prints_only_json_and_tells_training_logs_apart(run, job):
+    errors = json.loads(run("evaluate", job.out / "model.tfit", job.test, "--json").stdout)
+    assert errors == json.loads((job.out / "summary.json").read_text())["test"]
+    assert errors["held_out"]
+    (episode,) = tf.read(job.test)
+    direct = rms(episode.torque - tf.Robot.load(job.urdf).torque(*job.model.states(episode)[:3]))
+    assert_allclose(errors["urdf"], direct, rtol=0.03)
+    assert "NOT held out" in " ".join(run("evaluate", job.out / "model.tfit", job.logs[0]).stdout.split())
+
+
+@pytest.mark.parametrize(("kind", "name"), [("urdf", "robot.urdf"), ("mjcf", "robot.xml")])
+def test_export_gives_what_the_fit_wrote(run, job, tmp_path, kind, name):
+    done = run("export", job.out / "model.tfit", "--to", kind, "-o", tmp_path / name)
+    assert (tmp_path / name).read_bytes() == (job.out / name).read_bytes()
+    assert "Sensor offsets" in done.stdout
+
+
+def test_the_demo_finds_the_hidden_truth_and_leaves_a_working_example(run, tmp_path):
+    lines = run("demo", "-o", tmp_path).stdout.splitlines()
+    compared = np.array(
+        [line[38:70].split() for line in lines if " viscous " in line or "regrouped" in line], float
+    )
+    assert len(compared) >= 7
+    assert_allclose(compared[:, 1], compared[:, 3], rtol=0.06, atol=0.002)
+    assert "<th>Truth</th>" in (tmp_path / "report.html").read_text()
+    example = tmp_path / "example"
+    model = tf.fit(tf.Robot.load(example / "arm.urdf"), tf.read(example / "train"))
+    assert tf.evaluate(model, tf.read(example / "test"))["model_to_urdf"] < 0.05
+
+
+def test_the_demo_does_not_replace_a_users_files(run, tmp_path):
+    (tmp_path / "robot.urdf").write_text("mine")
+    assert "not its own" in run("demo", "-o", tmp_path, status=2).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def in_log(old, new):
+    return lambda folder: (folder / "log.csv").write_text((folder / "log.csv").read_text().replace(old, new))
+
+
+def keep_lines(count, extra=""):
+    def cut(folder):
+        lines = (folder / "log.csv").read_text().splitlines(keepends=True)
+        (folder / "log.csv").write_text("".join(lines[:count]) + extra)
+
+    return cut
+
+
+@pytest.mark.parametrize(
+    ("damage", "status", "said"),
+    [
+        (lambda folder: (folder / "log.csv").unlink(), 2, "log.csv: There is no such file"),
+        (
+            lambda folder: (folder / "arm.urdf").write_text("<robot>\n<link"),
+            2,
+            "arm.urdf, line 2: The XML is broken",
+        ),
+        (in_log("j1_torque", "j1_torqe"), 2, "no column 'j1_torque'"),
+        (in_log("j1_", "j11_"), 2, "'j11' is not a movable joint of arm.urdf. Did you mean 'j1'?"),
+        (in_log("j1_", "j1\x1b[2J_"), 2, "'j1\\x1b[2J' is not"),
+        (keep_lines(0), 2, "log.csv: The file is empty"),
+        (keep_lines(90), 1, "log.csv: It is too short"),
+        (keep_lines(900, "9" + ",nan" * 9), 1, "log.csv, line 901: 'j0_position' is nan"),
+        (lambda folder: (folder / "out").write_text(""), 2, "cannot be written"),
+    ],
+)
+def test_bad_input_gets_one_message_its_status_and_no_output(run, job, tmp_path, damage, status, said):
+    shutil.copy(job.urdf, tmp_path / "arm.urdf")
+    shutil.copy(job.test, tmp_path / "log.csv")
+    damage(tmp_path)
+    before = sorted(tmp_path.iterdir())
+    done = run("fit", "arm.urdf", "log.csv", "-o", "out", status=status, cwd=tmp_path)
+    (message,) = done.stderr.splitlines()
+    assert said in message
+    assert (done.stdout, sorted(tmp_path.iterdir())) == ("", before)
+
+
+def test_inputs_are_never_overwritten(run, job, tmp_path):
+    urdf, log = shutil.copy(job.urdf, tmp_path / "robot.urdf"), shutil.copy(job.test, tmp_path / "log.csv")
+    model = shutil.copy(job.out / "model.tfit", tmp_path / "m.tfit")
+    (tmp_path / "link.csv").symlink_to(log)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for command in (
+        ("fit", urdf, log, "-o", "."),
+        ("predict", model, "link.csv", "-o", log),
+        ("export", model, "--to", "urdf", "-o", model),
+    ):
+        assert "never overwritten" in run(*command, status=2, cwd=tmp_path).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_full_disk_leaves_the_old_outputs_whole(tmp_path):
+    (tmp_path / "a").write_text("old")
+    code = f"""
+import resource, signal, pathlib, {_files.__name__} as files
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+files.write_files({{pathlib.Path("a"): b"new", pathlib.Path("b"): bytes(1000)}})"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert "b: It cannot be written" in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
+
+
+def test_a_terminal_gets_progress_bars(job, tmp_path):
+    reader, writer = pty.openpty()
+    command = [sys.executable, "-m", "torquefit", "fit", job.urdf, job.test, "-o", tmp_path]
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=writer, env=os.environ | {"TERM": "xterm"}
+    )
+    shown = b""
+    os.close(writer)
+    while b"Wrote" not in shown:
+        shown += os.read(reader, 4096)
+    assert process.wait() == 0
+    os.close(reader)
+    assert b"Summarising" in shown
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "torquefit", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Example: torquefit fit" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_every_public_name_can_be_imported():
+    assert [getattr(tf, name).__name__ for name in tf.__all__] == tf.__all__

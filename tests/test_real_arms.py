@@ -1,0 +1,62 @@
+"""The recordings of real arms, judged by their own scorer."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import torquefit as tf
+from tests.arms import rnea
+from tests.shared import CASES, exported_mjcf_ratio, fit_case, mujoco_torque, scorer
+
+
+@pytest.fixture(scope="module")
+def fits(real_arms, tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp(name) for name in CASES}
+    return {name: (fit_case(name, folder), folder) for name, folder in folders.items()}
+
+
+def test_the_scores_meet_their_targets(real_arms):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [sys.executable, real_arms / "score.py", "--json"]
+    scores = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+    ratios = {name: case["to_textbook"] for name, case in scores["cases"].items()}
+    assert scores["to_textbook"] <= 0.62
+    assert scorer().geometric_mean([ratios[name] for name in ratios if name != "lwr4"]) <= 0.68
+    assert max(ratios.values()) <= 0.80
+    assert max(case["unfiltered"] for case in scores["cases"].values()) <= 1
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_exports_give_their_refits_torques_with_plausible_masses(fits, name):
+    model, folder = fits[name]
+    fitted, exports = model._fitted, json.loads((folder / "summary.json").read_text())["exports"]
+    q, dq, ddq = np.random.default_rng(0).normal(size=(3, 30, len(model.joints)))
+
+    arm = scorer().load_arm(type("Exported", (), {"folder": folder, "joints": list(model.joints)}))
+    in_pinocchio = rnea(arm, q, dq, ddq) + arm.damping * dq + arm.friction * np.tanh(dq / 0.01)
+    in_mujoco = mujoco_torque(
+        mujoco.MjModel.from_xml_path(str(folder / "robot.xml")), model.joints, q, dq, ddq
+    )
+    for kind, torque in (("urdf", in_pinocchio), ("mjcf", in_mujoco)):
+        expected = fitted.variants[f"{kind}_export"].torque((q, dq, ddq))
+        assert_allclose(torque + exports[kind]["sensor_offsets"], expected, atol=1e-6)
+        assert np.abs(np.log(exports[kind]["masses"] / fitted.arm.written[:, 0])).max() < np.log(2.5)
+
+
+def test_the_mjcf_is_no_worse_than_the_textbook_method(fits):
+    assert scorer().geometric_mean([exported_mjcf_ratio(name, fits[name][1]) for name in CASES]) <= 1
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_stream_gives_predicts_torques(real_arms, fits, name):
+    model, episode = fits[name][0], tf.read(real_arms / "cases" / name / "test")[0]
+    stream = model.stream()
+    streamed = [stream.step(*row) for row in zip(*(x[:1000] for x in model.states(episode)), strict=True)]
+    assert_allclose(streamed, model.predict(episode)[:1000], rtol=0, atol=1e-9)

@@ -1,0 +1,92 @@
+"""The report, in a real browser."""
+
+import os
+import shutil
+from xml.sax.saxutils import quoteattr
+
+import mujoco
+import pytest
+from playwright.sync_api import sync_playwright
+
+import torquefit as tf
+from tests.arms import write_log
+
+MARKUP = '</script><img src=x onerror="document.title=1">&[bold]'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report offline, and fails the test on any script error or request."""
+    context, problems = browser.new_context(offline=True), []
+
+    def visit(path, width=1200):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 900})
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda request: request.url != path.as_uri() and problems.append(request.url))
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-drawn]")
+        return page
+
+    yield visit
+    context.close()
+    assert problems == []
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_every_plot_is_drawn_and_the_page_fits_the_window(visit, job, width):
+    page = visit(job.out / "report.html", width)
+    assert page.inner_text("#verdict").startswith("The fit beats the URDF")
+    assert page.locator(".plot.torque path.js-line").count() == 9
+    assert page.locator(".plot.friction path.js-line").count() == 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    shown = float(page.locator("table.errors tbody td").first.inner_text())
+    assert shown == pytest.approx(job.model._fitted.results.test.model[0], rel=0.01)
+
+
+def test_zooming_one_torque_plot_zooms_them_all(visit, job):
+    page = visit(job.out / "report.html")
+    plot = page.locator(".plot.torque").first
+    plot.scroll_into_view_if_needed()
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + 300, box["y"] + 60)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 60, steps=5)
+    page.mouse.up()
+    page.wait_for_timeout(500)
+    spans = page.eval_on_selector_all(
+        ".plot.torque", "all => all.map(p => p.layout.xaxis.range[1] - p.layout.xaxis.range[0])"
+    )
+    assert 1 < min(spans) == max(spans) < 4
+
+
+def test_the_errors_can_be_shown_alone(visit, job):
+    page = visit(job.out / "report.html")
+    page.check("#residual")
+    errors = page.eval_on_selector(".plot.torque", "p => Array.from(p.data[1].y).filter(Number.isFinite)")
+    shown = (sum(error**2 for error in errors) / len(errors)) ** 0.5
+    assert shown == pytest.approx(job.model._fitted.results.test.model[0], rel=0.01)
+
+
+def test_names_stay_text_everywhere(visit, run, job, tmp_path):
+    (tmp_path / "arm.urdf").write_text(
+        job.text.replace('"j1"', quoteattr(MARKUP)).replace('"random"', quoteattr(MARKUP))
+    )
+    log = write_log(tmp_path / "<i>log.csv", ["j0", MARKUP, "j2"], **job.arm.log(1))
+    assert MARKUP in run("fit", tmp_path / "arm.urdf", log, "-o", tmp_path / "out").stdout
+    page = visit(tmp_path / "out" / "report.html")
+    assert page.title().startswith(MARKUP)
+    assert page.locator("main img, main i").count() == 0
+    assert MARKUP in page.inner_text("table.errors")
+    assert mujoco.MjModel.from_xml_path(str(tmp_path / "out" / "robot.xml")).joint(1).name == MARKUP
+    assert MARKUP in tf.Robot.load(tmp_path / "out" / "robot.urdf").joints

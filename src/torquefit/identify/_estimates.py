@@ -14,7 +14,7 @@ from torquefit.model import Estimate, Label, motor_names, terms
 from torquefit.robot import inertia
 
 # A quantity is measured when the data narrows its interval to this share of the prior's, or less.
-_NARROWED = 0.25
+_NARROWED = 0.33
 _DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
 
 
@@ -43,7 +43,7 @@ class Uncertainty:
         self._quantile = float(stdtrit(max(1, len(blocks) - 1), 0.975))
 
         # For labels, each parameter gets a prior of its own, so that none is credited to another.
-        bend[: layout.link_count, : layout.link_count] = barrier(choice.prior.links, choice.prior.anchor)[1]
+        bend[: layout.link_count, : layout.link_count] = barrier(choice.prior.links, anchor=0)[1]
         self._prior_variance = np.diag(invert_positive(bend))
         self._posterior = invert_positive(self.information + np.diag(1 / self._prior_variance))
 
@@ -59,9 +59,9 @@ class Uncertainty:
         return bool(own @ self._posterior @ own < _NARROWED**2 * (own**2 @ self._prior_variance))
 
     def felt(self, index: int) -> bool:
-        """Whether the data would measure this parameter if all the others were known."""
+        """Whether the data would say more of this parameter than the prior, if the others were known."""
         place = np.searchsorted(self.free, index)
-        return bool(self.information[place, place] * self._prior_variance[place] > _NARROWED**-2)
+        return bool(self.information[place, place] * self._prior_variance[place] > 1)
 
 
 def estimates(

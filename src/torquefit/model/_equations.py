@@ -33,6 +33,8 @@ class _Symbol(NDArrayOperatorsMixin):
         if ufunc.__name__ in _OPERATORS:
             sign, binding = _OPERATORS[ufunc.__name__]
             return _Symbol(operands[0].within(binding) + sign + operands[1].within(binding + 1), binding)
+        if ufunc is np.square:
+            return _Symbol(f"{operands[0].within(_ATOM)}²")
         inside = ", ".join(operand.text for operand in operands)
         return _Symbol(f"|{inside}|" if ufunc is np.absolute else f"{ufunc.__name__}({inside})")
 

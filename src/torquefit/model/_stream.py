@@ -48,7 +48,8 @@ class _PeriodWatch:
     """Says so if the first moving ticks do not come at the period that was assumed."""
 
     def __init__(self, period: float) -> None:
-        self.period, self.previous = period, np.empty(0)
+        self.period = period
+        self.previous: Floats = np.empty(0)
         self.seen: list[float] = []
 
     def finished(self, q: Floats, dq: Floats) -> bool:

@@ -4,6 +4,7 @@ from torquefit.model import Fitted
 
 _LITTLE_SECONDS = 0.5
 _LITTLE_RANGE = 0.15  # of the joint's limits, or of a turn
+_FAST = 3.0  # rad/s; a URDF's speed limit is often a placeholder far above this
 
 
 def excitation_notes(fitted: Fitted) -> list[str]:
@@ -20,11 +21,9 @@ def excitation_notes(fitted: Fitted) -> list[str]:
             )
         elif travel < _LITTLE_RANGE * span < float("inf"):
             notes.append(f"{joint.name} covered only {travel / span:.0%} of its range. Move it further.")
-        elif any(
-            estimate.joint == joint.name and estimate.name == "viscous" and estimate.label != "measured"
-            for estimate in results.drive
-        ):
-            notes.append(f"{joint.name} did not show how its friction grows with speed. Vary its speed more.")
+        elif seen.top_speed < _LITTLE_RANGE * min(joint.top_speed, _FAST):
+            speed = f"{seen.top_speed:.2g} {joint.position_unit}/s"
+            notes.append(f"{joint.name} reached only {speed}, so its friction at speed is a guess.")
     kept = sum(estimate.label == "kept from the URDF" for estimate in results.links)
     if kept:
         notes.append(

@@ -39,6 +39,7 @@ class Joint:
     axis: Floats  # unit length
     limits: tuple[float, float] | None
     effort: float  # zero where the URDF gives none
+    top_speed: float  # likewise
     damping: float
     friction: float
     mimics: tuple[str, float, float] | None  # leader, multiplier, offset
@@ -144,6 +145,7 @@ def _joint(source: str, name: str, element: Element, links: dict[str, Link]) -> 
         axis=axis / np.linalg.norm(axis),
         limits=(lower, upper) if lower < upper and kind != "continuous" else None,
         effort=_number(source, limit, "effort"),
+        top_speed=_number(source, limit, "velocity"),
         damping=_number(source, dynamics, "damping"),
         friction=_number(source, dynamics, "friction"),
         mimics=None if mimic is None else (mimic.get("joint", ""), *follows),

@@ -1,6 +1,7 @@
 """The drive terms. A new one is a class, and its place in `AnyTerm` and `candidates`."""
 
 from torquefit.model.terms._friction import (
+    Breakaway,
     Coulomb,
     FrictionMemory,
     LoadFriction,
@@ -35,6 +36,7 @@ AnyTerm = (
     | FrictionMemory
     | Stribeck
     | StribeckMemory
+    | Breakaway
     | RootDrag
     | LoadFriction
     | LoadFrictionMemory
@@ -58,6 +60,7 @@ def candidates(band: float) -> tuple[AnyTerm, ...]:
         *(FrictionMemory(distance) for distance in (1e-4, 1e-3, 1e-2, 1e-1)),
         *(Stribeck(speed) for speed in (0.03, 0.1, 0.3)),
         *(StribeckMemory(speed) for speed in (0.01, 0.05)),
+        Breakaway(),
         RootDrag(),
         LoadFriction(),
         LoadFrictionMemory(),

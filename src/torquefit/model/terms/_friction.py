@@ -69,6 +69,15 @@ class StribeckMemory(Stribeck, frozen=True):
         return channels.slip(0.001) * np.exp(np.abs(channels.velocity) / -self.speed)
 
 
+class Breakaway(_Friction, frozen=True):
+    """A stuck joint's friction turns toward the coming motion before its speed does."""
+
+    reach, least = 3.0, 0.02
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.acceleration / 2) * (1 - np.square(np.tanh(channels.velocity / 0.02)))
+
+
 class RootDrag(_Friction, frozen=True):
     """Drag that grows as the root of speed, as grease does when it thins under shear."""
 
@@ -76,7 +85,7 @@ class RootDrag(_Friction, frozen=True):
     reach = 10.0
 
     def column(self, channels: Channels) -> Floats:
-        return channels.velocity / np.sqrt(np.sqrt(channels.velocity * channels.velocity + 0.0001))
+        return channels.velocity / np.sqrt(np.sqrt(np.square(channels.velocity) + 0.0001))
 
 
 class LoadFriction(_Friction, frozen=True):

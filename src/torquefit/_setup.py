@@ -4,7 +4,7 @@ import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -21,8 +21,58 @@ class Transmission(msgspec.Struct, frozen=True):
     joints: list[str] | None = None  # the matrix's columns; by default, every fitted joint
 
 
-class LogSetup(msgspec.Struct, frozen=True):
+# One number for every joint, one per joint in the log's order, or some by the joint's name.
+PerJoint = float | list[float] | dict[str, float]
+
+
+class TimeSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    column: str | int | None = None  # a name, or a number counted from 1
+    unit: Literal["s", "ms", "us", "ns"] | None = None
+
+
+class SignalSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """SI value = sign · scale · (the logged value in `unit`, moved to the joints' side) + offset."""
+
+    file: str | None = None  # within the log's folder, where each signal has a file of its own
+    columns: str | list[str | int] | None = None  # a list, "2-7", an array's name, or "q_{joint}"
+    unit: str | None = None
+    side: Literal["joint", "motor"] = "joint"
+    scale: PerJoint = 1.0
+    sign: PerJoint = 1.0
+    offset: PerJoint = 0.0
+    delay: float = 0.0  # seconds by which it is logged later than the position
+    rename: dict[str, str] = {}  # as [log] rename, for this signal alone
+    ignore: bool = False
+
+
+class TorqueSetup(SignalSetup, frozen=True, omit_defaults=True):
+    direction_bit: int | None = None  # the logged value has this added when it is negative
+    gravity_removed: bool = False  # the controller took the URDF's gravity torque out
+
+
+class CurrentSetup(SignalSetup, frozen=True, omit_defaults=True):
+    direction_bit: int | None = None
+    gain: PerJoint | None = None  # N·m/A
+
+
+class CommandSetup(SignalSetup, frozen=True, omit_defaults=True):
+    relative: bool = False  # each command is a step from the measured position
+
+
+class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    rate: float | None = None  # Hz; replaces the log's own clock
+    topic: str | None = None  # of a bag's JointState messages
+    joints: list[str] | None = None  # the names of columns that have only numbers, in order
+    rename: dict[str, str] = {}  # the log's name of a joint → the URDF's
     ignore: list[str] = []  # joints whose columns are not read
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    time: TimeSetup = TimeSetup()
+    position: SignalSetup = SignalSetup()
+    velocity: SignalSetup = SignalSetup()
+    torque: TorqueSetup = TorqueSetup()
+    current: CurrentSetup = CurrentSetup()
+    command: CommandSetup = CommandSetup()
 
 
 class Setup(msgspec.Struct, frozen=True):

@@ -1,0 +1,70 @@
+"""What a check found in a log."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["info", "warning", "error"]
+
+CODES = (
+    *("degrees", "sign", "joint-order", "zero-offset", "mounting", "torque-scale", "no-gravity"),
+    *("dead-channel", "unsigned", "saturation", "delay", "rate"),
+    *("gap", "time-order", "stale", "bad-value", "command-mismatch", "excitation", "camera"),
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error stops a fit unless its code is accepted. A warning is a fault that does not."""
+
+    code: str
+    severity: Severity
+    file: str
+    joint: str | None
+    evidence: str  # whole sentences
+    setup: Mapping[str, Any] = field(default_factory=dict)  # the keys that mend it, nested as in the file
+    repaired: bool = False  # whether a fit mends it by itself, applying `setup` if there is one
+    times: tuple[tuple[float, float], ...] = ()  # where in the log, in its own seconds
+
+    @property
+    def message(self) -> str:
+        if not self.setup:
+            return self.evidence
+        lead = (
+            "A fit corrects this, as these setup lines would"
+            if self.repaired
+            else "If so, set in your setup file"
+        )
+        return f"{self.evidence} {lead}:  {'  '.join(setup_lines(self.setup))}"
+
+    def __str__(self) -> str:
+        return f"{self.file}: [{self.code}] {self.message}"
+
+    def as_data(self) -> dict[str, str | None]:
+        return {key: getattr(self, key) for key in ("code", "severity", "file", "joint", "message")}
+
+
+def setup_lines(setup: Mapping[str, Any], path: tuple[str, ...] = ()) -> list[str]:
+    """Nested keys as lines of TOML. Tables by joint are written inline."""
+    tables = {k: v for k, v in setup.items() if isinstance(v, Mapping) and (not path or k in _SIGNAL_TABLES)}
+    lines = [f"{_key(key)} = {_value(value)}" for key, value in setup.items() if key not in tables]
+    if path and lines:
+        lines.insert(0, f"[{'.'.join(path)}]")
+    return lines + [line for key, table in tables.items() for line in setup_lines(table, (*path, key))]
+
+
+_SIGNAL_TABLES = ("time", "position", "velocity", "torque", "current", "command")
+
+
+def _key(key: str) -> str:
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_key(key)} = {_value(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return f"{value + 0.0:.6g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)

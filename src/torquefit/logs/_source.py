@@ -1,0 +1,99 @@
+"""What every reader gives: one episode's columns, under the names and in the units that it was saved with."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torquefit._arrays import Floats, Integers
+from torquefit._files import reading
+from torquefit.errors import InputError
+from torquefit.logs._limits import check_columns
+
+Columns = dict[str, Floats]
+_ROWS_PER_PART = 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Consecutive rows. A cell that is empty or not a number is NaN, and so is all of a cut row."""
+
+    columns: Columns
+    numbers: Integers  # each row's line in a text file, or else its place counted from 1
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A stream of images, by reference. The images themselves are never decoded."""
+
+    name: str
+    reference: str  # the file, and the topic or key within it
+    time: Floats | None = None  # each frame's own stamp, in seconds
+    received: Floats | None = None  # when each frame was recorded, on the clock of the joints' stamps
+    calibration: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Entry k of an array `name` is the column `name[k]`.
+
+    A reader that knows what a column means names it `time`, `<joint>_<signal>` or, where the joints
+    have no names, `<signal>[k]`. The signals are position, velocity, torque, current and command.
+    """
+
+    name: str  # what messages call it
+    format: str
+    files: tuple[Path, ...]  # every file that it was read from
+    digest: str  # SHA-256
+    columns: tuple[str, ...]
+    parts: tuple[Callable[[Sequence[str]], Part], ...]  # each loads the named columns on demand
+    seconds: tuple[str, ...] = ()  # the columns that are known to be times in seconds
+    # Channels on clocks of their own, each with a `time` in seconds. One named "command" holds
+    # commanded positions, as `<joint>_command` or `command[k]`.
+    streams: Mapping[str, Columns] = field(default_factory=dict)
+    cameras: tuple[Camera, ...] = ()
+    # What the file says of itself: "clock", "robot", "task", "software", "role", "frame:<stream>".
+    facts: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what the reader guessed or left out, as sentences
+    row_word: str = "row"
+
+    @classmethod
+    def of(cls, name: str, format: str, files: Iterable[Path], columns: Columns, **others: Any) -> "Source":
+        """From columns of equal length that are already in memory. The digest is of those columns."""
+        check_columns(name, len(columns))
+        rows = len(next(iter(columns.values()), ()))
+        if not rows:
+            raise InputError(name, "It holds no rows of numbers.", "Record the log again, or leave it out.")
+        columns = {key: np.asarray(values, dtype=float) for key, values in columns.items()}
+        digest = hashlib.sha256()
+        for key, values in columns.items():
+            digest.update(key.encode(errors="replace") + values.tobytes())
+        count = -(-rows // _ROWS_PER_PART)
+        parts = tuple(
+            partial(_share, columns, k * rows // count, (k + 1) * rows // count) for k in range(count)
+        )
+        return cls(name, format, tuple(files), digest.hexdigest(), tuple(columns), parts, **others)
+
+    def load(self, names: Sequence[str]) -> Part:
+        """Every row of these columns."""
+        parts = [part(names) for part in self.parts]
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in names}
+        return Part(columns, np.concatenate([part.numbers for part in parts]))
+
+
+def flattened(name: str, array: Floats) -> Columns:
+    """A (rows,) array as one column, or a (rows, k) array as `name[0]`, `name[1]`, …"""
+    return {name: array} if array.ndim == 1 else {f"{name}[{k}]": x for k, x in enumerate(array.T)}
+
+
+def file_digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _share(columns: Columns, start: int, stop: int, wanted: Sequence[str]) -> Part:
+    return Part({name: columns[name][start:stop] for name in wanted}, np.arange(start + 1, stop + 1))

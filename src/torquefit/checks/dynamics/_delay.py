@@ -1,0 +1,76 @@
+"""How much later than the position the torque was logged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from torquefit.checks.dynamics._belief import Belief
+from torquefit.checks.dynamics._points import Points, Trace
+from torquefit.checks.dynamics._refit import Reading, Refit, Trust, refit
+
+_TRUST = Trust(samples=200, floor=0.005)
+_POINTS = 500
+_SHORTEST = 0.021  # s; drives, filters and elastic joints lag or lead by less, and a fit models that
+_TRIED = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)  # s, either way
+_MARGIN = 12.0
+_SHORT_MEMORY = 2  # friction shapes
+_LONG_MEMORY_GAIN = 0.9  # of the error
+
+
+@dataclass(frozen=True)
+class Delay:
+    seconds: float
+    error_ratio: float  # with it undone, against without
+
+
+def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Delay | None:
+    """Friction that turns round slowly looks like a late torque, so it is tried as the explanation too."""
+
+    @cache
+    def points_at(delay: float) -> Points:
+        points = trace.points(_POINTS, delay, logs)
+        if points is None:
+            raise np.linalg.LinAlgError("No torque varies.")
+        return points
+
+    @cache
+    def fit(delay: float, shapes: int | None) -> Refit:
+        # A shift must not gain by changing what the errors are measured against.
+        points = replace(points_at(0.0), torque=points_at(delay).torque)
+        return refit(
+            belief, Reading.plain(belief, replace(points, friction=points.friction[:, :shapes])), _TRUST
+        )
+
+    def ratio(a: Refit, b: Refit) -> float:
+        return a.error_against(b, points_at(0.0).moves)
+
+    shapes: int | None = _SHORT_MEMORY
+    best = _minimum(lambda delay: fit(delay, _SHORT_MEMORY).cost)
+    if best is None or abs(best) < _SHORTEST:
+        return None
+    other = _minimum(lambda delay: fit(delay, None).cost)
+    if other is not None and ratio(fit(other, None), fit(best, shapes)) < _LONG_MEMORY_GAIN:
+        best, shapes = other, None
+    if abs(best) < _SHORTEST or fit(0.0, shapes).cost - fit(best, shapes).cost < _MARGIN:
+        return None
+    return Delay(round(best, 3), ratio(fit(best, shapes), fit(0.0, shapes)))
+
+
+def _minimum(cost: Callable[[float], float]) -> float | None:
+    """The first minimum downhill from zero: a later one may be the next period of the motion."""
+    grid = [-delay for delay in _TRIED[:0:-1]] + list(_TRIED)
+    k = len(_TRIED) - 1
+    way = 1 if cost(grid[k + 1]) < cost(grid[k - 1]) else -1
+    while cost(grid[k + way]) < cost(grid[k]):
+        k += way
+        if k in (0, len(grid) - 1):
+            return None
+    low, best, high = grid[k - 1 : k + 2]
+    while high - low > 0.003 and max(-low, high) >= _SHORTEST:
+        trial = best + 0.382 * (high - best if high - best > best - low else low - best)
+        if cost(trial) < cost(best):
+            best, trial = trial, best
+        low, high = (trial, high) if trial < best else (low, trial)
+    return best

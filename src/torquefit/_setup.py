@@ -47,6 +47,7 @@ class SignalSetup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class TorqueSetup(SignalSetup, frozen=True, omit_defaults=True):
     direction_bit: int | None = None  # the logged value has this added when it is negative
+    limit: PerJoint | None = None  # in SI units; rows that reach it are clipped, and left out
     gravity_removed: bool = False  # the controller took the URDF's gravity torque out
 
 

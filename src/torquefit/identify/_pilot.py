@@ -61,7 +61,7 @@ def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:
     picks = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))
     excerpts, left = [], _MOST_SAMPLES
     for done, (log, part) in enumerate(parts[k] for k in picks):
-        samples = load_samples(log, arm, velocity=True, torque=True, part=part)
+        samples = load_samples(log, arm, part)
         samples = _liveliest(samples, left // (len(picks) - done))
         left -= len(samples.time)
         excerpts.append((log.name, samples))

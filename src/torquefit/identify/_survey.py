@@ -52,7 +52,7 @@ def survey(
     arm = layout.drive.arm
 
     def work(job: tuple[Recording, int]) -> tuple[_Tally, Result | None]:
-        samples = load_samples(job[0], arm, velocity=smoothing.logged_velocity, torque=True, part=job[1])
+        samples = load_samples(job[0], arm, job[1], smoothing.logged_velocity)
         found = list(motions(samples, arm, smoothing))
         spans = [samples.time[rows.stop - 1] - samples.time[rows.start] for rows in smoothing.split(samples)]
         backward = int((np.diff(samples.time) < 0).sum())

@@ -1,7 +1,21 @@
 """Episodes, and the files that they come from."""
 
-from torquefit.logs._csv import write_csv
-from torquefit.logs._episode import Episode, Episodes, Recording, only_recording, recordings
+from torquefit.logs._clean import held_runs
+from torquefit.logs._convert import per_joint
+from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
 from torquefit.logs._read import read
+from torquefit.logs._recording import Cleaned, Recording
+from torquefit.logs._table import write_csv
 
-__all__ = ["Episode", "Episodes", "Recording", "only_recording", "read", "recordings", "write_csv"]
+__all__ = [
+    "Cleaned",
+    "Episode",
+    "Episodes",
+    "Recording",
+    "held_runs",
+    "only_recording",
+    "per_joint",
+    "read",
+    "recordings",
+    "write_csv",
+]

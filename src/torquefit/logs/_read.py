@@ -1,33 +1,98 @@
-"""Finds the logs under the paths that a user gives."""
+"""Finds the logs under the paths that a user gives, and hands each to its reader."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 
 from torquefit._files import PathLike, reading
-from torquefit._progress import track
+from torquefit._progress import notify, track
+from torquefit._setup import LogSetup, SetupLike, load_setup
 from torquefit.errors import InputError
-from torquefit.logs._csv import read_csv
 from torquefit.logs._episode import Episode
+from torquefit.logs._recording import Recording
+from torquefit.logs._signal_files import join, signal_files
+from torquefit.logs._source import Source
+from torquefit.logs.readers import READERS, _dataset, _plotjuggler, _rostopic, _rtde, _text
+from torquefit.robot import Robot
+
+_HEAD_BYTES = 8192
+# In a folder, these are surely logs; the others may be notes, and are passed over if they hold no table.
+_SURE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_LIKELY_SUFFIXES = (".txt", ".dat", ".log", ".gz")
 
 
-def read(*paths: PathLike) -> list[Episode]:
-    """One episode per log. A path is a CSV file, or a folder whose CSV files are read by name."""
+def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) -> list[Episode]:
+    """The episodes in files, bags, datasets, or folders of those. Formats are told by their content.
+
+    `setup` says what the logs cannot; by default it is the robot's. `robot` names numbered columns.
+    """
     if not paths:
         raise InputError("read", "No path was given.", "Give a log, or a folder of logs.")
-    return [Episode._of(read_csv(file)) for file in track(_log_files(paths), "Opening logs")]
+    arm = robot._arm if robot else None
+    given = load_setup(setup) if setup is not None else arm.setup if arm else None
+    log = given.log if given else LogSetup()
+    found = [job for path in paths for job in _logs_at(Path(path), log)]
+    sources = [source for path, sure in track(found, "Opening logs") for source in _read(path, sure, log)]
+    if not sources:
+        raise InputError(paths[0], "It holds no log.", "docs/log-formats.md lists the formats.")
+    return [Episode._of(Recording(source, given, arm)) for source in sources]
 
 
-def _log_files(paths: Iterable[PathLike]) -> list[Path]:
-    files = []
-    for path in map(Path, paths):
-        with reading(path):
-            found = sorted(filter(_is_log, path.iterdir())) if path.is_dir() else [path]
-        if not found:
-            mend = "Give the folder that holds the logs themselves, or name the files."
-            raise InputError(path, "This folder has no .csv file.", mend)
-        files += found
-    return files
+def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
+    """Each log, and whether it must be readable."""
+    with reading(path):
+        if not path.is_dir() or _reader(path) or _has_signal_files(path, setup):
+            return [(path, True)]
+        inside = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+    found = list(_logs_among(inside, setup))
+    if not found:
+        cause = (
+            f"This folder has no '{setup.position.file}'."
+            if setup.position.file
+            else "This folder holds no log."
+        )
+        raise InputError(path, cause, "Give the folder that holds the logs themselves, or name the files.")
+    return found
 
 
-def _is_log(path: Path) -> bool:
-    return path.suffix.lower() == ".csv" and not path.name.startswith(".") and not path.is_dir()
+def _logs_among(entries: list[Path], setup: LogSetup) -> Iterator[tuple[Path, bool]]:
+    for entry in entries:
+        name = entry.name.lower()
+        if signal_files(setup):
+            if entry.is_dir() and _has_signal_files(entry, setup):
+                yield entry, True
+        elif (entry.is_dir() or entry.is_file()) and _reader(entry):
+            yield entry, True
+        elif entry.is_file() and name.endswith(_SURE_SUFFIXES + _LIKELY_SUFFIXES):
+            yield entry, name.endswith(_SURE_SUFFIXES)
+
+
+def _has_signal_files(folder: Path, setup: LogSetup) -> bool:
+    return any((folder / name).exists() for name in signal_files(setup)[:1])
+
+
+def _reader(path: Path) -> ModuleType | None:
+    with reading(path):
+        if path.is_dir():
+            head = b""
+        else:
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES)
+            if not head:
+                return None
+        readers = (_dataset, *READERS, _rtde, _rostopic, _plotjuggler)
+        return next((reader for reader in readers if reader.claims(path, head)), None)
+
+
+def _read(path: Path, sure: bool, setup: LogSetup) -> list[Source]:
+    reader = _reader(path)
+    if reader is None and path.is_dir():
+        return [join(path, setup, lambda file: (_reader(file) or _text).read(file, setup)[0])]
+    try:
+        sources: list[Source] = (reader or _text).read(path, setup)
+    except InputError as error:
+        if sure:
+            raise
+        notify([f"{path}: It is passed over. {error.args[1]}"])
+        return []
+    return sources

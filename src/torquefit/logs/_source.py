@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,12 @@ class Source:
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in names}
         return Part(columns, np.concatenate([part.numbers for part in parts]))
 
+    def renamed(self, names: Mapping[str, str]) -> "Source":
+        saved = {names.get(name, name): name for name in self.columns}
+        return replace(
+            self, columns=tuple(saved), parts=tuple(partial(_renamed, p, saved) for p in self.parts)
+        )
+
 
 def flattened(name: str, array: Floats) -> Columns:
     """A (rows,) array as one column, or a (rows, k) array as `name[0]`, `name[1]`, …"""
@@ -93,6 +99,11 @@ def flattened(name: str, array: Floats) -> Columns:
 def file_digest(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _renamed(load: Callable[[Sequence[str]], Part], saved: Mapping[str, str], wanted: Sequence[str]) -> Part:
+    part = load([saved[name] for name in wanted])
+    return Part({name: part.columns[saved[name]] for name in wanted}, part.numbers)
 
 
 def _share(columns: Columns, start: int, stop: int, wanted: Sequence[str]) -> Part:

@@ -17,7 +17,7 @@ from torquefit.model._dynamics import History, Parts
 from torquefit.model._equations import LEGEND, equations
 from torquefit.model._file import Fitted, decode, encode
 from torquefit.model._results import Errors
-from torquefit.model._samples import doubt_notice, load_samples, turning
+from torquefit.model._samples import doubt_notice, load_every_row, turning
 from torquefit.model._stream import Stream
 
 _ROWS_AT_ONCE = 1 << 15
@@ -64,8 +64,9 @@ class Model:
 
     def states(self, episode: Episodes) -> States:
         """The states that `predict` works from. Smoothing them looks ahead in the episode."""
-        recording, arm, smoothing = only_recording(episode), self._fitted.arm, self._fitted.smoothing
-        samples = load_samples(recording, arm, velocity=smoothing.logged_velocity, torque=False)
+        arm, smoothing = self._fitted.arm, self._fitted.smoothing
+        recording = only_recording(episode).on(arm)
+        samples = load_every_row(recording, arm, smoothing.logged_velocity)
         (q, dq, ddq), doubted = smoothing.states_at_rows(samples, turning(arm))
         notices = doubt_notice(recording, arm, doubted)
         if smoothing.logged_velocity and samples.velocity is None:

@@ -8,27 +8,33 @@ from torquefit.logs import Recording
 from torquefit.robot import Arm
 from torquefit.signals import Samples
 
-_ABSURD = 1e8  # in SI units
-
 
 def load_samples(
-    recording: Recording, arm: Arm, *, velocity: bool, torque: bool, part: int | None = None
+    recording: Recording, arm: Arm, part: int, velocity: bool = True, load: str = "torque"
 ) -> Samples:
-    """The torque is required if it is asked for; the velocity is taken if it is there."""
-    wanted = {
-        "position": True,
-        "velocity": velocity and recording.has("velocity", arm.names),
-        "torque": torque,
-    }
-    table = recording.load(arm.names, [signal for signal in wanted if wanted[signal]], part)
-    for signal in table.keys() - {"time"}:
-        if max(table[signal].max(initial=0), -table[signal].min(initial=0)) > _ABSURD:
-            row, joint = np.unravel_index(np.abs(table[signal]).argmax(), table[signal].shape)
-            cause = f"'{arm.names[joint]}_{signal}' is {table[signal][row, joint]:.3g}, which no arm reaches."
+    """One part, without its bad rows. `load` is the signal that stands as the torque."""
+    table = recording.load(arm.names, [*_motion_signals(recording, arm, velocity), load], part)
+    for signal in ("position", load):
+        for joint in np.flatnonzero(np.isnan(table[signal]).any(axis=0)):
+            cause = f"'{arm.names[joint]}_{signal}' is mostly empty, NaN or absurd."
             raise DataError(
-                f"{recording.name}, time {table['time'][row]:g}", cause, "Check its unit, or remove the row."
+                recording.name, cause, "Check its unit, or leave the joint out with [log] ignore."
             )
-    return Samples(table["time"], table["position"], table.get("velocity"), table.get("torque"))
+    return Samples(table["time"], table["position"], _usable(table.get("velocity")), table[load])
+
+
+def load_every_row(recording: Recording, arm: Arm, velocity: bool) -> Samples:
+    recording.require("position", arm.names)
+    table = recording.load_every_row(arm.names, _motion_signals(recording, arm, velocity))
+    return Samples(table["time"], table["position"], _usable(table.get("velocity")), None)
+
+
+def _motion_signals(recording: Recording, arm: Arm, velocity: bool) -> list[str]:
+    return ["position", "velocity"] if velocity and recording.has("velocity", arm.names) else ["position"]
+
+
+def _usable(velocity: np.ndarray | None) -> np.ndarray | None:
+    return velocity if velocity is not None and (np.abs(velocity) < 1e8).all() else None
 
 
 def turning(arm: Arm) -> Flags:
@@ -42,5 +48,5 @@ def doubt_notice(recording: Recording, arm: Arm, doubted: Flags) -> list[str]:
     joints = ", ".join(name for name, doubt in zip(arm.names, doubted, strict=True) if doubt)
     return [
         f"{recording.name}: The logged velocity of {joints} disagrees with the positions, so it was "
-        "derived from them instead. Check its unit and sign, and that time is in seconds."
+        "derived from them instead."
     ]

@@ -53,7 +53,7 @@ def fit(
     if not isinstance(robot, Robot):
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
-    inputs = (*robot._inputs, *(log.path for log in logs if log.path))
+    inputs = (*robot._inputs, *(file for log in logs for file in log.files))
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
     outcome = run_fit(robot, episodes, test, seed)

@@ -41,7 +41,7 @@ def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -
 
 def write_prediction(model: Model, episode: Episodes, path: Path) -> None:
     recording = only_recording(episode)
-    inputs = [*model._files, *filter(None, [recording.path])]
+    inputs = [*model._files, *recording.files]
     check_outputs([path], inputs)
     torque = model.predict(episode)
     columns = {f"{joint}_torque": column for joint, column in zip(model.joints, torque.T, strict=True)}

@@ -1,7 +1,7 @@
 """Resampling, smoothing and derivatives."""
 
 from torquefit.signals._band import choose_band
-from torquefit.signals._clock import mean_step, stretches
+from torquefit.signals._clock import mean_step, stretches, usual_step
 from torquefit.signals._filters import RowFilter
 from torquefit.signals._motion import Motion, Samples, Smoothing, evenly_spaced
 
@@ -14,4 +14,5 @@ __all__ = [
     "evenly_spaced",
     "mean_step",
     "stretches",
+    "usual_step",
 ]

@@ -1,0 +1,157 @@
+"""From logged values to SI values on the joints' side, as the setup file says."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit._findings import setup_lines
+from torquefit._setup import LogSetup, PerJoint, Transmission
+from torquefit.errors import InputError, suggest
+from torquefit.logs._mapping import Mapping
+from torquefit.logs._source import Columns, Source
+from torquefit.logs._units import FACTORS, applies
+from torquefit.robot import Arm
+from torquefit.signals import stretches
+
+Signals = dict[str, Columns]  # signal → joint → values
+
+
+def per_joint(value: PerJoint, joints: Sequence[str], default: float, place: str) -> dict[str, float]:
+    if isinstance(value, dict):
+        for name in value.keys() - set(joints):
+            raise InputError(place, f"'{name}' is not a joint of the log.", suggest(name, joints))
+        return {joint: value.get(joint, default) for joint in joints}
+    if isinstance(value, list) and len(value) != len(joints):
+        raise InputError(place, f"It has {len(value)} values.", f"Give one each for {', '.join(joints)}.")
+    return dict(zip(joints, value if isinstance(value, list) else [value] * len(joints), strict=True))
+
+
+class Converter:
+    def __init__(
+        self,
+        source: Source,
+        mapping: Mapping,
+        setup: LogSetup,
+        transmission: Transmission | None,
+        arm: Arm | None,
+    ) -> None:
+        self._source, self._channels, self._setup, self._arm = source, mapping.signals, setup, arm
+        self._transmission = transmission
+        self.inputs = [channel.column for own in mapping.signals.values() for channel in own.values()]
+        self.outputs = {signal: list(own) for signal, own in mapping.signals.items()}
+        self._gains: dict[str, float] = {}
+        if setup.current.gain is not None:
+            if "current" not in self.outputs:
+                raise InputError(
+                    source.name, "Gains are given, but no column is a current.", "Set [log.current] columns."
+                )
+            gains = self._each("current", "gain", np.nan)
+            self._gains = {joint: gain for joint, gain in gains.items() if not np.isnan(gain)}
+            self.outputs["torque"] = list(dict.fromkeys([*self.outputs.get("torque", ()), *self._gains]))
+        if setup.torque.gravity_removed and arm is None:
+            raise InputError(source.name, "Adding gravity back needs the robot.", "Give the robot too.")
+
+    @property
+    def steps(self) -> list[str]:
+        told = {
+            key: table
+            for key, table in msgspec.to_builtins(self._setup).items()
+            if key not in ("time", "rate")
+        }
+        told = {key: value for key, value in told.items() if value}
+        return [f"The setup was applied:  {'  '.join(setup_lines({'log': told}))}"] if told else []
+
+    def needed(self, signals: Sequence[str]) -> list[str]:
+        own = (channel.column for s in self._with_sources(signals) for channel in self._channels[s].values())
+        return [column for column in own if column in self._source.columns]
+
+    def convert(self, columns: Columns, time: Floats, signals: Sequence[str]) -> Signals:
+        result: Signals = {}
+        for signal in self._with_sources(signals):
+            values = {joint: self._in_si(signal, joint, columns, time) for joint in self._channels[signal]}
+            result[signal] = values if signal == "current" else self._on_joints(signal, values, signal)
+        if "current" in result:
+            result["current"] = self._adjusted("current", result["current"])
+        if self._gains and "torque" in signals:
+            torque = {joint: gain * result["current"][joint] for joint, gain in self._gains.items()}
+            result["torque"] = result.get("torque", {}) | self._on_joints("torque", torque, "current")
+        if self._setup.command.relative and "command" in result:
+            result["command"] = {
+                j: x + result["position"].get(j, np.nan) for j, x in result["command"].items()
+            }
+        return result
+
+    def align(self, time: Floats, signals: Signals) -> None:
+        """Undoes delays and adds gravity back, on rows that are already clean."""
+        for signal, own in signals.items():
+            delay = getattr(self._setup, signal).delay - self._setup.position.delay
+            delay += self._setup.current.delay if signal == "torque" and self._gains else 0.0
+            for rows in stretches(time, 0.1) if delay and len(time) else ():
+                for values in own.values():
+                    values[rows] = np.interp(time[rows] + delay, time[rows], values[rows])
+        if self._setup.torque.gravity_removed and self._arm and "torque" in signals:
+            q = np.column_stack([signals["position"].get(name, 0 * time) for name in self._arm.names])
+            gravity = self._arm.tree.torque(self._arm.written, q, 0 * q, 0 * q)
+            for name, column in zip(self._arm.names, gravity.T, strict=True):
+                if name in signals["torque"]:
+                    signals["torque"][name] += column
+
+    def clipped(self, signals: Signals, rows: int) -> Flags:
+        found = np.zeros(rows, dtype=bool)
+        if self._setup.torque.limit is not None and "torque" in signals:
+            for joint, limit in self._each("torque", "limit", np.inf).items():
+                found |= np.abs(signals["torque"][joint]) >= limit
+        return found
+
+    def _with_sources(self, signals: Sequence[str]) -> list[str]:
+        wanted = {"position", *signals, *(["current"] if self._gains and "torque" in signals else [])}
+        return [signal for signal in self._channels if signal in wanted]
+
+    def _each(self, signal: str, key: str, default: float) -> dict[str, float]:
+        value = getattr(getattr(self._setup, signal), key)
+        return per_joint(value, self.outputs[signal], default, f"[log.{signal}] {key}")
+
+    def _in_si(self, signal: str, joint: str, columns: Columns, time: Floats) -> Floats:
+        channel, values = self._channels[signal][joint], None
+        if (values := columns.get(channel.column)) is None:
+            stream = self._source.streams["command"]
+            order = np.argsort(stream["time"], kind="stable")
+            values = np.append(np.nan, stream[channel.column][order])[
+                np.searchsorted(stream["time"][order], time, "right")
+            ]
+        if bit := getattr(getattr(self._setup, signal), "direction_bit", None):
+            values = np.where(values >= bit, bit - values, values)
+        described = self._arm.urdf.joints.get(joint) if self._arm else None
+        if channel.unit and applies(channel.unit, described and described.kind == "prismatic"):
+            return values * FACTORS[signal][channel.unit]
+        return values
+
+    def _on_joints(self, signal: str, values: Columns, logged_as: str) -> Columns:
+        if getattr(self._setup, logged_as).side == "motor":
+            place = f"[log.{logged_as}] side"
+            if self._transmission is None:
+                raise InputError(
+                    place, "Motor-side values need the gear ratios.", "Add [transmission] matrix."
+                )
+            in_order = [name for name in (self._arm.names if self._arm else ()) if name in values]
+            names = self._transmission.joints or in_order or list(values)
+            rows = self._transmission.matrix
+            square = len(rows) == len(names) and all(len(row) == len(names) for row in rows)
+            if not square or not set(names) <= set(values) or np.linalg.matrix_rank(rows) < len(names):
+                cause = f"The transmission is no invertible matrix over the log's {', '.join(values)}."
+                raise InputError(place, cause, "Give it a row and a column for each.")
+            matrix = np.transpose(rows) if signal == "torque" else np.linalg.inv(rows)
+            # Term by term, so that one dead channel spoils only the joints that it drives.
+            sums = [sum(w * values[name] for w, name in zip(row, names, strict=True) if w) for row in matrix]
+            values = values | dict(zip(names, map(np.asarray, sums), strict=True))
+        return self._adjusted(signal, values)
+
+    def _adjusted(self, signal: str, values: Columns) -> Columns:
+        sign, scale, offset = (
+            self._each(signal, *key) for key in (("sign", 1.0), ("scale", 1.0), ("offset", 0.0))
+        )
+        if any(abs(value) != 1 for value in sign.values()):
+            raise InputError(f"[log.{signal}] sign", "A sign is 1 or -1.", "Use scale for other factors.")
+        return {joint: sign[joint] * scale[joint] * x + offset[joint] for joint, x in values.items()}

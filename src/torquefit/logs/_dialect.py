@@ -1,0 +1,208 @@
+"""Works out how a text table is written, from its first lines."""
+
+import csv
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from torquefit._setup import LogSetup
+from torquefit.errors import InputError
+from torquefit.logs._limits import check_columns
+
+COMMENT = ("#", "%", "//")
+_DELIMITERS = (";", "\t", "|", ",", " ")
+_LINES = 60
+_NUMBER = re.compile(
+    r"[-+−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE
+)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(?:(?P=mark)\d{3})*(?:[.,]\d*)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*( ?[-+]\d\d:?\d\d)?")
+_BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
+_UNIT_CELL = re.compile(
+    r"[\[(]?(|-|s|ms|us|µs|ns|(rad|deg|°|m|mm)(/s)?|rpm|n[ ·.*]?m|n|m?a)[\])]?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    decimal: str = "."
+
+    def split(self, line: str) -> list[str]:
+        if "[" in line:
+            line = _BARE_LIST.sub(r'"\1"', line) if re.search(r"\[\s*[-+.\d][^\]]*[, ]", line) else line
+        if '"' not in line:
+            return (
+                line.split()
+                if self.delimiter == " "
+                else [cell.strip() for cell in line.split(self.delimiter)]
+            )
+        try:
+            line = line.strip() if self.delimiter == " " else line
+            return [
+                cell.strip()
+                for cell in next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
+            ]
+        except csv.Error:
+            return [line]
+
+    def number(self, cell: str) -> float:
+        """NaN for anything that is not a number with this decimal mark."""
+        if self.decimal == "." and "_" not in cell:
+            try:
+                return float(cell)
+            except ValueError:
+                pass
+        cell = cell.replace("−", "-")
+        if (grouped := _GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal:
+            cell = cell.replace(grouped["mark"], "")
+        if not _NUMBER.fullmatch(cell) or ("." if self.decimal == "," else ",") in cell:
+            return math.nan
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            return math.nan
+
+
+def seconds(cell: str) -> float:
+    """Of an ISO date. One with no zone is taken as UTC, which has no jumps."""
+    try:
+        moment = datetime.fromisoformat(cell)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def entries(cell: str) -> list[str] | None:
+    """Of a cell that holds a list."""
+    return cell[1:-1].replace(",", " ").split() if cell[:1] + cell[-1:] in ("[]", "()") else None
+
+
+@dataclass(frozen=True)
+class Field:
+    """Where a column's numbers are."""
+
+    cell: int
+    entry: int | None = None  # within a list
+    entries: int = 0
+    date: bool = False
+
+
+@dataclass(frozen=True)
+class Shape:
+    dialect: Dialect
+    skipped: int  # lines before the first row
+    header: tuple[str, ...]  # by cell; numbers from 1 where the file has no header
+    fields: dict[str, Field]
+
+
+def shape_of(lines: list[str], setup: LogSetup, place: object) -> Shape:
+    filled = [line for line in lines if line.strip() and not line.lstrip().startswith(COMMENT)]
+    if not filled:
+        raise InputError(place, "The file is empty.", "Record the log again, or leave it out.")
+    # The later lines are the surest to be rows, and not titles.
+    sample = filled[: 4 * _LINES][-_LINES:]
+    if setup.delimiter is not None and len(setup.delimiter) != 1:
+        raise InputError("[log] delimiter", f"It is {setup.delimiter!r}.", "Give one character.")
+    dialect = max(map(Dialect, setup.delimiter or _DELIMITERS), key=lambda d: _score(d, sample))
+    rows = [cells for cells in map(dialect.split, sample) if _is_row(cells)]
+    if not rows:
+        mend = "Give a log with a row per sample; docs/log-formats.md lists the formats."
+        raise InputError(place, "It has no rows of numbers.", mend)
+    first = next(
+        k
+        for k, line in enumerate(lines)
+        if not line.lstrip().startswith(COMMENT) and _starts(dialect, line, rows)
+    )
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    check_columns(place, width)
+    header = _header(dialect, lines[:first], width, all(not cells[-1] for cells in rows), place, first)
+    rows = [cells for cells in rows if len(cells) >= len(header)]
+    dialect = Dialect(dialect.delimiter, setup.decimal or _decimal(rows, place))
+    return Shape(dialect, first, header, _fields(header, rows, place))
+
+
+def _is_value(cell: str) -> bool:
+    if len(listed := entries(cell) or []):
+        return all(_NUMBER.fullmatch(entry) for entry in listed)
+    return bool(
+        _DATE.fullmatch(cell) or (_NUMBER.fullmatch(cell) and (" " not in cell or _GROUPED.fullmatch(cell)))
+    )
+
+
+def _is_row(cells: list[str]) -> bool:
+    values = sum(map(_is_value, cells))
+    return values > 0 and 2 * values >= sum(map(bool, cells))
+
+
+def _starts(dialect: Dialect, line: str, rows: list[list[str]]) -> bool:
+    """A title may hold a number too, but not as many cells as the rows have."""
+    cells = dialect.split(line)
+    return _is_row(cells) and 2 * sum(map(bool, cells)) > min(
+        sum(map(bool, row)) for row in rows[len(rows) // 2 :]
+    )
+
+
+def _score(dialect: Dialect, sample: list[str]) -> tuple[bool, float]:
+    """Ties go to the earlier delimiter, so a comma counts only where no other splits as cleanly."""
+    rows = [[cell for cell in cells if cell] for cells in map(dialect.split, sample) if _is_row(cells)]
+    cells = [cell for row in rows for cell in row]
+    clean = sum(map(_is_value, cells)) / max(1, len(cells))
+    return len(cells) > 1.5 * len(rows), round(clean * len(rows) / len(sample), 1)
+
+
+def _header(
+    dialect: Dialect, before: list[str], width: int, padded: bool, place: object, first: int
+) -> tuple[str, ...]:
+    units: list[str] = []
+    for line in reversed(before):
+        commented = line.lstrip().startswith(COMMENT)
+        if dialect.delimiter == " ":
+            line = re.sub(r" +(?=[\[(])", "", line)
+        cells = dialect.split(line.lstrip().lstrip("#%/ ") if commented else line)
+        if not any(cells):
+            continue
+        if len(cells) == width and not units and all(_UNIT_CELL.fullmatch(cell) for cell in cells):
+            units = [cell.strip("[]()-") for cell in cells]
+        elif len(cells) in (width, width - padded) or (len(cells) > width and not any(cells[width:])):
+            named = zip(cells[:width], units or [""] * width, strict=False)
+            return tuple(
+                f"{name} [{unit}]" if unit else name or str(k) for k, (name, unit) in enumerate(named, 1)
+            )
+        elif not commented and 2 * sum(map(bool, cells)) > width > 2:
+            cause = f"The header has {len(cells)} cells, and the rows have {width}."
+            mend = "Give every column a name. With decimal commas, separate the cells by semicolons."
+            raise InputError(f"{place}, line {first + 1}", cause, mend)
+    return tuple(str(k) for k in range(1, width + 1))
+
+
+def _decimal(rows: list[list[str]], place: object) -> str:
+    """A mark before exactly three digits may group thousands, so other numbers decide first."""
+    numbers = [cell for cells in rows for cell in cells if _NUMBER.fullmatch(cell)]
+    marked = [(re.findall("[.,]", cell)[-1], cell) for cell in numbers if "." in cell or "," in cell]
+    sure = Counter(
+        mark for mark, cell in marked if not ((g := _GROUPED.fullmatch(cell)) and g["mark"] == mark)
+    )
+    counts = (sure or Counter(mark for mark, _ in marked)).most_common()
+    if len(counts) > 1 and counts[1][1] > 0.05 * counts[0][1]:
+        cause = "Some numbers have a decimal point and others a decimal comma."
+        raise InputError(place, cause, 'Use one, and name it in your setup file:  [log]  decimal = ","')
+    return counts[0][0] if counts else "."
+
+
+def _fields(header: tuple[str, ...], rows: list[list[str]], place: object) -> dict[str, Field]:
+    fields: dict[str, Field] = {}
+    for k, name in enumerate(header):
+        cells = [cells[k] for cells in rows if cells[k]]
+        if name in fields or f"{name}[0]" in fields:
+            raise InputError(place, f"Two columns are named '{name}'.", "Remove or rename one.")
+        lengths = Counter(len(listed) for cell in cells if (listed := entries(cell)) is not None)
+        if 2 * lengths.total() > len(cells):
+            count = lengths.most_common(1)[0][0]
+            check_columns(place, len(fields) + count)
+            fields |= {f"{name}[{entry}]": Field(k, entry, count) for entry in range(count)}
+        else:
+            fields[name] = Field(k, date=2 * sum(bool(_DATE.fullmatch(cell)) for cell in cells) > len(cells))
+    return fields

@@ -1,0 +1,218 @@
+"""A source's columns as the joints' signals, in SI units."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from torquefit._arrays import Floats, Integers
+from torquefit._setup import LogSetup, Setup
+from torquefit.errors import DataError, InputError, suggest
+from torquefit.logs import _clean
+from torquefit.logs._clock import Clock, find_clock
+from torquefit.logs._convert import Converter
+from torquefit.logs._mapping import Mapping, map_columns
+from torquefit.logs._source import Columns, Source
+from torquefit.robot import MOVABLE, Arm
+
+DATASET = "torquefit dataset"
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaned:
+    """One part's usable rows, and what was done to get them."""
+
+    time: Floats
+    numbers: Integers
+    signals: dict[str, Columns]  # signal → joint → values; all NaN where a column is empty
+    dropped: dict[str, tuple[Integers, Floats]] = field(default_factory=dict)  # why → row numbers, times
+    reordered: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Columns are mapped on first use, since a robot that is given later may settle their names."""
+
+    source: Source
+    given: Setup | None = None
+    arm: Arm | None = None
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def digest(self) -> str:
+        return self.source.digest
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.source.files
+
+    @property
+    def parts(self) -> range:
+        return range(len(self.source.parts))
+
+    @cached_property
+    def setup(self) -> LogSetup:
+        """A dataset's episodes were converted when they were added."""
+        log = self.given.log if self.given else LogSetup()
+        return LogSetup(ignore=log.ignore) if self.source.format == DATASET and not self._amended else log
+
+    _amended: bool = False
+
+    def on(self, arm: Arm, setup: Setup | None = None) -> "Recording":
+        """For this arm. `setup` counts only if the log was read without one."""
+        return replace(self, given=self.given or setup, arm=arm)
+
+    def with_setup(self, log: LogSetup) -> "Recording":
+        return replace(self, given=msgspec.structs.replace(self.given or Setup(), log=log), _amended=True)
+
+    @cached_property
+    def joints(self) -> tuple[str, ...]:
+        return tuple(self._mapping.signals["position"])
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return (
+            "time",
+            *(f"{j}_{signal}" for signal, joints in self._converter.outputs.items() for j in joints),
+        )
+
+    @cached_property
+    def others(self) -> tuple[str, ...]:
+        """The source's columns that are no joint's signal."""
+        return tuple(
+            name for name in self.source.columns if name not in {self._clock.column, *self._converter.inputs}
+        )
+
+    @cached_property
+    def steps(self) -> tuple[str, ...]:
+        """Every guess and transformation between the file and the signals."""
+        return (*self.guesses, *self._converter.steps)
+
+    @property
+    def guesses(self) -> tuple[str, ...]:
+        return (*self.source.notes, *self._clock.steps, *self._mapping.steps)
+
+    def has(self, signal: str, joints: Sequence[str]) -> bool:
+        return all(joint in self._converter.outputs.get(signal, ()) for joint in joints)
+
+    def require(self, signal: str, joints: Sequence[str]) -> None:
+        for joint in (joint for joint in joints if not self.has(signal, [joint])):
+            if signal == "torque" and self.has("current", [joint]):
+                mend = "Give the N·m/A in your setup file ([log.current]  gain = [...]), or fit with --estimate-gains."
+                raise InputError(self.name, f"It has the current of '{joint}', but no torque.", mend)
+            column = f"{joint}_{signal}"
+            hint = suggest(column, self.others) if self.others else ""
+            mend = f"Name the columns in a setup file ([log.{signal}] columns), or leave the joint out ([log] ignore)."
+            raise InputError(
+                self.name, f"It has no column '{column}'.", f"{hint} {mend}" if "Did" in hint else mend
+            )
+
+    def load(self, joints: Sequence[str], signals: Sequence[str], part: int | None = None) -> Columns:
+        """`time`, `numbers` and a (rows, joints) array per signal, of one part or of all, without bad rows."""
+        for signal in signals:
+            self.require(signal, joints)
+        pieces = [_stacked(self.clean(k), joints, signals) for k in (self.parts if part is None else [part])]
+        return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
+
+    def load_every_row(self, joints: Sequence[str], signals: Sequence[str]) -> Columns:
+        """As `load`, for a caller that must answer each row: a bad one is refused."""
+        pieces = []
+        for k in self.parts:
+            rows = self._converted(k, signals)
+            needed = {f"{j}_position": rows.signals["position"][j] for j in joints}
+            for name, values in {"time": rows.time, **needed}.items():
+                if len(
+                    bad := np.flatnonzero(~(np.abs(values) < (1e20 if name == "time" else _clean.ABSURD)))
+                ):
+                    place = f"{self.name}, {self.source.row_word} {rows.numbers[bad[0]]}"
+                    raise DataError(
+                        place, f"'{name}' is missing or no usable number.", "Mend or remove that row."
+                    )
+            pieces.append(_stacked(rows, joints, signals))
+        return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
+
+    def clean(self, part: int) -> Cleaned:
+        rows = self._converted(part, list(self._converter.outputs))
+        measured = [x for s, own in rows.signals.items() if s != "command" for x in own.values()]
+        sound = np.abs(rows.time) < 1e20
+        for values in measured:
+            usable = np.abs(values) < _clean.ABSURD
+            # A column that is mostly empty is a dead channel, and no reason to lose the rows.
+            if 2 * usable.sum() >= len(usable):
+                sound &= usable
+            else:
+                values[:] = np.nan
+        kept, dropped = np.flatnonzero(sound), {"garbage": np.flatnonzero(~sound)}
+        position = np.nan_to_num(np.column_stack(list(rows.signals["position"].values())))
+
+        def drop(reason: str, found: np.ndarray) -> None:
+            nonlocal kept
+            dropped[reason], kept = np.union1d(dropped.get(reason, kept[:0]), kept[found]), kept[~found]
+
+        drop("garbage", _clean.stray_times(rows.time[kept]))
+        order = _clean.time_order(rows.time[kept])
+        reordered = 0 if order is None else int((np.diff(rows.time[kept]) < 0).sum())
+        kept = kept if order is None else kept[order]
+        drop("garbage", _clean.glitches(position[kept]))
+        drop("frozen", _clean.frozen(rows.time[kept], position[kept]))
+        time, signals = (
+            rows.time[kept],
+            {s: {j: x[kept] for j, x in own.items()} for s, own in rows.signals.items()},
+        )
+        self._converter.align(time, signals)
+        inside = ~self._converter.clipped(signals, len(time))
+        if not inside.all():
+            drop("clipped", ~inside)
+            time, signals = (
+                time[inside],
+                {s: {j: x[inside] for j, x in own.items()} for s, own in signals.items()},
+            )
+        lost = {reason: (rows.numbers[places], rows.time[places]) for reason, places in dropped.items()}
+        return Cleaned(time, rows.numbers[kept], signals, lost, reordered)
+
+    def _converted(self, part: int, signals: Sequence[str]) -> Cleaned:
+        column, wanted = self._clock.column, self._converter.needed(signals)
+        raw = self.source.parts[part](list(dict.fromkeys([*filter(None, [column]), *wanted])))
+        with np.errstate(all="ignore"):  # Garbage may overflow; it is dropped afterwards.
+            ticks = raw.columns[column] if column else self._first_rows[part] + np.arange(len(raw.numbers))
+            time = ticks * self._clock.factor
+            return Cleaned(time, raw.numbers, self._converter.convert(raw.columns, time, signals))
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        counts = (len(load(self.source.columns[:1]).numbers) for load in self.source.parts[:-1])
+        return list(itertools.accumulate(counts, initial=0))
+
+    @cached_property
+    def _mapping(self) -> Mapping:
+        joints = self.arm.urdf.joints.values() if self.arm else ()
+        movable = [joint.name for joint in joints if joint.kind in MOVABLE]
+        mapping = map_columns(self.source, self.setup, self.arm.names if self.arm else (), movable)
+        if not mapping.signals["position"]:
+            raise InputError(self.name, "Every one of its joints is ignored.", "Shorten [log] ignore.")
+        return mapping
+
+    @cached_property
+    def _clock(self) -> Clock:
+        position, velocity = (self._mapping.signals.get(signal, {}) for signal in ("position", "velocity"))
+        pairs = [(position[joint].column, velocity[joint].column) for joint in position if joint in velocity]
+        return find_clock(self.source, self.setup, pairs[len(pairs) // 2] if pairs else None)
+
+    @cached_property
+    def _converter(self) -> Converter:
+        transmission = self.given.transmission if self.given else None
+        return Converter(self.source, self._mapping, self.setup, transmission, self.arm)
+
+
+def _stacked(rows: Cleaned, joints: Sequence[str], signals: Sequence[str]) -> dict[str, np.ndarray]:
+    tables = {
+        signal: np.column_stack([rows.signals[signal][joint] for joint in joints]) for signal in signals
+    }
+    return {"time": rows.time, "numbers": rows.numbers, **tables}

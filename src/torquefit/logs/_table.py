@@ -1,0 +1,205 @@
+"""A text table on disk, parsed a part at a time."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import math
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from torquefit._files import reading
+from torquefit._setup import LogSetup
+from torquefit.errors import InputError
+from torquefit.logs._dialect import COMMENT, Dialect, Field, Shape, entries, seconds, shape_of
+from torquefit.logs._limits import LONGEST_LINE, check_unpacked
+from torquefit.logs._source import Columns, Part, Source
+
+_PART_BYTES = 12 << 20
+_HEAD_BYTES = 2 * LONGEST_LINE
+_HEAD_LINES = 1000
+_LIST_DIALECT = Dialect(",")
+
+
+@dataclass(frozen=True)
+class _Span:
+    offset: int
+    size: int
+    first_line: int
+    lines: int
+
+
+class Table:
+    """Opening one finds its shape and its parts. A plain file stays on disk until a part is needed."""
+
+    def __init__(self, path: Path, setup: LogSetup) -> None:
+        self.path = path
+        with reading(path):
+            self._stamp = _stamp(path)
+            self._content = _converted(path, self._stamp[0])
+        with reading(path), self._open() as file:
+            head = file.read(_HEAD_BYTES)
+            lines = head.split(b"\n", _HEAD_LINES)
+            lines = lines[:-1] if len(head) == _HEAD_BYTES or len(lines) > _HEAD_LINES else lines
+            if not lines or max(map(len, lines)) > LONGEST_LINE or b"\0" in head[:1024]:
+                cause = "It is in no format that torquefit reads: it is not text, or its lines are over 1 MiB long."
+                raise InputError(path, cause, "docs/log-formats.md lists the formats.")
+            self.shape: Shape = shape_of([_text(line) for line in lines], setup, path)
+            start = sum(len(line) + 1 for line in lines[: self.shape.skipped])
+            if not start and head.startswith(codecs.BOM_UTF8):
+                start = len(codecs.BOM_UTF8)
+            self.digest, self._spans = self._scan(file, start)
+
+    def source(self, format: str) -> Source:
+        fields = self.shape.fields
+        parts = tuple(partial(self._part, span) for span in self._spans)
+        dates = tuple(name for name, field in fields.items() if field.date)
+        return Source(
+            str(self.path), format, (self.path,), self.digest, tuple(fields), parts, dates, row_word="line"
+        )
+
+    def _open(self) -> BinaryIO:
+        if self._content is not None:
+            return io.BytesIO(self._content)
+        if _stamp(self.path) != self._stamp:
+            mend = "Wait until the recording is complete, and start again."
+            raise InputError(self.path, "It has changed since it was opened.", mend)
+        return self.path.open("rb")
+
+    def _scan(self, file: BinaryIO, start: int) -> tuple[str, list[_Span]]:
+        body = file.seek(0, io.SEEK_END) - start
+        size = body // -(-max(body, 1) // _PART_BYTES) + 1
+        file.seek(0)
+        digest, spans, line = hashlib.sha256(file.read(start)), [], self.shape.skipped + 1
+        while content := file.read(size) + file.readline(LONGEST_LINE):
+            breaks = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+            if not content.isspace():
+                spans.append(
+                    _Span(file.tell() - len(content), len(content), line, breaks + (content[-1] != 10))
+                )
+            digest.update(content)
+            line += breaks
+        return digest.hexdigest(), spans
+
+    def _bytes(self, span: _Span) -> bytes:
+        with reading(self.path), self._open() as file:
+            file.seek(span.offset)
+            return file.read(span.size)
+
+    def _part(self, span: _Span, wanted: Sequence[str]) -> Part:
+        content, fields = self._bytes(span), {name: self.shape.fields[name] for name in wanted}
+        if (columns := self._quickly(span, content, fields)) is not None:
+            return Part(columns, span.first_line + np.arange(len(next(iter(columns.values())))))
+        numbers, rows = [], []
+        for line, cells in self._split(span, content):
+            numbers.append(line)
+            rows.append([self._value(cells, field) if cells else math.nan for field in fields.values()])
+        table = np.array(rows, dtype=float).reshape(len(rows), len(fields))
+        return Part(dict(zip(fields, table.T, strict=True)), np.array(numbers, dtype=np.int64))
+
+    def _quickly(self, span: _Span, content: bytes, fields: dict[str, Field]) -> Columns | None:
+        """None unless every line is plainly a row."""
+        if not fields or any(field.date or field.entry is not None for field in fields.values()):
+            return None
+        dialect, cells = self.shape.dialect, {field.cell for field in fields.values()}
+        schema = {str(k): pl.Float64 if k in cells else pl.String for k in range(len(self.shape.header))}
+        rows = content.rstrip(b"\r\n")
+        if dialect.decimal == "," and b"." in rows:
+            return None
+        try:
+            options = {"separator": dialect.delimiter, "decimal_comma": dialect.decimal == ","}
+            table = pl.read_csv(rows, has_header=False, schema=schema, **options)  # type: ignore[arg-type]
+        except (pl.exceptions.PolarsError, ValueError):
+            return None
+        # An empty last cell may be a short row, whose other cells have moved.
+        lines = span.lines - max(0, content.count(b"\n", len(rows)) - 1)
+        if table.height != lines or table[:, -1].has_nulls():
+            return None
+        return {name: table[str(field.cell)].to_numpy() for name, field in fields.items()}
+
+    def _split(self, span: _Span, content: bytes) -> Iterator[tuple[int, list[str] | None]]:
+        """Each row's line and cells, which are None if it is cut or too long."""
+        width = len(self.shape.header)
+        for line, text in enumerate(content.decode(errors="replace").split("\n"), span.first_line):
+            if text.lstrip().startswith(COMMENT):
+                continue
+            cells = self.shape.dialect.split(text.partition(" #")[0] if '"' not in text else text)
+            if any(cells):
+                yield line, cells if len(cells) >= width and not any(cells[width:]) else None
+
+    def _value(self, cells: list[str], field: Field) -> float:
+        cell = cells[field.cell]
+        if field.entry is None:
+            return seconds(cell) if field.date else self.shape.dialect.number(cell)
+        listed = entries(cell) or []
+        return _LIST_DIALECT.number(listed[field.entry]) if len(listed) == field.entries else math.nan
+
+
+def first_line(head: bytes) -> str:
+    """The start of a text file's first line, for readers that know a format by its header."""
+    if head.startswith(b"\x1f\x8b"):
+        try:
+            head = zlib.decompressobj(wbits=31).decompress(head, 4096)
+        except zlib.error:
+            return ""
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return head.decode("utf-16" if wide else "utf-8-sig", errors="replace").partition("\n")[0]
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """For a format whose rows are no table."""
+    with reading(path):
+        content = _converted(path, size := path.stat().st_size)
+        check_unpacked(path, size, size)
+        return map(_text, io.BytesIO(content or path.read_bytes()))
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _text(line: bytes) -> str:
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return line.decode("cp1252", errors="replace")  # as Excel saves "°" and "µ"
+
+
+def _converted(path: Path, stored: int) -> bytes | None:
+    """The content as UTF-8 with line feeds, or None if the file is that already."""
+    with path.open("rb") as file:
+        head = file.read(4096)
+    content = None
+    if head.startswith(b"\x1f\x8b"):
+        buffer = io.BytesIO()
+        try:
+            with gzip.open(path) as packed:
+                while block := packed.read(1 << 22):
+                    check_unpacked(path, buffer.write(block) and buffer.tell(), stored)
+                    if buffer.tell() == len(block) == 1 << 22 and not re.search(b"[\r\n]", block):
+                        break  # It will be refused for its line's length.
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(path, f"Its gzip data is damaged ({error}).", "Copy the file again.") from None
+        content = buffer.getvalue()
+        head = content[:4096]
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        check_unpacked(path, stored, stored)
+        content = (content or path.read_bytes()).decode("utf-16", errors="replace").encode()
+        head = content[:4096]
+    if b"\r" in head[:-1] and b"\n" not in head and b"\0" not in head:
+        check_unpacked(path, stored, stored)
+        content = (content or path.read_bytes()).replace(b"\r", b"\n")
+    return content
+
+
+def write_csv(columns: Columns) -> bytes:
+    return pl.DataFrame(columns).write_csv().encode()

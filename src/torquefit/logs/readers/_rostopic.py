@@ -1,0 +1,86 @@
+"""JointState messages as `rostopic echo -p` prints them."""
+
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from torquefit._setup import LogSetup
+from torquefit.errors import InputError
+from torquefit.logs._dialect import Dialect
+from torquefit.logs._source import Source
+from torquefit.logs._table import first_line, text_lines
+
+_SIGNALS = {"position": "position", "velocity": "velocity", "effort": "torque"}
+_DIALECT = Dialect(",")
+_Message = tuple[int, list[float]]  # its line; then its two stamps and its numbers
+
+
+def claims(path: Path, head: bytes) -> bool:
+    return bool(
+        re.match(r"%time,field\.header\.seq,field\.header\.stamp,.*field\.(name|position)0", first_line(head))
+    )
+
+
+def read(path: Path, setup: LogSetup) -> list[Source]:
+    """The header fits only the first message, so each row is taken apart by its own names."""
+    lines = text_lines(path)
+    header = next(lines).strip().split(",")
+    publishers: dict[tuple[tuple[str, ...], int], list[_Message]] = defaultdict(list)
+    unnamed, cut = sum(name.startswith("field.position") for name in header), []
+    for number, line in enumerate(lines, 2):
+        cells = line.strip().split(",")
+        names = [cell for cell in cells[4:] if _is_name(cell)]
+        values = [_DIALECT.number(cell) for cell in cells[4 + len(names) :] if cell]
+        count = len(names) or unnamed
+        if count and len(values) in (count, 2 * count, 3 * count) and len(set(names)) == len(names):
+            order = np.argsort(names) if names else np.arange(count)
+            stamps = [_DIALECT.number(cells[k]) * 1e-9 for k in (2, 0)]
+            ordered = np.reshape(values, (-1, count))[:, order].ravel().tolist()
+            publishers[tuple(sorted(names)), len(values)].append((number, stamps + ordered))
+        elif line.strip():
+            cut.append(number)
+    if not publishers:
+        raise InputError(path, "It holds no whole JointState message.", "Record the topic again.")
+
+    # The arm's messages are those with the most numbers in all; a gripper's are kept beside them.
+    (arm, _), *others = sorted(publishers, key=lambda key: -key[1] * len(publishers[key]))
+    main = max((key for key in publishers if key[0] == arm), key=lambda key: len(publishers[key]))
+    fields = [field for field in _SIGNALS if f"field.{field}0" in header]
+    stamped = all(message[0] > 0 for _, message in publishers[main])
+
+    def columns(key: tuple[tuple[str, ...], int]) -> dict[str, np.ndarray]:
+        table = np.array([message for _, message in publishers[key]]).T
+        present = fields if len(fields) * (len(key[0]) or unnamed) == key[1] else list(_SIGNALS)
+        names = [
+            f"{key[0][k]}_{_SIGNALS[field]}" if key[0] else f"{_SIGNALS[field]}[{k}]"
+            for field in present
+            for k in range(len(key[0]) or unnamed)
+        ]
+        return {"time": table[0 if stamped else 1], **dict(zip(names, table[2:], strict=False))}
+
+    streams = {" ".join(key[0]): columns(key) for key in others if not set(key[0]) & set(arm)}
+    cut += [
+        number
+        for key in publishers
+        if key != main and set(key[0]) & set(arm)
+        for number, _ in publishers[key]
+    ]
+    notes = [f"Messages of other joints are kept apart: {name}." for name in streams]
+    if cut:
+        notes.append(f"{len(cut)} cut or partial messages were left out, the first at line {min(cut)}.")
+    facts = {"clock": "the messages' stamps" if stamped else "the recorder's"}
+    options = {
+        "seconds": ("time",),
+        "streams": streams,
+        "facts": facts,
+        "notes": tuple(notes),
+        "row_word": "message",
+    }
+    return [Source.of(str(path), "rostopic", [path], columns(main), **options)]
+
+
+def _is_name(cell: str) -> bool:
+    return bool(cell) and math.isnan(_DIALECT.number(cell)) and cell.lower() != "nan"

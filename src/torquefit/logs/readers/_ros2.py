@@ -1,0 +1,117 @@
+"""ROS 2 bags: SQLite or MCAP, as a lone file or as a folder with metadata.yaml, with or without zstd."""
+
+import sqlite3
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from torquefit._files import reading
+from torquefit._setup import LogSetup
+from torquefit.errors import InputError
+from torquefit.logs._limits import LONGEST_LINE, SMALL
+from torquefit.logs._source import Source
+from torquefit.logs.readers import _mcap
+from torquefit.logs.readers._bag import bag_source
+from torquefit.logs.readers._damage import ZSTD_MAGIC, Unpacker, decoding, zstd
+from torquefit.logs.readers._topics import Channel, Recording
+
+_SQLITE = b"SQLite format 3\0"
+_METADATA = "rosbag2_bagfile_information"
+_MEND = "Copy it again, or recover what is left with `mcap recover` or SQLite's `.recover`."
+
+
+def claims(path: Path, head: bytes) -> bool:
+    try:
+        if not head:
+            with (path / "metadata.yaml").open("rb") as file:
+                return _METADATA.encode() in file.read(4096)
+        if head.startswith(ZSTD_MAGIC):
+            with zstd().open(path) as file:
+                head = file.read(len(_SQLITE))
+    except (OSError, EOFError, zstd().ZstdError):
+        return False
+    return head.startswith((_SQLITE, _mcap.MAGIC))
+
+
+def read(path: Path, setup: LogSetup) -> list[Source]:
+    stores = _listed(path) if path.is_dir() else [path]
+    with reading(path):
+        recording = Recording(path, sum(store.stat().st_size for store in stores))
+    for store in stores:
+        with decoding(store, "ROS 2 bag", _MEND) as size:
+            unpacker = Unpacker(store, size)
+            for channel, received, content in _messages(store, unpacker):
+                if content.startswith(ZSTD_MAGIC) and channel.is_read:
+                    declared = zstd().get_frame_info(content).decompressed_size
+                    content = unpacker.unpack("zstd", content, declared)
+                recording.add(channel, received, content)
+    files = [*stores, path / "metadata.yaml"] if path.is_dir() else stores
+    with decoding(stores[0], "ROS 2 bag", _MEND):
+        return [bag_source(recording, "ROS 2 bag", files, setup)]
+
+
+def _listed(folder: Path) -> list[Path]:
+    import yaml  # type: ignore[import-untyped]
+
+    metadata = folder / "metadata.yaml"
+    with decoding(metadata, "bag description", "Write it again with `ros2 bag reindex`.") as size:
+        if size > 4 * LONGEST_LINE:
+            raise ValueError("it is far too long")
+        listed = yaml.safe_load(metadata.read_bytes())[_METADATA]["relative_file_paths"]
+        # Early versions put the folder's name in front. Only the last part counts, so none leads outside.
+        stores = list(dict.fromkeys(folder / Path(name).name for name in listed))
+        if not stores:
+            raise ValueError("it lists no files")
+        for store in stores:
+            if not store.is_file():
+                cause = f"It lists '{store.name}', which is not in the folder."
+                raise InputError(metadata, cause, "Restore that file, or give the other files themselves.")
+    return stores
+
+
+def _messages(path: Path, unpacker: Unpacker) -> Iterator[tuple[Channel, int, bytes]]:
+    with ExitStack() as stack:
+        plain = path
+        if _head(path).startswith(ZSTD_MAGIC):
+            plain = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "bag"
+            with zstd().open(path) as packed, plain.open("wb") as file:
+                while block := packed.read(SMALL // 16):
+                    unpacker.count(len(block))
+                    file.write(block)
+        if _head(plain).startswith(_mcap.MAGIC):
+            yield from _mcap.messages(plain, unpacker)
+        else:
+            yield from _rows(plain, path)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(100)
+
+
+def _rows(path: Path, place: Path) -> Iterator[tuple[Channel, int, bytes]]:
+    journal = path.with_name(f"{path.name}-wal")
+    if journal.is_file() and journal.stat().st_size:
+        cause = f"It was not closed, and some of its messages are still in {journal.name}."
+        raise InputError(place, cause, f"Run: sqlite3 {path.name} 'PRAGMA wal_checkpoint(TRUNCATE)'")
+    # SQLite reads the missing end of a page as zeros.
+    page, pages = struct.unpack_from(">H10xI", _head(path), 16)
+    if path.stat().st_size < (65536 if page == 1 else page) * pages:
+        raise ValueError("it is shorter than its header says")
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+        database.execute("PRAGMA trusted_schema = OFF")
+        database.execute("PRAGMA cell_size_check = ON")
+        # A view, a virtual table or a computed column would run the file's own SQL.
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+        tables = {name for (name,) in database.execute(query)}
+        for table in ("topics", "messages"):
+            if table not in tables or any(x[-1] for x in database.execute(f"PRAGMA table_xinfo({table})")):
+                cause = f"This SQLite database is not a ROS 2 bag: it has no plain table '{table}'."
+                raise InputError(place, cause, "Export its signals as CSV.")
+        topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
+        channels = {key: Channel.of(topic, kind, encoding) for key, topic, kind, encoding in topics}
+        rows = database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY rowid")
+        for key, received, content in rows:
+            yield channels[key], received, content

@@ -81,7 +81,7 @@ def test_bad_inertias_are_repaired_with_a_notice(load_urdf, pattern, replacement
     [
         ("</inertial>", "</inertia>", r"line 15: The XML is broken"),
         ("^.*$", "", "The XML is broken"),
-        ("^.*$", "<mujoco/>", "not <robot>"),
+        ("^.*$", "<sdf/>", "not <robot>"),
         ("^.*$", '<robot name="a"><link name="b"/></robot>', "no revolute"),
         ("^", '<!DOCTYPE r [<!ENTITY e "text">]>', "entities"),
         ('type="revolute"', 'type="revolut"', r"line 4: .* Did you mean 'revolute'"),

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torquefit._arrays import Floats
-from torquefit._files import PathLike, read_bytes
+from torquefit._files import PathLike
 from torquefit._setup import Setup, SetupLike, load_setup, setup_name
 from torquefit.errors import InputError, suggest
+from torquefit.robot._description import read_description
 from torquefit.robot._inertia import from_pseudo, moved, thickened
 from torquefit.robot._kinematics import build_tree, seat_links
 from torquefit.robot._repair import repair_links
 from torquefit.robot._transmission import coupling_matrix
-from torquefit.robot._urdf import MOVABLE, Urdf, read_urdf
+from torquefit.robot._urdf import MOVABLE, Urdf
 
 
 class Robot:
@@ -28,10 +29,11 @@ class Robot:
 
     @classmethod
     def load(cls, path: PathLike, *, setup: SetupLike = None) -> "Robot":
-        """Reads a URDF. `setup` is a setup file, or a mapping with the same keys."""
-        urdf = read_urdf(read_bytes(Path(path)), str(path))
-        inputs = (Path(x).absolute() for x in (path, setup) if x is not None and not isinstance(x, Mapping))
-        return cls(Arm(urdf, load_setup(setup), setup_name(setup)), tuple(inputs))
+        """Reads a URDF, xacro or MJCF file. `setup` is a setup file, or a mapping with the same keys."""
+        urdf, included = read_description(Path(path), str(path))
+        given = (Path(x).absolute() for x in (path, setup) if x is not None and not isinstance(x, Mapping))
+        inputs = tuple(dict.fromkeys([*given, *included]))
+        return cls(Arm(urdf, load_setup(setup), setup_name(setup)), inputs)
 
     @property
     def name(self) -> str:
@@ -67,7 +69,8 @@ class Arm:
         self.joints = [urdf.joints[name] for name in self.names]
         self.seats = seat_links(urdf, self.names, setup.locked)
         self.tree = build_tree(urdf, self.names, self.seats, np.array(setup.gravity, dtype=float))
-        self.repaired, self.repairs = repair_links(urdf, self.seats)
+        self.repaired, repairs = repair_links(urdf, self.seats)
+        self.repairs = [*urdf.notes, *repairs]
 
     @cached_property
     def written(self) -> Floats:

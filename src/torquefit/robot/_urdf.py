@@ -61,6 +61,7 @@ class Urdf:
     root: str
     links: dict[str, Link]
     joints: dict[str, Joint]  # parents before children, in Pinocchio's order
+    notes: tuple[str, ...] = ()  # what was lost in making it from another kind of description
 
     def document(self) -> Element:
         """A fresh copy of the XML, free to edit."""

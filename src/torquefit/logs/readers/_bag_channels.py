@@ -133,7 +133,8 @@ class Channels:
 
     def _add_numbers(self, topic: Topic) -> None:
         stamped = topic.kind.endswith("Stamped")
-        rows, frames = [], {}
+        rows = []
+        frames: dict[str, None] = {}
         for message in map(topic.message, range(len(topic.contents))):
             rows.append(dict(_leaves(message, "")))
             if stamped and message.header.frame_id:

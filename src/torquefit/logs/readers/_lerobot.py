@@ -92,7 +92,7 @@ def _small(path: Path) -> bytes:
 
 
 def _episode_entries(folder: Path) -> tuple[dict[int, Entry], list[Path]]:
-    entries = {}
+    entries: dict[int, Entry] = {}
     files = sorted([*folder.glob("meta/episodes.jsonl"), *folder.glob("meta/episodes/*/*.parquet")])
     for file in files:
         with decoding(file, "list of episodes"):
@@ -134,10 +134,10 @@ def _episode(
             columns |= features.pop(key)
         columns = dict(sorted(columns.items(), key=lambda item: item[0].partition("[")[0]))
     streams = {}
-    for key, values in features.items():
-        if values and key not in _BOOKKEEPING:
-            names = _names(info, key, len(values)) or list(values)
-            streams[key] = {**dict(zip(names, values.values(), strict=True)), "time": time}
+    for key, entries in features.items():
+        if entries and key not in _BOOKKEEPING:
+            names = _names(info, key, len(entries)) or list(entries)
+            streams[key] = {**dict(zip(names, entries.values(), strict=True)), "time": time}
     tasks = entry.get("tasks") or []
     facts = {
         "clock": f"LeRobot frame times at {info.fps:g} Hz",

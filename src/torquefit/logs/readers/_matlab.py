@@ -33,7 +33,7 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     with decoding(path, "MAT-file") as size:
         check_unpacked(path, size, size)
         content = memoryview(path.read_bytes())
-        walk = _Walk(path, size, "<" if content[126:_HEADER] == b"IM" else ">")
+        walk = _Walk(path, size, "<" if bytes(content[126:_HEADER]) == b"IM" else ">")
         arrays = list(walk.variables(content[_HEADER:]))
         notes = []
         if walk.skipped:

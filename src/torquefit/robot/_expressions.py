@@ -1,0 +1,242 @@
+"""Works out a xacro file's ${…} without handing it to Python.
+
+Only the syntax, functions and methods listed here exist, and every value has a bounded size.
+"""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+LARGEST_VALUE = 200_000  # characters and items
+MOST_STEPS = 5_000_000  # for a whole description
+_WIDEST_INTEGER = 1024  # bits
+_LONGEST_EXPRESSION = 10_000
+
+Function = Callable[..., Any]
+Lookup = Callable[[str], Any]
+
+_OPERATORS: dict[type, Function] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda item, group: item in group,
+    ast.NotIn: lambda item, group: item not in group,
+}
+_METHODS: dict[type, tuple[str, ...]] = {
+    str: (
+        "split",
+        "strip",
+        "lstrip",
+        "rstrip",
+        "lower",
+        "upper",
+        "startswith",
+        "endswith",
+        "find",
+        "replace",
+    ),
+    list: ("index", "count", "pop"),
+    dict: ("get", "keys", "values", "items", "pop"),
+}
+_MATH = (
+    *("pi", "e", "tau", "inf", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("sqrt", "pow", "exp", "log", "log2", "log10", "hypot", "radians", "degrees", "fabs", "floor", "ceil"),
+    *("trunc", "fmod", "copysign", "isclose", "isnan", "isinf"),
+)
+
+
+class Refused(Exception):
+    """The file asks for something that is not allowed, or for too much."""
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        self._steps = 0
+        plain: dict[str, Any] = {f.__name__: f for f in (abs, all, any, bool, dict, float, int, isinstance)}
+        plain |= {f.__name__: f for f in (len, list, max, min, sorted, str, tuple)}
+        plain |= {
+            "enumerate": lambda items: list(enumerate(items)),
+            "map": lambda function, items: [self._call(function, [item], {}) for item in items],
+            "range": _range,
+            "reversed": lambda items: list(reversed(items)),
+            "round": _round,
+            "sum": _sum,
+            "zip": lambda *lists: list(zip(*lists, strict=False)),
+        }
+        maths = {name: getattr(math, name) for name in _MATH}
+        self.names: dict[str, Any] = {**plain, **maths, "python": plain, "math": maths}
+        self._functions = [value for value in self.names.values() if callable(value)]
+
+    def expose(self, functions: dict[str, Function], namespace: str) -> None:
+        self.names[namespace] = functions
+        self._functions += functions.values()
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MOST_STEPS:
+            raise Refused(f"Expanding it takes more than {MOST_STEPS:,} steps")
+
+    def bounded(self, value: Any) -> Any:
+        """The value, if it is small. What it holds twice counts twice, as it would when written out."""
+        size, waiting = 0, [value]
+        while waiting:
+            item = waiting.pop()
+            size += len(item) if isinstance(item, str | bytes | list | tuple | dict) else 1
+            if size > LARGEST_VALUE or (isinstance(item, int) and item.bit_length() > _WIDEST_INTEGER):
+                raise Refused("A value is too large")
+            if isinstance(item, dict):
+                waiting += [*item, *dict.values(item)]
+            elif isinstance(item, list | tuple):
+                waiting += item
+            self._steps += 1
+        self.spend(size // 16)
+        return value
+
+    def evaluate(self, text: str, lookup: Lookup) -> Any:
+        if len(text) > _LONGEST_EXPRESSION:
+            raise Refused(f"An expression is longer than {_LONGEST_EXPRESSION:,} characters")
+        return self._value(ast.parse(text.strip(), mode="eval").body, lookup)
+
+    def _value(self, node: ast.expr, lookup: Lookup) -> Any:
+        def of(child: ast.expr | None) -> Any:
+            return None if child is None else self._value(child, lookup)
+
+        self.spend(1)
+        match node:
+            case ast.Constant(value=value):
+                return self.bounded(value)
+            case ast.Name(id=name):
+                try:
+                    return lookup(name)
+                except KeyError:
+                    raise Refused(f"'{name}' is not defined") from None
+            case ast.Attribute(value=owner, attr=key):
+                return _member(of(owner), key)
+            case ast.Subscript(value=owner, slice=ast.Slice(lower=lower, upper=upper, step=step)):
+                return self.bounded(of(owner)[of(lower) : of(upper) : of(step)])
+            case ast.Subscript(value=owner, slice=index):
+                group = of(owner)
+                return _member(group, of(index)) if isinstance(group, dict) else group[of(index)]
+            case ast.List(elts=items):
+                return self.bounded([of(item) for item in items])
+            case ast.Tuple(elts=items):
+                return self.bounded(tuple(of(item) for item in items))
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+                return _OPERATORS[type(sign)](of(operand))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return self.bounded(_combine(op, of(left), of(right)))
+            case ast.BoolOp(op=connective, values=operands):
+                for operand in operands:
+                    if bool(result := of(operand)) == isinstance(connective, ast.Or):
+                        break
+                return result
+            case ast.Compare(left=left, ops=tests, comparators=operands):
+                before = self.bounded(of(left))
+                for test, operand in zip(tests, operands, strict=True):
+                    if not _OPERATORS[type(test)](before, before := self.bounded(of(operand))):
+                        return False
+                return True
+            case ast.IfExp(test=condition, body=body, orelse=otherwise):
+                return of(body if of(condition) else otherwise)
+            case ast.ListComp(elt=item, generators=[loop]) | ast.GeneratorExp(elt=item, generators=[loop]):
+                return self.bounded([self._value(item, inner) for inner in self._scopes(loop, lookup)])
+            case ast.Call(func=function, args=arguments, keywords=keywords) if all(k.arg for k in keywords):
+                values = self.bounded([of(argument) for argument in arguments])
+                named = self.bounded({keyword.arg: of(keyword.value) for keyword in keywords})
+                if not isinstance(function, ast.Attribute):
+                    return self._call(of(function), values, named)
+                return self._call_member(of(function.value), function.attr, values, named)
+        raise Refused(f"'{ast.unparse(node)[:60]}' is not among the expressions that are worked out")
+
+    def _scopes(self, loop: ast.comprehension, outer: Lookup) -> Iterator[Lookup]:
+        names = loop.target.elts if isinstance(loop.target, ast.Tuple) else None
+        own: dict[str, Any] = {}
+
+        def lookup(name: str) -> Any:
+            return own[name] if name in own else outer(name)
+
+        for item in list(self._value(loop.iter, outer)):
+            pairs = zip(names, item, strict=True) if names else [(loop.target, item)]
+            own.update({ast.unparse(name): value for name, value in pairs})
+            if all(self._value(condition, lookup) for condition in loop.ifs):
+                yield lookup
+
+    def _call(self, function: Any, values: list[Any], named: dict[str, Any]) -> Any:
+        if not any(function is known for known in self._functions) or "key" in named:
+            raise Refused("Only the listed functions can be called")
+        return self.bounded(function(*values, **named))
+
+    def _call_member(self, owner: Any, name: str, values: list[Any], named: dict[str, Any]) -> Any:
+        if isinstance(owner, str) and name == "join":
+            _check_size(len(owner) * len(values[0]))
+        elif name not in _METHODS.get(type(owner), ()):
+            return self._call(_member(owner, name), values, named)
+        elif name == "replace":
+            _check_size(owner.count(values[0]) * len(values[1]))
+        result = getattr(self.bounded(owner), name)(*values, **named)
+        return self.bounded(list(result) if name in ("keys", "values", "items") else result)
+
+
+def _member(owner: Any, key: Any) -> Any:
+    """A dot looks into a mapping or a namespace. It never reaches a Python attribute."""
+    if not isinstance(owner, dict):
+        raise Refused(f"'.{key}' is not allowed on a {type(owner).__name__}")
+    try:
+        return owner[key]
+    except KeyError:
+        raise Refused(f"There is no '{key}' in this mapping") from None
+
+
+def _combine(op: ast.operator, left: Any, right: Any) -> Any:
+    if isinstance(op, ast.Pow) and isinstance(left, int) and isinstance(right, int):
+        _check_size(left.bit_length() * right)
+    if isinstance(op, ast.Mult):
+        for items, count in ((left, right), (right, left)):
+            if isinstance(items, str | bytes | list | tuple) and isinstance(count, int):
+                _check_size(len(items) * count)
+    if isinstance(op, ast.Mod) and isinstance(left, str | bytes):
+        plain_fields = r"%(%|[-+0 ]?\d{0,2}(\.\d{1,2})?[sdifeg])"
+        if isinstance(left, bytes) or "%" in re.sub(plain_fields, "", left):
+            raise Refused("Only plain % fields are allowed")
+    return _OPERATORS[type(op)](left, right)
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_VALUE:
+        raise Refused("A value is too large")
+
+
+def _range(*bounds: int) -> list[int]:
+    _check_size(len(range(*bounds)))
+    return list(range(*bounds))
+
+
+def _round(number: float, ndigits: int | None = None) -> float:
+    _check_size(abs(ndigits or 0) * 1000)  # an integer is divided by ten to this power
+    return round(number, ndigits)
+
+
+def _sum(numbers: list[float]) -> float:
+    """With no start value, which would let it join lists in quadratic time."""
+    return sum(numbers)

@@ -1,0 +1,65 @@
+"""Finds a ROS package's folder without ROS."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+_MOST_FOLDERS = 5000  # looked into below each starting point
+_LEVELS_UP = 3  # above the file's own package
+_LEVELS_DOWN = 3
+
+
+def find_package(name: str, file: Path) -> Path | None:
+    """The nearest first: the file's own package, then its neighbours, then those that ROS would find."""
+    parents = list(file.resolve().parents)
+    own = next((k for k, folder in enumerate(parents) if _package_name(folder)), None)
+    # A package's files are often copied without its package.xml.
+    for folder in parents:
+        if (_package_name(folder) or folder.name) == name:
+            return folder
+    for folder in parents[: (own or 0) + _LEVELS_UP + 1]:
+        if folder.parent != folder and (found := _below(folder, name, _LEVELS_DOWN - 1)):
+            return found
+    for folder in _listed("ROS_PACKAGE_PATH"):
+        if found := _below(folder, name, _LEVELS_DOWN):
+            return found
+    shares = (prefix / "share" / name for prefix in _listed("AMENT_PREFIX_PATH"))
+    return next((share for share in shares if share.is_dir()), None)
+
+
+def _listed(variable: str) -> list[Path]:
+    return [Path(entry).absolute() for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+
+
+def _below(top: Path, name: str, levels: int) -> Path | None:
+    folders = islice(_folders(top, levels), _MOST_FOLDERS)
+    return next((folder for folder in folders if _package_name(folder) == name), None)
+
+
+def _folders(top: Path, levels: int) -> Iterator[Path]:
+    """Breadth first, so that the nearest wins."""
+    level = [top]
+    yield top
+    for _ in range(levels):
+        parents, level = level, []
+        for parent in parents:
+            try:
+                children = sorted(x.name for x in os.scandir(parent) if x.is_dir() and x.name[0] != ".")
+            except OSError:
+                continue
+            level += [parent / child for child in children]
+            yield from (parent / child for child in children)
+
+
+def _package_name(folder: Path) -> str | None:
+    try:
+        if not (folder / "package.xml").is_file():
+            return None
+        with (folder / "package.xml").open(encoding="utf-8", errors="replace") as file:
+            text = file.read(1 << 16)
+    except OSError:
+        return None
+    found = re.search(r"<name>\s*([\w.-]+)\s*</name>", re.sub(r"(?s)<!--.*?(-->|\Z)", "", text))
+    return found[1] if found else None

@@ -1,0 +1,219 @@
+"""Expands xacro with the xacro package, whose every way of evaluating, parsing or finding is replaced."""
+
+import importlib.util
+import math
+import os
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.dom import minidom
+
+from torquefit import _xml
+from torquefit._xml import Element
+from torquefit.errors import InputError
+from torquefit.robot._expressions import LARGEST_VALUE, Interpreter, Refused
+from torquefit.robot._included import Included, top_tag
+from torquefit.robot._packages import find_package
+
+_UNITS = {"radians": 1.0, "degrees": math.pi / 180, "meters": 1.0, "millimeters": 1e-3}
+_UNITS |= {"foot": 0.3048, "inches": 0.0254}
+_NOT_FOUND = re.compile(r"package://([\w.-]+)")
+_ELEMENT_STEPS = 20  # what one element costs, against one step of an expression
+_LARGEST_YAML = 1 << 20  # bytes
+
+
+def is_xacro(document: Element) -> bool:
+    """A plain URDF often keeps xacro's namespace, so that alone does not count."""
+    if document.xpath("//*[starts-with(name(), 'xacro:')]"):
+        return True
+    return "xacro" in document.nsmap and bool(document.xpath("//@*[contains(., '${')]"))
+
+
+def expand_xacro(path: Path) -> tuple[bytes, list[Path], list[str]]:
+    """The URDF, the files that it was made from, and xacro's warnings."""
+    expansion = _Expansion(path)
+    try:
+        return expansion.run(), expansion.included.files, list(dict.fromkeys(expansion.notes))[:20]
+    except Exception as error:  # xacro lets out whatever an expression raises
+        cause: Any = error
+        while getattr(cause, "exc", None) is not None:
+            cause = cause.exc
+        if isinstance(cause, InputError):
+            raise cause from None
+        place = (expansion.engine.filestack or [path])[-1]
+        if isinstance(cause, RecursionError):
+            raise InputError(place, "Its macros or includes nest without end.", "Break the cycle.") from None
+        said = " ".join(str(error).split())[:400].rstrip(".")
+        mend = "Correct it, or expand the file with xacro itself and give the URDF."
+        raise InputError(place, f"The xacro cannot be expanded: {said}.", mend) from None
+
+
+class _Expansion:
+    def __init__(self, path: Path) -> None:
+        self.path, self.included, self.interpreter = path, Included(), Interpreter()
+        self.notes: list[str] = []
+        self._packages: dict[str, Path | None] = {}
+        # A copy of the module: its state is global, and a caller's own `import xacro` must not change.
+        spec = importlib.util.find_spec("xacro")
+        assert spec and spec.loader  # noqa: PT018
+        self.engine: Any = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(self.engine)
+
+    def run(self) -> bytes:
+        engine, interpreter = self.engine, self.interpreter
+        functions: dict[str, Any] = {
+            "load_yaml": self._load_yaml,
+            "abs_filename": engine.abs_filename_spec,
+            "dotify": dict,
+            "arg": self._argument,
+            "tokenize": _tokenize,
+            "fatal": _fatal,
+            "warning": self._warn,
+            "error": self._warn,
+            "message": lambda *_, **__: "",
+            "print_location": lambda: "",
+        }
+        interpreter.expose(functions, "xacro")
+        interpreter.names |= {name: functions[name] for name in ("load_yaml", "abs_filename", "dotify")}
+        expand_element, expand_text = engine.eval_all, engine.eval_text
+
+        def eval_all(node: Any, macros: Any, symbols: Any) -> None:
+            interpreter.spend(_ELEMENT_STEPS + len(node.childNodes))
+            expand_element(node, macros, symbols)
+
+        def eval_text(text: str, symbols: Any) -> Any:
+            interpreter.spend(1 + len(text) * (1 + text.count("$")) // 256)
+            result = expand_text(text, symbols)
+            return interpreter.bounded(result) if isinstance(result, str) else result
+
+        def replace_node(node: Any, *others: Any, **named: Any) -> None:
+            # A branch that is not taken was copied all the same, and finding a node's place is a search.
+            skipped = named.get("by", ...) is None
+            copied = len(node.getElementsByTagName("*")) if skipped else 0
+            interpreter.spend(5 * copied + len(node.parentNode.childNodes) // 64)
+            replace(node, *others, **named)
+
+        replace = engine.replace_node
+        vars(engine).update(
+            eval=_never,  # should a later xacro evaluate in a place that is not replaced here
+            exec=_never,
+            safe_eval=lambda text, symbols, *_: interpreter.evaluate(text, symbols.__getitem__),
+            eval_extension=self._substitute,
+            eval_all=eval_all,
+            eval_text=eval_text,
+            replace_node=replace_node,
+            parse=lambda _, name: self._parse(name),
+            warning=self._warn,
+            print_location=lambda: None,
+            _global_symbols=interpreter.names,
+        )
+        engine.init_stacks(str(self.path))
+        document = self._parse(str(self.path))
+        engine.process_doc(document)
+        text = document.documentElement.toxml().replace("file://package://", "package://")
+        return ('<?xml version="1.0" encoding="utf-8"?>\n' + re.sub(r"\n\s*\n", "\n", text) + "\n").encode()
+
+    def _read(self, name: str) -> bytes:
+        path = Path(name)
+        if not path.exists():
+            self.engine.filestack[1:] = [x for x in self.engine.filestack[1:] if x != name]
+            cause, mend = f"It includes {name}, which does not exist.", "Check the path."
+            if package := _NOT_FOUND.search(name):
+                cause = f"It needs the package '{package[1]}', which was not found."
+                mend = "Put that package beside this one, or add its folder to ROS_PACKAGE_PATH."
+            raise self.engine.XacroException(exc=_Missing(InputError(self.engine.filestack[-1], cause, mend)))
+        return self.included.read(path)
+
+    def _parse(self, name: str) -> Any:
+        content = self._read(name)
+        root = _xml.parse(content, name, top_tag(content) or "robot")  # refuses entities
+        self.interpreter.spend(len(content) // 64)
+        return minidom.parseString(_xml.serialise(root))
+
+    def _load_yaml(self, name: str) -> Any:
+        import yaml  # type: ignore[import-untyped]
+
+        def measure(scale: float, loader: Any, node: Any) -> float:
+            text = loader.construct_scalar(node)
+            return scale * float(self.interpreter.evaluate(text, self.interpreter.names.__getitem__))
+
+        content = self._read(self.engine.abs_filename_spec(name))
+        if len(content) > _LARGEST_YAML:
+            raise Refused(f"{name} is larger than {_LARGEST_YAML >> 20} MiB")
+        self.interpreter.spend(len(content))
+        kind: Any = type("Loader", (yaml.SafeLoader,), {})
+        for unit, scale in _UNITS.items():
+            kind.add_constructor(f"!{unit}", partial(measure, scale))
+        loader = kind(content)
+        root = loader.get_single_node()
+        # Aliases are counted as they would be written out, before merging them can multiply.
+        waiting, size = [root], 0
+        while root is not None and waiting:
+            node = waiting.pop()
+            parts = node if isinstance(node, tuple) else node.value
+            waiting += [] if isinstance(parts, str) else parts
+            size += 1
+            if size + len(waiting) > LARGEST_VALUE:
+                raise Refused(f"{name} holds too many values")
+        return None if root is None else loader.construct_document(root)
+
+    def _substitute(self, text: str) -> str:
+        """What $(…) stands for."""
+        match text[2:-1].split():
+            case ["find" | "find-pkg-share", package]:
+                if package not in self._packages:
+                    self.interpreter.spend(20_000)
+                    self._packages[package] = find_package(package, self.path)
+                # A package that only holds meshes or plugins need not be there.
+                return str(self._packages[package] or f"package://{package}")
+            case ["arg", name]:
+                return self._argument(name)
+            case ["optenv", name, *default]:
+                return os.environ.get(name, " ".join(default))
+            case ["env", name] if name in os.environ:
+                return os.environ[name]
+            case ["env", name]:
+                raise Refused(f"The environment variable {name} is not set")
+            case ["dirname"]:
+                return str(Path(self.engine.filestack[-1]).absolute().parent)
+            case ["cwd"]:
+                return str(Path.cwd())
+            case ["eval", *_]:
+                arguments = self.engine.substitution_args_context["arg"]
+                values = {name: self.engine.Table._eval_literal(x) for name, x in arguments.items()}
+                names = self.interpreter.names | values
+                return str(self.interpreter.evaluate(text[2:-1].strip()[4:], names.__getitem__))
+        raise Refused(f"{text[:60]} is not a substitution that xacro knows")
+
+    def _argument(self, name: str) -> str:
+        arguments = self.engine.substitution_args_context["arg"]
+        if name not in arguments:
+            mend = f'Give it one above its first use: <xacro:arg name="{name}" default="…"/>'
+            raise InputError(self.engine.filestack[-1], f"The argument '{name}' has no value.", mend)
+        return str(arguments[name])
+
+    def _warn(self, *words: object, **_: object) -> str:
+        text = " ".join(map(str, words))[:300]
+        if not text.startswith("redefining global symbol"):
+            self.notes.append(f"xacro says: {text}")
+        return ""
+
+
+class _Missing(OSError):
+    """An optional include passes over an OSError."""
+
+    def __init__(self, error: InputError) -> None:
+        self.exc = error
+
+
+def _tokenize(text: str, sep: str = ",; ", skip_empty: bool = True) -> list[str]:
+    return [word for word in re.split(f"[{re.escape(sep)}]", text) if word or not skip_empty]
+
+
+def _fatal(*words: object) -> None:
+    raise Refused(" ".join(map(str, words)))
+
+
+def _never(*_: object) -> None:
+    raise Refused("This version of xacro would run the file as Python")

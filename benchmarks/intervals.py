@@ -11,12 +11,12 @@ from tests.arms import interval_hits
 TRIALS = range(1000, 1060)
 
 logging.disable(logging.WARNING)
-print("joints  seconds  noise memory   all   combinations  links  drive")
+print("joints  seconds  noise memory   all   of the links  of the drives")
 with tempfile.TemporaryDirectory() as folder:
     for joints, seconds, memory in [(3, 30, 0.02), (3, 30, 0.2), (3, 60, 0.5), (6, 40, 0.2)]:
         trials = [interval_hits(Path(folder), seed, joints, seconds, memory) for seed in TRIALS]
         shares = [
-            np.mean([hit for trial in trials for key, hit in trial.items() if group in (key[0], "all")])
-            for group in ("all", "combinations", "links", "drive")
+            np.mean([hit for trial in trials for key, hit in trial.items() if key[0] in groups])
+            for groups in (("links", "combinations", "drive"), ("links", "combinations"), ("drive",))
         ]
         print(f"{joints:6} {seconds:8} {memory:11} s" + "".join(f"{share:9.1%}" for share in shares))

@@ -1,102 +1,294 @@
+"""Text logs, and the mapping from their columns to joints' signals."""
+
+import gzip
+import math
+import tomllib
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
-from torquefit.logs import _csv
+from tests.arms import random_urdf
+from torquefit.logs import _table
 
-CLEAN = "time,a_position,a_torque\n0,1,2\n0.1,3,4\n0.2,5,6\n"
+CLEAN = "time,a_position,a_torque\n0,1.5,2\n0.01,-3.25,4\n0.02,5,6.5\n"
+ROWS = [[0, 1.5, 2], [0.01, -3.25, 4], [0.02, 5, 6.5]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def table(path, text):
-    path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    (episode,) = tf.read(path)
+@pytest.fixture
+def read(tmp_path):
+    def read(content, robot=None, transmission=None, **log):
+        (tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        setup = {"log": log} | ({"transmission": {"matrix": transmission}} if transmission else {})
+        (episode,) = tf.read(tmp_path / "log.csv", setup=setup, robot=robot)
+        return episode
+
+    return read
+
+
+def table(episode):
     return np.column_stack([episode.time, episode.position, episode.torque])
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        CLEAN.replace("\n", "\r\n"),
-        "\ufeff" + CLEAN,
-        CLEAN.replace(",", " , "),
-        CLEAN.replace("\n0.1", "\n\n,,\n0.1") + "\n\n",
-        CLEAN.replace("\n", ",\n"),
-        CLEAN.rstrip(),
-        'a_torque,note,"a_position",time\n2,"x, y",1,0\n"4",,3,1e-1\n+6,é,5,.2\n',
-    ],
-)
-def test_ordinary_forms_of_a_file_give_the_same_numbers(tmp_path, text):
-    assert_array_equal(table(tmp_path / "log.csv", text), [[0, 1, 2], [0.1, 3, 4], [0.2, 5, 6]])
+FORMS = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "bom": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "decimal commas and spaces": EUROPEAN.replace(";", " "),
+    "quoted decimal commas": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "aligned": CLEAN.replace(",", "    ").replace("\n", "\n  "),
+    "padding": CLEAN.replace(",", " , "),
+    "upper case": CLEAN.upper(),
+    "titles": "Run 3 of 5\nOperator:,B. Smith\n\n" + CLEAN,
+    "comments": "# one, two, 3\n" + CLEAN.replace("\n0.02", "\n# pause, 1, 2\n0.02"),
+    "commented header": "# " + CLEAN,
+    "units row": CLEAN.replace("torque\n", "torque\ns,rad,N·m\n"),
+    "empty rows": CLEAN.replace("\n0.01", "\n\n,,\n0.01") + "\n\n",
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "trailing delimiter in rows": CLEAN.replace("\n", ",\n").replace("torque,", "torque"),
+    "no last break": CLEAN.rstrip(),
+    "other columns": 'a_torque,note,"a_position",time\n2,"x, y",1.5,0\n"4",,-3.25,1e-2\n+6.5,é,5,.02\n',
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_files_as_people_save_them_give_the_clean_files_numbers(read, form):
+    episode = read(FORMS[form])
+    assert_array_equal(table(episode), ROWS)
+    assert [joint.lower() for joint in episode.joints] == ["a"]
+
+
+def test_thousands_marks_are_not_taken_for_decimals(read):
+    for text in (
+        "time;a_position;a_torque\n0;0,5;1.234,5\n0,01;0,25;2.000\n",
+        'time,a_position,a_torque\n0,0.5,"1,234.5"\n0.01,0.25,"2,000"\n',
+    ):
+        assert read(text).torque[:, 0].tolist() == [1234.5, 2000]
 
 
 @pytest.mark.parametrize(
-    ("text", "kind", "said"),
+    "header",
     [
-        ("", tf.InputError, "empty"),
-        ("time,a_position,a_torque\n\n", tf.InputError, "no rows"),
-        (CLEAN.replace("time", "t"), tf.InputError, "line 1: There is no column 'time'"),
-        (CLEAN.replace("a_torque", "a_position"), tf.InputError, "Two columns"),
-        (b"\x89PNG\xff\xfe\n\x00", tf.InputError, "UTF-8"),
-        (CLEAN.replace("3", "NaN"), tf.DataError, "line 3: 'a_position' is NaN"),
-        (CLEAN.replace("3", ""), tf.DataError, "line 3: 'a_position' is empty"),
-        (CLEAN.replace("6", "-inf"), tf.DataError, "line 4: 'a_torque' is -inf"),
-        (CLEAN.replace("3", "3 rad"), tf.InputError, "line 3: .* not a number"),
-        (CLEAN.replace("3", "1_0"), tf.InputError, "line 3: .* not a number"),
-        (CLEAN.replace("3", "3,5"), tf.InputError, "line 3: This row has 4 cells"),
-        (CLEAN.replace("0,1,2", "0,1,5,2"), tf.InputError, "line 2: This row has 4 cells"),
-        (CLEAN[:-3], tf.InputError, "line 4: This row has 2 cells"),
+        "t,q1,q2,dq1,dq2,tau1,tau2",
+        "Time (s),pos_0,pos_1,vel_0,vel_1,effort_0,effort_1",
+        "timestamp,q[0],q[1],qd[0],qd[1],tau[0],tau[1]",
+        "time,J0 Position [rad],J1 Position [rad],J0 Velocity [rad/s],J1 Velocity [rad/s],J0 Torque [Nm],J1 Torque [Nm]",
+        "time,ang_j0,ang_j1,vel_j0,vel_j1,torq_j0,torq_j1",
+        "time,j0.pos,j1.pos,j0.vel,j1.vel,j0.effort,j1.effort",
+        "stamp,/arm/j0/position,/arm/j1/position,/arm/j0/velocity,/arm/j1/velocity,/arm/j0/effort,/arm/j1/effort",
+        "time,actualPosJ0,actualPosJ1,actualVelJ0,actualVelJ1,actualTorqueJ0,actualTorqueJ1",
     ],
 )
-def test_a_bad_log_is_named_with_its_line(tmp_path, text, kind, said):
-    with pytest.raises(kind, match=said) as caught:
-        table(tmp_path / "log.csv", text)
-    assert "log.csv" in str(caught.value)
+def test_common_spellings_need_no_setup(read, load_urdf, header):
+    episode = read(f"{header}\n0,1,2,3,4,5,6\n0.01,1,2,3,4,5,6\n", load_urdf(random_urdf(0, 2)))
+    assert episode.joints == ("j0", "j1")
+    assert [*episode.position[1], *episode.velocity[1], *episode.torque[1]] == [1, 2, 3, 4, 5, 6]
 
 
-def test_a_log_in_many_parts_loses_no_row_and_counts_its_lines(tmp_path, monkeypatch):
-    monkeypatch.setattr(_csv, "_PART_BYTES", 100)
-    rows = np.arange(300).reshape(100, 3)
+def test_numbered_columns_go_by_their_numbers(read):
+    names = [f"q{k}" for k in (10, 2, 1, 3, 4, 5, 6, 7, 8, 9)]
+    episode = read(f"time,{','.join(names)}\n0,{','.join(name[1:] for name in names)}\n")
+    assert episode.position[0].tolist() == list(range(1, 11))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_units_in_headers_are_converted(read, encoding):
+    text = "time_ms,a_pos [°],a_vel_rpm,a_torque (mNm)\n0,180,60,1500\n10,90,30,500\n"
+    episode = read(text.encode(encoding))
+    assert_allclose([*table(episode)[1], episode.velocity[1, 0]], [0.01, math.pi / 2, 0.5, math.pi])
+
+
+START = datetime(2024, 3, 1, 12, tzinfo=UTC)
+CLOCKS = {
+    "s": lambda k: k / 100,
+    "ms": lambda k: 10 * k,
+    "us": lambda k: 10_000 * k,
+    "ns": lambda k: 10_000_000 * k,
+    "ms since 1970": lambda k: 1_700_000_000_000 + 10 * k,
+    "ns since 1970": lambda k: 1_700_000_000 * 10**9 + 10_000_000 * k,
+    "ISO": lambda k: (START + timedelta(seconds=k / 100)).isoformat(),
+    "ISO with a space": lambda k: (START + timedelta(seconds=k / 100)).strftime("%Y-%m-%d %H:%M:%S.%f"),
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_clocks_need_no_setup(read, clock):
+    episode = read("timestamp,a_position\n" + "".join(f"{CLOCKS[clock](k)},{k}\n" for k in range(200)))
+    assert_allclose(np.diff(episode.time), 0.01, rtol=1e-3)
+
+
+def test_a_clock_with_two_readings_is_settled_by_velocity_or_else_asked_about(read):
+    rows = [f"{100 * k},{k / 1000},10" for k in range(50)]
+    assert_allclose(np.diff(read("t,a_pos,a_vel\n" + "\n".join(rows)).time), 1e-4)
+    with pytest.raises(tf.InputError, match="could be ms or us"):
+        _ = read("t,a_pos,other\n" + "\n".join(rows)).time
+
+
+def test_commanded_and_measured_signals_stay_apart(read):
+    header = "time,target_q1,cmd_tau1,q1,tau1,pos_error1,tcp_position_x,target_qd1"
+    episode = read(f"{header}\n0,1,2,3,4,5,6,7\n")
+    assert (table(episode).tolist(), episode.velocity) == ([[0, 3, 4]], None)
+    assert episode._recording.load(episode.joints, ["command"])["command"].tolist() == [[1]]
+
+
+def test_two_readings_stop_with_a_setup_file_that_works(read):
+    text = "time,motor_pos[0],link_pos[0],tau[0]\n0,1,2,3\n"
+    with pytest.raises(tf.InputError, match="position could be") as caught:
+        _ = read(text).position
+    setup = tomllib.loads(str(caught.value).partition("\n")[2])
+    assert read(text, **setup["log"]).position.tolist() == [[1]]
+
+
+def test_numbered_joints_that_are_not_the_robots_number_are_asked_about(read, load_urdf):
+    robot, text = load_urdf(random_urdf(0, 3)), "time,q1,q2\n0,1,2\n"
+    with pytest.raises(tf.InputError, match=r'joints = \["j0", "j1", "j2"\]'):
+        _ = read(text, robot).joints
+    assert read(text, robot, joints=["j2", "j0"]).joints == ("j2", "j0")
+
+
+def test_a_file_with_no_header_and_no_time_works_through_the_setup(read):
+    setup = {
+        "position": {"columns": "1-2", "unit": "deg", "offset": [0, 1]},
+        "current": {"columns": [4, 3], "gain": [10, 20]},
+    }
+    episode = read("90,180,1,2\n0,0,3,4\n", rate=50, joints=["a", "b"], **setup)
+    assert_allclose(table(episode), [[0, math.pi / 2, math.pi + 1, 20, 20], [0.02, 0, 1, 40, 60]])
+
+
+@pytest.mark.parametrize("cell", ['"[{}, {}]"', "[{}, {}]", "[{} {}]", '"({}, {})"'])
+def test_a_list_per_cell(read, cell):
+    rows = [f"STATE,{k / 100},{cell.format(k, -1.5)},{cell.format(2, k)}" for k in range(2)]
+    assert table(read("type,time,positions,torques\n" + "\n".join(rows))).tolist() == [
+        [0, 0, -1.5, 2, 0],
+        [0.01, 1, -1.5, 2, 1],
+    ]
+
+
+def test_motor_side_values_keep_their_power_on_the_joints_side(read):
+    motor = {"side": "motor"}
+    text = "time,q1,q2,dq1,dq2,tau1,tau2\n0,45,96,9,4,0.5,0.25\n"
+    episode = read(text, transmission=[[45, 0], [32, 32]], position=motor, velocity=motor, torque=motor)
+    assert_allclose(episode.position, [[1, 2]])
+    assert episode.velocity[0] @ episode.torque[0] == pytest.approx(9 * 0.5 + 4 * 0.25)
+
+
+def test_one_file_per_signal_on_different_clocks(tmp_path):
+    for run in ("first", "second"):
+        (tmp_path / run).mkdir()
+        (tmp_path / run / "q.csv").write_text("time,A,B\n0,1,2\n0.01,3,4\n0.02,5,6\n")
+        (tmp_path / run / "tau.csv").write_text("time,A,B\n0,0,10\n0.02,4,30\n")
+    setup = {"log": {"position": {"file": "q.csv"}, "torque": {"file": "tau.csv"}}}
+    episodes = tf.read(tmp_path, setup=setup)
+    assert len(episodes) == 2
+    assert_allclose(table(episodes[1])[1], [0.01, 3, 4, 2, 20])
+    with pytest.raises(tf.InputError, match="2 rows and"):
+        tf.read(tmp_path, setup={"log": setup["log"] | {"rate": 100}})
+
+
+def test_rtde_records(read):
+    fields = ["target_q", "target_moment", "actual_q", "actual_qd", "actual_current"]
+    header = " ".join(["timestamp", *(f"{field}_{k}" for field in fields for k in range(6))])
+    episode = read(f"{header}\n7.5 {' '.join(map(str, range(30)))}\n", current={"gain": 2})
+    assert table(episode)[0].tolist() == [7.5, *range(12, 18), *range(48, 60, 2)]
+
+
+def test_rostopic_messages_are_matched_by_name_in_every_row(read):
+    fields = [f"field.{name}{k}" for name in ("name", "position", "velocity", "effort") for k in range(2)]
+    episode = read(
+        f"%time,field.header.seq,field.header.stamp,field.header.frame_id,{','.join(fields)}\n"
+        "9000000000,1,1000000000,,b,a,2,1,20,10,200,100\n"
+        "9005000000,1,1005000000,,finger,0.04,0,0\n"
+        "9010000000,2,1010000000,,a,b,3,4,30,40,300,400\n"
+    )
+    assert episode.joints == ("a", "b")
+    assert_allclose(table(episode), [[1, 1, 2, 100, 200], [1.01, 3, 4, 300, 400]])
+
+
+def test_plotjuggler_rows_of_other_topics_are_no_gaps(read):
+    episode = read(
+        "__time,/imu/x,/joint_states/a/effort,/joint_states/a/position,/joint_command/a/position\n"
+        "1.000,,,,0.5\n1.001,,2,1,\n1.005,9,,,\n1.011,,4,3,\n"
+    )
+    assert table(episode).tolist() == [[1.001, 1, 2], [1.011, 3, 4]]
+    assert episode._recording.load(["a"], ["command"])["command"].tolist() == [[0.5], [0.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "setup", "said"),
+    [
+        ("", {}, "empty"),
+        ("time,a_position,a_torque\n\n", {}, "no rows"),
+        (CLEAN.replace("time", "x"), {}, "no column for time"),
+        (CLEAN.replace("a_torque", "a_position"), {}, "Two columns"),
+        (b"\x89PNG\xff\xfe\n\x00", {}, "no format"),
+        (CLEAN.replace(".", ","), {}, "header has 3 cells"),
+        (CLEAN.replace("a_torque", "a_torque [lbf ft]"), {}, "not a known unit"),
+        (CLEAN, {"position": {"columns": "a_positon"}}, "Did you mean 'a_position'"),
+        (CLEAN, {"position": {"unit": "dge"}}, "Did you mean 'deg'"),
+        (CLEAN, {"torque": {"sign": {"b": -1}}}, "'b' is not a joint of the log"),
+        (CLEAN, {"torque": {"side": "motor"}}, "gear ratios"),
+        (gzip.compress(CLEAN.encode())[:-12], {}, "gzip data is damaged"),
+        (gzip.compress(b"\n" * (70 << 20), 9), {}, "unpack to"),
+        (b"1," * (1 << 20), {}, "over 1 MiB"),
+        (b"1," * 20_000 + b"\n", {}, "limit is 10,000"),
+    ],
+    ids=range(15),
+)
+def test_a_log_that_cannot_be_read_gets_its_cause(read, text, setup, said):
+    with pytest.raises(tf.InputError, match=said):
+        _ = read(text, **setup).position
+
+
+def test_a_log_in_many_parts_loses_only_its_bad_rows_and_counts_its_lines(read, monkeypatch):
+    monkeypatch.setattr(_table, "_PART_BYTES", 300)
+    rows = np.arange(300).reshape(100, 3) / 100
     text = "time,a_position,a_torque\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows)
-    assert_array_equal(table(tmp_path / "log.csv", text), rows)
-    assert len(tf.read(tmp_path / "log.csv")[0]._recording.parts) > 5
-    with pytest.raises(tf.DataError, match="line 92:"):
-        table(tmp_path / "log.csv", text.replace(",271,", ",nan,"))
+    episode = read(text.replace(",2.71,", ",nan,").replace(",0.31,", ",0,31,").replace(",1.51,", ",x,"))
+    assert len(episode._recording.parts) > 4
+    assert_array_equal(table(episode), np.delete(rows, [10, 50, 90], axis=0))
+    assert "lines 12, 52, 92." in tf.check(episode)[0]["message"]
+    assert_allclose(read(text, rate=10).time, np.arange(100) / 10)
 
 
-@given(st.integers(0, len(CLEAN)), st.integers(0, 4), st.binary(max_size=4))
-def test_a_scrambled_log_is_read_or_refused_but_never_crashes(tmp_path_factory, start, cut, filling):
-    content = CLEAN.encode()[:start] + filling + CLEAN.encode()[start + cut :]
-    path = tmp_path_factory.getbasetemp() / "scrambled.csv"
-    path.write_bytes(content)
+@given(st.sampled_from(sorted(FORMS)), st.floats(0, 1), st.integers(0, 4), st.binary(max_size=4))
+def test_a_scrambled_log_is_read_or_refused_but_never_crashes(tmp_path_factory, form, share, cut, filling):
+    content = FORMS[form] if isinstance(FORMS[form], bytes) else FORMS[form].encode()
+    start, path = int(share * len(content)), tmp_path_factory.getbasetemp() / "scrambled.csv"
+    path.write_bytes(content[:start] + filling + content[start + cut :])
     try:
-        position = tf.read(path)[0].position
+        findings = tf.check(tf.read(path))
     except tf.TorquefitError:
         return
-    assert np.isfinite(position).all()
+    assert np.isfinite(tf.read(path)[0].position).all() or "dead-channel" in str(findings)
 
 
-def test_a_log_that_changes_after_it_is_opened_is_refused(tmp_path):
-    (tmp_path / "log.csv").write_text(CLEAN)
-    (episode,) = tf.read(tmp_path / "log.csv")
+def test_a_log_that_changes_after_it_is_opened_is_refused(read, tmp_path):
+    episode = read(CLEAN)
     (tmp_path / "log.csv").write_text(CLEAN + "0.3,7,8\n")
     with pytest.raises(tf.InputError, match="changed"):
         _ = episode.time
 
 
 def test_a_folder_gives_its_logs_by_name(tmp_path):
-    with pytest.raises(tf.InputError, match=r"no \.csv"):
+    with pytest.raises(tf.InputError, match="holds no log"):
         tf.read(tmp_path)
-    for name in ("b.CSV", "a.csv", "._a.csv", "notes.txt"):
+    for name in ("b.CSV", "a.csv", "._a.csv", "robot.urdf"):
         (tmp_path / name).write_text(CLEAN)
+    (tmp_path / "notes.txt").write_text("The second run was warm.")
     assert [episode.name[-5:] for episode in tf.read(tmp_path)] == ["a.csv", "b.CSV"]
 
 
 def test_an_episode_from_arrays_is_checked():
     with pytest.raises(tf.InputError, match=r"\(3, 2\)"):
         tf.Episode(["a", "b"], [0, 1, 2], np.zeros((2, 3)))
-    with pytest.raises(tf.DataError, match="row 1: 'a_torque' is nan"):
-        tf.Episode(["a"], [0, 1], [[0], [0]], torque=[[0], [np.nan]])

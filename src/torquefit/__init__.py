@@ -10,7 +10,7 @@ if _TYPE_CHECKING:
     from torquefit.errors import DataError, InputError, TorquefitError
     from torquefit.logs import Episode, read
     from torquefit.model import Model, Stream, load
-    from torquefit.pipeline import evaluate, export_mjcf, export_urdf, fit
+    from torquefit.pipeline import check, evaluate, export_mjcf, export_urdf, fit
     from torquefit.robot import Robot
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Robot",
     "Stream",
     "TorquefitError",
+    "check",
     "evaluate",
     "export_mjcf",
     "export_urdf",

@@ -1,16 +1,9 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument, Option
-
-from torquefit.cli._predict import ModelFile
+from torquefit.cli._options import Accept, AsJson, Logs, ModelFile, SetupFile
 from torquefit.cli._terminal import say
 
 
 def evaluate(
-    model: ModelFile,
-    logs: Annotated[list[Path], Argument(metavar="LOG...", help="CSV logs with torque, or folders of them.")],
-    as_json: Annotated[bool, Option("--json", help="Print JSON, and nothing else.")] = False,
+    model: ModelFile, logs: Logs, setup: SetupFile = None, accept: Accept = None, as_json: AsJson = False
 ) -> None:
     """Measure a model's error on logs, beside the URDF's.
 
@@ -21,9 +14,10 @@ def evaluate(
     import torquefit as tf
     from torquefit.model import error_table
     from torquefit.pipeline import measure
+    from torquefit.report import errors_as_data
 
+    errors = measure(tf.load(model), tf.read(*logs, setup=setup), accept or ())
     if as_json:
-        print(json.dumps(tf.evaluate(tf.load(model), tf.read(*logs)), indent=1))
+        print(json.dumps(errors_as_data(errors), indent=1))
     else:
-        errors = measure(tf.load(model), tf.read(*logs))
         say(f"{errors.verdict()}\n\n{error_table(errors)}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from torquefit.cli._predict import ModelFile
+from torquefit.cli._options import ModelFile
 from torquefit.cli._terminal import say, tell_written
 from torquefit.errors import InputError
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from torquefit.cli._options import Accept, Logs, SetupFile
 from torquefit.cli._terminal import say, tell_written
 
 
@@ -12,17 +13,19 @@ class Residual(StrEnum):
 
 
 def fit(
-    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF.")],
-    logs: Annotated[list[Path], Argument(metavar="LOG...", help="CSV logs, or folders of them.")],
+    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
+    logs: Logs,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
-    setup: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file with gravity, locked joints or a transmission.")
-    ] = None,
+    setup: SetupFile = None,
     test: Annotated[
         list[Path] | None, Option(metavar="LOG", help="A log or folder that is only scored. May be repeated.")
     ] = None,
     residual: Annotated[Residual, Option(help="What to add to the physical model.")] = Residual.NONE,
     seed: Annotated[int, Option(metavar="N", help="Varies how the motion is cut into held-out parts.")] = 0,
+    accept: Accept = None,
+    estimate_gains: Annotated[
+        bool, Option("--estimate-gains", help="Turn logged currents into torques by the URDF's gravity.")
+    ] = False,
 ) -> None:
     """Fit a model, and write it with a report and simulator files.
 
@@ -33,7 +36,15 @@ def fit(
     from torquefit.pipeline import OUTPUTS
 
     arm = tf.Robot.load(robot, setup=setup)
-    model = tf.fit(arm, tf.read(*logs), test=tf.read(*test) if test else None, seed=seed, output=output)
+    model = tf.fit(
+        arm,
+        tf.read(*logs, robot=arm),
+        test=tf.read(*test, robot=arm) if test else None,
+        seed=seed,
+        output=output,
+        accept=accept or (),
+        estimate_gains=estimate_gains,
+    )
     errors = model._fitted.results.headline
     say(f"{errors.verdict()}\n\n{error_table(errors)}")
     tell_written(output / name for name in OUTPUTS)

@@ -3,15 +3,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from torquefit.cli._options import Accept, ModelFile, SetupFile
 from torquefit.cli._terminal import tell_written
-
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model.tfit that a fit wrote.")]
 
 
 def predict(
     model: ModelFile,
     log: Annotated[Path, Argument(metavar="LOG", help="One log or planned motion. It needs no torque.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV file to write.")],
+    setup: SetupFile = None,
+    accept: Accept = None,
 ) -> None:
     """Predict the torque at every row of a log.
 
@@ -20,5 +21,5 @@ def predict(
     import torquefit as tf
     from torquefit.pipeline import write_prediction
 
-    write_prediction(tf.load(model), tf.read(log), output)
+    write_prediction(tf.load(model), tf.read(log, setup=setup), output, accept or ())
     tell_written([output])

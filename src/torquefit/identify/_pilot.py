@@ -18,7 +18,16 @@ from torquefit.identify._summary import BLOCKS, Summary
 from torquefit.logs import Recording
 from torquefit.model import Drive, load_samples, terms, turning
 from torquefit.robot import Arm
-from torquefit.signals import Motion, Samples, Smoothing, choose_band, evenly_spaced, mean_step, stretches
+from torquefit.signals import (
+    Motion,
+    Samples,
+    Smoothing,
+    choose_band,
+    evenly_spaced,
+    liveliest,
+    mean_step,
+    stretches,
+)
 
 FOLDS = 8
 _MOST_PARTS = 16
@@ -70,13 +79,7 @@ def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:
 
 def _liveliest(samples: Samples, count: int) -> Samples:
     """A copy of the `count` consecutive rows over which the joints travel furthest."""
-    if len(samples.time) <= count:
-        return samples
-    stride = max(1, count // 200)
-    steps = np.minimum(np.abs(np.diff(samples.position[::stride], axis=0)), 0.5).sum(axis=1)
-    travel, span = np.concatenate([[0.0], np.cumsum(steps)]), count // stride
-    start = stride * int(np.argmax(travel[span:] - travel[:-span])) if len(travel) > span else 0
-    return samples[np.arange(start, min(start + count, len(samples.time)))]
+    return samples[np.arange(len(samples.time))[liveliest(samples.position, count)[0]]]
 
 
 def _band_and_period(arm: Arm, excerpts: Sequence[Samples], place: str) -> tuple[float, float]:
@@ -102,7 +105,7 @@ class _Trial:
         self.smoothing = smoothing
         found = [(name, motion) for name, samples in excerpts for motion in motions(samples, arm, smoothing)]
         self.names, self.motions = [name for name, _ in found], [motion for _, motion in found]
-        _check_enough(self.motions, arm, smoothing.band, place)
+        _check_enough(self.motions, smoothing.band, place)
         candidates = terms.candidates(smoothing.band)
         centre = np.concatenate([motion.q for motion in self.motions]).mean(axis=0)
         drive = Drive(arm, candidates, arm.prior, centre)
@@ -147,19 +150,15 @@ class _Trial:
             self.vector = self._fit(Summary.of(rows, weights, "pilot"), with_gain)
 
 
-def _check_enough(found: Sequence[Motion], arm: Arm, band: float, place: str) -> None:
+def _check_enough(found: Sequence[Motion], band: float, place: str) -> None:
     shortest = shortest_stretch(band)
     usable = sum(motion.time[-1] - motion.time[0] - shortest for motion in found) + len(found) / band
     needed = max(_FEWEST_SECONDS, _FEWEST_ROWS / (4 * band))
     if usable < needed:
         cause = f"It is too short: {usable:.1f} s lie between its edges and gaps; a fit needs {needed:.1f} s."
         raise DataError(place, cause, "Record at least ten seconds of unbroken motion; a minute is better.")
-    torque = np.concatenate([motion.torque for motion in found if motion.torque is not None])
-    q = np.concatenate([motion.q for motion in found])
-    for name, values, travel in zip(arm.names, torque.T, np.ptp(q, axis=0), strict=True):
-        if np.ptp(values) <= 1e-12 * np.abs(values).max() and (travel > 0.01 or not torque.any()):
-            cause = f"'{name}_torque' is always {values[0] + 0.0:g}, so it was not measured."
-            raise DataError(place, cause, "Log that torque, or lock the joint in a setup file.")
+    if not any(motion.torque is not None and motion.torque.any() for motion in found):
+        raise DataError(place, "Every torque is always 0.", "Record the torques, or name the right columns.")
 
 
 def _regions(rows: Rows, arm: Arm, seed: int) -> Regions:

@@ -28,8 +28,6 @@ _OUTLIERS_WORTH_A_NOTICE = 0.01
 class _Tally:
     """What was odd about some rows of one log."""
 
-    gaps: int
-    backward: int
     unused_seconds: float
     doubted: Flags
 
@@ -47,21 +45,20 @@ def survey(
 ) -> list[str]:
     """Runs `digest` in threads on each part's stretches, and `collect` on the results in order.
 
-    Returns notices about the logs' clocks and velocities.
+    Returns notices about the logs' velocities and short stretches.
     """
     arm = layout.drive.arm
 
     def work(job: tuple[Recording, int]) -> tuple[_Tally, Result | None]:
         samples = load_samples(job[0], arm, job[1], smoothing.logged_velocity)
+        if not len(samples.time):
+            return _Tally(0.0, np.zeros(layout.joints, bool)), None
         found = list(motions(samples, arm, smoothing))
         spans = [samples.time[rows.stop - 1] - samples.time[rows.start] for rows in smoothing.split(samples)]
-        backward = int((np.diff(samples.time) < 0).sum())
         unused = sum(span for span in spans if span < shortest_stretch(smoothing.band))
         doubted = np.any([np.zeros(layout.joints, bool), *(motion.doubted for motion in found)], axis=0)
         pieces = [rows for motion in found if len(rows := rows_of(motion, layout, smoothing))]
-        return _Tally(len(spans) - 1 - backward, backward, unused, doubted), digest(
-            pieces
-        ) if pieces else None
+        return _Tally(unused, doubted), digest(pieces) if pieces else None
 
     jobs = [(log, part) for log in logs for part in range(len(log.parts))]
     threads = min(thread_count(), _MOST_THREADS)
@@ -76,9 +73,6 @@ def survey(
     for log, own in tallies.items():
         tally = reduce(operator.add, own)
         notices += doubt_notice(log, arm, tally.doubted)
-        if tally.gaps or tally.backward:
-            breaks = f"gaps: {tally.gaps}, backward steps: {tally.backward}"
-            notices.append(f"{log.name}: It was split where its clock breaks ({breaks}).")
         if tally.unused_seconds:
             cause = f"stretches under {shortest_stretch(smoothing.band):.1f} s are too short to filter"
             notices.append(f"{log.name}: {tally.unused_seconds:.1f} s were left out, since {cause}.")

@@ -51,7 +51,10 @@ def find_clock(source: Source, setup: LogSetup, pair: tuple[str, str] | None = N
     given = setup.time.column
     found = time_columns(source) if given is None else [column_named(source, given, "[log.time] column")]
     if not found:
-        mend = 'Set in your setup file either  [log]  rate = 100  or  [log.time]  column = "NAME"  (or its number).'
+        mend = (
+            "Set in your setup file either  [log]  rate = 100  or  "
+            '[log.time]  column = "NAME"  (or its number).'
+        )
         raise InputError(source.name, "It has no column for time.", mend)
     if len(found) > 1:
         cause = f"Its time could be any of: {', '.join(found)}."

@@ -177,8 +177,14 @@ def _channels(
     own: SignalSetup = getattr(setup, signal)
     numbers = sorted(meaning.joint for meaning in family.values() if isinstance(meaning.joint, int))
     if numbers and len(numbers) != len(order):
-        cause = f"Its {signal} ({_shown(family)}) has {len(numbers)} columns, for the {len(order)} joints {', '.join(order)}."
-        mend = f"Set [log] joints or [log.{signal}] columns in your setup file, or  [log.{signal}]  ignore = true"
+        cause = (
+            f"Its {signal} ({_shown(family)}) has {len(numbers)} columns, "
+            f"for the {len(order)} joints {', '.join(order)}."
+        )
+        mend = (
+            f"Set [log] joints or [log.{signal}] columns in your setup file, "
+            f"or  [log.{signal}]  ignore = true"
+        )
         raise InputError(source.name, cause, mend)
     unit = own.unit and unit_of(own.unit, signal)
     if own.unit and not unit:

@@ -105,11 +105,17 @@ class Recording:
     def require(self, signal: str, joints: Sequence[str]) -> None:
         for joint in (joint for joint in joints if not self.has(signal, [joint])):
             if signal == "torque" and self.has("current", [joint]):
-                mend = "Give the N·m/A in your setup file ([log.current]  gain = [...]), or fit with --estimate-gains."
+                mend = (
+                    "Give the N·m/A in your setup file ([log.current]  gain = [...]), "
+                    "or fit with --estimate-gains."
+                )
                 raise InputError(self.name, f"It has the current of '{joint}', but no torque.", mend)
             column = f"{joint}_{signal}"
             hint = suggest(column, self.others) if self.others else ""
-            mend = f"Name the columns in a setup file ([log.{signal}] columns), or leave the joint out ([log] ignore)."
+            mend = (
+                f"Name the columns in a setup file ([log.{signal}] columns), "
+                "or leave the joint out ([log] ignore)."
+            )
             raise InputError(
                 self.name, f"It has no column '{column}'.", f"{hint} {mend}" if "Did" in hint else mend
             )

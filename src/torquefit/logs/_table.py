@@ -50,7 +50,10 @@ class Table:
             lines = head.split(b"\n", _HEAD_LINES)
             lines = lines[:-1] if len(head) == _HEAD_BYTES or len(lines) > _HEAD_LINES else lines
             if not lines or max(map(len, lines)) > LONGEST_LINE or b"\0" in head[:1024]:
-                cause = "It is in no format that torquefit reads: it is not text, or its lines are over 1 MiB long."
+                cause = (
+                    "It is in no format that torquefit reads: it is not text, "
+                    "or its lines are over 1 MiB long."
+                )
                 raise InputError(path, cause, "docs/log-formats.md lists the formats.")
             self.shape: Shape = shape_of([_text(line) for line in lines], setup, path)
             start = sum(len(line) + 1 for line in lines[: self.shape.skipped])

@@ -5,7 +5,7 @@ from torquefit.model._dynamics import Drive, Dynamics, Parts
 from torquefit.model._equations import LEGEND, equations, motor_names
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._model import Model, States, error_table, load
-from torquefit.model._results import Coverage, Errors, Estimate, Input, Label, Results
+from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
 from torquefit.model._samples import doubt_notice, load_samples, turning
 from torquefit.model._stream import Stream
 
@@ -18,6 +18,7 @@ __all__ = [
     "Errors",
     "Estimate",
     "Fitted",
+    "Gain",
     "Input",
     "Label",
     "Model",

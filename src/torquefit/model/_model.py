@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from torquefit._arrays import Floats
 from torquefit._files import PathLike, write_files
 from torquefit._progress import notify, printable
+from torquefit._setup import LogSetup
 from torquefit.errors import InputError
 from torquefit.logs import Episodes, only_recording
 from torquefit.model._dynamics import History, Parts
@@ -72,6 +73,9 @@ class Model:
         if smoothing.logged_velocity and samples.velocity is None:
             cause = "The model was fitted with logged velocities, and this log lacks them"
             notices.append(f"{recording.name}: {cause}. They are derived, which is less accurate.")
+        if arm.setup.log != LogSetup() and recording.given is None and recording.files:
+            cause = "The model's own logs were read with a [log] setup, and this one without"
+            notices.append(f"{recording.name}: {cause}. Give that setup if it is in their form.")
         lengths = [rows.stop - rows.start for rows in smoothing.split(samples)]
         if lone := sum(length for length in lengths if length < 3):
             cause = f"{lone} rows have too few neighbours in time to give an acceleration"

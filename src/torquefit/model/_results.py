@@ -79,6 +79,14 @@ class Coverage(msgspec.Struct, frozen=True):
     seconds_backward: float
 
 
+class Gain(msgspec.Struct, frozen=True):
+    """A current's factor to torque, in N·m/A, estimated from the URDF's gravity."""
+
+    joint: str
+    value: float
+    error: float | None  # its standard error; None where it is unknown, and the value a placeholder
+
+
 class Input(msgspec.Struct, frozen=True):
     role: Literal["urdf", "train", "test"]
     name: str
@@ -96,6 +104,7 @@ class Results(msgspec.Struct, frozen=True):
     settings: dict[str, int | float]
     inputs: list[Input]
     versions: dict[str, str]
+    estimated_gains: list[Gain] = []
 
     @property
     def headline(self) -> Errors:

@@ -30,8 +30,8 @@ def run_demo(folder: Path) -> tuple[Results, list[tuple[Estimate, float]]]:
     for name in track(list(_SECONDS), "Simulating"):
         episode = arm.record(_SECONDS[name], name)._recording
         table = episode.load(arm.joints, ["position", "torque"])
-        columns = {"time": table.pop("time")}
-        for signal, values in table.items():
+        columns = {"time": table["time"]}
+        for signal, values in ((signal, table[signal]) for signal in ("position", "torque")):
             columns |= {
                 f"{joint}_{signal}": x.round(6) for joint, x in zip(arm.joints, values.T, strict=True)
             }

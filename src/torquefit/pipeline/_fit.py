@@ -1,7 +1,7 @@
 """The main job: from a robot and its logs to a model, a report and simulator files."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,12 +9,16 @@ import msgspec
 
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
+from torquefit._setup import LogSetup, TorqueSetup
+from torquefit.checks import review
 from torquefit.errors import InputError
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import Excerpt, assess, identify
 from torquefit.logs import Episodes, recordings
-from torquefit.model import Fitted, Input, Model, encode
-from torquefit.pipeline._match import apart, logged_arm
+from torquefit.model import Fitted, Gain, Input, Model, encode
+from torquefit.pipeline._gains import gains_from_gravity, with_gains
+from torquefit.pipeline._match import apart, logged_arm, require_signals
+from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
 from torquefit.report import as_json, render, summary_data
 from torquefit.robot import Robot
 
@@ -44,11 +48,15 @@ def fit(
     test: Episodes | None = None,
     seed: int = 0,
     output: PathLike | None = None,
+    accept: str | Sequence[str] = (),
+    estimate_gains: bool = False,
 ) -> Model:
     """Identifies the dynamics of the joints that `episodes` logged.
 
     `test` episodes are only scored: they choose nothing. With `output`, that folder gets the model,
     the report, the summary and the simulator files. `seed` varies how the motion is cut into folds.
+    The logs are checked first, and an error stops the fit unless `accept` has its code.
+    `estimate_gains` turns logged currents into torques by the URDF's gravity.
     """
     if not isinstance(robot, Robot):
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
@@ -56,33 +64,65 @@ def fit(
     inputs = (*robot._inputs, *(file for log in logs for file in log.files))
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
-    outcome = run_fit(robot, episodes, test, seed)
+    outcome = run_fit(robot, episodes, test, seed, accepted(accept), estimate_gains)
     if output is not None:
         write_files(outcome.files(Path(output)), inputs)
     return Model(outcome.fitted, inputs)
 
 
-def run_fit(robot: Robot, episodes: Episodes, test: Episodes | None, seed: int) -> Outcome:
+def run_fit(
+    robot: Robot,
+    episodes: Episodes,
+    test: Episodes | None,
+    seed: int = 0,
+    accept: Sequence[str] = (),
+    estimate_gains: bool = False,
+) -> Outcome:
     if seed < 0:
         raise InputError("seed", f"It is {seed}.", "Give zero or more.")
-    test_logs = list(recordings(test)) if test else []
-    logs, repeats = apart(list(recordings(episodes)), test_logs)
-    arm, remarks = logged_arm(robot._arm, logs)
-    for log in test_logs:
-        for signal in ("position", "torque"):
-            log.require(signal, arm.names)
-    notify(repeats + remarks)
-
-    fitted, excerpts = identify(arm, logs, seed)
-    errors, notices = None, fitted.results.notices
-    if test_logs:
-        errors, excerpts, test_notices = assess(fitted, test_logs)
-        notices = notices + test_notices
+    given, extra = (
+        [log.on(robot._arm, robot._arm.setup) for log in recordings(x)] if x else [] for x in (episodes, test)
+    )
+    test_logs = [*extra, *(log for log in given if log.source.facts.get("role") == "test")]
+    test_logs = list({log.digest: log for log in test_logs}.values())
+    logs, notices = apart(given, test_logs)
+    notices += guesses([*logs, *test_logs])
     notify(notices)
+    arm, remarks = logged_arm(robot._arm, logs)
+    require_signals([*logs, *test_logs], arm, "current" if estimate_gains else "torque")
+    notify(remarks)
+    notices += remarks
+
+    gains: list[Gain] = []
+    if estimate_gains:
+        currents = [log.with_setup(_without_torque(log.setup)) for log in logs]
+        first_look = review(currents, arm, accept)
+        stop_on_errors(first_look.findings, accept)
+        gains, remarks = gains_from_gravity(arm, first_look)
+        logs, test_logs = (
+            [with_gains(log.with_setup(_without_torque(log.setup)), gains) for log in group]
+            for group in (logs, test_logs)
+        )
+        notify(remarks)
+        notices += remarks
+    checked, remarks = screen(logs, arm, accept)
+    notices += remarks
+    if test_logs:
+        checked_test, remarks = screen(test_logs, arm, accept, fitting=False)
+        notices, test_logs = notices + remarks, checked_test.recordings
+
+    fitted, excerpts = identify(arm, checked.recordings, seed)
+    errors, remarks = None, fitted.results.notices
+    if test_logs:
+        errors, excerpts, test_remarks = assess(fitted, test_logs)
+        remarks = remarks + test_remarks
+    notify(remarks)
 
     urdf = Input("urdf", arm.urdf.source, hashlib.sha256(arm.urdf.content).hexdigest())
     inputs = [urdf, *fitted.results.inputs, *(Input("test", log.name, log.digest) for log in test_logs)]
-    results = msgspec.structs.replace(
-        fitted.results, test=errors, inputs=inputs, notices=repeats + remarks + notices
-    )
-    return Outcome(replace(fitted, results=results), excerpts)
+    changes = {"test": errors, "inputs": inputs, "notices": notices + remarks, "estimated_gains": gains}
+    return Outcome(replace(fitted, results=msgspec.structs.replace(fitted.results, **changes)), excerpts)
+
+
+def _without_torque(setup: LogSetup) -> LogSetup:
+    return msgspec.structs.replace(setup, torque=TorqueSetup(ignore=True))

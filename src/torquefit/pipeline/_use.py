@@ -1,24 +1,38 @@
 """Jobs on a model that is already fitted."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
+from torquefit.checks import View, units
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
 from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model
+from torquefit.pipeline._gains import with_gains
+from torquefit.pipeline._match import require_signals
+from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
 from torquefit.report import errors_as_data
 
 
-def evaluate(model: Model, episodes: Episodes) -> dict[str, Any]:
+def evaluate(model: Model, episodes: Episodes, *, accept: str | Sequence[str] = ()) -> dict[str, Any]:
     """RMS errors per joint of the model, its exports and the URDF, as `evaluate --json` prints them."""
-    return errors_as_data(measure(model, episodes))
+    return errors_as_data(measure(model, episodes, accept))
 
 
-def measure(model: Model, episodes: Episodes) -> Errors:
-    errors, _, notices = assess(model._fitted, list(recordings(episodes)))
+def measure(model: Model, episodes: Episodes, accept: str | Sequence[str]) -> Errors:
+    fitted = model._fitted
+    logs = [log.on(fitted.arm) for log in recordings(episodes)]
+    # Of a dataset with test episodes, only those are held out.
+    if any(log.source.facts.get("role") == "test" for log in logs):
+        logs = [log for log in logs if log.source.facts.get("role") != "train"]
+    notify(guesses(logs))
+    logs = [with_gains(log, fitted.results.estimated_gains) for log in logs]
+    require_signals(logs, fitted.arm)
+    checked, _ = screen(logs, fitted.arm, accepted(accept), fitting=False)
+    errors, _, notices = assess(fitted, checked.recordings)
     notify(notices)
     return errors
 
@@ -39,10 +53,15 @@ def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -
         write_files({Path(path): into_mjcf(dynamics, Path(into), Path(path))}, [*model._files, Path(into)])
 
 
-def write_prediction(model: Model, episode: Episodes, path: Path) -> None:
-    recording = only_recording(episode)
+def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequence[str]) -> None:
+    arm = model._fitted.arm
+    recording = only_recording(episode).on(arm)
     inputs = [*model._files, *recording.files]
     check_outputs([path], inputs)
+    notify(guesses([recording]))
+    recording.require("position", arm.names)
+    time = recording.load_every_row(arm.names, ["position"])["time"]
+    stop_on_errors(list(units(View(recording, arm))), accepted(accept))
     torque = model.predict(episode)
     columns = {f"{joint}_torque": column for joint, column in zip(model.joints, torque.T, strict=True)}
-    write_files({path: write_csv({"time": recording.load([], [])["time"], **columns})}, inputs)
+    write_files({path: write_csv({"time": time, **columns})}, inputs)

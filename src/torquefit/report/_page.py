@@ -1,15 +1,13 @@
 """The report: one HTML file that needs no network."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
-
-import jinja2
 
 from torquefit.identify import Excerpt
 from torquefit.model import LEGEND, Estimate, Fitted, equations, motor_names
 from torquefit.report._excitation import excitation_notes
 from torquefit.report._plots import friction_curves, torque_traces
 from torquefit.report._summary import export_values
+from torquefit.report._templates import fill
 from torquefit.robot import inertia
 
 
@@ -20,17 +18,10 @@ def true_value(estimate: Estimate, truth: Mapping[str, float]) -> float:
 
 
 def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, float] | None = None) -> bytes:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("torquefit.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters["figure"] = lambda value: f"{0.0 if abs(value) < 1e-12 else value:.3g}".replace("-", "−")
     arm, traces = fitted.arm, torque_traces(excerpts)
     bodies = [map(inertia.to_central, inertia.to_pseudo(x)) for x in (arm.prior, fitted.dynamics.links)]
-    page = pages.get_template("report.html").render(
+    return fill(
+        "report.html",
         arm=arm,
         results=fitted.results,
         smoothing=fitted.smoothing,
@@ -43,6 +34,4 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
         true_value=truth and (lambda estimate: true_value(estimate, truth)),
         logs=list(traces),
         plots={"traces": list(traces.values()), "friction": friction_curves(fitted.dynamics, excerpts)},
-        plotly=files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"),
     )
-    return page.encode(errors="replace")

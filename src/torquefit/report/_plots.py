@@ -13,7 +13,7 @@ from torquefit.model import Dynamics, Parts
 _MOST_POINTS = 2500
 
 
-def _packed(values: Floats) -> dict[str, str]:
+def packed(values: Floats) -> dict[str, str]:
     """Plotly's typed array, a third the size of decimal text."""
     return {"dtype": "f4", "bdata": base64.b64encode(values.astype("<f4").tobytes()).decode()}
 
@@ -29,9 +29,9 @@ def torque_traces(excerpts: Sequence[Excerpt]) -> dict[str, dict[str, Any]]:
 
         # Single precision cannot hold a date's seconds.
         start = own[0].time[0] if abs(own[0].time[0]) > 1e5 else 0.0
-        trace: dict[str, Any] = {"time": _packed(joined([excerpt.time - start for excerpt in own]))}
+        trace: dict[str, Any] = {"time": packed(joined([excerpt.time - start for excerpt in own]))}
         for key in ("measured", "urdf", "model"):
-            trace[key] = [_packed(column) for column in joined([getattr(e, key) for e in own]).T]
+            trace[key] = [packed(column) for column in joined([getattr(e, key) for e in own]).T]
         traces[log] = trace
     return traces
 
@@ -53,4 +53,4 @@ def friction_curves(dynamics: Dynamics, excerpts: Sequence[Excerpt]) -> list[dic
     friction = dynamics.torque(states) - dynamics.torque(states, Parts(friction=False))
     curve = drive.at_motors(friction).reshape(len(sweep), len(poses), -1).mean(axis=1)
     columns = {"speed": speed, "left": left, "sweep": sweep, "curve": curve}
-    return [{key: _packed(table[:, k]) for key, table in columns.items()} for k in range(q.shape[1])]
+    return [{key: packed(table[:, k]) for key, table in columns.items()} for k in range(q.shape[1])]

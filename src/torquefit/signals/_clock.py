@@ -34,6 +34,19 @@ def stretches(time: Floats, longest_hole: float) -> list[slice]:
     return [slice(a, b) for a, b in itertools.pairwise([0, *cuts.tolist(), len(time)])]
 
 
+def liveliest(position: Floats, count: int) -> tuple[slice, float]:
+    """The `count` consecutive rows over which the joints travel furthest, and how far that is."""
+    stride = max(1, min(count, len(position)) // 200)
+    steps = np.abs(np.diff(position[::stride], axis=0))
+    # A wrap or a restart is no travel.
+    steps = np.minimum(steps, 5 * np.quantile(steps, 0.95) if steps.size else 0).sum(axis=1)
+    travel, span = np.concatenate([[0.0], np.cumsum(steps)]), count // stride
+    if len(position) <= count or len(travel) <= span:
+        return slice(0, count), float(travel[-1])
+    totals = travel[span:] - travel[:-span]
+    return slice(start := stride * int(totals.argmax()), start + count), float(totals.max())
+
+
 def without_holds(time: Floats, values: Floats, longest: float) -> Floats:
     """`values` with short runs of repeated rows interpolated. A long run is an arm at rest."""
     fresh = np.concatenate([[True], (values[1:] != values[:-1]).any(axis=1)])

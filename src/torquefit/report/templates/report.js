@@ -1,20 +1,3 @@
-// Names from users' files stay in the page's HTML: Plotly would read markup in its own labels.
-const plots = JSON.parse(document.getElementById("plots").textContent);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const options = { responsive: true, displayModeBar: false, showTips: false };
-const unpack = ({ bdata }) => new Float32Array(Uint8Array.from(atob(bdata), (c) => c.charCodeAt(0)).buffer);
-
-function layout() {
-  const axis = () => ({ gridcolor: "#eef1f4", zerolinecolor: colour("rule") });
-  return {
-    margin: { l: 44, r: 8, t: 4, b: 24 },
-    font: { size: 11, color: colour("faint") },
-    showlegend: false,
-    xaxis: axis(),
-    yaxis: axis(),
-  };
-}
-
 const torquePlots = [...document.querySelectorAll(".plot.torque")];
 
 function drawTorque() {
@@ -34,20 +17,6 @@ function drawTorque() {
   }));
 }
 
-function zoomTogether() {
-  let following = false;
-  for (const plot of torquePlots) {
-    plot.on("plotly_relayout", async (change) => {
-      if (following || !Object.keys(change).some((key) => key.startsWith("xaxis"))) return;
-      following = true;
-      const { autorange, range } = plot.layout.xaxis;
-      const same = () => (autorange ? { "xaxis.autorange": true } : { "xaxis.range": [...range] });
-      await Promise.all(torquePlots.filter((other) => other !== plot).map((other) => Plotly.relayout(other, same())));
-      following = false;
-    });
-  }
-}
-
 function drawFriction() {
   return Promise.all([...document.querySelectorAll(".plot.friction")].map((plot, motor) => {
     const { speed, left, sweep, curve } = plots.friction[motor];
@@ -58,4 +27,4 @@ function drawFriction() {
 }
 
 for (const id of ["log", "residual"]) document.getElementById(id).addEventListener("change", drawTorque);
-drawTorque().then(zoomTogether).then(drawFriction).then(() => { document.body.dataset.drawn = "yes"; });
+drawTorque().then(() => zoomTogether(torquePlots)).then(drawFriction).then(() => { document.body.dataset.drawn = "yes"; });

@@ -1,0 +1,59 @@
+"""A check sees a log through the user's setup, so its mend must be joined to that setup."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from torquefit._findings import Finding
+from torquefit._setup import LogSetup
+from torquefit.logs import Recording, per_joint
+
+
+def composed(finding: Finding, recording: Recording) -> Finding:
+    """With the values that the setup file should hold from now on."""
+    if "log" not in finding.setup:
+        return finding
+    keys = {}
+    for name, value in finding.setup["log"].items():
+        old = getattr(recording.setup, name)
+        if isinstance(old, msgspec.Struct):
+            joints = [joint for joint in recording.joints if recording.has(name, [joint])]
+            keys[name] = {key: _joined(key, getattr(old, key), new, joints) for key, new in value.items()}
+        else:
+            keys[name] = _joined(name, old, value, list(recording.joints))
+    return replace(finding, setup={**finding.setup, "log": keys})
+
+
+def _joined(key: str, old: Any, new: Any, joints: list[str]) -> Any:
+    if key == "ignore":
+        return [*old, *new]
+    if key == "rename":
+        return {
+            **{k: v for k, v in new.items() if k not in old.values()},
+            **{k: new.get(v, v) for k, v in old.items()},
+        }
+    if key == "delay":
+        return old + new
+    if key == "limit" and old is not None:
+        return {j: x for j, x in (per_joint(old, joints, 0.0, key) | new).items() if x}
+    neutral = {"sign": 1.0, "scale": 1.0, "offset": 0.0}.get(key)
+    if neutral is None or old == neutral:
+        return new
+    before, after = (per_joint(value, joints, neutral, key) for value in (old, new))
+    joined = {
+        joint: before[joint] + after[joint] if key == "offset" else before[joint] * after[joint]
+        for joint in joints
+    }
+    return {joint: value for joint, value in joined.items() if value != neutral}
+
+
+def repaired(recording: Recording, finding: Finding) -> Recording:
+    """The recording under a composed finding's setup."""
+    if not (finding.repaired and finding.setup):
+        return recording
+    keys = msgspec.to_builtins(recording.setup)
+    for name, value in finding.setup["log"].items():
+        keys[name] = {**keys.get(name, {}), **value} if isinstance(value, Mapping) else value
+    return recording.with_setup(msgspec.convert(keys, LogSetup))

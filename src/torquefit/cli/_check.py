@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from torquefit.cli._options import AsJson, Logs, SetupFile
+from torquefit.cli._terminal import complain, say, tell_written
+
+
+def check(
+    logs: Logs,
+    robot: Annotated[
+        Path | None,
+        Option(
+            "--robot", metavar="ROBOT", help="The arm's URDF, xacro or MJCF, for the checks that need it."
+        ),
+    ] = None,
+    setup: SetupFile = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="An HTML page with the signals and findings."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find what is wrong with logs, and the setup lines that mend it.
+
+    Example: torquefit check logs/ --robot arm.urdf -o check.html
+    """
+    import json
+
+    import torquefit as tf
+    from torquefit.pipeline import find
+
+    arm = tf.Robot.load(robot, setup=setup) if robot else None
+    findings = find(tf.read(*logs, setup=setup, robot=arm), arm, output)
+    if as_json:
+        print(json.dumps({"findings": [finding.as_data() for finding in findings]}, indent=1))
+    else:
+        say("\n".join(f"{finding.severity}: {finding}" for finding in findings) or "No fault was found.")
+    if not robot:
+        complain("note: Signs, order, zeros and scale were not checked. Give --robot for those.")
+    if output:
+        tell_written([output])
+    raise Exit(any(finding.severity == "error" for finding in findings) * 1)

@@ -1,0 +1,20 @@
+"""Arguments and flags that several commands share, so that each means the same everywhere."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model.tfit that a fit wrote.")]
+Logs = Annotated[
+    list[Path], Argument(metavar="LOG...", help="Log files, bags, datasets, or folders of them.")
+]
+SetupFile = Annotated[
+    Path | None,
+    Option("--setup", metavar="FILE", help="A TOML file with what the logs and the robot cannot say."),
+]
+Accept = Annotated[
+    list[str] | None,
+    Option("--accept", metavar="CODE", help="Go on despite errors of this code. May be repeated."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]

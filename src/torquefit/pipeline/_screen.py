@@ -1,0 +1,53 @@
+"""The checks as other jobs run them: report, repair, and stop where the meaning is in doubt."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from torquefit._findings import CODES, Finding
+from torquefit._progress import notify
+from torquefit.checks import Review, review
+from torquefit.errors import DataError, InputError, suggest
+from torquefit.logs import Recording
+from torquefit.robot import Arm
+
+
+def guesses(logs: Sequence[Recording]) -> list[str]:
+    """What the readers and the mapping guessed, each said once."""
+    where: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for log in logs:
+        where[log.guesses].append(log.name)
+    return [
+        f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {' '.join(said)}"
+        for said, names in where.items()
+        if said
+    ]
+
+
+def screen(
+    logs: Sequence[Recording], arm: Arm, accept: Sequence[str], fitting: bool = True
+) -> tuple[Review, list[str]]:
+    """The review, and its findings as notices. Excitation matters only in logs that are fitted."""
+    result = review(logs, arm, accept)
+    findings = [finding for finding in result.findings if fitting or finding.code != "excitation"]
+    stop_on_errors(findings, accept)
+    # What a fit cannot see is in its report, and what could not be checked is for `check` to say.
+    notices = [str(finding) for finding in findings if finding.severity != "info" or finding.repaired]
+    notify(notices)
+    return result, notices
+
+
+def accepted(codes: str | Sequence[str]) -> list[str]:
+    listed = [codes] if isinstance(codes, str) else list(codes)
+    for code in listed:
+        if code not in CODES:
+            raise InputError("--accept", f"'{code}' is not a finding's code.", suggest(code, CODES))
+    return listed
+
+
+def stop_on_errors(findings: Sequence[Finding], accept: Sequence[str]) -> None:
+    errors = [finding for finding in findings if finding.severity == "error" and finding.code not in accept]
+    if errors:
+        first, *others = errors
+        cause = "\n".join([f"[{first.code}] {first.message}", *map(str, others)])
+        flags = " ".join(f"--accept {code}" for code in dict.fromkeys(finding.code for finding in errors))
+        raise DataError(first.file, cause, f"(If the log is right as it is, pass {flags}.)")

@@ -1,0 +1,18 @@
+"""Fills a page's template. Every page is one file that needs no network."""
+
+from importlib.resources import files
+
+import jinja2
+
+
+def fill(template: str, **values: object) -> bytes:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("torquefit.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["figure"] = lambda value: f"{0.0 if abs(value) < 1e-12 else value:.3g}".replace("-", "−")
+    plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    return pages.get_template(template).render(plotly=plotly, **values).encode(errors="replace")

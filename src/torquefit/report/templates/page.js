@@ -1,0 +1,30 @@
+// Names from users' files stay in the page's HTML: Plotly would read markup in its own labels.
+const plots = JSON.parse(document.getElementById("plots").textContent);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const options = { responsive: true, displayModeBar: false, showTips: false };
+const unpack = ({ bdata }) => new Float32Array(Uint8Array.from(atob(bdata), (c) => c.charCodeAt(0)).buffer);
+
+function layout() {
+  const axis = () => ({ gridcolor: "#eef1f4", zerolinecolor: colour("rule") });
+  return {
+    margin: { l: 44, r: 8, t: 4, b: 24 },
+    font: { size: 11, color: colour("faint") },
+    showlegend: false,
+    xaxis: axis(),
+    yaxis: axis(),
+  };
+}
+
+function zoomTogether(group) {
+  let following = false;
+  for (const plot of group) {
+    plot.on("plotly_relayout", async (change) => {
+      if (following || !Object.keys(change).some((key) => key.startsWith("xaxis"))) return;
+      following = true;
+      const { autorange, range } = plot.layout.xaxis;
+      const same = () => (autorange ? { "xaxis.autorange": true } : { "xaxis.range": [...range] });
+      await Promise.all(group.filter((other) => other !== plot).map((other) => Plotly.relayout(other, same())));
+      following = false;
+    });
+  }
+}

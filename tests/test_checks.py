@@ -184,19 +184,19 @@ def test_commands_give_their_latency(tmp_path):
 def test_commands_that_are_relative_clipped_or_missed_are_named(tmp_path):
     q = SOUND["position"]
     assert "relative" in command_findings(tmp_path, late(-0.01)[0] - q)[0][2]
-    assert command_findings(tmp_path, q + np.array([0, 0.8, 0]))[1][:2] == ("warning", "j1")
+    assert command_findings(tmp_path, q + np.array([0, 0.8, 0]))[0][:2] == ("warning", "j1")
     stopped = changed(position=np.minimum(q, [9, 9, 0.5]), velocity=None, command=q)
     path = write_log(tmp_path / "log.csv", ARM.joints, **{k: v for k, v in stopped.items() if v is not None})
     assert any(f["joint"] == "j2" and "stops at 0.5" in f["message"] for f in tf.check(tf.read(path)))
 
 
 def test_excitation_names_still_joints_and_hidden_parameters(load_urdf):
-    states = np.array(multisine(TIME, 3, seed=1)) * [1, 1, 0]
+    states = np.array(multisine(TIME, 3, seed=1, top=0.1)) * [1, 1, 0]
     states[0, :, 2] = 0.3
     episode = tf.Episode(ARM.joints, TIME, states[0], torque=ARM.torque(*states))
     found = [f for f in tf.check(episode, load_urdf(TEXT)) if f["code"] == "excitation"]
     assert [(f["severity"], f["joint"]) for f in found] == [("warning", "j2"), ("info", None)]
-    assert "j2." in found[1]["message"]
+    assert "barely reveals" in found[1]["message"]
 
 
 def test_gains_come_from_the_setup_or_from_gravity(load_urdf, tmp_path):

@@ -99,7 +99,7 @@ def keep_lines(count, extra=""):
         (in_log("j1_", "j1\x1b[2J_"), 2, "'j1\\x1b[2J' is not"),
         (keep_lines(0), 2, "log.csv: The file is empty"),
         (keep_lines(90), 1, "log.csv: It is too short"),
-        (keep_lines(900, "9" + ",nan" * 9), 1, "log.csv, line 901: 'j0_position' is nan"),
+        (keep_lines(300, ("9" + ",nan" * 9 + "\n") * 100), 1, "NaN or garbage: lines 301–400"),
         (lambda folder: (folder / "out").write_text(""), 2, "cannot be written"),
     ],
 )

@@ -17,9 +17,9 @@ ARM = TrueArm.near(TEXT)
 
 @pytest.fixture
 def fit(load_urdf):
-    def fit(*logs, text=TEXT, joints=ARM.joints, **setup):
+    def fit(*logs, text=TEXT, joints=ARM.joints, accept=(), **setup):
         episodes = [tf.Episode(joints, **log, name=f"run {k}") for k, log in enumerate(logs)]
-        return tf.fit(load_urdf(text, **setup), episodes)
+        return tf.fit(load_urdf(text, **setup), episodes, accept=accept)
 
     return fit
 
@@ -53,7 +53,7 @@ def test_logs_without_noise_are_fitted_closely(fit):
 
 def test_links_stay_possible_when_the_data_asks_otherwise(fit):
     log = ARM.log(1)
-    fitted = fit(log | {"torque": -log["torque"]})._fitted
+    fitted = fit(log | {"torque": -log["torque"]}, accept="sign")._fitted
     for dynamics in fitted.variants.values():
         for link in dynamics.links:
             body = pin.Inertia.FromDynamicParameters(link)
@@ -128,7 +128,7 @@ def test_gaps_jitter_repeats_and_wraps_do_no_harm(fit):
     repeated = np.sort(np.append(np.arange(len(log["time"])), np.arange(0, 5000, 50)))
     model = fit({key: values[repeated] for key, values in log.items()})
     assert ARM.error_of(model).max() < 0.04
-    assert any("gaps: 1" in notice for notice in model._fitted.results.notices)
+    assert any("[gap]" in notice for notice in model._fitted.results.notices)
 
 
 def dahl(q, distance):
@@ -226,11 +226,11 @@ def test_joints_that_were_not_logged_are_locked(fit):
     [
         (lambda log: {key: values[:1] for key, values in log.items()}, "rising time"),
         (lambda log: {key: values[:120] for key, values in log.items()}, "too short"),
-        (lambda log: log | {"time": log["time"] * 0}, "rising time"),
-        (lambda log: log | {"time": log["time"] * 1000}, "time is in seconds"),
+        (lambda log: log | {"time": log["time"] * 0}, "repeat the stamp"),
+        (lambda log: log | {"time": log["time"] * 1000}, "rate of the position"),
         (lambda log: log | {"position": log["position"] * 0, "velocity": None}, "No joint moves"),
-        (lambda log: log | {"torque": log["torque"] * [1, 0, 1]}, "'j1_torque' is always 0"),
-        (lambda log: log | {"torque": log["torque"] * 1e200}, "time 4.85: 'j1_torque' is -1"),
+        (lambda log: log | {"torque": log["torque"] * [1, 0, 1]}, "torque of j1 is always 0"),
+        (lambda log: log | {"torque": log["torque"] * 1e200}, "empty, NaN or absurd"),
     ],
 )
 def test_data_that_cannot_be_fitted_is_refused(fit, change, said):

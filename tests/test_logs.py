@@ -83,7 +83,8 @@ def test_thousands_marks_are_not_taken_for_decimals(read):
         "t,q1,q2,dq1,dq2,tau1,tau2",
         "Time (s),pos_0,pos_1,vel_0,vel_1,effort_0,effort_1",
         "timestamp,q[0],q[1],qd[0],qd[1],tau[0],tau[1]",
-        "time,J0 Position [rad],J1 Position [rad],J0 Velocity [rad/s],J1 Velocity [rad/s],J0 Torque [Nm],J1 Torque [Nm]",
+        "time,J0 Position [rad],J1 Position [rad],J0 Velocity [rad/s],J1 Velocity [rad/s],"
+        "J0 Torque [Nm],J1 Torque [Nm]",
         "time,ang_j0,ang_j1,vel_j0,vel_j1,torq_j0,torq_j1",
         "time,j0.pos,j1.pos,j0.vel,j1.vel,j0.effort,j1.effort",
         "stamp,/arm/j0/position,/arm/j1/position,/arm/j0/velocity,/arm/j1/velocity,/arm/j0/effort,/arm/j1/effort",

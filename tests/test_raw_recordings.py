@@ -47,7 +47,7 @@ command.file = "control.csv"
 """
 # The path, its setup, and the joints and rows of its first episode.
 RAW = [
-    ("baxter", "log.rate = 100", 7, 5651),
+    ("baxter", "log.rate = 100", 7, 5663),
     ("kr300", KR300, 6, 2501),
     ("lerobot/lerobot_v21_so101_bimanual", "", 12, 348),
     ("lerobot/lerobot_v3_so101", "", 6, 367),
@@ -59,7 +59,7 @@ RAW = [
     ("so101/pick_place", SO101, 6, 4840),
     ("tx40", TX40, 6, 45000),
     ("ur10", "", 6, 3441),
-    ("ur10e", UR10E, 6, 1545),
+    ("ur10e", UR10E, 6, 1727),
     ("ur3e_rtde", "", 6, 1968),
 ]
 

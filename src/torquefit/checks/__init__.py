@@ -1,8 +1,8 @@
 """What is wrong with a log."""
 
-from torquefit.checks._review import Review, check_logs, review, unfit_reason
+from torquefit.checks._review import Review, review, unfit_reason
 from torquefit.checks._units import units
 from torquefit.checks._view import View
 from torquefit.checks.dynamics import estimate_gains
 
-__all__ = ["Review", "View", "check_logs", "estimate_gains", "review", "unfit_reason", "units"]
+__all__ = ["Review", "View", "estimate_gains", "review", "unfit_reason", "units"]

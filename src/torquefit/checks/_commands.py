@@ -79,4 +79,6 @@ def _steps_not_targets(command: Floats, position: Floats, shifts: np.ndarray) ->
         )
 
     as_steps = max(agreement(command[: -k - 1], position[k + 1 :] - position[: -k - 1]) for k in shifts)
-    return as_steps > max(0.7, agreement(command, position) + 0.3) and np.ptp(command) < np.ptp(position)
+    return as_steps > max(0.7, agreement(command, position) + 0.3) and bool(
+        np.ptp(command) < np.ptp(position)
+    )

@@ -13,7 +13,7 @@ from torquefit.signals import Samples, Smoothing, usual_step
 
 _STATES = 1500
 # A combination is hidden if the logs move the torque by less than this share of what lively motion would.
-_HIDDEN = 0.02
+_HIDDEN = 0.05
 
 
 class Travel:
@@ -27,10 +27,10 @@ class Travel:
         for joint in (joint for joint in view.has("position") if joint in view.traces):
             trace, least = view.traces[joint], 0.002 if view.slides(joint) else 0.02
             # Only an excerpt is traced, so motion elsewhere in the log gets the benefit of the doubt.
-            elsewhere = view.moves(joint) and view.rows > len(view.time) and np.ptp(trace.q) < least
+            elsewhere = view.moves(joint) and view.rows > len(view.time) and bool(np.ptp(trace.q) < least)
             for seen, q in ((self.forward, trace.q), (self.backward, -trace.q)):
                 seen[joint] = (
-                    seen.get(joint, False) or elsewhere or (q - np.minimum.accumulate(q)).max() > least
+                    seen.get(joint, False) or elsewhere or bool((q - np.minimum.accumulate(q)).max() > least)
                 )
 
     def findings(self, place: str, dead: set[str | None]) -> Iterator[Finding]:

@@ -95,12 +95,6 @@ def review(recordings: Sequence[Recording], arm: Arm | None, accept: Sequence[st
     return Review(_merged(by_log), by_log, mended, named)
 
 
-def check_logs(recordings: Iterable[Recording], arm: Arm | None) -> list[Finding]:
-    return review(
-        [recording.on(arm, arm.setup) if arm else recording for recording in recordings], arm
-    ).findings
-
-
 def unfit_reason(recording: Recording, findings: Iterable[Finding]) -> str | None:
     """Why no setup could make this log fit for a fit."""
     if not any(

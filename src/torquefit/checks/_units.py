@@ -78,7 +78,7 @@ def _not_radians(
                 if ticks
                 else " These look like ticks, or motor angles."
             )
-            mend = {"scale": 2 * math.pi / 4096 if whole else {joint: 2 * math.pi / 4096}}
+            mend: dict[str, object] = {"scale": 2 * math.pi / 4096 if whole else {joint: 2 * math.pi / 4096}}
             keys = dict.fromkeys(signals, mend)
         else:
             evidence += " These look like degrees."
@@ -123,7 +123,7 @@ def _disagreement(view: View, slopes: dict[str, float], lags: dict[str, float]) 
     evidence = f"The logged velocity is {ratio:.3g} times the rate of the position."
     for (signal, unit), expected in _RATIOS.items():
         if math.isclose(ratio, expected, rel_tol=0.03 if unit == "rpm" else 0.12):
-            setup = {"log": {signal: {"unit": unit}}}
+            setup: dict[str, object] = {"log": {signal: {"unit": unit}}}
             yield view.finding(
                 "degrees", "error", None, f"{evidence} The {signal} looks like {unit}.", setup=setup
             )

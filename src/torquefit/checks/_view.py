@@ -54,7 +54,8 @@ class View:
         self.rows = 0
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self.ranges: dict[tuple[str, str], tuple[float, float]] = {}  # NaN where a channel is ever empty
-        previous, furthest = np.empty(0), -1.0
+        previous: Floats = np.empty(0)
+        furthest = -1.0
         for part in recording.parts:
             rows = recording.clean(part)
             self._count(rows, previous)

@@ -57,7 +57,12 @@ def held_runs(position: Floats) -> tuple[Integers, Integers]:
     rows, jumps = np.diff(fresh), size[fresh[1:]]
     finest = np.abs(np.diff(position, axis=0))
     pace = np.maximum(size[fresh[:-1]] / np.diff(fresh, prepend=-1)[:-1], 1e-300)
-    held = (rows > 1) & (jumps > 5 * finest[finest > 0].min()) & (jumps > np.maximum(1.5, 0.05 * rows) * pace)
+    # It must be in motion before, by more than the encoder's flicker.
+    held = (
+        (rows > 1)
+        & (size[fresh[:-1]] > 3.5 * finest[finest > 0].min())
+        & (jumps > np.maximum(1.5, 0.2 * rows) * pace)
+    )
     held &= jumps > 2e-4 * np.minimum(rows, 20)
     return fresh[:-1][held] + 2, fresh[1:][held]
 

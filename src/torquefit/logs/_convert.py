@@ -124,7 +124,7 @@ class Converter:
         if bit := getattr(getattr(self._setup, signal), "direction_bit", None):
             values = np.where(values >= bit, bit - values, values)
         described = self._arm.urdf.joints.get(joint) if self._arm else None
-        if channel.unit and applies(channel.unit, described and described.kind == "prismatic"):
+        if channel.unit and applies(channel.unit, described.kind == "prismatic" if described else None):
             return values * FACTORS[signal][channel.unit]
         return values
 

@@ -147,7 +147,7 @@ def _numbered(names: list[str], signal: str, known: Sequence[str]) -> Family:
 def _told(name: str, signal: str, joint: str | int, family: str) -> Meaning:
     guess = meaning_of(name, ())
     unit = unit_of(guess.unit, signal) if guess and guess.unit else None
-    return Meaning(signal, joint, unit, guess and guess.odd_unit, family)
+    return Meaning(signal, joint, unit, guess.odd_unit if guess else None, family)
 
 
 def _joint_order(
@@ -192,7 +192,7 @@ def _channels(
             f"[log.{signal}] unit", f"'{own.unit}' is not known.", suggest(own.unit, FACTORS[signal])
         )
     spelled = {plain(joint): joint for joint in (*order, *known)}
-    channels = {}
+    channels: dict[str, Channel] = {}
     for name, meaning in sorted(
         family.items(), key=lambda item: item[1].joint if isinstance(item[1].joint, int) else 0
     ):

@@ -121,7 +121,7 @@ class Recording:
             )
 
     def load(self, joints: Sequence[str], signals: Sequence[str], part: int | None = None) -> Columns:
-        """`time`, `numbers` and a (rows, joints) array per signal, of one part or of all, without bad rows."""
+        """`time`, `numbers` and a (rows, joints) array per signal, of one part or all, without bad rows."""
         for signal in signals:
             self.require(signal, joints)
         pieces = [_stacked(self.clean(k), joints, signals) for k in (self.parts if part is None else [part])]

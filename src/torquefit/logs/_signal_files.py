@@ -49,7 +49,7 @@ def join(folder: Path, setup: LogSetup, read: Callable[[Path], Source]) -> Sourc
         elif (count := len(own[source.columns[0]])) != rows:
             cause = f"It has {count} rows and {main.name} has {rows}, with no time to match them by."
             raise InputError(source.name, cause, "Cut both to the rows that belong together.")
-        columns |= {f"{name}:{key}": values for key, values in own.items()}
+        columns |= {f"{name}:{key}": x for key, x in own.items() if key not in time_columns(source)}
     sources = [main, *(source for _, source in others)]
     files = [file for source in sources for file in source.files]
     joined = Source.of(str(folder), "one file per signal", files, columns, seconds=main.seconds)

@@ -164,7 +164,8 @@ def test_packages_are_found_without_ros(tmp_path, monkeypatch, folder, variable)
     assert b'"package://meshes/a.stl"' in tf.Robot.load(write(tmp_path, files))._arm.urdf.content
 
 
-MJCF = """<mujoco model="arm"><default><default class="wrist"><joint axis="1 1 0" range="-90 90"/></default></default>
+MJCF = """<mujoco model="arm"><default>
+<default class="wrist"><joint axis="1 1 0" range="-90 90"/></default></default>
 <worldbody><body name="base" pos="0 0 0.2" euler="10 0 20"><geom size="0.1"/>
   <body name="upper" pos="0.1 0 0.3" euler="0 90 0"><joint name="a" axis="0 1 0" pos="0.02 0.03 0" ref="35"/>
     <inertial pos="0.1 0 0.05" mass="2" fullinertia="0.03 0.04 0.05 0.001 0.002 0.003"/><!--shape-->
@@ -199,7 +200,8 @@ def test_mjcf_gives_mujocos_torque(tmp_path):
 def test_a_scene_needs_no_assets_where_inertials_are_given(tmp_path):
     scene = """<mujoco><include file="parts/arm.xml"/><asset><mesh file="absent.stl"/>
     <texture name="t" type="2d" file="absent.png"/><material name="m" texture="t"/></asset>
-    <worldbody><geom type="plane" size="1 1 1" material="m"/><body><freejoint/><geom size="1"/></body></worldbody>
+    <worldbody><geom type="plane" size="1 1 1" material="m"/><body><freejoint/><geom size="1"/></body>
+    </worldbody>
     <keyframe><key qpos="0 0 0 0 0 0 0 1 0 0 0"/></keyframe></mujoco>"""
     arm = MJCF.replace("<!--shape-->", '<geom type="mesh" mesh="absent"/>')
     robot = tf.Robot.load(write(tmp_path, {"scene.xml": scene, "parts/arm.xml": arm}))
@@ -220,7 +222,8 @@ def test_a_mesh_that_gives_inertia_is_read(tmp_path):
 
 
 def test_what_a_urdf_cannot_say_is_reported(tmp_path):
-    tie = '<option gravity="0 0 9.81"/><equality><joint joint1="d" joint2="b" polycoef="0.5 2 0 0 0"/></equality>'
+    tie = '<option gravity="0 0 9.81"/>'
+    tie += '<equality><joint joint1="d" joint2="b" polycoef="0.5 2 0 0 0"/></equality>'
     arm = MJCF.replace("<actuator>", tie + "<actuator>").replace('ref="35"', 'armature="0.1"')
     loaded = tf.Robot.load(write(tmp_path, {"arm": arm}))._arm
     assert "gravity = [0, 0, 9.81]" in loaded.repairs[0]

@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.bags import START, Bag
 from torquefit._setup import LogSetup, SignalSetup
 from torquefit.errors import InputError
-from torquefit.logs.readers import READERS
+from torquefit.logs.readers import READERS, _parquet_process
 
 T = np.arange(50) * 0.01
 Q = np.sin(T[:, None] + [0.0, 1.0, 2.0])
@@ -112,9 +112,9 @@ def test_two_accounts_of_the_same_joints_are_never_interleaved(tmp_path, kind):
             bag.joints(time + 0.005, NAMES.tolist(), [0, 0, 0], publisher="/other", **fields)
         return bag.write(tmp_path / name)
 
-    source = read(with_second("positions"))
-    assert_array_equal(values(source, "{}_position", NAMES), Q)
-    assert "second time" in " ".join(source.notes)
+    for source in map(read, [with_second("positions"), with_second("zeros", effort=[0, 0, 0])]):
+        assert_array_equal(values(source, "{}_position", NAMES), Q)
+        assert "second time" in " ".join(source.notes)
     both = with_second("efforts", effort=[1, 1, 1])
     with pytest.raises(InputError, match="same joints"):
         read(both)
@@ -215,6 +215,15 @@ def test_parquet_is_flattened(tmp_path):
 def test_a_list_of_another_length_is_not_guessed_at(tmp_path):
     pl.DataFrame({"q": [[1.0, 2.0], [3.0], None, [5.0, 6.0]]}).write_parquet(tmp_path / "run")
     assert_array_equal(column(read(tmp_path / "run"), "q[0]"), [1, np.nan, np.nan, 5])
+
+
+def test_parquet_is_read_again_after_its_decoder_dies(tmp_path):
+    path = write_parquet(tmp_path / "run")
+    read(path)
+    worker = _parquet_process._worker()
+    worker.kill()
+    worker.wait()
+    assert_array_equal(values(read(path), "q[{}]"), Q)
 
 
 def write_npz(path, save=np.savez):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 LARGEST_VALUE = 200_000  # characters and items
-MOST_STEPS = 5_000_000  # for a whole description
+MOST_STEPS = 2_000_000  # for a whole description
 _WIDEST_INTEGER = 1024  # bits
 _LONGEST_EXPRESSION = 10_000
 

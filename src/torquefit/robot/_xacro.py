@@ -19,7 +19,7 @@ from torquefit.robot._packages import find_package
 _UNITS = {"radians": 1.0, "degrees": math.pi / 180, "meters": 1.0, "millimeters": 1e-3}
 _UNITS |= {"foot": 0.3048, "inches": 0.0254}
 _NOT_FOUND = re.compile(r"package://([\w.-]+)")
-_ELEMENT_STEPS = 20  # what one element costs, against one step of an expression
+_ELEMENT_STEPS = 40  # what one element costs, against one step of an expression
 _LARGEST_YAML = 1 << 20  # bytes
 
 
@@ -91,7 +91,7 @@ class _Expansion:
             # A branch that is not taken was copied all the same, and finding a node's place is a search.
             skipped = named.get("by", ...) is None
             copied = len(node.getElementsByTagName("*")) if skipped else 0
-            interpreter.spend(5 * copied + len(node.parentNode.childNodes) // 64)
+            interpreter.spend(2 * _ELEMENT_STEPS + 5 * copied + len(node.parentNode.childNodes) // 64)
             replace(node, *others, **named)
 
         replace = engine.replace_node

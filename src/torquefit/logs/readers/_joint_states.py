@@ -77,13 +77,18 @@ def voices_of(recording: Recording, topic: Topic) -> tuple[list[Voice], list[str
             misfits[name] += size not in (0, count)
         if not fields:
             continue
-        layout = (publisher, message.header.frame_id, joints, fields)
+        # Where publishers are not recorded, efforts that are all zero mark one that only relays positions.
+        relay = not publisher and count >= _FEWEST_ARM_JOINTS and not message.effort.any()
+        origin = (publisher, message.header.frame_id)
+        layout = (origin, joints, fields, relay)
         if layout not in layouts:
             places = {joint: k for k, joint in enumerate(joints)}
             if len(places) < count:
                 misfits["name"] += 1
                 continue
-            voice = voices.setdefault((*layout[:2], frozenset(joints), fields), Voice(*layout))
+            voice = voices.setdefault(
+                (origin, frozenset(joints), fields, relay), Voice(*origin, joints, fields)
+            )
             layouts[layout] = voice, np.array([places[joint] for joint in voice.joints])
             if len(voices) > _MOST_VOICES:
                 cause = (
@@ -145,7 +150,7 @@ def arm_of(recording: Recording, topic: str, voices: list[Voice], ignored: Colle
 
 
 def _origin(voice: Voice) -> object:
-    return voice.publisher, voice.frame, voice.fields
+    return voice.publisher, voice.frame, voice.fields, voice.has_torque
 
 
 def _alternates(positions: Floats) -> bool:

@@ -13,6 +13,7 @@ from torquefit.logs._limits import check_columns, check_unpacked
 from torquefit.logs._source import Columns, Source
 from torquefit.logs.readers._damage import decoding, some
 from torquefit.logs.readers._parquet_footer import MAGIC, check_footer
+from torquefit.logs.readers._parquet_process import decode
 
 _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -33,12 +34,9 @@ def read_frame(path: Path, wanted: Callable[[str, Any], bool]) -> Any:
 
     with decoding(path, "Parquet file") as size:
         check_footer(path, size)
-        # An open file, because Polars takes a path for a pattern or an address.
-        with path.open("rb") as file:
-            schema = pl.read_parquet_schema(file)
-            places = [k for k, (name, kind) in enumerate(schema.items()) if wanted(name, kind)]
-            file.seek(0)
-            return pl.read_parquet(file, columns=places) if places else pl.DataFrame()
+        schema = decode(path, None).schema
+        places = [k for k, (name, kind) in enumerate(schema.items()) if wanted(name, kind)]
+        return decode(path, places) if places else pl.DataFrame()
 
 
 def read_numbers(path: Path) -> tuple[Columns, list[str], list[str]]:

@@ -12,6 +12,7 @@ from torquefit.logs.readers._damage import take
 
 MAGIC = b"PAR1"
 _BYTE_ARRAYS = (6, 7)
+_SLACK = 1 << 21  # bytes; a footer's total is taken as rough, so that no sound file is refused
 
 
 def check_footer(path: Path, size: int) -> None:
@@ -44,6 +45,25 @@ def check_footer(path: Path, size: int) -> None:
     check_unpacked(path, max((chunk[6] for chunk in chunks), default=0), size)
     if rows != sum(group[3] for group in groups) or any(c[3][5] < g[3] for g in groups for c in g[1]):
         raise ValueError("its row counts disagree")
+    if sum(chunk[7] for chunk in chunks) > size:
+        raise ValueError("its columns are larger than the file")
+    with path.open("rb") as file:
+        for chunk in numeric:
+            file.seek(min(chunk.get(11) or chunk[9], chunk[9] or size))
+            _check_pages(take(file, chunk[7], size), chunk[5], 2 * chunk[6] + _SLACK)
+
+
+def _check_pages(content: bytes, values: int, unpacked: int) -> None:
+    """Each page declares its own sizes, and together they must keep to the footer's."""
+    pages = _Thrift(content)
+    while values > 0:
+        page = pages.struct(0)
+        count = (page.get(5) or page.get(8) or {1: 0})[1]
+        entries = page[7][1] if 7 in page else 0  # of a dictionary
+        values, unpacked = values - count, unpacked - page[2]
+        if min(count, values, unpacked, page[2], page[3], entries) < 0 or entries > 8 * page[2]:
+            raise ValueError("a page is not of its declared size")
+        pages.skip(page[3])
 
 
 class _Thrift:
@@ -59,6 +79,9 @@ class _Thrift:
             fields[number] = kind == 1 if kind in (1, 2) else self._value(kind, depth + 1)
         return fields
 
+    def skip(self, length: int) -> None:
+        self._at += length
+
     def _value(self, kind: int, depth: int) -> Any:
         if depth > DEEPEST_NESTING:
             raise ValueError("its footer nests without end")
@@ -67,8 +90,7 @@ class _Thrift:
         if kind in (4, 5, 6):
             return self._signed()
         if kind in (7, 8):  # a double or a string, neither of which is needed
-            length = 8 if kind == 7 else self._unsigned()
-            self._at += length
+            self.skip(8 if kind == 7 else self._unsigned())
             return None
         if kind in (9, 10):
             tag = self._byte()

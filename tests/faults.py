@@ -1,11 +1,14 @@
 """Faults put into sound logs, and how a list of findings is judged against them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pinocchio as pin
 
 import torquefit as tf
+from tests.arms import TrueArm, multisine, random_urdf
 from tests.shared import ARMS, scorer
 from torquefit.signals import Samples
 
@@ -158,3 +161,41 @@ def outcome(injection, findings, before=()):
     if any(map(admits, new or findings)):
         return "undecided"
     return "misnamed" if new else "missed"
+
+
+ODDITIES = ("plain", "payload", "no inertias", "spring", "offsets", "friction", "memory", "gains", "still")
+
+
+def simulated(folder, seed, oddity="plain", joints=6, kinds=("revolute",), urdf=None, seconds=20):
+    """An arm whose links are up to 35% off its URDF, with one more oddity; and a sound log of it."""
+    urdf = urdf or random_urdf(seed, joints, kinds)
+    true, random = TrueArm.near(urdf, seed), np.random.default_rng([seed, 3])
+    count, time = true.model.nv, np.arange(100 * seconds) / 100
+    q, dq, ddq = multisine(time, count, seed, top=random.uniform(0.3, 0.9))
+    if oddity == "still":
+        rests = random.permutation(count)[: count // 2]
+        q[:, rests], dq[:, rests], ddq[:, rests] = q[0, rests], 0, 0
+    if oddity == "payload":
+        true.model.inertias[count] += pin.Inertia(3.0, random.normal(0, 0.08, 3), 0.01 * np.eye(3))
+    if oddity == "no inertias":
+        urdf = re.sub(r"<inertial>.*?</inertial>", "", urdf, flags=re.DOTALL)
+    torque = true.torque(q, dq, ddq)
+    size, direction = torque.std(axis=0), np.tanh(dq / 0.01)
+    if oddity == "spring":
+        joint = size.argmax()
+        torque[:, joint] += size[joint] * (q[:, joint] - random.normal()) - torque[:, joint].mean()
+    if oddity == "offsets":
+        torque += size * random.normal(0, 3, count)
+    if oddity == "friction":
+        torque += 0.3 * np.abs(torque) * direction + size * (2 * direction + dq)
+    if oddity == "memory":
+        state = np.zeros(count)
+        for row in range(len(time)):
+            state += (direction[row] - state) * -np.expm1(-np.abs(dq[row]) / 100 / 0.02)
+            torque[row] += size * state
+        torque = np.column_stack([np.interp(time - 0.015, time, column) for column in torque.T])
+    if oddity == "gains":
+        torque *= random.uniform(0.65, 1.5, count)
+    (folder / "arm.urdf").write_text(urdf, encoding="utf-8")
+    samples = Samples(time, q, dq, torque + random.normal(0, 0.05, torque.shape))
+    return tf.Robot.load(folder / "arm.urdf")._arm, [("run", samples)]

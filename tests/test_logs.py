@@ -57,6 +57,9 @@ FORMS = {
     "empty rows": CLEAN.replace("\n0.01", "\n\n,,\n0.01") + "\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter in rows": CLEAN.replace("\n", ",\n").replace("torque,", "torque"),
+    "accountants' negatives": CLEAN.replace("-3.25", "(3.25)"),
+    "trailing minus": CLEAN.replace("-3.25", "3.25-"),
+    "a spreadsheet's error": CLEAN.replace("torque\n", "torque\n#DIV/0!,1,1\n"),
     "no last break": CLEAN.rstrip(),
     "other columns": 'a_torque,note,"a_position",time\n2,"x, y",1.5,0\n"4",,-3.25,1e-2\n+6.5,é,5,.02\n',
 }

@@ -1,12 +1,11 @@
 """What the motion cannot reveal: `excitation`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit._findings import Finding
-from torquefit.checks._view import View
 from torquefit.model import turning
 from torquefit.robot import Arm, inertia
 from torquefit.signals import Samples, Smoothing, usual_step
@@ -16,41 +15,18 @@ _STATES = 1500
 _HIDDEN = 0.05
 
 
-class Travel:
-    """Each joint's range and directions over all the logs, since one may show what another lacks."""
-
-    def __init__(self) -> None:
-        self.forward: dict[str, bool] = {}
-        self.backward: dict[str, bool] = {}
-
-    def add(self, view: View) -> None:
-        for joint in (joint for joint in view.has("position") if joint in view.traces):
-            trace, least = view.traces[joint], 0.002 if view.slides(joint) else 0.02
-            # Only an excerpt is traced, so motion elsewhere in the log gets the benefit of the doubt.
-            elsewhere = view.moves(joint) and view.rows > len(view.time) and bool(np.ptp(trace.q) < least)
-            for seen, q in ((self.forward, trace.q), (self.backward, -trace.q)):
-                seen[joint] = (
-                    seen.get(joint, False) or elsewhere or bool((q - np.minimum.accumulate(q)).max() > least)
-                )
-
-    def findings(self, place: str, dead: set[str | None]) -> Iterator[Finding]:
-        ways = {joint: int(self.forward[joint]) + int(self.backward[joint]) for joint in self.forward}
-        if ways and not any(ways.values()):
-            yield Finding(
-                "excitation",
-                "warning",
-                place,
-                None,
-                "No joint moves, so nothing can be fitted. Record motion.",
-            )
-            return
-        for joint, count in ways.items():
-            if not count and joint not in dead:
-                evidence = f"{joint} does not move, so its friction and rotor inertia stay unknown."
-                yield Finding("excitation", "warning", place, joint, evidence)
-            elif count == 1:
-                evidence = f"{joint} moves one way only, so its friction cannot be told from its offset."
-                yield Finding("excitation", "info", place, joint, evidence)
+def still_joints(directions: Mapping[str, set[int]], place: str, dead: set[str | None]) -> Iterator[Finding]:
+    """`directions` are those of all the logs together, since one may show what another lacks."""
+    if directions and not any(directions.values()):
+        yield Finding("excitation", "warning", place, None, "No joint moves, so nothing can be fitted.")
+        return
+    for joint, ways in directions.items():
+        if not ways and joint not in dead:
+            evidence = f"{joint} does not move, so its friction and rotor inertia stay unknown."
+            yield Finding("excitation", "warning", place, joint, evidence)
+        elif len(ways) == 1:
+            evidence = f"{joint} moves one way only, so its friction cannot be told from its offset."
+            yield Finding("excitation", "info", place, joint, evidence)
 
 
 def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: str) -> Iterator[Finding]:
@@ -58,11 +34,9 @@ def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: 
     states = []
     for _, samples in excerpts:
         smoothing = Smoothing(min(5.0, 0.1 / usual_step(samples.time)) or 5.0, False)
-        rows = max(smoothing.split(samples), key=lambda rows: rows.stop - rows.start)
-        if rows.stop - rows.start >= 20:
-            motion = smoothing.motion(
-                Samples(samples.time[rows], samples.position[rows], None, None), turning(arm), 4
-            )
+        for rows in (rows for rows in smoothing.split(samples) if rows.stop - rows.start >= 20):
+            stretch = Samples(samples.time[rows], samples.position[rows], None, None)
+            motion = smoothing.motion(stretch, turning(arm), samples_per_cycle=4)
             states.append(np.array([motion.q, motion.dq, motion.ddq]))
     if not states:
         return

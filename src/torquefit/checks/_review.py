@@ -10,7 +10,7 @@ from torquefit._findings import Finding
 from torquefit._progress import track
 from torquefit.checks import _channels, _commands, _rows, _units
 from torquefit.checks._camera import camera_findings
-from torquefit.checks._excitation import Travel, hidden_parameters
+from torquefit.checks._excitation import hidden_parameters, still_joints
 from torquefit.checks._mend import composed, repaired
 from torquefit.checks._view import View
 from torquefit.checks.dynamics import diagnose
@@ -51,7 +51,8 @@ def review(recordings: Sequence[Recording], arm: Arm | None, accept: Sequence[st
         logged = {joint for recording in recordings for joint in recording.joints} & set(arm.names)
         arm = arm.with_only(logged) if logged else None
     picked = set(np.linspace(0, len(recordings) - 1, _MOST_EXCERPTS).round().astype(int).tolist())
-    travel, by_log, mended = Travel(), [], []
+    by_log, mended = [], []
+    directions: dict[str, set[int]] = {}
     excerpts: dict[int, Samples] = {}
 
     def look(recording: Recording) -> tuple[View, list[Finding], Recording]:
@@ -69,13 +70,13 @@ def review(recordings: Sequence[Recording], arm: Arm | None, accept: Sequence[st
             ):
                 by_log.append(found)
                 mended.append(recording)
-                travel.add(view)
+                directions |= {j: ways | directions.get(j, set()) for j, ways in view.directions.items()}
                 if arm and k in picked and (samples := _excerpt(view, arm, _MOST_ROWS // len(picked))):
                     excerpts[k] = samples
 
         place = recordings[0].name
         own = [finding for found in by_log for finding in found]
-        shared = list(travel.findings(place, {f.joint for f in own if f.code == "dead-channel"}))
+        shared = list(still_joints(directions, place, {f.joint for f in own if f.code == "dead-channel"}))
         named = [(recordings[k].name, samples) for k, samples in excerpts.items()]
         if arm and named and not any(f.severity == "error" and f.code not in accept for f in own):
             shared += hidden_parameters(arm, named, place) if not any(f.joint is None for f in shared) else []

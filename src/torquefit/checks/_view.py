@@ -54,6 +54,7 @@ class View:
         self.rows = 0
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self.ranges: dict[tuple[str, str], tuple[float, float]] = {}  # NaN where a channel is ever empty
+        self.directions: dict[str, set[int]] = {joint: set() for joint in self.joints}  # of travel, as ±1
         previous: Floats = np.empty(0)
         furthest = -1.0
         for part in recording.parts:
@@ -88,9 +89,7 @@ class View:
         return (described := self.described(joint)) is not None and described.kind == "prismatic"
 
     def moves(self, joint: str) -> bool:
-        return joint in self.has("position") and self.span("position", joint) > (
-            0.002 if self.slides(joint) else 0.02
-        )
+        return bool(self.directions[joint])
 
     @property
     def loads(self) -> str:
@@ -155,6 +154,9 @@ class View:
         first, last = held_runs(np.nan_to_num(np.column_stack(list(rows.signals["position"].values()))))
         held = rows.time[last] > rows.time[first - 1]
         self.tallies["held"].add(rows.numbers[first[held]], rows.time[first[held]], rows.time[last[held]])
+        for joint, ways in self.directions.items():
+            q, least = rows.signals["position"][joint], 0.002 if self.slides(joint) else 0.02
+            ways |= {way for way in (1, -1) if (way * q - np.minimum.accumulate(way * q)).max() > least}
         for signal, own in rows.signals.items():
             for joint, values in own.items():
                 values = values[np.isfinite(values)] if signal == "command" else values

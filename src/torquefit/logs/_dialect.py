@@ -11,13 +11,15 @@ from torquefit._setup import LogSetup
 from torquefit.errors import InputError
 from torquefit.logs._limits import check_columns
 
-COMMENT = ("#", "%", "//")
+# A spreadsheet's error cell starts with "#" too.
+is_comment = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)").match
 _DELIMITERS = (";", "\t", "|", ",", " ")
 _LINES = 60
 _NUMBER = re.compile(
     r"[-+−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(?:(?P=mark)\d{3})*(?:[.,]\d*)?")
+_ACCOUNTED = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*( ?[-+]\d\d:?\d\d)?")
 _BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
 _UNIT_CELL = re.compile(
@@ -55,7 +57,7 @@ class Dialect:
                 return float(cell)
             except ValueError:
                 pass
-        cell = cell.replace("−", "-")
+        cell = _unaccounted(cell).replace("−", "-")
         if (grouped := _GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal:
             cell = cell.replace(grouped["mark"], "")
         if not _NUMBER.fullmatch(cell) or ("." if self.decimal == "," else ",") in cell:
@@ -64,6 +66,12 @@ class Dialect:
             return float(cell.replace(",", "."))
         except ValueError:
             return math.nan
+
+
+def _unaccounted(cell: str) -> str:
+    """Spreadsheets can write a negative number as (1.5) or 1.5-."""
+    match = _ACCOUNTED.fullmatch(cell)
+    return f"-{match[1] or match[2]}" if match else cell
 
 
 def seconds(cell: str) -> float:
@@ -77,7 +85,8 @@ def seconds(cell: str) -> float:
 
 def entries(cell: str) -> list[str] | None:
     """Of a cell that holds a list."""
-    return cell[1:-1].replace(",", " ").split() if cell[:1] + cell[-1:] in ("[]", "()") else None
+    listed = cell[:1] + cell[-1:] in ("[]", "()") and not _ACCOUNTED.fullmatch(cell)
+    return cell[1:-1].replace(",", " ").split() if listed else None
 
 
 @dataclass(frozen=True)
@@ -99,7 +108,7 @@ class Shape:
 
 
 def shape_of(lines: list[str], setup: LogSetup, place: object) -> Shape:
-    filled = [line for line in lines if line.strip() and not line.lstrip().startswith(COMMENT)]
+    filled = [line for line in lines if line.strip() and not is_comment(line)]
     if not filled:
         raise InputError(place, "The file is empty.", "Record the log again, or leave it out.")
     # The later lines are the surest to be rows, and not titles.
@@ -111,11 +120,7 @@ def shape_of(lines: list[str], setup: LogSetup, place: object) -> Shape:
     if not rows:
         mend = "Give a log with a row per sample; docs/log-formats.md lists the formats."
         raise InputError(place, "It has no rows of numbers.", mend)
-    first = next(
-        k
-        for k, line in enumerate(lines)
-        if not line.lstrip().startswith(COMMENT) and _starts(dialect, line, rows)
-    )
+    first = next(k for k, line in enumerate(lines) if not is_comment(line) and _starts(dialect, line, rows))
     width = Counter(map(len, rows)).most_common(1)[0][0]
     check_columns(place, width)
     header = _header(dialect, lines[:first], width, all(not cells[-1] for cells in rows), place, first)
@@ -125,6 +130,7 @@ def shape_of(lines: list[str], setup: LogSetup, place: object) -> Shape:
 
 
 def _is_value(cell: str) -> bool:
+    cell = _unaccounted(cell)
     if len(listed := entries(cell) or []):
         return all(_NUMBER.fullmatch(entry) for entry in listed)
     return bool(
@@ -158,7 +164,7 @@ def _header(
 ) -> tuple[str, ...]:
     units: list[str] = []
     for line in reversed(before):
-        commented = line.lstrip().startswith(COMMENT)
+        commented = is_comment(line)
         if dialect.delimiter == " ":
             line = re.sub(r" +(?=[\[(])", "", line)
         cells = dialect.split(line.lstrip().lstrip("#%/ ") if commented else line)

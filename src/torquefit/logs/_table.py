@@ -19,7 +19,7 @@ import polars as pl
 from torquefit._files import reading
 from torquefit._setup import LogSetup
 from torquefit.errors import InputError
-from torquefit.logs._dialect import COMMENT, Dialect, Field, Shape, entries, seconds, shape_of
+from torquefit.logs._dialect import Dialect, Field, Shape, entries, is_comment, seconds, shape_of
 from torquefit.logs._limits import LONGEST_LINE, check_unpacked
 from torquefit.logs._source import Columns, Part, Source
 
@@ -132,7 +132,7 @@ class Table:
         """Each row's line and cells, which are None if it is cut or too long."""
         width = len(self.shape.header)
         for line, text in enumerate(content.decode(errors="replace").split("\n"), span.first_line):
-            if text.lstrip().startswith(COMMENT):
+            if is_comment(text):
                 continue
             cells = self.shape.dialect.split(text.partition(" #")[0] if '"' not in text else text)
             if any(cells):

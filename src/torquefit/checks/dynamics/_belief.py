@@ -13,6 +13,7 @@ _ALL_MASSES = 0.2  # all links alike
 _GUESSED = 2.0  # in place of _LINK, where the URDF gives no mass
 _LEAST_SIZE = 0.25  # of the arm's typical link; URDFs often give a link too little inertia
 _PAYLOAD = 0.08  # of the moving mass
+_TOOL = 0.3  # of the last link's mass, besides
 _PAYLOAD_SIZE = 0.3  # of the arm's typical link
 
 
@@ -36,7 +37,7 @@ def belief_in(arm: Arm) -> Belief:
     ]
     columns = [block_diag(*links), _ALL_MASSES * arm.prior.reshape(-1, 1)]
     for tip in np.flatnonzero(tree.carries.sum(axis=1) == 1):
-        centre, mass = arm.prior[tip, 1:4] / masses[tip], _PAYLOAD * masses.sum()
+        centre, mass = arm.prior[tip, 1:4] / masses[tip], _PAYLOAD * masses.sum() + _TOOL * masses[tip]
         ball = inertia.from_central(mass, centre, 2 * mass * (_PAYLOAD_SIZE * size) ** 2 * np.eye(3))
         columns.append(np.zeros((arm.prior.size, 10)))
         columns[-1][10 * tip : 10 * tip + 10] = _stretches(ball)

@@ -10,9 +10,12 @@ from torquefit.checks.dynamics._belief import Belief
 from torquefit.checks.dynamics._points import Points, Trace
 from torquefit.checks.dynamics._refit import Reading, Refit, Trust, refit
 
-_TRUST = Trust(samples=200, floor=0.005)
+_TRUST = Trust(weight=4, floor=0.005)
 _POINTS = 500
-_SHORTEST = 0.021  # s; drives, filters and elastic joints lag or lead by less, and a fit models that
+# Seconds. Drives, filters and elastic joints lead or lag by less, and a fit models that.
+_EARLIEST, _LATEST = -0.03, 0.021
+_FEWEST_SECONDS = 2.0  # in one or two strokes, a shift in time can mimic almost anything
+_FEWEST_SAMPLES = 16
 _TRIED = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)  # s, either way
 _MARGIN = 12.0
 _SHORT_MEMORY = 2  # friction shapes
@@ -46,14 +49,16 @@ def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Dela
     def ratio(a: Refit, b: Refit) -> float:
         return a.error_against(b, points_at(0.0).moves)
 
+    if points_at(0.0).samples < _FEWEST_SAMPLES or points_at(0.0).seconds < _FEWEST_SECONDS:
+        return None
     shapes: int | None = _SHORT_MEMORY
     best = _minimum(lambda delay: fit(delay, _SHORT_MEMORY).cost)
-    if best is None or abs(best) < _SHORTEST:
+    if best is None or _EARLIEST < best < _LATEST:
         return None
     other = _minimum(lambda delay: fit(delay, None).cost)
     if other is not None and ratio(fit(other, None), fit(best, shapes)) < _LONG_MEMORY_GAIN:
         best, shapes = other, None
-    if abs(best) < _SHORTEST or fit(0.0, shapes).cost - fit(best, shapes).cost < _MARGIN:
+    if _EARLIEST < best < _LATEST or fit(0.0, shapes).cost - fit(best, shapes).cost < _MARGIN:
         return None
     return Delay(round(best, 3), ratio(fit(best, shapes), fit(0.0, shapes)))
 
@@ -68,7 +73,7 @@ def _minimum(cost: Callable[[float], float]) -> float | None:
         if k in (0, len(grid) - 1):
             return None
     low, best, high = grid[k - 1 : k + 2]
-    while high - low > 0.003 and max(-low, high) >= _SHORTEST:
+    while high - low > 0.003 and (low <= _EARLIEST or high >= _LATEST):
         trial = best + 0.382 * (high - best if high - best > best - low else low - best)
         if cost(trial) < cost(best):
             best, trial = trial, best

@@ -27,7 +27,7 @@ def estimate_gains(
     gains: dict[str, tuple[float, float] | None] = dict.fromkeys(arm.names)
     with threadpool_limits(1):
         trace = trace_of(arm, [samples for _, samples in excerpts])
-        points = trace and trace.points(_POINTS)
+        points = trace.points(_POINTS) if trace else None
         if points is None:
             return gains
         rest = np.zeros_like(points.q.T)

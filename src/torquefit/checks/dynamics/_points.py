@@ -21,7 +21,10 @@ from torquefit.signals import (
 )
 
 MOVING = 0.01  # rad/s or m/s
-MEMORIES = (1e-3, 1e-2, 1e-1)  # rad; the travel over which friction turns round
+MEMORIES = (1e-3, 1e-2, 3e-2, 1e-1)  # rad; the travel over which friction turns round
+_MOST_SAMPLES = 40.0  # what a model misses is smooth and repeats, so a longer log says little more
+_SAMPLES_PER_STATE = 2.5
+_ALIKE = 0.15  # the mean squared difference, in variances, within which two states count as one
 _SAMPLES_PER_CYCLE = 16
 _FEWEST_ROWS = 32
 _FEWEST_CYCLES = 4  # of the band; a shorter stretch is all edge
@@ -43,7 +46,8 @@ class Points:
     torque: Floats
     weight: Floats  # of each torque: its mean is one, or zero for a joint that never moves
     largest: float  # deviation of any joint's torque, which sets the size of the arm's sensor errors
-    cycles: float  # of the band, spent in motion: how much the points can say
+    seconds: float  # of motion
+    samples: float  # how many independent ones the points are worth
 
     @property
     def moves(self) -> Flags:
@@ -90,9 +94,10 @@ class Trace:
             return None
         weight = _WEIGHT_AT_REST + np.tanh(dq / MOVING) ** 2
         weight *= (moves / weight.mean(axis=1))[:, None]
+        samples = min(_MOST_SAMPLES, cycles, _SAMPLES_PER_STATE * _distinct_states(np.vstack([q[moves], dq[moves]])))
         # One column in the wrong unit must not hide the others.
         largest = min(torque.std(axis=1).max(), 20 * np.median(torque.std(axis=1)[moves]))
-        return Points(q, dq, ddq, np.stack(friction, axis=1), torque, weight, float(largest), cycles)
+        return Points(q, dq, ddq, np.stack(friction, axis=1), torque, weight, float(largest), cycles / self.band, samples)
 
 
 def trace_of(arm: Arm, excerpts: Sequence[Samples]) -> Trace | None:
@@ -139,6 +144,15 @@ def _filtered(motion: Motion, band: float) -> Floats:
     inside = slice(edge + row_filter.reach, edge + row_filter.reach + smooth.shape[1])
     signals = np.vstack([motion.q[inside].T, motion.dq[inside].T, smooth])
     return signals.reshape(5 + len(MEMORIES), motion.q.shape[1], smooth.shape[1])
+
+
+def _distinct_states(states: Floats) -> float:
+    """How many different states there are. A repeat adds none, and nor do joints in lockstep."""
+    states = states[:, :: 1 + states.shape[1] // 330]
+    scaled = (states - states.mean(axis=1, keepdims=True)) / (states.std(axis=1, keepdims=True) + 1e-9)
+    products = scaled.T @ scaled / len(scaled)
+    distances = np.add.outer(np.diag(products), np.diag(products)) - 2 * products
+    return float(np.sum(1 / np.exp(-distances / _ALIKE).sum(axis=1)))
 
 
 def _usable(signals: Floats) -> Flags:

@@ -40,7 +40,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Trust:
-    samples: float  # the most independent samples that a joint counts as
+    weight: float  # of each independent sample
     floor: float  # of a torque's deviation; a smaller error is no better an explanation
 
 
@@ -58,7 +58,7 @@ def refit(belief: Belief, reading: Reading, trust: Trust) -> Refit:
     points = reading.points
     grams, kinds = _grams(belief, reading)
     joints, shared, own = len(grams), len(belief.payload), len(kinds)
-    count = min(trust.samples, points.cycles) * points.moves
+    count = trust.weight * points.samples * points.moves
     floor = trust.floor**2 * (points.spread**2 + (_ARM_FLOOR * points.largest) ** 2) + ~points.moves
     kind = np.concatenate([np.where(belief.payload, _PAYLOAD, _NORMAL), np.tile(kinds, joints)])
     blocks = shared + own * np.arange(joints)[:, None] + np.arange(own)
@@ -71,7 +71,8 @@ def refit(belief: Belief, reading: Reading, trust: Trust) -> Refit:
         hessian[blocks[:, :, None], blocks[:, None]] = weighted[:, :-1, shared:-1]
         return hessian, np.concatenate([top[:, -1], weighted[:, :-1, -1].ravel()])
 
-    squares, precision = 10 * floor, np.ones(len(kind))
+    precision: Floats = np.ones(len(kind))
+    squares = 10 * floor
     for _ in range(_STEPS):
         hessian, right = normal_equations(count / (squares + floor))
         _, x, failed = lapack.dposv(hessian + np.diag(precision), right, lower=1)
@@ -131,9 +132,10 @@ def _grams(belief: Belief, reading: Reading) -> tuple[Floats, np.ndarray]:
 def _own_terms(points: Points, nominal: Floats, coupling: Floats) -> list[tuple[int, Floats]]:
     """Each column is scaled to its coefficient's deviation."""
     spread = points.spread[:, None]
+    stray = np.hypot(spread, _ARM_FLOOR * points.largest)
 
-    def sized(column: Floats, share: float) -> Floats:
-        return share * spread * column / (np.sqrt(np.mean(column**2, axis=1, keepdims=True)) + 1e-3)
+    def sized(column: Floats, size: Floats) -> Floats:
+        return size * column / (np.sqrt(np.mean(column**2, axis=1, keepdims=True)) + 1e-3)
 
     shift, direction = points.q - points.q.mean(axis=1, keepdims=True), points.friction[:, 0]
     drive = [points.dq, points.ddq, direction * np.sqrt(np.abs(points.dq))]
@@ -143,10 +145,11 @@ def _own_terms(points: Points, nominal: Floats, coupling: Floats) -> list[tuple[
         drive += [coupled[:, None] * (coupling.T @ x) for x in (speed, rate, np.tanh(speed / MOVING))]
     return [
         (_NORMAL, _GAIN * nominal),
-        (_LOOSE, _OFFSET * spread + 0 * shift),
-        (_LOOSE, sized(shift, _SPRING)),
-        (_NORMAL, sized(shift**2 - np.mean(shift**2, axis=1, keepdims=True), _SPRING / 2)),
+        (_LOOSE, _OFFSET * stray + 0 * shift),
+        (_LOOSE, sized(shift, _SPRING * stray)),
+        (_NORMAL, sized(shift**2 - np.mean(shift**2, axis=1, keepdims=True), _SPRING / 2 * stray)),
+        (_NORMAL, sized(shift**3, _SPRING / 2 * stray)),
         (_POSITIVE, _LOAD_FRICTION * direction * np.abs(nominal)),
-        *((_POSITIVE, sized(column, _DRIVE)) for column in drive),
+        *((_POSITIVE, sized(column, _DRIVE * spread)) for column in drive),
         *((_POSITIVE, _DRIVE * spread * shape) for shape in points.friction.swapaxes(0, 1)),
     ]

@@ -12,9 +12,9 @@ from torquefit.checks.dynamics._faults import Fault, candidates
 from torquefit.checks.dynamics._points import Points, Trace
 from torquefit.checks.dynamics._refit import Reading, Trust, refit
 
-_TRUST = Trust(samples=40, floor=0.04)
-_POINTS = 320
-_MARGIN = 12.0  # by which a fault must beat the logs as they are
+_TRUST = Trust(weight=1, floor=0.04)
+POINTS = 320
+MARGIN = 10.0  # by which a fault must beat the logs as they are
 _TIE = 3.0  # readings nearer in cost than this cannot be told apart
 _MOST_FAULTS = 4
 _RETRIED = 24  # candidates, once one fault is undone
@@ -51,11 +51,11 @@ class Verdict:
 
 def examine(belief: Belief, trace: Trace, logs: Sequence[int] | None = None) -> Verdict | None:
     """None where too little moves."""
-    points = trace.points(_POINTS, 0.0, logs)
+    points = trace.points(POINTS, 0.0, logs)
     if points is None:
         return None
     delay = find_delay(belief, trace, logs)
-    shifted = delay and trace.points(_POINTS, delay.seconds, logs)
+    shifted = trace.points(POINTS, delay.seconds, logs) if delay else None
     if not shifted:
         return _search(belief, points, None)
     late = _search(belief, shifted, delay)
@@ -80,7 +80,7 @@ def _search(belief: Belief, points: Points, delay: Delay | None, most: int = _MO
         trials = {fault: trial_of(belief, fault.undo(current.reading)) for fault in faults}
         leads = {fault: current.cost - trial.cost - fault.rarity for fault, trial in trials.items()}
         faults = sorted(faults, key=lambda fault: -leads[fault])
-        if not faults or leads[faults[0]] < _MARGIN:
+        if not faults or leads[faults[0]] < MARGIN:
             undecided = [(leads[fault], fault) for fault in faults if leads[fault] + fault.rarity > -_TIE]
             return Verdict(found, delay, undecided, current)
         best = faults[0]

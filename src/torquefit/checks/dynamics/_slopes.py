@@ -5,7 +5,6 @@ import numpy as np
 from torquefit._arrays import Floats
 from torquefit.checks.dynamics._points import MOVING, Points
 
-_MOST_SAMPLES = 40.0
 
 
 def slopes(points: Points, load: Floats, coupling: Floats, *beside: Floats) -> tuple[Floats, Floats]:
@@ -23,6 +22,6 @@ def slopes(points: Points, load: Floats, coupling: Floats, *beside: Floats) -> t
         if x @ x > 1e-12 * len(x):
             slope[joint] = x @ y / (x @ x)
             rest = y - slope[joint] * x
-            variance = (rest @ rest + 1e-12 * (y @ y)) / (x @ x) / min(_MOST_SAMPLES, points.cycles)
+            variance = (rest @ rest + 1e-12 * (y @ y)) / (x @ x) / points.samples
             error[joint] = np.sqrt(variance) or np.inf
     return slope, error

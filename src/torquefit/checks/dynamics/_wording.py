@@ -47,7 +47,8 @@ def _error(detection: Detection, names: Sequence[str], place: str) -> Finding:
 
 def _remarks(verdict: Verdict, names: Sequence[str], place: str) -> list[Finding]:
     """What was neither shown nor ruled out."""
-    remarks, told = [], set()
+    remarks: list[Finding] = []
+    told = set()
     for lead, fault in verdict.undecided:
         if lead >= _SUSPECTED and len(remarks) < 2 and (fault.code, fault.joints) not in told:
             told.add((fault.code, fault.joints))
@@ -82,8 +83,9 @@ def _unexplained(verdict: Verdict, place: str) -> Finding:
     final = verdict.final
     share = np.median(final.unexplained[final.reading.points.moves])
     evidence = (
-        f"No arm near the URDF explains these torques: {min(share, 1):.0%} of their deviation is left, whichever "
-        "fault is undone. So signs, order, zeros and scale cannot be checked. Is this the right URDF?"
+        f"No arm near the URDF explains these torques: {min(share, 1):.0%} of their deviation is left, "
+        "whichever fault is undone. So signs, order, zeros and scale cannot be checked. "
+        "Is this the right URDF?"
     )
     return Finding("sign", "info", place, None, evidence)
 

@@ -10,7 +10,16 @@ if _TYPE_CHECKING:
     from torquefit.errors import DataError, InputError, TorquefitError
     from torquefit.logs import Episode, read
     from torquefit.model import Model, Stream, load
-    from torquefit.pipeline import check, evaluate, export_mjcf, export_urdf, fit
+    from torquefit.pipeline import (
+        check,
+        evaluate,
+        excite,
+        export_mjcf,
+        export_onnx,
+        export_urdf,
+        fit,
+        simulate,
+    )
     from torquefit.robot import Robot
 
 __all__ = [
@@ -23,11 +32,14 @@ __all__ = [
     "TorquefitError",
     "check",
     "evaluate",
+    "excite",
     "export_mjcf",
+    "export_onnx",
     "export_urdf",
     "fit",
     "load",
     "read",
+    "simulate",
 ]
 
 

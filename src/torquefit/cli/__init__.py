@@ -6,14 +6,23 @@ from typing import Annotated
 import typer
 
 import torquefit
-from torquefit.cli import _check, _dataset, _demo, _evaluate, _export, _fit, _predict
+from torquefit.cli import _check, _dataset, _demo, _evaluate, _excite, _export, _fit, _predict, _simulate
 from torquefit.cli._terminal import complain, listen
 from torquefit.errors import DataError, TorquefitError
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (_demo.demo, _check.check, _fit.fit, _predict.predict, _evaluate.evaluate, _export.export):
+for command in (
+    _demo.demo,
+    _check.check,
+    _fit.fit,
+    _predict.predict,
+    _evaluate.evaluate,
+    _export.export,
+    _excite.excite,
+    _simulate.simulate,
+):
     app.command()(command)
 app.add_typer(_dataset.app, name="dataset")
 

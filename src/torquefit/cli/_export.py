@@ -12,6 +12,7 @@ from torquefit.errors import InputError
 class Format(StrEnum):
     URDF = "urdf"
     MJCF = "mjcf"
+    ONNX = "onnx"
 
 
 def export(
@@ -33,6 +34,10 @@ def export(
     if into and to != Format.MJCF:
         raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.")
     loaded = tf.load(model)
+    if to == Format.ONNX:
+        tf.export_onnx(loaded, output)
+        tell_written([output])
+        return
     if to == Format.MJCF:
         tf.export_mjcf(loaded, output, into=into)
     else:

@@ -10,6 +10,20 @@ from torquefit.cli._terminal import say, tell_written
 
 class Residual(StrEnum):
     NONE = "none"
+    FORMULA = "formula"
+    NEURAL = "neural"
+
+
+class Derivatives(StrEnum):
+    FILTER = "filter"
+    TV = "tv"
+
+
+class Architecture(StrEnum):
+    MLP = "mlp"
+    GRU = "gru"
+    TRANSFORMER = "transformer"
+    BIGRU = "bigru"
 
 
 def fit(
@@ -26,6 +40,19 @@ def fit(
     estimate_gains: Annotated[
         bool, Option("--estimate-gains", help="Turn logged currents into torques by the URDF's gravity.")
     ] = False,
+    derivatives: Annotated[
+        Derivatives | None, Option(help="How to differentiate: by a filter, or by total variation.")
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="About how long the residual's search or training may take.")
+    ] = None,
+    architecture: Annotated[Architecture | None, Option(help="The network of --residual neural.")] = None,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Continue this model on the new logs.")
+    ] = None,
+    device: Annotated[
+        str, Option(metavar="NAME", help="Where a network is trained: auto, cpu, cuda or mps.")
+    ] = "auto",
 ) -> None:
     """Fit a model, and write it with a report and simulator files.
 
@@ -44,7 +71,13 @@ def fit(
         output=output,
         accept=accept or (),
         estimate_gains=estimate_gains,
+        residual=residual.value,
+        derivatives=derivatives.value if derivatives else None,
+        minutes=minutes,
+        architecture=architecture.value if architecture else None,
+        start_from=tf.load(start_from) if start_from else None,
+        device=device,
     )
-    errors = model._fitted.results.headline
-    say(f"{errors.verdict()}\n\n{error_table(errors)}")
+    results = model._fitted.results
+    say("\n\n".join([results.headline.verdict(), error_table(results.headline), *results.on_residual]))
     tell_written(output / name for name in OUTPUTS)

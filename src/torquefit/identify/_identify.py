@@ -20,7 +20,9 @@ _LIBRARIES = ("torquefit", "numpy", "scipy", "numba", "pin", "polars")
 _MASS_WORTH_A_NOTICE = 3.0  # times the URDF's, or that many times less
 
 
-def identify(arm: Arm, logs: Sequence[Recording], seed: int) -> tuple[Fitted, list[Excerpt]]:
+def identify(
+    arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None
+) -> tuple[Fitted, list[Excerpt]]:
     # The matrices are small, and BLAS's own threads would only fight with ours.
     with threadpool_limits(1, user_api="blas"):
         pilot = run_pilot(arm, logs, seed)

@@ -4,7 +4,9 @@ from torquefit.model import terms
 from torquefit.model._dynamics import Drive, Dynamics, Parts
 from torquefit.model._equations import LEGEND, equations, motor_names
 from torquefit.model._file import VARIANTS, Fitted, encode
+from torquefit.model._formula_results import FormulaResults
 from torquefit.model._model import Model, States, error_table, load
+from torquefit.model._network_results import NetworkResults
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
 from torquefit.model._samples import doubt_notice, load_samples, turning
 from torquefit.model._stream import Stream
@@ -18,10 +20,12 @@ __all__ = [
     "Errors",
     "Estimate",
     "Fitted",
+    "FormulaResults",
     "Gain",
     "Input",
     "Label",
     "Model",
+    "NetworkResults",
     "Parts",
     "Results",
     "States",

@@ -126,7 +126,8 @@ class Model:
             kept_whole = f"τ[{name}] = {right}".replace(" + ", " +\xa0").replace(" − ", " −\xa0")
             wrapped = textwrap.fill(kept_whole, 100, subsequent_indent="    ", break_on_hyphens=False)
             lines.append(wrapped.replace("\xa0", " "))
-        return printable("\n".join([*lines, "", textwrap.fill(LEGEND, 100)]))
+        blocks = ["\n".join(lines), textwrap.fill(LEGEND, 100), *self._fitted.results.on_residual]
+        return printable("\n\n".join(blocks))
 
     def __repr__(self) -> str:
         return f"Model({self._fitted.arm.urdf.name!r}, joints={self.joints!r})"

@@ -5,6 +5,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from torquefit.model._formula_results import FormulaResults
+from torquefit.model._network_results import NetworkResults
+
 Label = Literal["measured", "measured only in combination", "kept from the URDF"]
 _TIE = 0.98
 
@@ -105,6 +108,13 @@ class Results(msgspec.Struct, frozen=True):
     inputs: list[Input]
     versions: dict[str, str]
     estimated_gains: list[Gain] = []
+    formulas: FormulaResults | None = None
+    network: NetworkResults | None = None
+
+    @property
+    def on_residual(self) -> list[str]:
+        """What the search for a residual found, if there was one."""
+        return [found.text() for found in (self.formulas, self.network) if found]
 
     @property
     def headline(self) -> Errors:

@@ -1,17 +1,23 @@
 """Whole jobs. The demo loads MuJoCo, so it is imported on use."""
 
 from torquefit.pipeline._check import check, find
+from torquefit.pipeline._excite import excite
 from torquefit.pipeline._fit import OUTPUTS, fit
+from torquefit.pipeline._neural import export_onnx
+from torquefit.pipeline._simulate import simulate
 from torquefit.pipeline._use import evaluate, export_mjcf, export_urdf, measure, write_prediction
 
 __all__ = [
     "OUTPUTS",
     "check",
     "evaluate",
+    "excite",
     "export_mjcf",
+    "export_onnx",
     "export_urdf",
     "find",
     "fit",
     "measure",
+    "simulate",
     "write_prediction",
 ]

@@ -39,7 +39,7 @@ def run_demo(folder: Path) -> tuple[Results, list[tuple[Estimate, float]]]:
     write_files(files)
 
     *train, test = read(*(example / name for name in _SECONDS))
-    outcome, truth = run_fit(Robot.load(urdf), train, test, seed=0), arm.truth()
+    outcome, truth = run_fit(Robot.load(urdf), train, test), arm.truth()
     write_files(outcome.files(folder, truth))
     results = outcome.fitted.results
     # Per joint, its friction and the rigid quantity that is known best.

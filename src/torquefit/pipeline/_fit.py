@@ -14,13 +14,16 @@ from torquefit.checks import review
 from torquefit.errors import InputError
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import Excerpt, assess, identify
-from torquefit.logs import Episodes, recordings
+from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
+from torquefit.pipeline._formula import identify_with_formulas
 from torquefit.pipeline._gains import gains_from_gravity, with_gains
 from torquefit.pipeline._match import apart, logged_arm, require_signals
+from torquefit.pipeline._method import Method
+from torquefit.pipeline._neural import identify_with_network
 from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
 from torquefit.report import as_json, render, summary_data
-from torquefit.robot import Robot
+from torquefit.robot import Arm, Robot
 
 OUTPUTS = ("model.tfit", "report.html", "summary.json", "robot.urdf", "robot.xml")
 
@@ -50,6 +53,12 @@ def fit(
     output: PathLike | None = None,
     accept: str | Sequence[str] = (),
     estimate_gains: bool = False,
+    residual: str = "none",
+    derivatives: str | None = None,
+    minutes: float | None = None,
+    architecture: str | None = None,
+    start_from: Model | None = None,
+    device: str = "auto",
 ) -> Model:
     """Identifies the dynamics of the joints that `episodes` logged.
 
@@ -57,14 +66,21 @@ def fit(
     the report, the summary and the simulator files. `seed` varies how the motion is cut into folds.
     The logs are checked first, and an error stops the fit unless `accept` has its code.
     `estimate_gains` turns logged currents into torques by the URDF's gravity.
+
+    `residual` adds "formula" or "neural" to the physical model, within about `minutes`.
+    `derivatives` is "filter" or "tv". A network has an `architecture` and is trained on `device`;
+    `start_from` continues an earlier model.
     """
+    folder = None if output is None else Path(output)
+    method = Method(seed, residual, derivatives, minutes, architecture, start_from, device, folder)
     if not isinstance(robot, Robot):
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
-    inputs = (*robot._inputs, *(file for log in logs for file in log.files))
+    earlier = start_from._files if start_from else ()
+    inputs = (*robot._inputs, *earlier, *(file for log in logs for file in log.files))
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
-    outcome = run_fit(robot, episodes, test, seed, accepted(accept), estimate_gains)
+    outcome = run_fit(robot, episodes, test, method, accepted(accept), estimate_gains)
     if output is not None:
         write_files(outcome.files(Path(output)), inputs)
     return Model(outcome.fitted, inputs)
@@ -74,12 +90,10 @@ def run_fit(
     robot: Robot,
     episodes: Episodes,
     test: Episodes | None,
-    seed: int = 0,
+    method: Method = Method(),
     accept: Sequence[str] = (),
     estimate_gains: bool = False,
 ) -> Outcome:
-    if seed < 0:
-        raise InputError("seed", f"It is {seed}.", "Give zero or more.")
     given, extra = (
         [log.on(robot._arm, robot._arm.setup) for log in recordings(x)] if x else [] for x in (episodes, test)
     )
@@ -111,7 +125,7 @@ def run_fit(
         checked_test, remarks = screen(test_logs, arm, accept, fitting=False)
         notices, test_logs = notices + remarks, checked_test.recordings
 
-    fitted, excerpts = identify(arm, checked.recordings, seed)
+    fitted, excerpts = _identify(arm, checked.recordings, method)
     errors, remarks = None, fitted.results.notices
     if test_logs:
         errors, excerpts, test_remarks = assess(fitted, test_logs)
@@ -122,6 +136,14 @@ def run_fit(
     inputs = [urdf, *fitted.results.inputs, *(Input("test", log.name, log.digest) for log in test_logs)]
     changes = {"test": errors, "inputs": inputs, "notices": notices + remarks, "estimated_gains": gains}
     return Outcome(replace(fitted, results=msgspec.structs.replace(fitted.results, **changes)), excerpts)
+
+
+def _identify(arm: Arm, logs: Sequence[Recording], method: Method) -> tuple[Fitted, list[Excerpt]]:
+    if method.residual == "neural" or method.start_from is not None:
+        return identify_with_network(arm, logs, method)
+    if method.residual == "formula":
+        return identify_with_formulas(arm, logs, method)
+    return identify(arm, logs, method.seed, method.derivatives)
 
 
 def _without_torque(setup: LogSetup) -> LogSetup:

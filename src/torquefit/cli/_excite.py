@@ -1,0 +1,2 @@
+def excite() -> None:
+    raise NotImplementedError

@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from torquefit.identify import Excerpt
+from torquefit.logs import Recording
+from torquefit.model import Fitted
+from torquefit.pipeline._method import Method
+from torquefit.robot import Arm
+
+
+def identify_with_formulas(
+    arm: Arm, logs: Sequence[Recording], method: Method
+) -> tuple[Fitted, list[Excerpt]]:
+    raise NotImplementedError

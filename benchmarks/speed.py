@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf
+from tests.bags import Bag
 from tests.shared import ARMS
 from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import rows_of
@@ -156,6 +157,27 @@ def hours(folder):
         print(f"fit of {count} h at 1 kHz: {seconds:.1f} s, {peak / 1e6:.0f} MB at the peak", flush=True)
 
 
+def reading(folder):
+    def parquet(path, seconds):
+        write_long_log(path, seconds)
+        pl.read_csv(path.read_bytes()).write_parquet(path)
+
+    def bag(path, seconds):
+        writer, (clock, q, dq, _, effort) = Bag(path.suffix[1:]), signals(0, seconds / 10)
+        for row in zip(clock, q, dq, effort, strict=True):
+            writer.joints(row[0], TRUE.joints, *row[1:])
+        writer.write(path)
+
+    writers = {"csv": write_long_log, "parquet": parquet, "bag": bag, "db3": bag, "mcap": bag}
+    for suffix, write in writers.items():
+        times = []
+        for seconds in (100, 1000):
+            write(path := folder / f"{seconds}.{suffix}", seconds)
+            times.append(best_of(2, lambda path=path: tf.read(path)[0].torque))
+        rows = len(tf.read(path)[0].time)
+        print(f"reading {rows:,} rows of {suffix}: {times[1]:.2f} s, {times[1] / times[0]:.1f} times a tenth")
+
+
 def tx40(folder):
     case = ARMS / "cases" / "tx40"
     command = "fit", case / "robot.urdf", case / "train", "--setup", case / "setup.toml", "-o", folder / "out"
@@ -166,7 +188,7 @@ def tx40(folder):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     print(f"{thread_count()} threads on {os.cpu_count()} cores")
-    for benchmark in (torque, summary, ten_minutes, hours, tx40):
+    for benchmark in (torque, summary, ten_minutes, hours, reading, tx40):
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 (Path(scratch) / "robot.urdf").write_text(URDF)

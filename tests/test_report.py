@@ -5,6 +5,7 @@ import shutil
 from xml.sax.saxutils import quoteattr
 
 import mujoco
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -90,3 +91,18 @@ def test_names_stay_text_everywhere(visit, run, job, tmp_path):
     assert MARKUP in page.inner_text("table.errors")
     assert mujoco.MjModel.from_xml_path(str(tmp_path / "out" / "robot.xml")).joint(1).name == MARKUP
     assert MARKUP in tf.Robot.load(tmp_path / "out" / "robot.urdf").joints
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_the_check_page_marks_a_gap_where_it_is(visit, job, tmp_path, width):
+    time = np.arange(2000) / 100
+    log = job.arm.log(1, time=time[(time < 8) | (time > 9)])
+    episode = tf.Episode(["j0", MARKUP, "j2"], **log, name="<i>run")
+    tf.check(episode, output=tmp_path / "check.html")
+    page = visit(tmp_path / "check.html", width)
+    assert "gap" in page.locator(".finding b").all_inner_texts()
+    marks = page.eval_on_selector(".plot.signal", "p => p.layout.shapes.map(s => [s.x0, s.x1])")
+    assert marks == [pytest.approx([8, 9], abs=0.02)]
+    assert MARKUP in page.inner_text("#legend")
+    assert page.locator("main img, main i").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -12,7 +12,7 @@ from torquefit.logs._episode import Episode
 from torquefit.logs._recording import Recording
 from torquefit.logs._signal_files import join, signal_files
 from torquefit.logs._source import Source
-from torquefit.logs.readers import READERS, _dataset, _plotjuggler, _rostopic, _rtde, _text
+from torquefit.logs.readers import READERS, _text
 from torquefit.robot import Robot
 
 _HEAD_BYTES = 8192
@@ -80,8 +80,7 @@ def _reader(path: Path) -> ModuleType | None:
                 head = file.read(_HEAD_BYTES)
             if not head:
                 return None
-        readers = (_dataset, *READERS, _rtde, _rostopic, _plotjuggler)
-        return next((reader for reader in readers if reader.claims(path, head)), None)
+        return next((reader for reader in READERS if reader.claims(path, head)), None)
 
 
 def _read(path: Path, sure: bool, setup: LogSetup) -> list[Source]:

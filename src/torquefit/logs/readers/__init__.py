@@ -6,7 +6,31 @@ Each has `claims(path, head) -> bool`, where `head` is a file's first bytes and 
 
 from types import ModuleType
 
-from torquefit.logs.readers import _hdf5, _lerobot, _matlab, _npz, _parquet, _ros1, _ros2
+from torquefit.logs.readers import (
+    _dataset,
+    _hdf5,
+    _lerobot,
+    _matlab,
+    _npz,
+    _parquet,
+    _plotjuggler,
+    _ros1,
+    _ros2,
+    _rostopic,
+    _rtde,
+)
 
 # The first to claim a path reads it. Text comes last, and is not listed: it takes what is left.
-READERS: tuple[ModuleType, ...] = (_lerobot, _ros1, _ros2, _parquet, _hdf5, _matlab, _npz)
+READERS: tuple[ModuleType, ...] = (
+    _dataset,
+    _lerobot,
+    _ros1,
+    _ros2,
+    _parquet,
+    _hdf5,
+    _matlab,
+    _npz,
+    _rtde,
+    _rostopic,
+    _plotjuggler,
+)

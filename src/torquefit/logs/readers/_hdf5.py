@@ -10,8 +10,8 @@ from typing import Any
 from torquefit._setup import LogSetup
 from torquefit.logs._limits import check_nesting, check_unpacked
 from torquefit.logs._source import Camera, Source
+from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, some
-from torquefit.logs.readers._table import Array, arrays_in, tabulate
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MATLAB = b"MATLAB 7.3"

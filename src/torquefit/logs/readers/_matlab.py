@@ -15,8 +15,8 @@ import numpy as np
 from torquefit._setup import LogSetup
 from torquefit.logs._limits import check_nesting, check_unpacked
 from torquefit.logs._source import Source
+from torquefit.logs.readers._array_table import Array, tabulate
 from torquefit.logs.readers._damage import decoding, some
-from torquefit.logs.readers._table import Array, tabulate
 
 _HEADER = 128
 _NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}

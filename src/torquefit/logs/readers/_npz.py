@@ -12,8 +12,8 @@ import numpy as np
 from torquefit._setup import LogSetup
 from torquefit.logs._limits import check_unpacked
 from torquefit.logs._source import Source
+from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, some
-from torquefit.logs.readers._table import Array, arrays_in, tabulate
 
 _NPY = b"\x93NUMPY"
 Opener = Callable[[], IO[bytes]]

@@ -1,7 +1,8 @@
 """The model, its drive terms and its file."""
 
 from torquefit.model import terms
-from torquefit.model._dynamics import Drive, Dynamics, Parts
+from torquefit.model._channels import Channels
+from torquefit.model._dynamics import Drive, Dynamics, History, Parts
 from torquefit.model._equations import LEGEND, equations, motor_names
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
@@ -14,6 +15,7 @@ from torquefit.model._stream import Stream
 __all__ = [
     "LEGEND",
     "VARIANTS",
+    "Channels",
     "Coverage",
     "Drive",
     "Dynamics",
@@ -22,6 +24,7 @@ __all__ = [
     "Fitted",
     "FormulaResults",
     "Gain",
+    "History",
     "Input",
     "Label",
     "Model",

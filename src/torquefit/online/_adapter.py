@@ -1,0 +1,155 @@
+"""Follows a changing payload and friction while the arm runs."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torquefit._arrays import Floats
+from torquefit.identify import MOVING
+from torquefit.model import History, Model, Parts
+from torquefit.online._changes import PAYLOAD, Changes
+from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, positive
+from torquefit.online._tool import Tool
+from torquefit.online._tracker import Tracker
+
+_SAMPLES_PER_CYCLE = 0.6  # as in a fit
+_UPDATES_PER_CYCLE = 8
+_MOVES = 3 * MOVING  # above the noise of a velocity at rest
+_SURPRISE = 4.0  # standard deviations along the payload's mass, which say that it changed at once
+_NOISE_MEMORY = 3.0  # seconds of motion
+
+
+class Adapter:
+    """A model that follows its arm. Call `update` with each tick's measurements, and `step` for feed-forward.
+
+    It forgets over `memory` seconds of motion, and at once when the payload jumps. At rest it learns and
+    forgets nothing. The payload hangs on the link `tool`, and a force sensor measures at the link `sensor`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        period: float,
+        *,
+        memory: float = 20.0,
+        tool: str | None = None,
+        sensor: str | None = None,
+        gravity: bool = True,
+        friction: bool = True,
+        offsets: bool = True,
+    ) -> None:
+        self._fitted = fitted = fitted_of(model, "Adapter")
+        self._period, self._memory = positive("Adapter", "period", period), positive("Adapter", "memory", memory)
+        self._changes = Changes(fitted, Tool(fitted.arm, tool))
+        self._sensor = self._changes.tool if sensor is None else Tool(fitted.arm, sensor, "sensor")
+        self._parts, self._count = Parts(gravity, friction, offsets), len(model.joints)
+        self.reset()
+        self.update(*np.zeros((4, self._count)))  # Loads the kernels now, so that the first tick is not late.
+        self.reset()
+
+    def reset(self) -> None:
+        """Returns to the model as it was fitted."""
+        band = self._fitted.smoothing.band
+        self._tracker = Tracker(self._changes.doubts, self._changes.violation)
+        self._filters, self._speed = (LowPass(band), LowPass(band)), LowPass(band)
+        self._histories: dict[str, History] = {key: {} for key in ("seen", "seen dry", "fed", "fed dry")}
+        self._variance = self._changes.noise**2
+        self._waited = self._surprise = self._unsettled = 0.0
+
+    @property
+    def mass(self) -> float:
+        """What the tool carries beyond what the model was fitted with, in kg."""
+        return float(self._tracker.values[0])
+
+    @property
+    def payload(self) -> Floats:
+        """Its mass, first moments, and Ixx, Ixy, Iyy, Ixz, Iyz, Izz, about the origin of the tool's frame."""
+        return self._tracker.values[PAYLOAD].copy()
+
+    @property
+    def dry_friction(self) -> Floats:
+        """(n,): each motor's, when it slides, in N·m or N."""
+        return self._changes.base_dry + self._tracker.values[self._changes.dry]
+
+    @property
+    def viscous_friction(self) -> Floats:
+        return self._changes.base_viscous + self._tracker.values[self._changes.viscous]
+
+    def update(
+        self,
+        q: ArrayLike,
+        dq: ArrayLike,
+        ddq: ArrayLike,
+        torque: ArrayLike,
+        dt: float | None = None,
+        wrench: ArrayLike | None = None,
+    ) -> None:
+        """Takes one tick's measured state and whole torque. What is not finite is refused, and changes nothing.
+
+        `wrench` is the force and moment that the surroundings put on the sensor's link, along its axes.
+        """
+        place = "Adapter.update"
+        position, velocity, acceleration, measured = one_row(place, self._count, q=q, dq=dq, ddq=ddq, torque=torque)
+        step = elapsed(place, dt, self._period)
+        if wrench is not None:
+            measured += self._sensor.torque_of(position, one_row(place, 6, wrench=wrench)[0])
+        for _ in self._follow(position, velocity, acceleration, measured, step):
+            pass
+
+    def step(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike, dt: float | None = None) -> Floats:
+        """The adapted (n,) torque for a planned state, as `Stream.step` gives the fitted one."""
+        position, velocity, acceleration = one_row("Adapter.step", self._count, q=q, dq=dq, ddq=ddq)
+        states, step = (position, velocity, acceleration), elapsed("Adapter.step", dt, self._period)
+        fitted = self._fitted.dynamics.torque(states, self._parts, step, self._histories["fed"])
+        return fitted[0] + self._correction(*states, step)
+
+    def _correction(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> Floats:
+        changes, values = self._changes, self._tracker.values.copy()
+        columns = changes.columns(q, dq, ddq, dt, self._histories["fed dry"])[0]
+        values[changes.dry.start : changes.viscous.stop] *= self._parts.friction
+        values[changes.offsets] *= self._parts.offsets
+        # A controller that adds gravity itself knows nothing of the payload, so its weight stays in.
+        return columns @ values
+
+    def _follow(self, q: Floats, dq: Floats, ddq: Floats, torque: Floats, dt: Floats) -> Iterator[tuple[int, Floats]]:
+        """Learns from rows in turn. At each update it yields the row, and the filtered torque that the fitted and
+        the adapted model left over there, before they had seen it."""
+        left = torque - self._fitted.dynamics.torque((q, dq, ddq), Parts(), dt, self._histories["seen"])
+        table = np.concatenate([self._changes.columns(q, dq, ddq, dt, self._histories["seen dry"]), left[..., None]], axis=2)
+        for low_pass in self._filters:
+            table = low_pass(table, dt)
+        coupling = self._fitted.arm.coupling
+        turning = np.abs(self._speed(dq @ coupling.T, dt)) > _MOVES
+        # At rest a joint's torque may lie anywhere within its friction.
+        moving = ~(~turning @ (coupling != 0))
+        interval = 1 / (_UPDATES_PER_CYCLE * self._fitted.smoothing.band)
+        for row, step in enumerate(dt.tolist()):
+            self._waited += step
+            if self._waited >= interval * (1 - 1e-9):
+                columns, target = table[row, :, :-1], table[row, :, -1]
+                errors = np.array([target, target - columns @ self._tracker.values])
+                if moving[row].any():
+                    self._learn(columns, target, moving[row], min(self._waited, 4 * interval))
+                self._waited = 0.0
+                yield row, errors
+
+    def _learn(self, columns: Floats, target: Floats, moving: Floats, seconds: float) -> None:
+        band, tracker = self._fitted.smoothing.band, self._tracker
+        errors, weights = tracker.errors(columns, target), moving / self._variance
+        along = columns[:, 0] * weights @ errors / math.sqrt(columns[:, 0] ** 2 @ weights + 1e-30)
+        self._surprise += (along - self._surprise) * -math.expm1(-2 * band * seconds)
+        if abs(self._surprise) > _SURPRISE:
+            # The filters hold a mixture of both payloads for about a cycle.
+            self._unsettled, self._surprise = 1 / band, 0.0
+        if self._unsettled > 0:
+            self._unsettled -= seconds
+            tracker.reopen(PAYLOAD)
+        else:
+            # Live accelerations are noisier than a fit's. One large error counts as a moderate one.
+            seen = np.clip(errors**2, 0, 9 * self._variance)
+            drawn = self._variance + moving * (seen - self._variance) * seconds / _NOISE_MEMORY
+            self._variance = np.maximum(drawn, self._changes.noise**2)
+        samples = seconds * _SAMPLES_PER_CYCLE * band
+        tracker.update(columns, target, samples * weights, math.exp(-seconds / self._memory))

@@ -1,0 +1,130 @@
+"""External torque from a momentum observer (De Luca and Mattone 2003), and contacts from its size."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torquefit._arrays import Floats
+from torquefit.model import History, Model, terms
+from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, per_joint, positive
+from torquefit.online._tool import Tool
+
+# A model's errors have long tails: at rest, friction holds any torque within its band.
+_ERRORS_PER_THRESHOLD = 10.0
+_LEAST_THRESHOLD = 0.02  # of a joint's RMS torque; a fit to clean data is no better at a reversal
+_ONSET, _RELEASE = 0.03, 0.15  # seconds above the threshold, and then below a share of it
+_RELEASE_SHARE = 0.7
+_LARGEST_FORCE_ERROR = 1e3  # N; along a direction that the joints feel less than this, no force is given
+
+
+class Contact(NamedTuple):
+    """What acts on the arm at one tick."""
+
+    torque: Floats  # (n,), on the joints
+    force: Floats  # (3,), in N along the base's axes: the force at the tool that explains it best
+    touching: bool
+
+
+@dataclass
+class Event:
+    start: float
+    end: float
+    peak: float = 0.0  # the largest share of a threshold
+    torque: Floats = field(default_factory=lambda: np.empty(0))  # at that peak
+    q: Floats = field(default_factory=lambda: np.empty(0))
+
+
+class ContactObserver:
+    """Finds contacts one tick at a time, from measured positions, velocities and torques.
+
+    `thresholds` are in N·m or N, by default ten times the model's held-out error. `tool` is the link at
+    whose origin the force is given.
+    """
+
+    def __init__(
+        self, model: Model, period: float, *, thresholds: ArrayLike | None = None, tool: str | None = None
+    ) -> None:
+        place = "ContactObserver"
+        self._fitted = fitted = fitted_of(model, place)
+        self._period, self._tool = positive(place, "period", period), Tool(fitted.arm, tool)
+        errors = fitted.results.validation
+        self._noise = np.maximum(errors.model, _LEAST_THRESHOLD / _ERRORS_PER_THRESHOLD * np.array(errors.torque))
+        chosen = _ERRORS_PER_THRESHOLD * self._noise if thresholds is None else thresholds
+        self._thresholds = per_joint(place, "thresholds", chosen, len(self._noise))
+        coupling = fitted.arm.coupling
+        self._rotors = (coupling.T * fitted.dynamics.coefficient(terms.RotorInertia)) @ coupling
+        self.reset()
+        still = np.zeros(len(coupling))
+        self.step(still, still, still)  # Loads the kernels now, so that the first tick is not late.
+        self.reset()
+
+    @property
+    def thresholds(self) -> Floats:
+        return self._thresholds.copy()
+
+    def reset(self) -> None:
+        """Forgets the motion so far."""
+        band = self._fitted.smoothing.band
+        self._acceleration, self._residual = LowPass(band), LowPass(band / 2)
+        self._history: History = {}
+        self._recent: Floats | None = None
+        self._velocity: Floats | None = None
+        self._clock = 0.0
+        self._event: Event | None = None
+        self._touching = False
+
+    def step(self, q: ArrayLike, dq: ArrayLike, torque: ArrayLike, dt: float | None = None) -> Contact:
+        """A measurement that is not finite is refused, and leaves the observer as it was."""
+        place = "ContactObserver.step"
+        position, velocity, measured = one_row(place, len(self._noise), q=q, dq=dq, torque=torque)
+        step = elapsed(place, dt, self._period)
+        external = self._external(position, velocity, measured, step)
+        self._judge(self._clock + step, position, external)
+        return Contact(external[0], self._force(position, external)[0], self._touching)
+
+    def _external(self, q: Floats, dq: Floats, torque: Floats, dt: Floats) -> Floats:
+        """r = K·(p − ∫(τ + Cᵀ·dq − g − friction + r)), with p = M·dq.
+
+        Since dp/dt − Cᵀ·dq = M·ddq + C·dq, a tick of that integral is a low-pass of the inverse dynamics at
+        the velocity's change. The changes cancel in the sum, so their noise is not amplified.
+        """
+        dynamics, tree = self._fitted.dynamics, self._fitted.arm.tree
+        q, dq, torque = self._without_spikes(np.stack([q, dq, torque], axis=1)).swapaxes(0, 1)
+        change = np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
+        self._velocity = dq[-1:]
+        # Terms that are not linear in the acceleration would turn its noise into a bias.
+        smooth = self._acceleration(change, dt)
+        expected = dynamics.torque((q, dq, smooth), elapsed=dt, history=self._history)
+        rest, still = change - smooth, np.zeros_like(q)
+        expected += tree.torque(dynamics.links, q, still, rest) - tree.torque(dynamics.links, q, still, still)
+        return self._residual(expected + rest @ self._rotors - torque, dt)
+
+    def _without_spikes(self, rows: Floats) -> Floats:
+        """The median of each row and the two before it. Controllers do log single wild rows."""
+        self._recent = np.concatenate([rows[[0, 0]] if self._recent is None else self._recent[-2:], rows])
+        a, b, c = self._recent[:-2], self._recent[1:-1], self._recent[2:]
+        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+
+    def _force(self, q: Floats, external: Floats) -> Floats:
+        columns = self._tool.jacobian(q)[0][..., :3] / self._noise[:, None]
+        normal = columns.swapaxes(1, 2) @ columns + np.eye(3) / _LARGEST_FORCE_ERROR**2
+        return np.linalg.solve(normal, columns.swapaxes(1, 2) @ (external / self._noise)[..., None])[..., 0]
+
+    def _judge(self, time: Floats, q: Floats, external: Floats) -> list[Event]:
+        """The contacts that began in these rows. One that goes on is updated by later calls."""
+        begun = []
+        for row, share in enumerate((np.abs(external) / self._thresholds).max(axis=1).tolist()):
+            now = self._clock = float(time[row])
+            if share > (_RELEASE_SHARE if self._touching else 1.0):
+                event = self._event = self._event or Event(now, now)
+                event.end = now
+                if share > event.peak:
+                    event.peak, event.torque, event.q = share, external[row], q[row]
+                if not self._touching and now - event.start >= _ONSET - 1e-9:
+                    self._touching = True
+                    begun.append(event)
+            elif self._event and (not self._touching or now - self._event.end >= _RELEASE):
+                self._event, self._touching = None, False
+        return begun

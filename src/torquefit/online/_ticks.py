@@ -1,0 +1,64 @@
+"""What everything that runs once a control tick has in common."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torquefit._arrays import Floats
+from torquefit.errors import InputError
+from torquefit.kernels import relax
+from torquefit.model import Fitted, Model
+
+
+def fitted_of(model: Model, place: str) -> Fitted:
+    if not isinstance(model, Model):
+        cause = f"A {type(model).__name__} is not a model."
+        raise InputError(place, cause, "Give what torquefit.fit or torquefit.load returned.")
+    return model._fitted
+
+
+def positive(place: str, name: str, value: float) -> float:
+    if not 0 < value < math.inf:
+        raise InputError(place, f"{name} is {value}.", "Give a finite number above zero.")
+    return float(value)
+
+
+def per_joint(place: str, name: str, value: ArrayLike, count: int, zero: bool = False) -> Floats:
+    """A setting that is one number for all joints or one for each, and above zero unless `zero`."""
+    values = np.array(value, dtype=float)
+    if values.shape not in ((), (count,)) or not (np.isfinite(values) & (values >= 0) & (zero | (values > 0))).all():
+        least = "zero or more" if zero else "above zero"
+        raise InputError(place, f"{name} is {values.tolist()}.", f"Give one finite number {least}, or {count}.")
+    return values * np.ones(count)
+
+
+def one_row(place: str, count: int, finite: bool = True, **signals: ArrayLike) -> list[Floats]:
+    """Each signal as a (1, count) array."""
+    rows = []
+    for name, signal in signals.items():
+        rows.append(np.array(signal, dtype=float)[None])
+        if rows[-1].shape != (1, count):
+            raise InputError(place, f"{name} has shape {rows[-1].shape[1:]}.", f"Give {count} numbers.")
+        if finite and not np.isfinite(rows[-1]).all():
+            raise InputError(place, f"{name} is not finite.", "Skip this tick, or stop the arm.")
+    return rows
+
+
+def elapsed(place: str, dt: float | None, period: float) -> Floats:
+    return np.array([period if dt is None else positive(place, "dt", dt)])
+
+
+class LowPass:
+    """A causal first-order filter down the rows of arrays, which continues from call to call."""
+
+    def __init__(self, hertz: float) -> None:
+        self._rate = 2 * math.pi * hertz
+        self._last: Floats | None = None
+
+    def __call__(self, signal: Floats, dt: Floats) -> Floats:
+        flat = np.ascontiguousarray(signal.reshape(len(signal), -1))
+        retained = np.exp(-self._rate * dt)[:, None] * np.ones_like(flat)
+        filtered = relax(flat, retained, np.zeros(flat.shape[1]) if self._last is None else self._last)
+        self._last = filtered[-1].copy()
+        return filtered.reshape(signal.shape)

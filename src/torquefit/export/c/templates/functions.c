@@ -1,0 +1,54 @@
+/* A model may not need all of these. */
+#if defined(__GNUC__)
+#define HELPER static inline __attribute__((unused, always_inline))
+#else
+#define HELPER static inline
+#endif
+
+HELPER double lesser(double a, double b) { return a > b ? b : a; }
+HELPER double greater(double a, double b) { return a < b ? b : a; }
+HELPER double clip(double x, double low, double high) { return lesser(greater(x, low), high); }
+HELPER double sign_of(double x) { return (x > 0) - (x < 0); }
+
+/* False for NaN too. */
+HELPER int within(const double *values, double size) {
+    int good = 1;
+    for (int k = 0; k < JOINTS; k++) good &= fabs(values[k]) < size;
+    return good;
+}
+
+/* libm's functions would cost more than the dynamics. These series are good to about 1e-15. */
+HELPER double quick_exp(double x) {
+    union { uint64_t bits; double value; } power;
+    if (x < -40) return 0;
+    if (!(x < 700)) return exp(x);
+    const int biased = (int)(x * 1.4426950408889634 + 1023.5);
+    const double r = x - (biased - 1023) * 0.6931471805599453, s = r * r;
+    power.bits = (uint64_t)biased << 52;
+    return power.value * ({{ series(0, 7, "s") }}
+        + r * ({{ series(1, 6, "s") }}));
+}
+
+HELPER double quick_tanh(double x) {
+    if (fabs(x) > 18) return x > 0 ? 1 : -1;
+    return 1 - 2 / (quick_exp(2 * x) + 1);
+}
+
+/* Brings an angle to within a quarter turn of zero, and returns the sign that this costs. */
+HELPER double fold(double *angle) {
+    const int half_turns = (int)(*angle * 0.3183098861837907 + 65536.5) - 65536;
+    *angle = (*angle - half_turns * 3.1415926534682512) - half_turns * 1.2154201013012384e-10;
+    return 1 - 2 * (int)((unsigned)half_turns & 1u);
+}
+
+HELPER double quick_sin(double x) {
+    if (!(fabs(x) < 1e5)) return sin(x);
+    const double sign = fold(&x), s = -x * x;
+    return sign * x * ({{ series(1, 10, "s") }});
+}
+
+HELPER double quick_cos(double x) {
+    if (!(fabs(x) < 1e5)) return cos(x);
+    const double sign = fold(&x), s = -x * x;
+    return sign * ({{ series(0, 10, "s") }});
+}

@@ -6,6 +6,8 @@ from torquefit.model._equations import LEGEND, equations, motor_names
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._model import Model, States, error_table, load
+from torquefit.model._network import MEMORY_SECONDS, Network
+from torquefit.model._network_design import Design
 from torquefit.model._network_results import NetworkResults
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
 from torquefit.model._samples import doubt_notice, load_samples, turning
@@ -13,8 +15,10 @@ from torquefit.model._stream import Stream
 
 __all__ = [
     "LEGEND",
+    "MEMORY_SECONDS",
     "VARIANTS",
     "Coverage",
+    "Design",
     "Drive",
     "Dynamics",
     "Errors",
@@ -25,6 +29,7 @@ __all__ = [
     "Input",
     "Label",
     "Model",
+    "Network",
     "NetworkResults",
     "Parts",
     "Results",

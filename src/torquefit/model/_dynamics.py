@@ -1,4 +1,4 @@
-"""torque = rigid body + drive terms."""
+"""torque = rigid body + drive terms + a network's residual."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,11 +9,13 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.model._channels import Channels, Memory
+from torquefit.model._network import Network
+from torquefit.model._network_batch import BatchNetwork, planned
 from torquefit.model.terms import AnyTerm, Term
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
-History = dict[str, Memory]  # by side
+History = dict[str, Memory]  # by side, and the network's
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Dynamics:
     drive: Drive
     links: Floats  # (n, 10)
     coefficients: Floats  # (terms, n), zero where a term is not used
+    network: Network | None = None
 
     def used(self) -> Iterator[tuple[AnyTerm, Floats]]:
         return ((self.drive.terms[k], self.coefficients[k]) for k in self._used)
@@ -95,13 +98,19 @@ class Dynamics:
         parts: Parts = Parts(),
         elapsed: Floats | None = None,
         history: History | None = None,
+        ahead: States | None = None,
     ) -> Floats:
-        """(samples, n). With `elapsed`, the states follow each other and continue `history`."""
+        """(samples, n). With `elapsed`, the states follow each other and continue `history`.
+
+        Only then is the network added, since it reads the motion's past. One that looks ahead takes
+        the states after `look_ahead` from `ahead`, or else from `states` as far as those go.
+        """
         tree = self.drive.arm.tree
         torque = tree.torque(self.links, *states)
         if not len(torque):
             return torque
-        channels = self.drive.channels(states, elapsed, {} if history is None else history)
+        history = {} if history is None else history
+        channels = self.drive.channels(states, elapsed, history)
         weightless = channels
         if not parts.gravity:
             still = np.zeros_like(torque)
@@ -114,7 +123,33 @@ class Dynamics:
             if parts.include(term):
                 source = weightless if term.part == "gain" else channels
                 sums[term.side] += values * term.column(source[term.side])
+        if self.network and elapsed is not None:
+            sums["joint"] += self.residual(channels["joint"], history, ahead)[0]
         return sums["joint"] + sums["motor"] @ self.drive.arm.coupling
+
+    def residual(self, joints: Channels, history: History, ahead: States | None = None) -> Floats:
+        """(2, samples, n): the network's torque, and the half-width of its band."""
+        assert self.network
+        assert joints.elapsed is not None
+        elapsed = joints.elapsed[:, 0]
+        ahead = ahead or self.plan((joints.position, joints.velocity, joints.acceleration), elapsed)
+        return self._batch(self.network.scaled(joints, ahead), elapsed, history.setdefault("network", {}))
+
+    @property
+    def look_ahead(self) -> float:
+        return self.network.design.look_ahead if self.network else 0.0
+
+    def plan(self, states: States, elapsed: Floats) -> States | None:
+        """The states `look_ahead` later, if the network needs them."""
+        if not self.look_ahead:
+            return None
+        q, dq, ddq = (planned(signal, elapsed, self.look_ahead) for signal in states)
+        return q, dq, ddq
+
+    @cached_property
+    def _batch(self) -> BatchNetwork:
+        assert self.network
+        return BatchNetwork(self.network)
 
     @cached_property
     def _used(self) -> list[int]:

@@ -1,9 +1,10 @@
 """The model file: a zip of a JSON manifest, the URDF and plain arrays. Nothing in it is executed."""
 
 import io
+import math
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,8 @@ from torquefit._files import reading
 from torquefit._setup import Setup
 from torquefit.errors import InputError
 from torquefit.model._dynamics import Drive, Dynamics
+from torquefit.model._network import Network
+from torquefit.model._network_design import Design
 from torquefit.model._results import Results
 from torquefit.model.terms import AnyTerm
 from torquefit.robot import Arm, read_urdf
@@ -55,6 +58,7 @@ class _Manifest(_Header):
     smoothing: Smoothing
     period: float
     results: Results
+    network: Design | None = None
 
 
 def encode(fitted: Fitted) -> bytes:
@@ -63,6 +67,9 @@ def encode(fitted: Fitted) -> bytes:
         FORMAT, VERSION, arm.names, arm.setup, drive.terms, fitted.smoothing, fitted.period, fitted.results
     )
     arrays = {"reference": drive.reference, "centre": drive.centre}
+    if network := fitted.dynamics.network:
+        manifest.network = network.design
+        arrays |= {f"network/{name}": network.arrays[name] for name in network.design.shapes()}
     for name, dynamics in fitted.variants.items():
         arrays |= {f"{name}/links": dynamics.links, f"{name}/coefficients": dynamics.coefficients}
     members = {
@@ -127,4 +134,20 @@ def _decode(path: Path, archive: zipfile.ZipFile) -> Fitted:
         name: Dynamics(drive, array(f"{name}/links", count, 10), array(f"{name}/coefficients", terms, count))
         for name in VARIANTS
     }
+    if design := manifest.network:
+        if sum(map(math.prod, design.shapes().values())) * 8 > _LARGEST_MEMBER:
+            raise ValueError(f"its network unpacks to more than {_LARGEST_MEMBER >> 20} MiB")
+        arrays = {name: array(f"network/{name}", *shape) for name, shape in design.shapes().items()}
+        variants["model"] = replace(variants["model"], network=_checked(Network(design, arrays), count))
     return Fitted(variants, manifest.smoothing, manifest.period, manifest.results)
+
+
+def _checked(network: Network, joints: int) -> Network:
+    arrays = network.arrays
+    if network.design.joints != joints:
+        raise ValueError("its network is for another number of joints")
+    if arrays["input_scale"].min() <= 0 or arrays["band"].min() < 0 or np.diff(arrays["reach"])[0] <= 0:
+        raise ValueError("its network's scaling, band or reach is not positive")
+    if np.abs(np.linalg.eigvals(arrays["bank_transition"])).max() >= 1:
+        raise ValueError("its network's memory does not fade")
+    return network

@@ -1,0 +1,121 @@
+"""The forward pass of a residual network. Prediction, streams and the ONNX export all run this code.
+
+A perceptron sees the present inputs and a memory of the past ones. The memory advances on a clock of
+its own, from inputs interpolated to its ticks, and is read one tick late, interpolated again. So the
+output is continuous, and the same at any sample rate.
+
+Arrays that differ between the ensemble's members have the members on their first axis.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.model._channels import Channels
+from torquefit.model._network_cores import CORES
+from torquefit.model._network_design import Design
+from torquefit.model._tracing import repeat
+
+MEMORY_SECONDS = 0.5  # what the bank remembers; the residual fades in over it, and a longer gap restarts it
+
+
+def motion_inputs(q: Floats, dq: Floats, ddq: Floats) -> Floats:
+    """(samples, 4n): the first half of the inputs, which is all that a planned motion gives."""
+    return np.concatenate([np.sin(q), np.cos(q), dq, ddq], axis=1)
+
+
+def inputs(joints: Channels) -> Floats:
+    """(samples, 8n), not yet scaled."""
+    motion = motion_inputs(joints.position, joints.velocity, joints.acceleration)
+    friction = np.tanh(joints.velocity / 0.05), joints.slip(0.001), joints.slip(0.01)
+    return np.concatenate([motion, joints.load, *friction], axis=1)
+
+
+class Past(NamedTuple):
+    """What a network keeps between steps."""
+
+    age: Floats  # (1, 1), seconds since the start
+    fed: Floats  # (1, fed), what the last step fed to the memory
+    earlier: Floats  # (members, 1, context), the context before the last tick
+    memory: Floats  # (members, 1, memory); it starts with the context, and that with the bank
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    design: Design
+    arrays: dict[str, Floats]  # as `Design.shapes` lists them
+
+    def scaled(self, joints: Channels, ahead: tuple[Floats, Floats, Floats] | None = None) -> Floats:
+        """(samples, fed): the scaled inputs, then those of the planned motion if the core looks ahead."""
+        mean, scale, half = self.arrays["input_mean"], self.arrays["input_scale"], self.design.inputs // 2
+        x = (inputs(joints) - mean) / scale
+        if ahead is None:
+            return x
+        return np.concatenate([x, (motion_inputs(*ahead) - mean[:half]) / scale[:half]], axis=1)
+
+    def step(self, past: Past, fed: Floats, elapsed: Floats) -> tuple[Floats, Floats, Past]:
+        """The residual and its uncertainty for one sample. `elapsed` is infinite at the first."""
+        tick, width = self.design.tick, self.design.context
+        restart, start = elapsed > MEMORY_SECONDS, self.start(fed)
+        age = np.where(restart, 0.0, past.age + elapsed)
+        done, due = np.floor(past.age / tick), np.floor(age / tick)
+
+        def one_tick(count: Floats, earlier: Floats, memory: Floats) -> tuple[Floats, ...]:
+            share = ((count + 1) * tick - past.age) / elapsed
+            return count + 1, memory[..., :width], self.advance(memory, past.fed + share * (fed - past.fed))
+
+        earlier, memory = (
+            np.where(restart, start[..., :width], past.earlier),
+            np.where(restart, start, past.memory),
+        )
+        _, earlier, memory = repeat(due - done, one_tick, done, earlier, memory)
+        context = earlier + (age / tick - due) * (memory[..., :width] - earlier)
+        return *self.respond(fed, context, age), Past(age, fed, earlier, memory)
+
+    def start(self, fed: Floats) -> Floats:
+        """The memory at the first sample: the bank as if the inputs had always been so, the core at zero."""
+        design = self.design
+        rest = np.zeros((1, design.memory - 2 * design.joints))
+        return np.concatenate([self._banked(fed), rest], axis=1) + np.zeros((design.members, 1, 1))
+
+    def advance(self, memory: Floats, fed: Floats) -> Floats:
+        """One tick. The bank holds the recent speeds and loads as the coefficients of Legendre polynomials."""
+        design, members = self.design, self.design.members
+        bank = memory[..., : design.bank].reshape(members, design.order, -1)
+        bank = self.arrays["bank_transition"] @ bank + self.arrays["bank_inflow"] * self._banked(fed)
+        core = CORES[design.architecture](design, self.arrays, memory[..., design.bank :], fed)
+        return np.concatenate([bank.reshape(members, 1, -1), *core], axis=2)
+
+    def features(self, fed: Floats, context: Floats) -> Floats:
+        """(members, samples, width): the last hidden layer."""
+        a, x = self.arrays, fed[:, : self.design.inputs]
+        first = np.tanh(x @ a["input_weights"] + context @ a["context_weights"] + a["first_bias"])
+        return np.tanh(first @ a["second_weights"] + a["second_bias"])
+
+    def respond(self, fed: Floats, context: Floats, age: Floats) -> tuple[Floats, Floats]:
+        """(samples, n) twice: the residual, and the half-width of the 90% band round the whole torque."""
+        a = self.arrays
+        members = self.features(fed, context) @ a["output_weights"] + a["output_bias"]
+        mean = np.mean(members, axis=0)
+        spread, distance = np.mean(np.square(members - mean), axis=0), self.distance(fed, context)
+        near, far = a["reach"]
+        gate = np.clip((far - distance) / (far - near), 0.0, 1.0) * np.minimum(age / MEMORY_SECONDS, 1.0)
+        floor, by_spread, by_distance = a["band"]
+        return a["gain"] * gate * mean, np.sqrt(floor + by_spread * spread + by_distance * distance)
+
+    def distance(self, fed: Floats, context: Floats) -> Floats:
+        """(samples, 1): from the nearest landmark of the training motion. Every member has the same bank."""
+        seen = np.concatenate([fed[:, : self.design.inputs], context[0][:, : self.design.bank]], axis=1)
+        return nearest(seen * self.arrays["focus"], self.arrays["landmarks"])
+
+    def _banked(self, fed: Floats) -> Floats:
+        n = self.design.joints
+        return np.concatenate([fed[:, 2 * n : 3 * n], fed[:, 4 * n : 5 * n]], axis=1)
+
+
+def nearest(points: Floats, landmarks: Floats) -> Any:
+    """(points, 1): the distance to the nearest landmark."""
+    others = np.min(points @ (-2 * landmarks.T) + np.sum(landmarks**2, axis=1), axis=1, keepdims=True)
+    return np.sqrt(np.maximum(np.sum(np.square(points), axis=1, keepdims=True) + others, 0.0))

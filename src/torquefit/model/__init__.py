@@ -5,6 +5,7 @@ from torquefit.model._dynamics import Drive, Dynamics, Parts
 from torquefit.model._equations import LEGEND, equations, motor_names
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
+from torquefit.model._graph import to_onnx
 from torquefit.model._model import Model, States, error_table, load
 from torquefit.model._network import MEMORY_SECONDS, Network
 from torquefit.model._network_design import Design
@@ -43,5 +44,6 @@ __all__ = [
     "load_samples",
     "motor_names",
     "terms",
+    "to_onnx",
     "turning",
 ]

@@ -1,6 +1,6 @@
 """torque = rigid body + drive terms + a network's residual."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -105,30 +105,39 @@ class Dynamics:
         Only then is the network added, since it reads the motion's past. One that looks ahead takes
         the states after `look_ahead` from `ahead`, or else from `states` as far as those go.
         """
-        tree = self.drive.arm.tree
-        torque = tree.torque(self.links, *states)
-        if not len(torque):
-            return torque
+        if not len(states[0]):
+            return np.empty(states[0].shape)
         history = {} if history is None else history
         channels = self.drive.channels(states, elapsed, history)
-        weightless = channels
+        torque = self.physical(channels, parts, self.drive.arm.tree.torque)
+        if self.network and elapsed is not None:
+            torque += self._respond(channels["joint"], history, ahead)[0]
+        return torque
+
+    def physical(self, channels: dict[str, Channels], parts: Parts, rigid: Callable[..., Floats]) -> Floats:
+        """The torque without the network. `rigid` is as `Tree.torque`."""
+        joint, weightless = channels["joint"], channels
+        torque = rigid(self.links, joint.position, joint.velocity, joint.acceleration)
+        still = np.zeros(torque.shape)
         if not parts.gravity:
-            still = np.zeros_like(torque)
-            torque -= tree.torque(self.links, states[0], still, still)
-            load = channels["joint"].load - tree.torque(self.drive.reference, states[0], still, still)
+            torque = torque - rigid(self.links, joint.position, still, still)
+            load = joint.load - rigid(self.drive.reference, joint.position, still, still)
             loads = {"joint": load, "motor": self.drive.at_motors(load)}
             weightless = {side: replace(channels[side], load=loads[side]) for side in channels}
-        sums = {"joint": torque, "motor": np.zeros_like(torque)}
+        sums = {"joint": torque, "motor": still}
         for term, values in self.used():
             if parts.include(term):
                 source = weightless if term.part == "gain" else channels
-                sums[term.side] += values * term.column(source[term.side])
-        if self.network and elapsed is not None:
-            sums["joint"] += self.residual(channels["joint"], history, ahead)[0]
+                sums[term.side] = sums[term.side] + values * term.column(source[term.side])
         return sums["joint"] + sums["motor"] @ self.drive.arm.coupling
 
-    def residual(self, joints: Channels, history: History, ahead: States | None = None) -> Floats:
+    def network_outputs(
+        self, states: States, elapsed: Floats, history: History, ahead: States | None = None
+    ) -> Floats:
         """(2, samples, n): the network's torque, and the half-width of its band."""
+        return self._respond(self.drive.channels(states, elapsed, history)["joint"], history, ahead)
+
+    def _respond(self, joints: Channels, history: History, ahead: States | None) -> Floats:
         assert self.network
         assert joints.elapsed is not None
         elapsed = joints.elapsed[:, 0]

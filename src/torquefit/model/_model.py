@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,10 +45,16 @@ class Model:
         self._fitted = fitted
         self._inputs = tuple(path.absolute() for path in inputs)  # never to be overwritten
         self._files = (*self._inputs, file.absolute()) if file else self._inputs  # nor this, but by `save`
+        self._network_untold = fitted.dynamics.network is not None
 
     @property
     def joints(self) -> tuple[str, ...]:
         return self._fitted.arm.names
+
+    @property
+    def look_ahead(self) -> float:
+        """The seconds of planned motion that a stream needs: zero, but for the bidirectional GRU."""
+        return self._fitted.dynamics.look_ahead
 
     def torque(
         self,
@@ -59,8 +66,14 @@ class Model:
         friction: bool = True,
         offsets: bool = True,
     ) -> Floats:
-        """For (..., n) unrelated states: friction memory is at its steady value, and there is no lag."""
+        """For (..., n) unrelated states: friction memory is at its steady value, and there is no lag.
+
+        A network is left out, since it reads the motion's past.
+        """
         shape, states = self._fitted.arm.flat_states(q, dq, ddq)
+        if self._network_untold:
+            self._network_untold = False
+            notify(["Model.torque leaves the network out, since it needs a past. Use predict or stream."])
         return self._fitted.dynamics.torque(states, Parts(gravity, friction, offsets)).reshape(shape)
 
     def states(self, episode: Episodes) -> States:
@@ -88,15 +101,26 @@ class Model:
         self, episode: Episodes, *, gravity: bool = True, friction: bool = True, offsets: bool = True
     ) -> Floats:
         """(rows, n): the torque at every row of one episode, with memory. It needs no logged torque."""
+        dynamics, parts = self._fitted.dynamics, Parts(gravity, friction, offsets)
+        return self._along(episode, lambda states, *rest: dynamics.torque(states, parts, *rest))
+
+    def uncertainty(self, episode: Episodes) -> Floats:
+        """(rows, n): the logged torque should be within this of `predict`'s in nine rows of ten."""
+        dynamics = self._fitted.dynamics
+        if not dynamics.network:
+            mend = 'Fit with residual="neural".'
+            raise InputError("Model.uncertainty", "Only a model with a network has a band.", mend)
+        return self._along(episode, lambda *arguments: dynamics.network_outputs(*arguments)[1])
+
+    def _along(self, episode: Episodes, compute: Callable[..., Floats]) -> Floats:
         q, dq, ddq, dt = self.states(episode)
-        parts, torque = Parts(gravity, friction, offsets), np.empty_like(q)
+        plan, values = self._fitted.dynamics.plan((q, dq, ddq), dt), np.empty_like(q)
         history: History = {}
         for start in range(0, len(q), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            torque[rows] = self._fitted.dynamics.torque(
-                (q[rows], dq[rows], ddq[rows]), parts, dt[rows], history
-            )
-        return torque
+            ahead = plan and tuple(signal[rows] for signal in plan)
+            values[rows] = compute((q[rows], dq[rows], ddq[rows]), dt[rows], history, ahead)
+        return values
 
     def stream(
         self,
@@ -110,9 +134,6 @@ class Model:
         if period is not None and not 0 < period < math.inf:
             raise InputError("Model.stream", f"The period is {period}.", "Give the seconds between steps.")
         dynamics, parts = self._fitted.dynamics, Parts(gravity, friction, offsets)
-        # Loads the kernels now, so that the first tick is not late.
-        still = np.zeros((1, len(self.joints)))
-        dynamics.torque((still, still, still), parts, np.ones(1))
         return Stream(dynamics, parts, period or self._fitted.period, assumed=period is None)
 
     def save(self, path: PathLike) -> None:

@@ -1,15 +1,15 @@
 """A network along many samples at once, in ONNX Runtime. It gives what `Network.step` would."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.model._channels import Memory
 from torquefit.model._network import MEMORY_SECONDS, Network, Past
-from torquefit.model._onnx import runner
-from torquefit.model._tracing import trace
+from torquefit.model._onnx import encode_graph, runner
+from torquefit.model._tracing import Shape, trace
 from torquefit.signals import interpolate
 
 _SAMPLES_AT_ONCE = 1024  # each has a context for every member
@@ -18,11 +18,12 @@ _SAMPLES_AT_ONCE = 1024  # each has a context for every member
 class BatchNetwork:
     def __init__(self, network: Network) -> None:
         self._network, design = network, network.design
-        tick = {"memory": (design.members, 1, design.memory), "fed": (1, design.fed)}
-        self._advance = runner(trace(lambda *x: [network.advance(*x)], tick, ["next"]))
-        context = design.members, "samples", design.context
+        memory, context = (design.members, 1, design.memory), (design.members, "samples", design.context)
+        tick = {"memory": memory, "fed": (1, design.fed)}
+        self._advance = _compiled(lambda *x: [network.advance(*x)], tick, {"next": memory})
         samples = {"fed": ("samples", design.fed), "context": context, "age": ("samples", 1)}
-        self._respond = runner(trace(network.respond, samples, ["residual", "uncertainty"]))
+        answers = dict.fromkeys(("residual", "uncertainty"), ("samples", design.joints))
+        self._respond = _compiled(network.respond, samples, answers)
 
     def __call__(self, fed: Floats, elapsed: Floats, kept: Memory) -> Floats:
         """(2, samples, n): the residual and its uncertainty. The samples continue `kept`, and update it."""
@@ -56,6 +57,12 @@ class BatchNetwork:
         earlier, age = table.take(places, axis=1), ages[1:, None]
         context = earlier + (age / tick - counts[1:, None]) * (table.take(places + 1, axis=1) - earlier)
         return context, age, Past(age[-1:], fed[-1:], contexts[-2], memory)
+
+
+def _compiled(
+    function: Callable[..., Sequence[Floats]], inputs: Mapping[str, Shape], outputs: Mapping[str, Shape]
+) -> Callable[..., list[Floats]]:
+    return runner(encode_graph(trace(function, inputs), inputs, outputs, {}))
 
 
 def planned(signal: Floats, elapsed: Floats, seconds: float) -> Floats:

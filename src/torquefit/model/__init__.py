@@ -6,7 +6,10 @@ from torquefit.model._dynamics import Drive, Dynamics, History, Parts
 from torquefit.model._equations import LEGEND, equations, motor_names
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
+from torquefit.model._graph import to_onnx
 from torquefit.model._model import Model, States, error_table, load
+from torquefit.model._network import MEMORY_SECONDS, Network
+from torquefit.model._network_design import Design
 from torquefit.model._network_results import NetworkResults
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
 from torquefit.model._samples import doubt_notice, load_samples, turning
@@ -14,9 +17,11 @@ from torquefit.model._stream import Stream
 
 __all__ = [
     "LEGEND",
+    "MEMORY_SECONDS",
     "VARIANTS",
     "Channels",
     "Coverage",
+    "Design",
     "Drive",
     "Dynamics",
     "Errors",
@@ -28,6 +33,7 @@ __all__ = [
     "Input",
     "Label",
     "Model",
+    "Network",
     "NetworkResults",
     "Parts",
     "Results",
@@ -41,5 +47,6 @@ __all__ = [
     "load_samples",
     "motor_names",
     "terms",
+    "to_onnx",
     "turning",
 ]

@@ -1,6 +1,6 @@
-"""torque = rigid body + drive terms."""
+"""torque = rigid body + drive terms + a network's residual."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -9,11 +9,13 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.model._channels import Channels, Memory
+from torquefit.model._network import Network
+from torquefit.model._network_batch import BatchNetwork, planned
 from torquefit.model.terms import AnyTerm, Term
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
-History = dict[str, Memory]  # by side
+History = dict[str, Memory]  # by side, and the network's
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Dynamics:
     drive: Drive
     links: Floats  # (n, 10)
     coefficients: Floats  # (terms, n), zero where a term is not used
+    network: Network | None = None
 
     def used(self) -> Iterator[tuple[AnyTerm, Floats]]:
         return ((self.drive.terms[k], self.coefficients[k]) for k in self._used)
@@ -95,26 +98,67 @@ class Dynamics:
         parts: Parts = Parts(),
         elapsed: Floats | None = None,
         history: History | None = None,
+        ahead: States | None = None,
     ) -> Floats:
-        """(samples, n). With `elapsed`, the states follow each other and continue `history`."""
-        tree = self.drive.arm.tree
-        torque = tree.torque(self.links, *states)
-        if not len(torque):
-            return torque
-        channels = self.drive.channels(states, elapsed, {} if history is None else history)
-        weightless = channels
+        """(samples, n). With `elapsed`, the states follow each other and continue `history`.
+
+        Only then is the network added, since it reads the motion's past. One that looks ahead takes
+        the states after `look_ahead` from `ahead`, or else from `states` as far as those go.
+        """
+        if not len(states[0]):
+            return np.empty(states[0].shape)
+        history = {} if history is None else history
+        channels = self.drive.channels(states, elapsed, history)
+        torque = self.physical(channels, parts, self.drive.arm.tree.torque)
+        if self.network and elapsed is not None:
+            torque += self._respond(channels["joint"], history, ahead)[0]
+        return torque
+
+    def physical(self, channels: dict[str, Channels], parts: Parts, rigid: Callable[..., Floats]) -> Floats:
+        """The torque without the network. `rigid` is as `Tree.torque`."""
+        joint, weightless = channels["joint"], channels
+        torque = rigid(self.links, joint.position, joint.velocity, joint.acceleration)
+        still = np.zeros(torque.shape)
         if not parts.gravity:
-            still = np.zeros_like(torque)
-            torque -= tree.torque(self.links, states[0], still, still)
-            load = channels["joint"].load - tree.torque(self.drive.reference, states[0], still, still)
+            torque = torque - rigid(self.links, joint.position, still, still)
+            load = joint.load - rigid(self.drive.reference, joint.position, still, still)
             loads = {"joint": load, "motor": self.drive.at_motors(load)}
             weightless = {side: replace(channels[side], load=loads[side]) for side in channels}
-        sums = {"joint": torque, "motor": np.zeros_like(torque)}
+        sums = {"joint": torque, "motor": still}
         for term, values in self.used():
             if parts.include(term):
                 source = weightless if term.part == "gain" else channels
-                sums[term.side] += values * term.column(source[term.side])
+                sums[term.side] = sums[term.side] + values * term.column(source[term.side])
         return sums["joint"] + sums["motor"] @ self.drive.arm.coupling
+
+    def network_outputs(
+        self, states: States, elapsed: Floats, history: History, ahead: States | None = None
+    ) -> Floats:
+        """(2, samples, n): the network's torque, and the half-width of its band."""
+        return self._respond(self.drive.channels(states, elapsed, history)["joint"], history, ahead)
+
+    def _respond(self, joints: Channels, history: History, ahead: States | None) -> Floats:
+        assert self.network
+        assert joints.elapsed is not None
+        elapsed = joints.elapsed[:, 0]
+        ahead = ahead or self.plan((joints.position, joints.velocity, joints.acceleration), elapsed)
+        return self._batch(self.network.scaled(joints, ahead), elapsed, history.setdefault("network", {}))
+
+    @property
+    def look_ahead(self) -> float:
+        return self.network.design.look_ahead if self.network else 0.0
+
+    def plan(self, states: States, elapsed: Floats) -> States | None:
+        """The states `look_ahead` later, if the network needs them."""
+        if not self.look_ahead:
+            return None
+        q, dq, ddq = (planned(signal, elapsed, self.look_ahead) for signal in states)
+        return q, dq, ddq
+
+    @cached_property
+    def _batch(self) -> BatchNetwork:
+        assert self.network
+        return BatchNetwork(self.network)
 
     @cached_property
     def _used(self) -> list[int]:

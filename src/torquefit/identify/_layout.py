@@ -22,7 +22,8 @@ class Layout:
         self.link_count = 10 * self.joints
         self.size = self.link_count + len(drive.terms) * self.joints
         # (coefficients, joints)
-        self.directions = np.concatenate([drive.directions(term) for term in drive.terms])
+        acting = np.array([[term.acts_on(k)] for term in drive.terms for k in range(self.joints)])
+        self.directions = np.concatenate([drive.directions(term) for term in drive.terms]) * acting
         acts = np.concatenate([np.repeat(drive.arm.tree.carries, 10, axis=1), self.directions.T != 0], axis=1)
         self.widths = acts.sum(axis=1)
         # The torque has the index `size`, and so has the padding, whose columns are zero.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from torquefit._arrays import Floats
+from torquefit.errors import InputError
 from torquefit.kernels import relax
 
 Memory = dict[str, Floats]
@@ -23,6 +24,11 @@ class Channels:
     before: Memory  # what the samples before these left behind
     after: Memory = field(default_factory=dict)
     _known: Memory = field(default_factory=dict)
+
+    def of(self, signal: Floats, channel: int) -> Floats:
+        """One channel's column of `signal`, repeated for every channel."""
+        check_channel(channel, signal.shape[1])
+        return np.broadcast_to(signal[:, channel, None], signal.shape)
 
     def slip(self, distance: float) -> Floats:
         """Dahl's state z, which relaxes toward the sign of motion: z ← s + (z − s)·exp(−|Δq|/distance)."""
@@ -56,3 +62,9 @@ class Channels:
         self._known[name] = relax(target, retained, self.before.get(name, start).copy())
         self.after[name] = self._known[name][-1].copy()
         return self._known[name]
+
+
+def check_channel(channel: int, count: int) -> None:
+    if channel >= count:
+        cause = f"It is damaged: a formula reads joint {channel + 1} of {count}."
+        raise InputError("model", cause, "Give the model.tfit that a fit wrote, or fit again.")

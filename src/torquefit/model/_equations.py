@@ -1,13 +1,14 @@
 """Prints a model's equations by running each term's own code on symbols in place of arrays."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from torquefit.model._channels import Channels
+from torquefit.model._channels import Channels, check_channel
 from torquefit.model._dynamics import Dynamics
-from torquefit.model.terms import Term
+from torquefit.model.terms import SLIP_DISTANCE, Formula, Term, expressions
 from torquefit.robot import Arm
 
 LEGEND = (
@@ -18,7 +19,7 @@ LEGEND = (
 
 # Each operator's sign, and how tightly it binds.
 _OPERATORS = {"add": (" + ", 1), "subtract": (" − ", 1), "multiply": ("·", 2), "divide": ("/", 2)}
-_ATOM = 3
+_POWER, _ATOM = 3, 4
 
 
 class _Symbol(NDArrayOperatorsMixin):
@@ -30,11 +31,15 @@ class _Symbol(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "_Symbol":
         operands = [x if isinstance(x, _Symbol) else _Symbol(f"{x:g}".replace("-", "−")) for x in inputs]
+        if ufunc is np.multiply and operands[0].text == f"{operands[1].within(_ATOM)}²":
+            return _Symbol(f"{operands[1].within(_ATOM)}³", _POWER)
+        if ufunc is np.add and operands[1].text.startswith("−"):
+            return _Symbol(f"{operands[0].text} − {operands[1].text[1:]}", 1)
         if ufunc.__name__ in _OPERATORS:
             sign, binding = _OPERATORS[ufunc.__name__]
             return _Symbol(operands[0].within(binding) + sign + operands[1].within(binding + 1), binding)
         if ufunc is np.square:
-            return _Symbol(f"{operands[0].within(_ATOM)}²")
+            return _Symbol(f"{operands[0].within(_ATOM)}²", _POWER)
         inside = ", ".join(operand.text for operand in operands)
         return _Symbol(f"|{inside}|" if ufunc is np.absolute else f"{ufunc.__name__}({inside})")
 
@@ -60,6 +65,17 @@ def formula(term: Term, centre: str = "q₀") -> str:
     return cast(_Symbol, term.column(cast(Channels, _SymbolicChannels(centre)))).within(2)
 
 
+def spelled(expression: expressions.Expression, names: Sequence[str]) -> str:
+    """A discovered formula as a factor, with each signal's channel named and its limits left out."""
+
+    def symbol(signal: expressions.Signal) -> _Symbol:
+        check_channel(signal.channel, len(names))
+        distance = f"({SLIP_DISTANCE:g})" if signal.name == "z" else ""
+        return _Symbol(f"{signal.name}[{names[signal.channel]}]{distance}")
+
+    return cast(_Symbol, expressions.evaluate(expression, symbol)).within(2)
+
+
 def motor_names(arm: Arm) -> list[str]:
     """A motor that turns one joint goes by that joint's name; a coupled one by its angle."""
     names = []
@@ -77,10 +93,13 @@ def equations(dynamics: Dynamics) -> list[tuple[str, str]]:
     summands: dict[str, list[str]] = {name: ["rigid"] for name in arm.names}
     for term, values in dynamics.used():
         centres = dynamics.drive.directions(term) @ dynamics.drive.centre
+        names = motors if term.side == "motor" else arm.names
         for channel in np.flatnonzero(values):
-            name = (motors if term.side == "motor" else arm.names)[channel]
-            column = formula(term, f"{centres[channel]:.3g}").replace("− -", "+ ")
-            summands.setdefault(name, []).append(_product(values[channel], column))
+            if isinstance(term, Formula):
+                column = spelled(term.expression, names)
+            else:
+                column = formula(term, f"{centres[channel]:.3g}").replace("− -", "+ ")
+            summands.setdefault(names[channel], []).append(_product(values[channel], column))
     for motor, row in zip(motors, arm.coupling, strict=True):
         if motor in summands and motor not in arm.names:
             for joint in np.flatnonzero(row):

@@ -1,5 +1,7 @@
 """The drive terms. A new one is a class, and its place in `AnyTerm` and `candidates`."""
 
+from torquefit.model.terms import _expression as expressions
+from torquefit.model.terms._formula import SLIP_DISTANCE, Formula, FrictionFormula, read
 from torquefit.model.terms._friction import (
     Breakaway,
     Coulomb,
@@ -18,15 +20,22 @@ from torquefit.model.terms._sensing import Lag, Offset, TorqueGain
 from torquefit.model.terms._term import Term
 
 __all__ = [
+    "SLIP_DISTANCE",
     "AnyTerm",
+    "Cosine",
     "Coulomb",
+    "Formula",
+    "FrictionFormula",
     "FrictionMemory",
     "Offset",
     "RotorInertia",
+    "Sine",
     "SoftCoulomb",
     "Spring",
     "Term",
     "Viscous",
+    "expressions",
+    "read",
 ]
 
 AnyTerm = (
@@ -47,6 +56,8 @@ AnyTerm = (
     | Offset
     | TorqueGain
     | Lag
+    | Formula
+    | FrictionFormula
 )
 
 

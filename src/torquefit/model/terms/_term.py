@@ -42,6 +42,9 @@ class Term(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag=_sna
     def suits(self, joint: Joint) -> bool:
         return True
 
+    def acts_on(self, channel: int) -> bool:
+        return True
+
     @property
     def label(self) -> str:
         name = _snake_case(type(self).__name__).replace("_", " ")

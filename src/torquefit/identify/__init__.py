@@ -1,6 +1,29 @@
 """The recipe, the summaries, the solver and the selection."""
 
 from torquefit.identify._errors import Excerpt, assess
-from torquefit.identify._identify import identify
+from torquefit.identify._identify import complete, identify
+from torquefit.identify._layout import Layout
+from torquefit.identify._pilot import Pilot, run_pilot
+from torquefit.identify._problem import Problem, own_terms, still_joints
+from torquefit.identify._rows import Rows
+from torquefit.identify._select import select
+from torquefit.identify._solver import curvature, solve_positive
+from torquefit.identify._summary import total
 
-__all__ = ["Excerpt", "assess", "identify"]
+__all__ = [
+    "Excerpt",
+    "Layout",
+    "Pilot",
+    "Problem",
+    "Rows",
+    "assess",
+    "complete",
+    "curvature",
+    "identify",
+    "own_terms",
+    "run_pilot",
+    "select",
+    "solve_positive",
+    "still_joints",
+    "total",
+]

@@ -6,9 +6,10 @@ from importlib.metadata import version
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from torquefit._arrays import Flags
 from torquefit.identify._errors import Excerpt, errors_of
 from torquefit.identify._estimates import estimates
-from torquefit.identify._pilot import run_pilot
+from torquefit.identify._pilot import Pilot, run_pilot
 from torquefit.identify._summary import Summary, total
 from torquefit.identify._survey import summarise
 from torquefit.identify._variants import fit_variants
@@ -25,12 +26,18 @@ def identify(
 ) -> tuple[Fitted, list[Excerpt]]:
     # The matrices are small, and BLAS's own threads would only fight with ours.
     with threadpool_limits(1, user_api="blas"):
-        pilot = run_pilot(arm, logs, seed)
-        recipe, layout, band = pilot.recipe, pilot.recipe.layout, pilot.recipe.smoothing.band
-        ledger, notices = summarise(logs, recipe)
-        choices = fit_variants(layout, band, ledger)
-        choice = choices["model"]
-        links, drive, combinations = estimates(choice, ledger.blocks)
+        return complete(run_pilot(arm, logs, seed, derivatives), logs, seed)
+
+
+def complete(
+    pilot: Pilot, logs: Sequence[Recording], seed: int, barred: Flags | None = None
+) -> tuple[Fitted, list[Excerpt]]:
+    """Fits the whole logs under the pilot's recipe. `select` explains `barred`."""
+    recipe, layout, band = pilot.recipe, pilot.recipe.layout, pilot.recipe.smoothing.band
+    ledger, notices = summarise(logs, recipe)
+    choices = fit_variants(layout, band, ledger, barred)
+    choice, arm = choices["model"], layout.drive.arm
+    links, drive, combinations = estimates(choice, ledger.blocks)
 
     on = f"the training motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out"
     variants = {name: layout.dynamics(own.vector) for name, own in choices.items()}

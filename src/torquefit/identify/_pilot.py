@@ -19,6 +19,7 @@ from torquefit.logs import Recording
 from torquefit.model import Drive, load_samples, terms, turning
 from torquefit.robot import Arm
 from torquefit.signals import (
+    Derivatives,
     Motion,
     Samples,
     Smoothing,
@@ -43,9 +44,19 @@ class Pilot:
     recipe: Recipe
     period: float  # seconds between logged rows
     excerpts: list[tuple[str, Rows]]  # what it looked at, by log
+    motions: list[Motion]  # from which each excerpt came
+
+    def with_terms(self, extra: Sequence[terms.AnyTerm]) -> "Pilot":
+        """With more terms to fit, and the same weights and regions."""
+        drive, smoothing = self.recipe.layout.drive, self.recipe.smoothing
+        layout = Layout(replace(drive, terms=(*drive.terms, *extra)))
+        reference = np.pad(self.recipe.reference, (0, layout.size - self.recipe.layout.size))
+        pairs = zip(self.excerpts, self.motions, strict=True)
+        excerpts = [(log, rows_of(motion, layout, smoothing)) for (log, _), motion in pairs]
+        return replace(self, recipe=replace(self.recipe, layout=layout, reference=reference), excerpts=excerpts)
 
 
-def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int) -> Pilot:
+def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None) -> Pilot:
     place = logs[0].name + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
     excerpts = _excerpts(arm, logs)
     band, period = _band_and_period(arm, [samples for _, samples in excerpts], place)
@@ -53,7 +64,8 @@ def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int) -> Pilot:
     excerpts = [(name, _liveliest(samples, max(2, round(seconds / period)))) for name, samples in excerpts]
 
     options = [False, True] if any(samples.velocity is not None for _, samples in excerpts) else [False]
-    trials = [_Trial(arm, excerpts, Smoothing(band, logged), place) for logged in options]
+    method: Derivatives = "tv" if derivatives == "tv" else "filter"
+    trials = [_Trial(arm, excerpts, Smoothing(band, logged, method), place) for logged in options]
     best = min(trials, key=lambda trial: trial.misfit / _VELOCITY_ALLOWANCE**trial.smoothing.logged_velocity)
     best.settle()
     rows = Rows.joined(best.rows)
@@ -62,7 +74,7 @@ def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int) -> Pilot:
     recipe = Recipe(
         best.layout, best.smoothing, _regions(rows, arm, seed), best.vector, deviation, block_seconds
     )
-    return Pilot(recipe, period, list(zip(best.names, best.rows, strict=True)))
+    return Pilot(recipe, period, list(zip(best.names, best.rows, strict=True)), best.motions)
 
 
 def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:

@@ -39,8 +39,17 @@ class Problem:
             noise = np.maximum(np.sqrt(layout.squared_errors(summary.grams, vector) / summary.weight), floor)
         return cls(layout, band, noise, _prior(layout, summary, noise, kept))
 
+    def without(self, barred: Flags) -> "Problem":
+        precision = np.where(barred, np.inf, self.prior.precision)
+        return replace(self, prior=replace(self.prior, precision=precision))
+
     def normal(self, summary: Summary) -> Floats:
-        return self.layout.normal_matrix(summary.grams, _SAMPLES_PER_CYCLE * self.band / self.noise**2)
+        return self.layout.normal_matrix(summary.grams, self.weights)
+
+    @property
+    def weights(self) -> Floats:
+        """(n,): of a second's squared error."""
+        return _SAMPLES_PER_CYCLE * self.band / self.noise**2
 
     def adapted(self, normal: Floats, start: Floats | None = None, rounds: int = 4) -> tuple[Prior, Floats]:
         """The prior with each coefficient's width re-estimated from the data (MacKay), and its solution."""
@@ -60,7 +69,7 @@ class Problem:
 
 def own_terms(layout: Layout) -> Flags:
     """The model's coefficients. Joint-side friction is there only for the URDF, which has no other."""
-    return layout.where(lambda term: not (term.part == "friction" and term.side == "joint"))
+    return ~layout.where(lambda term: isinstance(term, terms.Viscous | terms.Coulomb) and term.side == "joint")
 
 
 def still_joints(summary: Summary) -> Flags:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Flags, Floats
 from torquefit.identify._problem import Problem
 from torquefit.identify._prune import Pruner
 from torquefit.identify._solver import Prior, solve
@@ -30,14 +30,17 @@ class Choice:
     held_out: list[Floats]  # per fold, a fit whose data and choices both leave that fold out
 
 
-def select(problem: Problem, folds: Sequence[Summary]) -> Choice:
+def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = None) -> Choice:
+    """`barred` is (folds + 1, coefficients): what each fold's own fit, and then the whole, may not use."""
     optional = np.isfinite(problem.prior.precision) & problem.layout.where(lambda term: not term.basic)
     normals = [problem.normal(fold) for fold in folds]
     whole = np.sum(normals, axis=0)
     # With one fold's rows subtracted; the entries that only it filled may round below zero.
     others = [whole - normal * (1 - 1e-12) for normal in normals]
+    *apart, problem = [problem] * (len(folds) + 1) if barred is None else map(problem.without, barred)
     prior, vector = problem.adapted(whole)
-    priors, vectors = map(list, zip(*(problem.adapted(normal, vector) for normal in others), strict=True))
+    fits = [own.adapted(normal, vector) for own, normal in zip(apart, others, strict=True)]
+    priors, vectors = map(list, zip(*fits, strict=True))
 
     settings = np.array(list(itertools.product(_LINK_STRENGTHS, _DRIVE_STRENGTHS)))
     errors = np.empty((len(settings), len(folds), problem.layout.joints))

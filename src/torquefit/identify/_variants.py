@@ -19,12 +19,15 @@ _EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
 _PLAUSIBLE_FACTOR = 1.75
 
 
-def fit_variants(layout: Layout, band: float, ledger: Ledger) -> dict[str, Choice]:
+def fit_variants(layout: Layout, band: float, ledger: Ledger, barred: Flags | None = None) -> dict[str, Choice]:
     whole = total(ledger.folds)
     choices: dict[str, Choice] = {}
     for name in track(VARIANTS, "Fitting"):
         own = Problem.of(layout, band, whole, _held_by(name, layout))
-        choices[name] = _refit(own, ledger, choices["model"].vector) if choices else select(own, ledger.folds)
+        if choices:
+            choices[name] = _refit(own, ledger, choices["model"].vector)
+        else:
+            choices[name] = select(own, ledger.folds, barred)
     # A joint that never moved keeps the URDF's friction.
     unmoved = np.tile(still_joints(whole), len(layout.drive.terms))
     kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unmoved])

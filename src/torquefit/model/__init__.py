@@ -2,7 +2,7 @@
 
 from torquefit.model import terms
 from torquefit.model._dynamics import Drive, Dynamics, Parts
-from torquefit.model._equations import LEGEND, equations, motor_names
+from torquefit.model._equations import LEGEND, equations, motor_names, spelled
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._model import Model, States, error_table, load
@@ -37,6 +37,7 @@ __all__ = [
     "load",
     "load_samples",
     "motor_names",
+    "spelled",
     "terms",
     "turning",
 ]

@@ -3,9 +3,11 @@
 from torquefit.signals._band import choose_band
 from torquefit.signals._clock import liveliest, mean_step, stretches, usual_step
 from torquefit.signals._filters import RowFilter
-from torquefit.signals._motion import Motion, Samples, Smoothing, evenly_spaced
+from torquefit.signals._motion import Derivatives, Motion, Samples, Smoothing, evenly_spaced
+from torquefit.signals._variation import total_variation
 
 __all__ = [
+    "Derivatives",
     "Motion",
     "RowFilter",
     "Samples",
@@ -15,5 +17,6 @@ __all__ = [
     "liveliest",
     "mean_step",
     "stretches",
+    "total_variation",
     "usual_step",
 ]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from torquefit._arrays import Flags, Floats
 from torquefit.kernels import relax
 from torquefit.signals._clock import interpolate, mean_step, resample, stretches, without_holds
 from torquefit.signals._filters import smooth
+from torquefit.signals._variation import total_variation
+
+Derivatives = Literal["filter", "tv"]
 
 # Logged velocity that differs from the positions' rate by more than this share is not believed.
 _DISAGREEMENT = 0.4
@@ -48,6 +52,7 @@ class Motion:
 class Smoothing:
     band: float  # Hz; the fit and its errors look below this, and states are smoothed at twice it
     logged_velocity: bool  # whether to use the logs' velocity columns, where they agree
+    derivatives: Derivatives = "filter"
 
     @property
     def width(self) -> float:
@@ -62,11 +67,12 @@ class Smoothing:
         even, step = evenly_spaced(stretch, turns, 0.1 / self.band)
         stride = max(1, int(1 / (samples_per_cycle * self.band * step)))
         width = self.width / step
-        q, dq, ddq = smooth(even.position, width, 3, stride)
+        differentiate = total_variation if self.derivatives == "tv" else smooth
+        q, dq, ddq = differentiate(even.position, width, 3, stride)
         dq, ddq = dq / step, ddq / step**2
         doubted = np.zeros(len(turns), dtype=bool)
         if self.logged_velocity and even.velocity is not None:
-            logged, rate = smooth(even.velocity, width, 2, stride)
+            logged, rate = differentiate(even.velocity, width, 2, stride)
             if len(q) == 1:
                 dq = logged
             doubted = _rms(logged - dq) > _DISAGREEMENT * _rms(dq) + _VELOCITY_SLACK

@@ -1,6 +1,6 @@
 """The drive terms. A new one is a class, and its place in `AnyTerm` and `candidates`."""
 
-from torquefit.model.terms import _expression as expressions
+from torquefit.model.terms import expressions
 from torquefit.model.terms._formula import SLIP_DISTANCE, Formula, FrictionFormula, read
 from torquefit.model.terms._friction import (
     Breakaway,

@@ -7,7 +7,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.model._channels import Channels
-from torquefit.model.terms._expression import (
+from torquefit.model.terms.expressions import (
     MOST_NODES,
     Expression,
     Signal,
@@ -30,8 +30,7 @@ class Formula(Term, frozen=True):
     name: str
     coefficient_unit: str = ""
 
-    # The search has already tested it on held-out motion, and knows nothing of its scale.
-    basic, reach, least = True, 1.0, 0.0
+    basic, reach, least = True, 5.0, 0.0  # it earned its place in the search
 
     def __post_init__(self) -> None:
         if size(self.expression) > MOST_NODES or not signals(self.expression):

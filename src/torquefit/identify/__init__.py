@@ -1,9 +1,38 @@
 """The recipe, the summaries, the solver and the selection."""
 
 from torquefit.identify._errors import Excerpt, assess
-from torquefit.identify._identify import identify
+from torquefit.identify._identify import complete, identify
+from torquefit.identify._layout import Layout
+from torquefit.identify._pilot import Pilot, run_pilot
+from torquefit.identify._problem import Problem, own_terms, still_joints
 from torquefit.identify._recipe import outlier_weights, scatter
-from torquefit.identify._rows import MOVING, motions, shortest_stretch
+from torquefit.identify._rows import MOVING, Rows, motions, shortest_stretch
+from torquefit.identify._select import select
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
+from torquefit.identify._summary import total
 
-__all__ = ["MOVING", "Excerpt", "Prior", "assess", "curvature", "identify", "invert_positive", "motions", "outlier_weights", "scatter", "shortest_stretch", "solve", "solve_positive"]
+__all__ = [
+    "MOVING",
+    "Excerpt",
+    "Layout",
+    "Pilot",
+    "Prior",
+    "Problem",
+    "Rows",
+    "assess",
+    "complete",
+    "curvature",
+    "identify",
+    "invert_positive",
+    "motions",
+    "outlier_weights",
+    "own_terms",
+    "run_pilot",
+    "scatter",
+    "select",
+    "shortest_stretch",
+    "solve",
+    "solve_positive",
+    "still_joints",
+    "total",
+]

@@ -3,7 +3,7 @@
 from torquefit.model import terms
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Drive, Dynamics, History, Parts
-from torquefit.model._equations import LEGEND, equations, motor_names
+from torquefit.model._equations import LEGEND, equations, motor_names, spelled
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._graph import to_onnx
@@ -46,6 +46,7 @@ __all__ = [
     "load",
     "load_samples",
     "motor_names",
+    "spelled",
     "terms",
     "to_onnx",
     "turning",

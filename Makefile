@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gazebo
 
 demo: .venv/installed
 	$(BIN)/torquefit demo -o torquefit-demo
@@ -19,8 +20,18 @@ benchmark: .venv/installed
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.intervals
 	$(BIN)/python -m benchmarks.exports
+	$(BIN)/python -m benchmarks.simulation
+
+gazebo: .gazebo/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# About 3 GB, from conda-forge.
+.gazebo/installed:
+	@test -n "$(CONDA)" || { echo "make gazebo needs micromamba, mamba or conda." >&2; exit 1; }
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.gazebo" --override-channels --channel conda-forge \
+		gz-sim=10.1.0 gz-sim-python
 	touch $@

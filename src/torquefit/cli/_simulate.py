@@ -1,2 +1,71 @@
-def simulate() -> None:
-    raise NotImplementedError
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from torquefit.cli._options import SetupFile
+from torquefit.cli._terminal import say, tell_written
+from torquefit.errors import InputError, suggest
+
+
+class Motion(StrEnum):
+    MULTISINE = "multisine"
+    WAYPOINTS = "waypoints"
+
+
+class Engine(StrEnum):
+    MUJOCO = "mujoco"
+    GAZEBO = "gazebo"
+
+
+def simulate(
+    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV log to write.")],
+    trajectory: Annotated[
+        Path | None, Argument(metavar="[TRAJECTORY]", help="The positions to follow: a plan, or any log.")
+    ] = None,
+    motion: Annotated[Motion | None, Option(help="Random motion, in place of a trajectory.")] = None,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="How long the random motion lasts.  [default: 30]")
+    ] = None,
+    feedforward: Annotated[
+        str, Option(metavar="KIND", help="none, gravity, urdf, or the path of a fitted model.")
+    ] = "gravity",
+    scenario: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A TOML file with friction, gains, noise, payloads and the like."),
+    ] = None,
+    engine: Annotated[Engine, Option(help="The physics engine.")] = Engine.MUJOCO,
+    seed: Annotated[int, Option(metavar="N", help="Sets the random motion and the noise.")] = 0,
+    setup: SetupFile = None,
+) -> None:
+    """Run an arm under PID in a physics engine, and write its log.
+
+    Example: torquefit simulate arm.urdf trajectory.csv -o log.csv --feedforward out/model.tfit
+    """
+    import torquefit as tf
+    from torquefit.pipeline._simulate import FEEDFORWARDS, tracking_error
+
+    if (trajectory is None) == (motion is None):
+        mend = "Give either a trajectory, or --motion multisine or --motion waypoints."
+        raise InputError("simulate", "It needs exactly one motion.", mend)
+    if feedforward not in FEEDFORWARDS and not Path(feedforward).exists():
+        cause = f"'{feedforward}' is neither a kind of feed-forward nor a model's file."
+        raise InputError("--feedforward", cause, suggest(feedforward, FEEDFORWARDS))
+    arm = tf.Robot.load(robot, setup=setup)
+    log = tf.simulate(
+        arm,
+        tf.read(trajectory, robot=arm) if trajectory else str(motion),
+        feedforward=feedforward if feedforward in FEEDFORWARDS else tf.load(feedforward),
+        scenario=scenario,
+        engine=engine.value,
+        seconds=seconds,
+        seed=seed,
+        output=output,
+    )
+    width = max(5, *map(len, log.joints))
+    say(f"{'joint':{width}}  RMS tracking error")
+    for name, error in zip(log.joints, tracking_error(log), strict=True):
+        say(f"{name:{width}}  {1000 * error:10.3f} m{arm._arm.urdf.joints[name].position_unit}")
+    tell_written([output])

@@ -12,6 +12,8 @@ from torquefit.errors import InputError
 from torquefit.logs._recording import Recording
 from torquefit.logs._source import Source
 
+_SIGNALS = ("position", "velocity", "torque", "command")
+
 
 class Episode:
     """One recording, in SI units and without its bad rows. `torquefit.read` makes these from files.
@@ -27,6 +29,7 @@ class Episode:
         *,
         velocity: ArrayLike | None = None,
         torque: ArrayLike | None = None,
+        command: ArrayLike | None = None,
         name: str = "episode",
     ) -> None:
         if isinstance(joints, str) or not len(joints) or len(set(joints)) < len(joints):
@@ -35,7 +38,7 @@ class Episode:
         if times.ndim != 1 or not len(times):
             raise InputError(name, f"Its time has shape {times.shape}.", "Give one time per row.")
         columns = {"time": times}
-        for signal, values in {"position": position, "velocity": velocity, "torque": torque}.items():
+        for signal, values in zip(_SIGNALS, (position, velocity, torque, command), strict=True):
             if values is not None:
                 table = np.array(values, dtype=float)
                 if table.shape != (len(times), len(joints)):
@@ -78,9 +81,14 @@ class Episode:
         """(rows, joints) in N·m or N, or None unless every joint's was logged."""
         return self._arrays.get("torque")
 
+    @property
+    def command(self) -> Floats | None:
+        """(rows, joints), the positions that were asked for, or None unless every joint's was logged."""
+        return self._arrays.get("command")
+
     @cached_property
     def _arrays(self) -> dict[str, Floats]:
-        signals = [s for s in ("position", "velocity", "torque") if self._recording.has(s, self.joints)]
+        signals = [s for s in _SIGNALS if self._recording.has(s, self.joints)]
         arrays = self._recording.load(self.joints, signals)
         for array in arrays.values():
             array.flags.writeable = False  # An edit in place would not reach a fit.

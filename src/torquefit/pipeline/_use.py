@@ -1,8 +1,11 @@
 """Jobs on a model that is already fitted."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
@@ -10,19 +13,40 @@ from torquefit.checks import View, units
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
 from torquefit.logs import Episodes, only_recording, recordings, write_csv
-from torquefit.model import Errors, Model
+from torquefit.model import Errors, Model, error_table
 from torquefit.pipeline._gains import with_gains
 from torquefit.pipeline._match import require_signals
+from torquefit.pipeline._replay import Replay, replay_logs
 from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
 from torquefit.report import errors_as_data
 
 
-def evaluate(model: Model, episodes: Episodes, *, accept: str | Sequence[str] = ()) -> dict[str, Any]:
-    """RMS errors per joint of the model, its exports and the URDF, as `evaluate --json` prints them."""
-    return errors_as_data(measure(model, episodes, accept))
+@dataclass(frozen=True)
+class Evaluation:
+    errors: Errors
+    replay: Replay | None
+
+    def data(self) -> dict[str, Any]:
+        return errors_as_data(self.errors) | (
+            {"replay": msgspec.to_builtins(self.replay)} if self.replay else {}
+        )
+
+    def text(self) -> str:
+        replayed = [self.replay.text()] if self.replay else []
+        return "\n\n".join([self.errors.verdict(), error_table(self.errors), *replayed])
 
 
-def measure(model: Model, episodes: Episodes, accept: str | Sequence[str]) -> Errors:
+def evaluate(
+    model: Model, episodes: Episodes, *, accept: str | Sequence[str] = (), replay: bool = False
+) -> dict[str, Any]:
+    """RMS errors per joint of the model, its exports and the URDF, as `evaluate --json` prints them.
+
+    With `replay`, that key holds the position errors of the new MJCF and the URDF, driven by the logs.
+    """
+    return measure(model, episodes, accept, replay).data()
+
+
+def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
     fitted = model._fitted
     logs = [log.on(fitted.arm) for log in recordings(episodes)]
     # Of a dataset with test episodes, only those are held out.
@@ -34,7 +58,7 @@ def measure(model: Model, episodes: Episodes, accept: str | Sequence[str]) -> Er
     checked, _ = screen(logs, fitted.arm, accepted(accept), fitting=False)
     errors, _, notices = assess(fitted, checked.recordings)
     notify(notices)
-    return errors
+    return Evaluation(errors, replay_logs(fitted, checked.recordings) if replay else None)
 
 
 def export_urdf(model: Model, path: PathLike) -> None:

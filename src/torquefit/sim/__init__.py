@@ -1,5 +1,35 @@
-"""Simulated arms."""
+"""Simulated arms. Importing this loads MuJoCo, so the jobs above do it on use."""
 
 from torquefit.sim._demo_arm import DemoArm
+from torquefit.sim._engines import record, record_many
+from torquefit.sim._plans import TIMESTEP, Plan, along, multisine, through, waypoints
+from torquefit.sim._plant import Pickup, Plant, Push, ball
+from torquefit.sim._replay import Twin
+from torquefit.sim._run import Controller, Record, Run, Sensors, Tick
+from torquefit.sim._servo import Gains, stable_gains
+from torquefit.sim._stage import Stage
 
-__all__ = ["DemoArm"]
+__all__ = [
+    "TIMESTEP",
+    "Controller",
+    "DemoArm",
+    "Gains",
+    "Pickup",
+    "Plan",
+    "Plant",
+    "Push",
+    "Record",
+    "Run",
+    "Sensors",
+    "Stage",
+    "Tick",
+    "Twin",
+    "along",
+    "ball",
+    "multisine",
+    "record",
+    "record_many",
+    "stable_gains",
+    "through",
+    "waypoints",
+]

@@ -1,0 +1,109 @@
+"""Gazebo as the engine. It lives in an environment of its own, so it is stepped through pipes."""
+
+import os
+import secrets
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit._progress import notify
+from torquefit.errors import InputError
+from torquefit.sim._gazebo_world import world
+from torquefit.sim._loop import State
+from torquefit.sim._plans import TIMESTEP
+from torquefit.sim._plant import Plant
+from torquefit.sim._run import Run
+from torquefit.sim._servo import mass_matrices
+
+_SETTING = "TORQUEFIT_GAZEBO"
+_IN_THE_SOURCES = Path(__file__).parents[3] / ".gazebo"
+_SERVER = Path(__file__).with_name("_gazebo_server.py")
+_FRICTION_EXCESS = 0.03
+_MOST_SUBSTEPS = 20
+_MEND = f"Run `make gazebo` in torquefit's source folder, or set {_SETTING} to the folder that it makes."
+
+
+def gazebo_python() -> Path:
+    folder = Path(os.environ.get(_SETTING) or _IN_THE_SOURCES).absolute()
+    if not os.access(python := folder / "bin" / "python", os.X_OK):
+        raise InputError("engine gazebo", f"There is no Gazebo at {folder}.", _MEND)
+    return python
+
+
+@contextmanager
+def gazebo(run: Run) -> Iterator["GazeboStepper"]:
+    _refuse_what_it_lacks(run)
+    substeps = _substeps(run.plant)
+    with tempfile.TemporaryDirectory(prefix="torquefit-") as name:
+        folder = Path(name)
+        (folder / "world.sdf").write_bytes(world(run.plant, TIMESTEP / substeps))
+        command = [gazebo_python(), "-I", _SERVER, "world.sdf", str(len(run.plant.links)), str(substeps)]
+        # Nothing is inherited, so that no setting of the user's joins it to a network or to another Gazebo.
+        settings = {"HOME": name, "GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
+        pipe = subprocess.PIPE
+        with (
+            (folder / "messages").open("wb") as messages,
+            subprocess.Popen(
+                command, bufsize=0, stdin=pipe, stdout=pipe, stderr=messages, cwd=folder, env=settings
+            ) as process,
+        ):
+            try:
+                yield GazeboStepper(process, run, folder / "messages")
+            finally:
+                process.kill()
+
+
+class GazeboStepper:
+    def __init__(self, process: subprocess.Popen[bytes], run: Run, messages: Path) -> None:
+        self.process, self._messages = process, messages
+        self._state = np.array([run.plan.q[0], run.plan.dq[0]], dtype=float)
+        self._exchange(self._state)
+
+    def state(self) -> State:
+        q, dq = self._state
+        return State(q, dq, q)
+
+    def step(self, torque: Floats, pushed: Floats) -> None:
+        self._state = self._exchange(torque + pushed)
+
+    def _exchange(self, values: Floats) -> Floats:
+        """Sends numbers, and gets the (2, n) state back."""
+        assert self.process.stdin
+        assert self.process.stdout
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(values.tobytes())
+        reply = self.process.stdout.read(self._state.nbytes)
+        if len(reply) < self._state.nbytes:
+            said = self._messages.read_text(errors="replace").strip().splitlines() or ["nothing"]
+            raise InputError("engine gazebo", f"It stopped, and its last words were: {said[-1][:300]}", _MEND)
+        return np.frombuffer(reply).reshape(2, -1)
+
+
+def _substeps(plant: Plant) -> int:
+    """DART's dry friction comes out too large by about step·viscous/inertia, so the step is cut."""
+    yielding = np.einsum("pjj->pj", np.linalg.inv(mass_matrices(plant))).mean(axis=0)
+    excess = TIMESTEP * plant.viscous * yielding * (plant.coulomb > 0)
+    substeps = int(np.clip(np.ceil(excess.max() / _FRICTION_EXCESS), 1, _MOST_SUBSTEPS))
+    notify(
+        f"In Gazebo the dry friction of {joint} is about {share:.0%} too large: it is light and much damped."
+        for joint, share in zip(plant.arm.names, excess / substeps, strict=True)
+        if share > _FRICTION_EXCESS
+    )
+    return substeps
+
+
+def _refuse_what_it_lacks(run: Run) -> None:
+    for feature, used in {
+        "rotor inertia": run.plant.rotor_inertia.any(),
+        "elastic joints": run.plant.elastic.any(),
+        "Stribeck or load-dependent friction": run.plant.friction_varies,
+        "payloads that are picked up during a run": run.pickups,
+    }.items():
+        if used:
+            mend = "Take that out of the scenario, or use the engine mujoco."
+            raise InputError("engine gazebo", f"It cannot simulate {feature}.", mend)

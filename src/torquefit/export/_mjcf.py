@@ -27,7 +27,10 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
     etree.SubElement(document, "compiler", angle="radian", inertiafromgeom="false", autolimits="true")
     etree.SubElement(document, "option", gravity=spell(arm.tree.gravity), integrator="implicitfast")
     # The arm's shapes touch what is added to the scene, but not each other.
-    etree.SubElement(etree.SubElement(document, "default"), "geom", contype="0", conaffinity="1")
+    etree.SubElement(defaults := etree.SubElement(document, "default"), "geom", contype="0", conaffinity="1")
+    # MuJoCo's own dry friction is so soft that a light joint creeps, and meets little of it at low speed.
+    for tag in ("joint", "tendon"):
+        etree.SubElement(defaults, tag, solimpfriction="0.9999 0.9999 0.001", solreffriction="0.004 1")
     world = etree.SubElement(document, "worldbody")
 
     bodies = {arm.urdf.root: _body(world, arm.urdf.root, arm)}

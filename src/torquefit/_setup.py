@@ -76,12 +76,41 @@ class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     command: CommandSetup = CommandSetup()
 
 
+class LimitsSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """For designed motion, in SI units. Where the URDF has a limit too, the tighter one holds."""
+
+    lower: PerJoint | None = None
+    upper: PerJoint | None = None
+    velocity: PerJoint | None = None
+    acceleration: PerJoint | None = None
+    torque: PerJoint | None = None
+    margin: float = 0.2  # the share of each range and limit that stays unused
+
+
+class BoxSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    size: tuple[float, float, float]  # m
+    xyz: tuple[float, float, float]  # of its centre
+    rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    name: str | None = None
+    link: str | None = None  # that carries it; by default it stands still, in the root link's frame
+
+
+class WorkspaceSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    start: PerJoint | None = None  # the pose at which designed motion begins and ends
+    floor: float | bool | None = None  # m above the root link's origin, against gravity; false for none
+    clearance: float = 0.02  # m
+    boxes: list[BoxSetup] = []
+    ignore: list[tuple[str, str]] = []  # pairs of links, boxes or "floor" that may touch
+
+
 class Setup(msgspec.Struct, frozen=True):
     version: int = VERSION
     gravity: tuple[float, float, float] = (0.0, 0.0, -9.81)  # m/s², in the root link's frame
     locked: dict[str, float] = {}  # joint → the position at which it is held
     transmission: Transmission | None = None
     log: LogSetup = LogSetup()
+    limits: LimitsSetup = LimitsSetup()
+    workspace: WorkspaceSetup = WorkspaceSetup()
 
 
 SetupLike = PathLike | Mapping[str, Any] | None
@@ -129,7 +158,7 @@ def _check(value: Any, kind: Any, source: str, path: list[str]) -> None:
         raise InputError(source, f"'{'.'.join(path)}' holds {value}.", "Give a finite number.")
     if isinstance(value, list):
         for item in value:
-            _check(item, None, source, path)
+            _check(item, getattr(kind, "item_type", None), source, path)
     if isinstance(value, dict):
         tables = [k for k in getattr(kind, "types", [kind]) if isinstance(k, msgspec.inspect.StructType)]
         known = {field.name: field.type for table in tables for field in table.fields}

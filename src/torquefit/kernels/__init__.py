@@ -1,7 +1,7 @@
 """Compiled batch computations on plain arrays."""
 
-from torquefit.kernels._runtime import in_threads, thread_count
+from torquefit.kernels._runtime import in_threads, kernel, thread_count
 from torquefit.kernels._series import filter_and_decimate, relax
 from torquefit.kernels._tree import Tree
 
-__all__ = ["Tree", "filter_and_decimate", "in_threads", "relax", "thread_count"]
+__all__ = ["Tree", "filter_and_decimate", "in_threads", "kernel", "relax", "thread_count"]

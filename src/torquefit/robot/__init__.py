@@ -1,7 +1,8 @@
 """URDFs and inertias."""
 
 from torquefit.robot import _inertia as inertia
+from torquefit.robot._packages import find_package
 from torquefit.robot._robot import Arm, Robot
 from torquefit.robot._urdf import MOVABLE, Joint, origin_pose, read_urdf
 
-__all__ = ["MOVABLE", "Arm", "Joint", "Robot", "inertia", "origin_pose", "read_urdf"]
+__all__ = ["MOVABLE", "Arm", "Joint", "Robot", "find_package", "inertia", "origin_pose", "read_urdf"]

@@ -1,0 +1,132 @@
+"""How far, how fast and how hard each joint may go: from the URDF, the setup file, and defaults."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit._setup import PerJoint
+from torquefit.errors import InputError, suggest
+from torquefit.robot import Arm, Joint
+
+# What is limited. The holding torque is gravity's alone, so that the arm can stop anywhere on the path.
+QUANTITIES = ("position", "velocity", "acceleration", "torque", "holding torque")
+EDGE = 0.01  # of a joint's range: the least that a start pose keeps from its ends
+
+# For turning joints, and for sliding ones. A URDF's speed limit is often a placeholder.
+_FASTEST = np.array([np.pi, 1.0])
+_SPEED_IF_UNKNOWN = np.array([1.0, 0.25])
+_SECONDS_TO_TOP_SPEED = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """Each (n,), before the margin is taken off."""
+
+    lower: Floats
+    upper: Floats
+    velocity: Floats
+    acceleration: Floats
+    torque: Floats  # infinite where it is unknown
+    margin: float
+    start: Floats  # NaN where the setup gives none
+    notices: list[str]
+
+    @property
+    def middle(self) -> Floats:
+        return (self.lower + self.upper) / 2
+
+    def allowed(self, start: Floats) -> tuple[Floats, Floats]:
+        """The centres and half-widths, (quantities, n), of what a motion from `start` may use."""
+        span, used = self.upper - self.lower, 1 - self.margin
+        low = np.minimum(self.middle - used * span / 2, start - EDGE * span)
+        high = np.maximum(self.middle + used * span / 2, start + EDGE * span)
+        others = used * np.array([self.velocity, self.acceleration, self.torque, self.torque])
+        return np.vstack([(low + high) / 2, np.zeros_like(others)]), np.vstack([(high - low) / 2, others])
+
+    def random_states(self, random: np.random.Generator, count: int) -> Floats:
+        """(3, count, n): positions, velocities and accelerations, uniform within the limits."""
+        reach = np.array([(self.upper - self.lower) / 2, self.velocity, self.acceleration])
+        states = random.uniform(-1, 1, (3, count, len(self.lower))) * reach[:, None]
+        states[0] += self.middle
+        return states
+
+
+def unit_of(quantity: str, joint: Joint) -> str:
+    per_time = {"position": "", "velocity": "/s", "acceleration": "/s²"}
+    return joint.position_unit + per_time[quantity] if quantity in per_time else joint.torque_unit
+
+
+def find_limits(arm: Arm) -> Limits:
+    setup, place = arm.setup.limits, f"{arm.setup_source}, [limits]"
+    if not 0 <= setup.margin < 1:
+        raise InputError(place, f"The margin is {setup.margin:g}.", "Give a share from 0 to below 1.")
+    given = {}
+    for key in ("velocity", "acceleration", "torque"):
+        given[key] = _per_joint(getattr(setup, key), arm, f"{place} {key}")
+        for k in np.flatnonzero(given[key] <= 0):
+            cause = f"The {key} of {arm.names[k]} is {given[key][k]:g}."
+            raise InputError(place, cause, "Give a limit above zero, or hold the joint under [locked].")
+    start = _per_joint(arm.setup.workspace.start, arm, f"{arm.setup_source}, [workspace] start")
+    lower, upper = _ranges(arm, start, place)
+
+    kind = arm.tree.slides.astype(int)
+    top_speed, effort = (
+        np.array([value if value > 0 else np.nan for value in values])
+        for values in zip(*((joint.top_speed, joint.effort) for joint in arm.joints), strict=True)
+    )
+    velocity = np.fmin(top_speed, given["velocity"])
+    unknown, capped = np.isnan(velocity), np.isnan(given["velocity"]) & (top_speed > _FASTEST[kind])
+    velocity = np.select([unknown, capped], [_SPEED_IF_UNKNOWN[kind], _FASTEST[kind]], velocity)
+    guessed = np.isnan(given["acceleration"])
+    acceleration = np.where(guessed, velocity / _SECONDS_TO_TOP_SPEED, given["acceleration"])
+    torque = np.nan_to_num(np.fmin(effort, given["torque"]), nan=np.inf)
+
+    def tell(joints: Flags, sentence: str, key: str) -> list[str]:
+        names = "any joint" if joints.all() else ", ".join(np.array(arm.names)[joints])
+        return [f"{sentence.format(names)} The setup file's [limits] {key} sets it."] if joints.any() else []
+
+    notices = [
+        *tell(unknown, "No speed limit is known for {}, so it is taken as 1 rad/s or 0.25 m/s.", "velocity"),
+        *tell(capped, "The URDF's speed limit is cut to 3.14 rad/s or 1 m/s for {}.", "velocity"),
+        *tell(guessed, "No acceleration limit is known for {}, so top speed takes 0.5 s.", "acceleration"),
+        *tell(np.isinf(torque), "No torque limit is known for {}, so that was NOT checked.", "torque"),
+    ]
+    return Limits(lower, upper, velocity, acceleration, torque, setup.margin, start, notices)
+
+
+def _ranges(arm: Arm, start: Floats, place: str) -> tuple[Floats, Floats]:
+    setup = arm.setup.limits
+    lower, upper = np.array([joint.limits or (-np.inf, np.inf) for joint in arm.joints]).T
+    lower = np.fmax(lower, _per_joint(setup.lower, arm, f"{place} lower"))
+    upper = np.fmin(upper, _per_joint(setup.upper, arm, f"{place} upper"))
+    for k, joint in enumerate(arm.joints):
+        low, high = lower[k], upper[k]
+        if joint.kind == "prismatic" and np.isinf(high - low):
+            raise InputError(place, f"{joint.name} slides without limits.", "Give its lower and upper.")
+        if low >= high:
+            cause = f"{joint.name} has no room to move: its range is from {low:g} to {high:g}."
+            raise InputError(place, cause, "Correct its lower and upper, or hold it under [locked].")
+        if joint.kind != "prismatic" and high - low > 2 * np.pi:
+            # A second turn shows nothing new, and winds up cables.
+            centre = np.clip(np.nan_to_num(start[k]), low + np.pi, high - np.pi)
+            lower[k], upper[k] = centre - np.pi, centre + np.pi
+        edge = EDGE * (upper[k] - lower[k])
+        if start[k] < lower[k] + edge or start[k] > upper[k] - edge:
+            cause = f"{joint.name} starts at {start[k]:g}, and its range is from {low:g} to {high:g}."
+            mend = f"Start at least {edge:.2g} {joint.position_unit} inside it."
+            raise InputError(f"{arm.setup_source}, [workspace] start", cause, mend)
+    return lower, upper
+
+
+def _per_joint(value: PerJoint | None, arm: Arm, place: str) -> Floats:
+    """(n,), with NaN where none is given."""
+    if isinstance(value, dict):
+        for name in value:
+            if name not in arm.names and name not in arm.setup.locked:
+                raise InputError(place, f"'{name}' is not a joint that moves.", suggest(name, arm.names))
+        return np.array([value.get(name, np.nan) for name in arm.names], dtype=float)
+    if isinstance(value, list) and len(value) != len(arm.names):
+        mend = f"Give one for each of {', '.join(arm.names)}, or a table by name."
+        raise InputError(place, f"It has {len(value)} numbers.", mend)
+    return np.full(len(arm.names), np.nan if value is None else value, dtype=float)

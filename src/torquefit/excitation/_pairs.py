@@ -1,0 +1,67 @@
+"""Which shapes must stay apart, and by how much."""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.errors import InputError, suggest
+from torquefit.excitation._distances import Distances, body_poses
+from torquefit.excitation._shapes import FLOOR, Shape, Shapes, upward
+from torquefit.robot import Arm
+
+_Pair = tuple[Shape, Shape]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    names: list[tuple[str, str]]
+    clearance: Floats  # (pairs,), m
+    distances: Distances
+    notices: list[str]
+
+
+def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
+    """`poses` are random ones, which show the links that are built close together."""
+    workspace, place = arm.setup.workspace, f"{arm.setup_source}, [workspace]"
+    if workspace.clearance < 0:
+        raise InputError(place, f"The clearance is {workspace.clearance:g}.", "Give zero or more metres.")
+    known = dict.fromkeys([*arm.seats, *(s.name for s in (*shapes.links, *shapes.obstacles)), FLOOR])
+    for name in (name for pair in workspace.ignore for name in pair if name not in known):
+        raise InputError(f"{place} ignore", f"'{name}' is not a link or a box.", suggest(name, known))
+    ignored = {frozenset(pair) for pair in workspace.ignore}
+    own, outer = (
+        [(a, b) for a, b in pairs if {a.name, b.name} not in ignored]
+        for pairs in (_own_pairs(arm, shapes), _outer_pairs(arm, shapes))
+    )
+
+    gaps = Distances(arm.tree, own).measure(poses, np.full(len(own), 2 * workspace.clearance))
+    parted = gaps.max(axis=1) > 0
+    overlapping = {f"{a.name} and {b.name}": 0 for (a, b), parts in zip(own, parted, strict=True) if not parts}
+    notices = []
+    if overlapping:
+        notices.append(f"These overlap in every pose, so they were NOT checked: {'; '.join(overlapping)}.")
+    narrowed = np.clip(np.median(gaps[parted], axis=1) / 2, 0, workspace.clearance) if parted.any() else []
+    pairs = [*(pair for pair, parts in zip(own, parted, strict=True) if parts), *outer]
+    clearance = np.concatenate([narrowed, np.full(len(outer), workspace.clearance)])
+    return Pairs([(a.name, b.name) for a, b in pairs], clearance, Distances(arm.tree, pairs), notices)
+
+
+def _own_pairs(arm: Arm, shapes: Shapes) -> list[_Pair]:
+    """Neighbours meet at their joint, so it is left to its limits to keep them apart."""
+    neighbours = {frozenset(ends) for ends in enumerate(arm.tree.parents.tolist())}
+    pairs = combinations(shapes.links, 2)
+    return [(a, b) for a, b in pairs if a.body != b.body and {a.body, b.body} not in neighbours]
+
+
+def _outer_pairs(arm: Arm, shapes: Shapes) -> list[_Pair]:
+    """A body whose height never changes, such as a turret's, may stand as near the floor as it does."""
+    tree = arm.tree
+    frames = body_poses(tree, np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
+    tilt = np.abs((frames @ tree.axes[..., None])[..., 0] @ upward(arm))
+    lifts = np.where(tree.slides, tilt > 1e-3, tilt < 1 - 1e-6)
+    rises = tree.carries[lifts].any(axis=0)
+    moving = [shape for shape in (*shapes.links, *shapes.lines) if shape.body >= 0]
+    floor = shapes.obstacles[-1] if shapes.floor is not None else None
+    return [(a, b) for a, b in product(moving, shapes.obstacles) if b is not floor or rises[a.body]]

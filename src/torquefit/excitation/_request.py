@@ -1,0 +1,35 @@
+"""What a caller chose about a designed motion."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.errors import InputError
+from torquefit.model import Model
+
+_RANGES = {"seconds": (8, 120), "rate": (10, 2000), "slow": (1, 10)}
+
+
+@dataclass(frozen=True)
+class Request:
+    seconds: float = 30.0
+    rate: float = 100.0  # Hz, of the rows that are written
+    slow: float = 1.0  # how many times longer the same path takes
+    after: Model | None = None
+    seed: int = 0
+    evaluations: int = 1000  # of the criterion and its gradient
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise InputError(name, f"It is {value}.", f"Give a number from {low} to {high}.")
+        if self.seed < 0:
+            raise InputError("seed", f"It is {self.seed}.", "Give zero or more.")
+        if self.after is not None and not isinstance(self.after, Model):
+            raise InputError("after", "It is not a model.", "Read one with torquefit.load(path).")
+
+    def time(self) -> Floats:
+        """Of the rows. The last is at the motion's end, or just after it."""
+        return np.arange(math.ceil(round(self.seconds * self.slow * self.rate, 6)) + 1) / self.rate

@@ -35,7 +35,9 @@ class Judge:
     def __post_init__(self):
         limits = self.limits
         self.reach = np.array([(limits.upper - limits.lower) / 2, limits.velocity, limits.acceleration])
-        self.reference = np.random.default_rng(99).uniform(-1, 1, (3, 3000, self.model.nv)) * self.reach[:, None]
+        self.reference = (
+            np.random.default_rng(99).uniform(-1, 1, (3, 3000, self.model.nv)) * self.reach[:, None]
+        )
         self.reference[0] += limits.middle
         values, vectors = np.linalg.eigh(self.information(self.reference))
         felt = values > 1e-11 * values[-1]

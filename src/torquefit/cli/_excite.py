@@ -1,2 +1,38 @@
-def excite() -> None:
-    raise NotImplementedError
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from torquefit.cli._options import SetupFile
+from torquefit.cli._terminal import say, tell_written
+
+
+def excite(
+    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="A .csv file, or a .yaml ROS JointTrajectory.")
+    ],
+    setup: SetupFile = None,
+    seconds: Annotated[float, Option(metavar="S", help="How long the motion is.")] = 30.0,
+    rate: Annotated[float, Option(metavar="HZ", help="Rows per second.")] = 100.0,
+    slow: Annotated[float, Option(metavar="N", help="Play the same path N times slower, for a trial.")] = 1.0,
+    after: Annotated[
+        Path | None, Option(metavar="MODEL", help="Aim at what this model's logs lacked.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Another seed gives another motion.")] = 0,
+) -> None:
+    """Design the motion to record, and write it with a preview page.
+
+    It keeps to the limits and obstacles that the robot and the setup file give. It knows of no others:
+    the hardware's safeguards remain yours.
+
+    Example: torquefit excite arm.urdf -o trajectory.csv --setup cell.toml
+    """
+    import torquefit as tf
+    from torquefit.excitation import Request
+    from torquefit.pipeline import preview_path, run_excite
+    from torquefit.report import describe_design
+
+    request = Request(seconds, rate, slow, tf.load(after) if after else None, seed)
+    say(describe_design(run_excite(tf.Robot.load(robot, setup=setup), request, output)))
+    tell_written([output, preview_path(output)])

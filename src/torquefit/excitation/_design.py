@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from torquefit._arrays import Floats
 from torquefit._progress import notify
+from torquefit.errors import InputError
 from torquefit.excitation._earlier import earlier_states
 from torquefit.excitation._guard import Audit, Guard
 from torquefit.excitation._information import Information
@@ -17,7 +18,6 @@ from torquefit.excitation._request import Request
 from torquefit.excitation._search import dense_time, search
 from torquefit.excitation._shapes import Shapes, find_shapes
 from torquefit.excitation._spline import Splines, states_of
-from torquefit.errors import InputError
 from torquefit.logs import Episode
 from torquefit.model import Drive, Dynamics, Fitted, terms
 from torquefit.robot import Arm
@@ -35,6 +35,20 @@ class Design:
     audit: Audit
     shapes: Shapes
     notices: list[str]
+
+    @property
+    def warning(self) -> str | None:
+        """Which links' collisions were not checked."""
+        links: dict[str, list[str]] = {}
+        for link, cause in self.shapes.unchecked.items():
+            links.setdefault(cause, []).append(link)
+        if not links:
+            return None
+        listed = "; ".join(f"{', '.join(names)} ({cause})" for cause, names in links.items())
+        return (
+            f"COLLISIONS WERE NOT CHECKED for {listed}. These links may hit the arm, the floor or a box. "
+            "Supply their shapes, or give each a box under [workspace] in the setup file."
+        )
 
     def episode(self) -> Episode:
         q, dq, _ = self.states
@@ -54,14 +68,13 @@ def design(arm: Arm, description: Path, request: Request) -> Design:
     dynamics = earlier.dynamics if earlier else _urdf_dynamics(arm)
     guard = _guard_from_start(dynamics, limits, pairs, reference[0, :_TRIAL_POSES])
 
-    random = np.random.default_rng(request.seed)
     with threadpool_limits(1):  # The matrices are small, and a seed must give one result on any core count.
         information = Information(arm, reference, _noise(dynamics, reference, earlier))
         if earlier:
-            states, seconds = earlier_states(earlier.results, random, _REFERENCE_STATES)
+            states, seconds = earlier_states(earlier.results, _REFERENCE_STATES)
             information.known += information.matrix(states) * seconds / request.seconds
         splines = Splines(request.seconds, guard.start, limits)
-        curve = search(splines, information, guard, random, request.evaluations)
+        curve = search(splines, information, guard, request.seed, request.evaluations)
 
     def played(time: Floats) -> Floats:
         states = states_of(curve, np.minimum(time / request.slow, request.seconds))

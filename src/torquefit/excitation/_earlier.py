@@ -6,8 +6,9 @@ from torquefit._arrays import Floats
 from torquefit.model import Results
 
 
-def earlier_states(results: Results, random: np.random.Generator, count: int) -> tuple[Floats, float]:
+def earlier_states(results: Results, count: int) -> tuple[Floats, float]:
     """(3, count, n) states with each joint's range, top speed and time in each direction; and the seconds."""
+    random = np.random.default_rng(0)
     seconds = max(seen.seconds_forward + seen.seconds_backward for seen in results.coverage)
     states = np.zeros((3, count, len(results.coverage)))
     for k, seen in enumerate(results.coverage):

@@ -38,7 +38,9 @@ def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
 
     gaps = Distances(arm.tree, own).measure(poses, np.full(len(own), 2 * workspace.clearance))
     parted = gaps.max(axis=1) > 0
-    overlapping = {f"{a.name} and {b.name}": 0 for (a, b), parts in zip(own, parted, strict=True) if not parts}
+    overlapping = {
+        f"{a.name} and {b.name}": 0 for (a, b), parts in zip(own, parted, strict=True) if not parts
+    }
     notices = []
     if overlapping:
         notices.append(f"These overlap in every pose, so they were NOT checked: {'; '.join(overlapping)}.")

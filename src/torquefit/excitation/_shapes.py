@@ -93,7 +93,9 @@ def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> Non
         pose = seat.in_body @ origin_pose(source, collision)
         if element is not None and element.tag in _PRIMITIVES:
             make, attributes = _PRIMITIVES[element.tag]
-            sizes = np.concatenate([_xml.numbers(source, element, k, [0.0] * n) for k, n in attributes.items()])
+            sizes = np.concatenate(
+                [_xml.numbers(source, element, k, [0.0] * n) for k, n in attributes.items()]
+            )
             if sizes.min() >= 0 and sizes.max() > 0:
                 shapes.links.append(Shape(name, seat.body, pose, make(*sizes)))
             else:

@@ -22,7 +22,7 @@ class Splines:
 
     def __init__(self, seconds: float, start: Floats, limits: Limits) -> None:
         self.seconds, self.intervals = seconds, round(seconds / _KNOT_SECONDS)
-        self._step = step = seconds / self.intervals
+        step = seconds / self.intervals
         self._knots = np.arange(-_DEGREE, self.intervals + _DEGREE + 1) * step
         count = self.intervals + _DEGREE
         half_pass = max(3, round(_SLOW_SHARE * self.intervals / 2))
@@ -46,6 +46,7 @@ class Splines:
             strains = np.vstack([np.diff(free, order, axis=0) / scale for order, scale in enumerate(scales)])
             maps.append(solve_triangular(cholesky(strains.T @ strains), free.T, trans="T").T)
         self._maps = np.array(maps)  # (n, control points, entries per joint)
+        self._inverse_maps = np.linalg.pinv(self._maps)
         self.size = len(start) * self._maps.shape[2]
 
     def control(self, vector: Floats) -> Floats:
@@ -55,6 +56,13 @@ class Splines:
     def pull_back(self, gradient: Floats) -> Floats:
         """A gradient by the control points, as one by the vector."""
         return (gradient.T[:, None] @ self._maps).ravel()
+
+    def shrunk(self, vector: Floats, times: Floats) -> Floats:
+        """The vector of a motion that stays a little nearer the start pose for a second round `times`."""
+        centres = self._knots[2 : 2 + len(self._fixed)]
+        nearness = np.exp(-(np.abs(centres[:, None] - times).min(axis=1) ** 2) / 2)
+        wanted = (self.control(vector) - self._fixed) * (1 - 0.15 * nearness[:, None])
+        return (self._inverse_maps @ wanted.T[..., None]).ravel()
 
     def curve(self, vector: Floats) -> BSpline:
         return BSpline(self._knots, self.control(vector), _DEGREE)

@@ -1,7 +1,7 @@
 """Whole jobs. The demo loads MuJoCo, so it is imported on use."""
 
 from torquefit.pipeline._check import check, find
-from torquefit.pipeline._excite import excite
+from torquefit.pipeline._excite import excite, preview_path, run_excite
 from torquefit.pipeline._fit import OUTPUTS, fit
 from torquefit.pipeline._neural import export_onnx
 from torquefit.pipeline._simulate import simulate
@@ -18,6 +18,8 @@ __all__ = [
     "find",
     "fit",
     "measure",
+    "preview_path",
+    "run_excite",
     "simulate",
     "write_prediction",
 ]

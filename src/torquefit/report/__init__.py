@@ -2,6 +2,16 @@
 
 from torquefit.report._findings_page import render_findings
 from torquefit.report._page import render, true_value
+from torquefit.report._preview import describe_design, render_preview
 from torquefit.report._summary import as_json, errors_as_data, summary_data
 
-__all__ = ["as_json", "errors_as_data", "render", "render_findings", "summary_data", "true_value"]
+__all__ = [
+    "as_json",
+    "describe_design",
+    "errors_as_data",
+    "render",
+    "render_findings",
+    "render_preview",
+    "summary_data",
+    "true_value",
+]

@@ -1,0 +1,107 @@
+"""A designed motion, to be looked over before an arm runs it: as a page, and as text."""
+
+import textwrap
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit._progress import printable
+from torquefit.excitation import CHECK_RATE, QUANTITIES, Design, Shape, body_poses, unit_of
+from torquefit.report._plots import packed
+from torquefit.report._templates import fill
+
+_MOST_POINTS = 1500
+_MOST_PAIRS = 8
+_SHOWN = QUANTITIES[:4]
+_SAFETY = "Try it slowly first. The hardware's safeguards remain yours."
+
+
+def describe_design(design: Design) -> str:
+    names = [printable(name).replace("\n", " ") for name in design.arm.names]
+    width = max(5, *map(len, names))
+    lines = [f"{'joint':{width}}" + "".join(f"{t:>13}" for t in ("start", "lowest", "highest", *_SHOWN[1:]))]
+    for name, joint in zip(names, _joints(design), strict=True):
+        cells = [joint["start"], *joint["range"], *(use["peak"] for use in joint["uses"])]
+        lines.append(f"{name:{width}}" + "".join(f"{cell:13.3f}" for cell in cells))
+    blocks = [_verdict(design), f"The last three columns are peaks. All are in SI units. {_SAFETY}"]
+    return "\n\n".join([textwrap.fill(blocks[0], 100), "\n".join(lines), textwrap.fill(blocks[1], 100)])
+
+
+def render_preview(design: Design) -> bytes:
+    rows = np.unique(np.linspace(0, len(design.time) - 1, _MOST_POINTS).round().astype(int))
+    signals = design.guard.quantities(design.states[:, rows])
+    pairs, closest = design.guard.pairs, design.audit.closest
+    gaps: dict[tuple[str, str], tuple[float, float]] = {}
+    for k in np.argsort(closest):
+        gaps.setdefault(pairs.names[k], (1000 * closest[k], 1000 * pairs.clearance[k]))
+    return fill(
+        "preview.html",
+        name=design.arm.urdf.name,
+        verdict=_verdict(design),
+        warning=design.warning,
+        safety=_SAFETY,
+        notices=design.notices,
+        joints=_joints(design),
+        panels=_SHOWN,
+        gaps=list(gaps.items())[:_MOST_PAIRS],
+        check_rate=CHECK_RATE,
+        plots={
+            "time": packed(design.time[rows]),
+            "signals": [[packed(column) for column in table.T] for table in signals[: len(_SHOWN)]],
+            **_scene(design, design.states[0, rows]),
+        },
+    )
+
+
+def _verdict(design: Design) -> str:
+    shapes = design.shapes
+    avoided = ["itself", *([] if shapes.floor is None else [f"the floor at {shapes.floor:g} m"])]
+    if boxes := len(shapes.obstacles) - (shapes.floor is not None):
+        avoided.append(f"{boxes} box{'es' if boxes > 1 else ''}")
+    listed = " and ".join(filter(None, [", ".join(avoided[:-1]), avoided[-1]]))
+    collisions = f"The arm stays clear of {listed}, and knows of nothing else."
+    if design.warning:
+        collisions = f"Collisions were NOT checked for {len(shapes.unchecked)} of its links."
+    margin = design.guard.limits.margin
+    return f"{design.time[-1]:g} s from rest to rest, within the limits less {margin:.0%}. {collisions}"
+
+
+def _joints(design: Design) -> list[dict[str, Any]]:
+    guard, audit = design.guard, design.audit
+    peaks = np.maximum(-audit.lowest, audit.highest)
+    return [
+        {
+            "name": joint.name,
+            "unit": joint.position_unit,
+            "start": guard.start[k],
+            "range": (audit.lowest[0, k], audit.highest[0, k]),
+            "allowed": guard.centre[0, k] + guard.half_width[0, k] * np.array([-1, 1]),
+            "uses": [
+                {
+                    "peak": peaks[row, k],
+                    "allowed": guard.half_width[row, k] if np.isfinite(guard.half_width[row, k]) else None,
+                    "unit": unit_of(QUANTITIES[row], joint),
+                }
+                for row in range(1, len(_SHOWN))
+            ],
+        }
+        for k, joint in enumerate(design.arm.joints)
+    ]
+
+
+def _scene(design: Design, q: Floats) -> dict[str, Any]:
+    """Each body's pose over time, and the corners of the box round each shape, in its body's frame."""
+    shapes = design.shapes
+    poses = body_poses(design.arm.tree, q)
+
+    def outline(shape: Shape, kind: str) -> dict[str, Any]:
+        corners = np.array(list(product((-1, 1), repeat=3))) * shape.half_size
+        points = corners @ shape.pose[:3, :3].T + shape.pose[:3, 3]
+        return {"body": shape.body % len(poses), "kind": kind, "corners": points.round(4).tolist()}
+
+    outlines = [outline(shape, "obstacle") for shape in shapes.obstacles]
+    outlines += [outline(shape, "link") for shape in shapes.links]
+    outlines += [outline(shape, "unchecked") for shape in shapes.lines]
+    return {"poses": [packed(body[:, :3].ravel()) for body in poses], "outlines": outlines}

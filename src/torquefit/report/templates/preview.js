@@ -1,0 +1,92 @@
+const time = unpack(plots.time);
+const poses = plots.poses.map(unpack); // per body: twelve numbers a moment, the rows of [R | p]
+const moving = plots.outlines.filter(({ kind }) => kind !== "obstacle");
+const [play, slider, clock] = ["play", "moment", "clock"].map((id) => document.getElementById(id));
+const PAINT = { obstacle: "#e8912d", link: "#0b72d9", unchecked: "#c2352b" };
+// Corner k of a box has the signs of k's three bits.
+const FACES = [[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [0, 2, 6, 4], [1, 3, 7, 5]];
+const jointColour = (joint) => `hsl(${(210 + joint * 137.5) % 360} 65% 42%)`;
+
+function corners(outline, moment) {
+  const pose = poses[outline.body].subarray(12 * moment);
+  return outline.corners.map(([x, y, z]) => [0, 4, 8].map((k) => pose[k] * x + pose[k + 1] * y + pose[k + 2] * z + pose[k + 3]));
+}
+
+const swept = Array.from(time, (_, moment) => moving.map((outline) => corners(outline, moment))).flat();
+const bounds = [0, 1, 2].map((axis) => [Math.min, Math.max].map(
+  (extreme) => swept.reduce((far, box) => extreme(far, ...box.map((corner) => corner[axis])), 0)));
+const metres = 1.2 * Math.max(0.1, ...bounds.map(([low, high]) => high - low));
+
+// Draws what stands still once, and returns the function that draws a moment over it.
+function prepareView(canvas) {
+  const pen = canvas.getContext("2d"), size = canvas.width, axes = [...canvas.dataset.axes].map(Number);
+  const place = (point) => axes.map((axis, k) => (
+    size * (0.5 + (k ? -1 : 1) * (point[axis] - (bounds[axis][0] + bounds[axis][1]) / 2) / metres)));
+  function trace(points) {
+    pen.beginPath();
+    for (const point of points) pen.lineTo(...place(point));
+    pen.closePath();
+  }
+  function drawBox(box, paint, opacity) {
+    pen.fillStyle = pen.strokeStyle = paint;
+    for (const face of FACES) {
+      trace(face.map((k) => box[k]));
+      pen.globalAlpha = opacity;
+      pen.fill();
+      pen.globalAlpha = 1;
+      pen.stroke();
+    }
+  }
+  pen.lineJoin = "round";
+  for (const box of swept) drawBox(box, "#e6eaef", 1);
+  pen.strokeStyle = "#c9d0d9";
+  for (let line = -10; line <= 10; line += 0.5) {
+    const [x, y] = place([line, line, line]);
+    pen.strokeRect(x, -1, 0, size + 2);
+    pen.strokeRect(-1, y, size + 2, 0);
+  }
+  pen.lineWidth = 2;
+  for (const outline of plots.outlines) if (outline.kind === "obstacle") drawBox(corners(outline, 0), PAINT.obstacle, 0.08);
+  const backdrop = pen.getImageData(0, 0, size, size);
+  return (moment) => {
+    pen.putImageData(backdrop, 0, 0);
+    for (const outline of moving) {
+      pen.lineWidth = outline.kind === "unchecked" ? 5 : 1.5;
+      drawBox(corners(outline, moment), PAINT[outline.kind], 0.2);
+    }
+  };
+}
+
+const views = [...document.querySelectorAll("canvas.view")].map(prepareView);
+let began = null; // when the playing motion was at its start, in ms
+
+function show() {
+  for (const view of views) view(slider.valueAsNumber);
+  clock.value = `${time[slider.valueAsNumber].toFixed(1)} s`;
+}
+
+function setPlaying(playing) {
+  began = playing ? performance.now() - 1000 * time[slider.valueAsNumber % (time.length - 1)] : null;
+  play.textContent = playing ? "Pause" : "Play";
+  if (playing) requestAnimationFrame(advance);
+}
+
+function advance() {
+  if (began === null) return;
+  const moment = time.findIndex((t) => 1000 * t >= performance.now() - began);
+  slider.value = moment < 0 ? slider.max : moment;
+  show();
+  if (moment < 0) setPlaying(false);
+  else requestAnimationFrame(advance);
+}
+
+slider.max = time.length - 1;
+slider.addEventListener("input", () => { setPlaying(false); show(); });
+play.addEventListener("click", () => setPlaying(began === null));
+show();
+document.querySelectorAll("#limits .key").forEach((key, joint) => { key.style.background = jointColour(joint); });
+
+const panels = [...document.querySelectorAll(".plot.signal")];
+Promise.all(panels.map((panel, k) => Plotly.react(panel, plots.signals[k].map((values, joint) => (
+  { x: time, y: unpack(values), mode: "lines", hoverinfo: "x+y", line: { color: jointColour(joint), width: 1.2 } }
+)), layout(), options))).then(() => zoomTogether(panels)).then(() => { document.body.dataset.drawn = "yes"; });

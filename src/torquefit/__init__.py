@@ -10,6 +10,8 @@ if _TYPE_CHECKING:
     from torquefit.errors import DataError, InputError, TorquefitError
     from torquefit.logs import Episode, read
     from torquefit.model import Model, Stream, load
+    from torquefit.online import Adapter, ContactObserver, Guard
+    from torquefit.pipeline import adapt, contacts, export_c, payload
     from torquefit.pipeline import (
         check,
         evaluate,
@@ -22,7 +24,7 @@ if _TYPE_CHECKING:
     )
     from torquefit.robot import Robot
 
-__all__ = [
+__all__ = ["Adapter", "ContactObserver", "Guard", "adapt", "contacts", "export_c", "payload",
     "DataError",
     "Episode",
     "InputError",
@@ -48,7 +50,7 @@ def __getattr__(name: str) -> object:
     if name == "__version__":
         return _import_module("importlib.metadata").version("torquefit")
     if name in __all__:
-        for package in ("errors", "logs", "robot", "model", "pipeline"):
+        for package in ("errors", "logs", "robot", "model", "online", "pipeline"):
             if (value := getattr(_import_module(f"torquefit.{package}"), name, None)) is not None:
                 globals()[name] = value
                 return value

@@ -12,6 +12,7 @@ from torquefit.errors import InputError
 class Format(StrEnum):
     URDF = "urdf"
     MJCF = "mjcf"
+    C = "c"
     ONNX = "onnx"
 
 
@@ -24,7 +25,7 @@ def export(
         Option(metavar="FILE", help="Your own MJCF. The output is a copy with the fitted values."),
     ] = None,
 ) -> None:
-    """Write a model for a simulator, and print the sensor offsets that go with it.
+    """Write a model for a simulator, or as C or ONNX for a controller.
 
     Example: torquefit export out/model.tfit --to mjcf --into my_arm.xml -o my_arm_fitted.xml
     """
@@ -34,6 +35,10 @@ def export(
     if into and to != Format.MJCF:
         raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.")
     loaded = tf.load(model)
+    if to == Format.C:
+        tf.export_c(loaded, output)
+        tell_written([output, output.with_suffix(".h")])
+        return
     if to == Format.ONNX:
         tf.export_onnx(loaded, output)
         tell_written([output])

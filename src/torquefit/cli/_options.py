@@ -17,4 +17,8 @@ Accept = Annotated[
     list[str] | None,
     Option("--accept", metavar="CODE", help="Go on despite errors of this code. May be repeated."),
 ]
+ToolLink = Annotated[
+    str | None, Option("--tool", metavar="LINK", help="The link at the tool. By default, the outermost.")
+]
+Page = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="An HTML page with plots.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]

@@ -1,9 +1,10 @@
 """Results go to standard output; messages and progress go to standard error."""
 
 import io
+import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,13 @@ from torquefit._progress import printable
 
 def say(text: str) -> None:
     print(printable(text))
+
+
+def show(data: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
+    if as_json:
+        print(json.dumps(data, indent=1, allow_nan=False))
+    else:
+        say(as_text(data))
 
 
 def complain(text: str) -> None:

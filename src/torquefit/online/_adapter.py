@@ -6,10 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Flags, Floats
 from torquefit.identify import MOVING
 from torquefit.model import History, Model, Parts
 from torquefit.online._changes import PAYLOAD, Changes
+from torquefit.online._feed import Feed
+from torquefit.online._last_layer import LastLayer
 from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, positive
 from torquefit.online._tool import Tool
 from torquefit.online._tracker import Tracker
@@ -53,8 +55,11 @@ class Adapter:
         """Returns to the model as it was fitted."""
         band = self._fitted.smoothing.band
         self._tracker = Tracker(self._changes.doubts, self._changes.violation)
-        self._filters, self._speed = (LowPass(band), LowPass(band)), LowPass(band)
-        self._histories: dict[str, History] = {key: {} for key in ("seen", "seen dry", "fed", "fed dry")}
+        dynamics = self._fitted.dynamics
+        self._layer = LastLayer(dynamics.network.design.width if dynamics.network else 0, self._changes.noise)
+        self._filters, self._speed = [(LowPass(band), LowPass(band)) for _ in range(2)], LowPass(band)
+        self._seen, self._own = Feed(dynamics, Parts()), AdaptedFeed(self, self._parts)
+        self._seen_dry: History = {}
         self._variance = self._changes.noise**2
         self._waited = self._surprise = self._unsettled = 0.0
 
@@ -101,43 +106,42 @@ class Adapter:
     def step(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike, dt: float | None = None) -> Floats:
         """The adapted (n,) torque for a planned state, as `Stream.step` gives the fitted one."""
         position, velocity, acceleration = one_row("Adapter.step", self._count, q=q, dq=dq, ddq=ddq)
-        states, step = (position, velocity, acceleration), elapsed("Adapter.step", dt, self._period)
-        fitted = self._fitted.dynamics.torque(states, self._parts, step, self._histories["fed"])
-        return fitted[0] + self._correction(*states, step)
-
-    def _correction(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> Floats:
-        changes, values = self._changes, self._tracker.values.copy()
-        columns = changes.columns(q, dq, ddq, dt, self._histories["fed dry"])[0]
-        values[changes.dry.start : changes.viscous.stop] *= self._parts.friction
-        values[changes.offsets] *= self._parts.offsets
-        # A controller that adds gravity itself knows nothing of the payload, so its weight stays in.
-        return columns @ values
+        physical, learned = self._own.along(position, velocity, acceleration, elapsed("Adapter.step", dt, self._period))
+        return physical[0] + learned[0]
 
     def _follow(self, q: Floats, dq: Floats, ddq: Floats, torque: Floats, dt: Floats) -> Iterator[tuple[int, Floats]]:
-        """Learns from rows in turn. At each update it yields the row, and the filtered torque that the fitted and
-        the adapted model left over there, before they had seen it."""
-        left = torque - self._fitted.dynamics.torque((q, dq, ddq), Parts(), dt, self._histories["seen"])
-        table = np.concatenate([self._changes.columns(q, dq, ddq, dt, self._histories["seen dry"]), left[..., None]], axis=2)
-        for low_pass in self._filters:
-            table = low_pass(table, dt)
+        """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it saw that
+        row: the fitted model's and the adapted one's."""
+        left = torque - np.sum(self._seen.along(q, dq, ddq, dt), axis=0)
+        table = np.concatenate([self._changes.columns(q, dq, ddq, dt, self._seen_dry), left[..., None]], axis=2)
+        features = self._seen.features if self._fitted.dynamics.network else np.empty((len(q), 0))
+        for first, second in self._filters:
+            table, features = first(table, dt), second(features, dt)
         coupling = self._fitted.arm.coupling
         turning = np.abs(self._speed(dq @ coupling.T, dt)) > _MOVES
         # At rest a joint's torque may lie anywhere within its friction.
         moving = ~(~turning @ (coupling != 0))
-        interval = 1 / (_UPDATES_PER_CYCLE * self._fitted.smoothing.band)
+        band = self._fitted.smoothing.band
+        interval = 1 / (_UPDATES_PER_CYCLE * band)
         for row, step in enumerate(dt.tolist()):
             self._waited += step
             if self._waited >= interval * (1 - 1e-9):
                 columns, target = table[row, :, :-1], table[row, :, -1]
-                errors = np.array([target, target - columns @ self._tracker.values])
-                if moving[row].any():
-                    self._learn(columns, target, moving[row], min(self._waited, 4 * interval))
+                adapted = columns @ self._tracker.values + features[row] @ self._layer.weights
+                errors = np.array([target, target - adapted])
+                # What a broken network gave must not reach the estimates.
+                if not np.isfinite(errors).all():
+                    self._seen.restart_network()
+                    self._filters = [(LowPass(band), LowPass(band)) for _ in range(2)]
+                elif moving[row].any():
+                    self._learn(columns, features[row], target, moving[row], min(self._waited, 4 * interval))
                 self._waited = 0.0
                 yield row, errors
 
-    def _learn(self, columns: Floats, target: Floats, moving: Floats, seconds: float) -> None:
+    def _learn(self, columns: Floats, features: Floats, target: Floats, moving: Flags, seconds: float) -> None:
         band, tracker = self._fitted.smoothing.band, self._tracker
-        errors, weights = tracker.errors(columns, target), moving / self._variance
+        physical = target - features @ self._layer.weights
+        errors, weights = tracker.errors(columns, physical), moving / self._variance
         along = columns[:, 0] * weights @ errors / math.sqrt(columns[:, 0] ** 2 @ weights + 1e-30)
         self._surprise += (along - self._surprise) * -math.expm1(-2 * band * seconds)
         if abs(self._surprise) > _SURPRISE:
@@ -151,5 +155,30 @@ class Adapter:
             seen = np.clip(errors**2, 0, 9 * self._variance)
             drawn = self._variance + moving * (seen - self._variance) * seconds / _NOISE_MEMORY
             self._variance = np.maximum(drawn, self._changes.noise**2)
-        samples = seconds * _SAMPLES_PER_CYCLE * band
-        tracker.update(columns, target, samples * weights, math.exp(-seconds / self._memory))
+        weights, retained = weights * seconds * _SAMPLES_PER_CYCLE * band, math.exp(-seconds / self._memory)
+        tracker.update(columns, physical, weights, retained)
+        # The network gets only what the payload and the friction leave over.
+        if self._unsettled <= 0:
+            self._layer.update(features, target - columns @ tracker.values, weights, moving, retained)
+
+
+class AdaptedFeed(Feed):
+    """A controller that adds gravity itself knows nothing of the payload, so the payload's weight stays in."""
+
+    def __init__(self, adapter: Adapter, parts: Parts) -> None:
+        super().__init__(adapter._fitted.dynamics, parts)
+        self._adapter, self._changes = adapter, adapter._changes
+        self._dry: History = {}
+
+    def along(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> tuple[Floats, Floats]:
+        physical, learned = super().along(q, dq, ddq, dt)
+        values = self._adapter._tracker.values.copy()
+        values[self._changes.frictions] *= self.parts.friction
+        values[self._changes.offsets] *= self.parts.offsets
+        if self.dynamics.network:
+            learned = learned + self.features @ self._adapter._layer.weights
+        return physical + self._changes.columns(q, dq, ddq, dt, self._dry) @ values, learned
+
+    def weight(self, q: Floats) -> Floats:
+        still = np.zeros_like(q)
+        return super().weight(q) + self._changes.tool.regressor(q, still, still) @ self._adapter.payload

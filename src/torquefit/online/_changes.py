@@ -25,6 +25,7 @@ class Changes:
         count, errors = len(dynamics.links), fitted.results.validation
         self.noise = np.maximum(errors.model, 2e-3 * np.array(errors.torque) + 1e-9)
         self.dry, self.viscous, self.offsets = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(3))
+        self.frictions = slice(self.dry.start, self.viscous.stop)
         is_dry = [term.part == "friction" and not isinstance(term, terms.Viscous) for term in drive.terms]
         self._dry_model = Dynamics(drive, 0 * dynamics.links, dynamics.coefficients * np.array(is_dry)[:, None])
 
@@ -58,7 +59,7 @@ class Changes:
 
     def violation(self, values: Floats) -> tuple[Floats, float] | None:
         factors = np.zeros(len(values))
-        short = (self._floor - values[self.dry.start : self.viscous.stop]) / self.doubts[self.dry.start : self.viscous.stop]
+        short = (self._floor - values[self.frictions]) / self.doubts[self.frictions]
         if short.max() > 0:
             place = self.dry.start + int(short.argmax())
             factors[place] = 1.0

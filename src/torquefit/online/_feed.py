@@ -10,24 +10,25 @@ class Feed:
     def __init__(self, dynamics: Dynamics, parts: Parts) -> None:
         self.dynamics, self.parts = dynamics, parts
         self.history: History = {}
-
-    def step(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> tuple[Floats, Floats]:
-        """(n,) twice, for one row of states."""
-        physical, learned = self.along(q, dq, ddq, dt)
-        return physical[0], learned[0]
+        self.features = np.empty((0, 0))  # of the last rows: what the network's last layer saw
 
     def along(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> tuple[Floats, Floats]:
-        dynamics = self.dynamics
+        """(rows, n) twice. The rows continue those of the call before."""
+        dynamics, network = self.dynamics, self.dynamics.network
         channels = dynamics.drive.channels((q, dq, ddq), dt, self.history)
         physical = dynamics.physical(channels, self.parts, dynamics.drive.arm.tree.torque)
-        if not dynamics.network:
+        if not network:
             return physical, np.zeros_like(physical)
-        return physical, dynamics.residual(channels["joint"], self.history)[0]
+        kept = self.history.setdefault("network", {})
+        with np.errstate(all="ignore"):  # The guard answers for a network that overflows.
+            pieces = list(dynamics._batch.contexts(network.scaled(channels["joint"]), dt, kept))
+            self.features = np.concatenate([network.features(fed, context)[0] * network.gate(network.distance(fed, context), age) for fed, context, age in pieces])
+            return physical, np.concatenate([network.respond(*piece)[0] for piece in pieces])
 
     def weight(self, q: Floats) -> Floats:
-        """(n,): what holds the arm still at one row of positions, less what the robot adds itself."""
+        """(rows, n): what holds the arm still, less what the robot adds itself."""
         still = np.zeros_like(q)
-        return self.parts.gravity * self.dynamics.drive.arm.tree.torque(self.dynamics.links, q, still, still)[0]
+        return self.parts.gravity * self.dynamics.drive.arm.tree.torque(self.dynamics.links, q, still, still)
 
     def restart_network(self) -> None:
         self.history.pop("network", None)

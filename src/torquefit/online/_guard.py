@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torquefit._arrays import Floats
 from torquefit.errors import InputError
 from torquefit.model import Fitted, Model, Parts
-from torquefit.online._adapter import Adapter
+from torquefit.online._adapter import AdaptedFeed, Adapter
 from torquefit.online._feed import Feed
 from torquefit.online._ticks import fitted_of, one_row, per_joint, positive
 
@@ -23,7 +23,7 @@ FADE_OUT, FADE_IN = 0.1, 1.0  # seconds over which the network's share is taken 
 STALE_PERIODS = 5
 _FULL_SWINGS = 50.0  # a second, from zero to the torque limit
 _LEARNED_SHARE = 0.5  # of a joint's RMS torque in training
-_RANGE_MARGIN = 0.1
+RANGE_MARGIN = 0.1  # of the training range; this far beyond it, the network counts for nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,6 @@ class Bounds:
         reach = np.maximum((highest - lowest) / 2, 0.05)
         return cls(effort, _FULL_SWINGS * effort, learned, (lowest + highest) / 2, reach, np.maximum(speed, 0.05))
 
-    margin = _RANGE_MARGIN  # the share of the range beyond which the network counts for nothing
 
 
 class Guarded(NamedTuple):
@@ -79,7 +78,8 @@ class Guard:
         self._fitted = fitted = model._fitted if isinstance(model, Adapter) else fitted_of(model, "Guard")
         self._parts, self._count = Parts(gravity, friction, offsets), len(fitted.arm.names)
         if self._adapter:
-            self._parts = Parts(*np.logical_and([gravity, friction, offsets], [*vars(self._adapter._parts).values()]).tolist())
+            own = self._adapter._parts
+            self._parts = Parts(gravity and own.gravity, friction and own.friction, offsets and own.offsets)
         self._period = positive("Guard", "period", period)
         self._max_age = STALE_PERIODS * period if max_age is None else positive("Guard", "max_age", max_age)
         self._kp, self._kd, self._ki = (
@@ -106,7 +106,7 @@ class Guard:
 
     def reset(self) -> None:
         """Forgets the motion so far. The next torque is not limited in its rate."""
-        self._feed = self._adapter._feed(self._parts) if self._adapter else Feed(self._fitted.dynamics, self._parts)
+        self._feed = AdaptedFeed(self._adapter, self._parts) if self._adapter else Feed(self._fitted.dynamics, self._parts)
         self._integral, self._learned = np.zeros((2, self._count))
         self._trust = 0.0
         self._last_wanted: Floats | None = None
@@ -146,7 +146,7 @@ class Guard:
             wanted = np.zeros_like(wanted)
             wanted[0] = 0.0 if self._last_wanted is None else self._last_wanted
 
-        physical, learned = self._feed.step(wanted[:1], wanted[1:2], wanted[2:], np.array([dt]))
+        physical, learned = (x[0] for x in self._feed.along(wanted[:1], wanted[1:2], wanted[2:], np.array([dt])))
         learned = self._share(learned, wanted, dt, reasons)
         if blind:
             return self._limited(self._holding(), dt, reasons)
@@ -163,7 +163,7 @@ class Guard:
         if not self._fitted.dynamics.network:
             return learned
         shares = np.abs(wanted[0] - bounds.middle) / bounds.reach, np.abs(wanted[1]) / bounds.top_speed
-        deserved = float(np.clip(1 - (np.max(shares) - 1) / bounds.margin, 0, 1))
+        deserved = float(np.clip(1 - (np.max(shares) - 1) / RANGE_MARGIN, 0, 1))
         if deserved < 1:
             reasons.add("out-of-range")
         if not np.isfinite(learned).all():
@@ -182,7 +182,7 @@ class Guard:
         """With no measurement there is no feedback: only the arm's weight, where it was last seen."""
         if self._last_seen is None:
             return np.zeros(self._count)
-        return self._feed.weight(self._last_seen[None])
+        return self._feed.weight(self._last_seen[None])[0]
 
     def _limited(self, asked: Floats, dt: float, reasons: set[str]) -> Guarded:
         bounded = torque = np.clip(asked, -self._bounds.torque_limit, self._bounds.torque_limit)

@@ -15,6 +15,9 @@ def fitted_of(model: Model, place: str) -> Fitted:
     if not isinstance(model, Model):
         cause = f"A {type(model).__name__} is not a model."
         raise InputError(place, cause, "Give what torquefit.fit or torquefit.load returned.")
+    if model._fitted.dynamics.look_ahead:
+        cause = "The model's network needs the motion that is still to come."
+        raise InputError(place, cause, "Fit a causal one, such as --architecture gru.")
     return model._fitted
 
 

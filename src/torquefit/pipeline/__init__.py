@@ -6,8 +6,12 @@ from torquefit.pipeline._fit import OUTPUTS, fit
 from torquefit.pipeline._neural import export_onnx
 from torquefit.pipeline._simulate import simulate
 from torquefit.pipeline._use import evaluate, export_mjcf, export_urdf, measure, write_prediction
+from torquefit.pipeline._adapt import adapt, adaptation_text
+from torquefit.pipeline._contacts import contacts, contacts_text
+from torquefit.pipeline._payload import payload, payload_text
+from torquefit.pipeline._export_c import export_c
 
-__all__ = [
+__all__ = ["adapt", "adaptation_text", "contacts", "contacts_text", "export_c", "payload", "payload_text",
     "OUTPUTS",
     "check",
     "evaluate",

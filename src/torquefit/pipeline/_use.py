@@ -16,6 +16,7 @@ from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, error_table
 from torquefit.pipeline._gains import with_gains
 from torquefit.pipeline._match import require_signals
+from torquefit.pipeline._ready import ready
 from torquefit.pipeline._replay import Replay, replay_logs
 from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
 from torquefit.report import errors_as_data
@@ -48,17 +49,14 @@ def evaluate(
 
 def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
     fitted = model._fitted
-    logs = [log.on(fitted.arm) for log in recordings(episodes)]
+    logs = list(recordings(episodes))
     # Of a dataset with test episodes, only those are held out.
     if any(log.source.facts.get("role") == "test" for log in logs):
         logs = [log for log in logs if log.source.facts.get("role") != "train"]
-    notify(guesses(logs))
-    logs = [with_gains(log, fitted.results.estimated_gains) for log in logs]
-    require_signals(logs, fitted.arm)
-    checked, _ = screen(logs, fitted.arm, accepted(accept), fitting=False)
-    errors, _, notices = assess(fitted, checked.recordings)
+    logs = ready(model, logs, accept)
+    errors, _, notices = assess(fitted, logs)
     notify(notices)
-    return Evaluation(errors, replay_logs(fitted, checked.recordings) if replay else None)
+    return Evaluation(errors, replay_logs(fitted, logs) if replay else None)
 
 
 def export_urdf(model: Model, path: PathLike) -> None:

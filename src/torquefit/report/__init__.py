@@ -4,8 +4,9 @@ from torquefit.report._findings_page import render_findings
 from torquefit.report._page import render, true_value
 from torquefit.report._preview import describe_design, render_preview
 from torquefit.report._summary import as_json, errors_as_data, summary_data
+from torquefit.report._timeline import Panel, aligned, render_timeline
 
-__all__ = [
+__all__ = ["Panel", "aligned", "render_timeline",
     "as_json",
     "describe_design",
     "errors_as_data",

@@ -31,6 +31,8 @@ class _Traced(NDArrayOperatorsMixin):
 
 
 def _bare(array: Any) -> Any:
+    if isinstance(array, list):
+        return list(map(_bare, array))
     return array.scalars if isinstance(array, _Traced) else array
 
 
@@ -127,9 +129,11 @@ class Bodies:
         torque = torque + sums["friction"] * tape.record("friction") + sums["offset"] * tape.record("offsets")
 
         outputs = _entries("torque", torque)
+        if dynamics.network:
+            outputs |= _entries("fed", _bare(dynamics.network.scaled(sides["joint"][0]))[0])
         for channels, _ in sides.values():
             for name, kept in channels.after.items():
-                outputs |= _entries("next", _bare(kept), self._memory.first(f"{channels.side} {name}"))
+                outputs |= _entries("memory", _bare(kept), self._memory.first(f"{channels.side} {name}"))
         return tape.lines(outputs)
 
 

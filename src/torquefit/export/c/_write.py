@@ -50,6 +50,7 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
         "bounds": guard.Bounds.of(fitted),
         "reasons": [reason.upper().replace("-", "_") for reason in guard.REASONS],
         "absurd": guard.ABSURD,
+        "range_margin": guard.RANGE_MARGIN,
         "fade_in": guard.FADE_IN,
         "fade_out": guard.FADE_OUT,
         "stale_periods": guard.STALE_PERIODS,

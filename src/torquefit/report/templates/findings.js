@@ -1,6 +1,4 @@
-const PALETTE = ["#0b72d9", "#e8912d", "#1f8a4c", "#c2352b", "#7c5cc4", "#8a5a44", "#d559a5", "#5d6877", "#a3a41c", "#14a6b8"];
 const panels = [...document.querySelectorAll(".plot.signal")];
-const shade = (joint) => PALETTE[joint % PALETTE.length];
 const codesOf = (log, name) => log.faulty.filter(([, joint]) => joint === name).map(([code]) => code);
 
 function drawLegend(log) {

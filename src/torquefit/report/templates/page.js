@@ -1,6 +1,8 @@
 // Names from users' files stay in the page's HTML: Plotly would read markup in its own labels.
 const plots = JSON.parse(document.getElementById("plots").textContent);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const PALETTE = ["#0b72d9", "#e8912d", "#1f8a4c", "#c2352b", "#7c5cc4", "#8a5a44", "#d559a5", "#5d6877", "#a3a41c", "#14a6b8"];
+const shade = (joint) => PALETTE[joint % PALETTE.length];
 const options = { responsive: true, displayModeBar: false, showTips: false };
 const unpack = ({ bdata }) => new Float32Array(Uint8Array.from(atob(bdata), (c) => c.charCodeAt(0)).buffer);
 

@@ -40,7 +40,7 @@ static unsigned weigh_network({{ name }}_guard *guard, const double *dq, double 
     double share = 0;
     for (int k = 0; k < JOINTS; k++)
         share = greater(share, greater(fabs(guard->wanted[k] - middle[k]) / reach[k], fabs(dq[k]) / top_speed[k]));
-    double deserved = clip(1 - (share - 1) / {{ bounds.margin }}, 0, 1);
+    double deserved = clip(1 - (share - 1) / {{ range_margin }}, 0, 1);
     if (deserved < 1) reasons |= {{ NAME }}_OUT_OF_RANGE;
     if (!within(learned, HUGE_VAL)) {
         reasons |= {{ NAME }}_BAD_NETWORK;

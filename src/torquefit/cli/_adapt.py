@@ -1,0 +1,35 @@
+from typing import Annotated
+
+from typer import Option
+
+from torquefit.cli._options import Accept, AsJson, Logs, ModelFile, Page, SetupFile, ToolLink
+from torquefit.cli._terminal import show, tell_written
+
+
+def adapt(
+    model: ModelFile,
+    logs: Logs,
+    output: Page = None,
+    memory: Annotated[float, Option(metavar="S", help="The seconds of motion over which it forgets.")] = 20.0,
+    tool: ToolLink = None,
+    wrench: Annotated[
+        str | None, Option(metavar="NAME", help="A force sensor's topic, or its columns' prefix, or 'none'.")
+    ] = None,
+    sensor: Annotated[str | None, Option(metavar="LINK", help="The link in whose frame it measures.")] = None,
+    setup: SetupFile = None,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay logs in order, and follow the payload and the friction as a controller would.
+
+    Example: torquefit adapt out/model.tfit shift.csv -o adapt.html
+    """
+    import torquefit as tf
+    from torquefit.pipeline import adaptation_text
+
+    found = tf.adapt(
+        tf.load(model), tf.read(*logs, setup=setup), memory=memory, tool=tool, wrench=wrench, sensor=sensor, output=output, accept=accept or ()
+    )
+    show(found, as_json, adaptation_text)
+    if output:
+        tell_written([output])

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from torquefit.cli._options import Accept, AsJson, ModelFile, SetupFile, ToolLink
+from torquefit.cli._terminal import show, tell_written
+from torquefit.errors import InputError
+
+
+def contacts(
+    model: ModelFile,
+    log: Annotated[Path, Argument(metavar="LOG", help="One log, with torques.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="The external torque: an HTML page, or a .csv table."),
+    ] = None,
+    thresholds: Annotated[
+        str | None, Option(metavar="T,T,...", help="Per joint, in N·m. By default, from the held-out error.")
+    ] = None,
+    scale: Annotated[float, Option(metavar="F", help="Multiplies the thresholds.")] = 1.0,
+    tool: ToolLink = None,
+    setup: SetupFile = None,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find where something touched the arm, and how hard.
+
+    Example: torquefit contacts out/model.tfit run.csv -o contacts.html
+    """
+    import numpy as np
+
+    import torquefit as tf
+    from torquefit.pipeline import contacts_text
+
+    try:
+        given = None if thresholds is None else np.squeeze([float(x) for x in thresholds.split(",")])
+    except ValueError:
+        raise InputError("--thresholds", f"It is '{thresholds}'.", "Give numbers, as in 15,20,8.") from None
+    found = tf.contacts(
+        tf.load(model), tf.read(log, setup=setup), thresholds=given, scale=scale, tool=tool, output=output, accept=accept or ()
+    )
+    show(found, as_json, contacts_text)
+    if output:
+        tell_written([output])

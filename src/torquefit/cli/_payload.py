@@ -1,0 +1,28 @@
+from typing import Annotated
+
+from typer import Option
+
+from torquefit.cli._options import Accept, AsJson, Logs, ModelFile, SetupFile, ToolLink
+from torquefit.cli._terminal import show
+
+
+def payload(
+    model: ModelFile,
+    logs: Logs,
+    mass: Annotated[
+        float | None, Option(metavar="KG", help="The payload's known mass, to calibrate the torques with.")
+    ] = None,
+    tool: ToolLink = None,
+    setup: SetupFile = None,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate what the arm carries, or calibrate its torques with a known mass.
+
+    Example: torquefit payload out/model.tfit loaded.csv
+    """
+    import torquefit as tf
+    from torquefit.pipeline import payload_text
+
+    found = tf.payload(tf.load(model), tf.read(*logs, setup=setup), mass=mass, tool=tool, accept=accept or ())
+    show(found, as_json, payload_text)

@@ -1,0 +1,23 @@
+"""Makes logs ready to be compared with a fitted model."""
+
+from collections.abc import Iterable, Sequence
+
+from torquefit._progress import notify
+from torquefit.errors import InputError
+from torquefit.logs import Recording
+from torquefit.model import Model
+from torquefit.pipeline._gains import with_gains
+from torquefit.pipeline._match import require_signals
+from torquefit.pipeline._screen import accepted, guesses, screen
+
+
+def ready(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> list[Recording]:
+    """In the model's joints and torques, checked and repaired."""
+    if not isinstance(model, Model):
+        raise InputError("model", f"A {type(model).__name__} is not a model.", "Read one with torquefit.load(path).")
+    fitted = model._fitted
+    placed = [log.on(fitted.arm) for log in logs]
+    notify(guesses(placed))
+    placed = [with_gains(log, fitted.results.estimated_gains) for log in placed]
+    require_signals(placed, fitted.arm)
+    return screen(placed, fitted.arm, accepted(accept), fitting=False)[0].recordings

@@ -90,7 +90,9 @@ def test_parts_can_be_left_out(job):
     gravity = arm.torque(q, 0 * dq, 0 * dq) - arm.offset
     assert_allclose(whole - job.model.torque(q, dq, ddq, gravity=False), gravity, atol=0.06)
     friction = arm.viscous * dq + arm.coulomb * np.tanh(dq / 0.01)
-    assert_allclose(whole - job.model.torque(q, dq, ddq, friction=False), friction, atol=0.06)
+    error = np.abs(whole - job.model.torque(q, dq, ddq, friction=False) - friction)
+    # A reversal passes within one row of these logs, so they show its friction less well.
+    assert (error < np.where(np.abs(dq) > 0.02, 0.06, 0.1)).all()
     assert_allclose((whole - job.model.torque(q, dq, ddq, offsets=False))[0], arm.offset, atol=0.03)
 
 

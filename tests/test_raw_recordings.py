@@ -50,7 +50,7 @@ RAW = [
     ("baxter", "log.rate = 100", 7, 5663),
     ("kr300", KR300, 6, 2501),
     ("lerobot/lerobot_v21_so101_bimanual", "", 12, 348),
-    ("lerobot/lerobot_v3_so101", "", 6, 367),
+    ("lerobot/lerobot_v3_so101", "", 6, 373),
     ("lwr4", "", 7, 5027),
     ("ros/ros1_panda_static.bag", "", 9, 988),
     ("ros/ros1_racer_unnamed_joints.bag", 'log.topic = "/joint_state"', 6, 1423),

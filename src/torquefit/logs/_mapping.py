@@ -54,6 +54,8 @@ def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: S
     }
     if open_questions:
         raise _question(source, chosen, open_questions)
+    if setup.position.columns is None:
+        _refuse_strays(source, chosen["position"], meanings, [j for j in free if j not in setup.ignore])
 
     order = _joint_order(source, setup, chosen["position"], free, mapping)
     for signal, family in chosen.items():
@@ -104,6 +106,16 @@ def _options(
     ):
         options = [family for family in options if preferred(family)] or options  # type: ignore[no-untyped-call]
     return options
+
+
+def _refuse_strays(source: Source, positions: Family, meanings: Family, free: Sequence[str]) -> None:
+    """A joint whose column is spelled unlike the others' would pass for one that was not logged."""
+    found = {meaning.joint for meaning in positions.values()}
+    for name, meaning in meanings.items() if found.intersection(free) else ():
+        if meaning.signal == "position" and meaning.joint in free and meaning.joint not in found:
+            cause = f"'{name}' may be the position of '{meaning.joint}', but is unlike {_shown(positions)}."
+            mend = "Rename it, list every one in [log.position] columns, or put that joint in [log] ignore."
+            raise InputError(source.name, cause, mend)
 
 
 def _as_told(

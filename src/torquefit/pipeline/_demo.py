@@ -1,54 +1,67 @@
-"""Simulates an arm with hidden parameters, fits it, and leaves everything as an example."""
+"""On an arm with hidden parameters: design a motion, simulate it, fit, and track with the fit."""
 
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from torquefit._arrays import Floats
 from torquefit._files import check_outputs, write_files
-from torquefit._progress import track
 from torquefit.errors import InputError
-from torquefit.logs import read, write_csv
-from torquefit.model import Estimate, Results
+from torquefit.logs import read
+from torquefit.model import Estimate, Model, Results
+from torquefit.pipeline._excite import excite
 from torquefit.pipeline._fit import OUTPUTS, run_fit
+from torquefit.pipeline._simulate import simulate, tracking_error
 from torquefit.report import true_value
 from torquefit.robot import Robot
-from torquefit.sim import DemoArm
+from torquefit.sim import Stage, demo_arm
 
-_SECONDS = {"train/run1.csv": 30.0, "train/run2.csv": 30.0, "test/run3.csv": 15.0}
+_EXAMPLE = ("arm.urdf", "scenario.toml", "trajectory.csv", "train/run1.csv", "test/run2.csv")
+_DESIGN_SECONDS, _TEST_SECONDS = 30.0, 15.0
 
 
-def run_demo(folder: Path) -> tuple[Results, list[tuple[Estimate, float]]]:
-    """The results, and some measured quantities with their true values."""
-    example, arm = folder / "example", DemoArm(seed=1)
-    urdf = example / "arm.urdf"
-    outputs = [*(folder / name for name in OUTPUTS), urdf, *(example / name for name in _SECONDS)]
+@dataclass(frozen=True, eq=False)
+class Demo:
+    results: Results
+    compared: list[tuple[Estimate, float]]  # some measured quantities, with their true values
+    with_urdf: Floats  # (n,), the RMS tracking error on the test motion with that feed-forward
+    with_model: Floats
+
+
+def run_demo(folder: Path) -> Demo:
+    """Leaves every input and output in `folder`, as an example."""
+    example = urdf, scenario, trajectory, train, test = [folder / "example" / name for name in _EXAMPLE]
+    outputs = [*(folder / name for name in OUTPUTS), *example, trajectory.with_suffix(".html")]
     check_outputs(outputs, [])
     if (taken := [path for path in outputs if path.exists()]) and not urdf.exists():
         raise InputError(
             taken[0], "The demo would replace this file, which is not its own.", "Choose another folder."
         )
+    write_files(dict(zip((urdf, scenario), demo_arm(), strict=True)))
+    robot = Robot.load(urdf)
+    run_test_motion = partial(simulate, robot, "multisine", scenario=scenario, seconds=_TEST_SECONDS, seed=1)
 
-    files = {urdf: arm.urdf.encode()}
-    for name in track(list(_SECONDS), "Simulating"):
-        episode = arm.record(_SECONDS[name], name)._recording
-        table = episode.load(arm.joints, ["position", "torque"])
-        columns = {"time": table["time"]}
-        for signal, values in ((signal, table[signal]) for signal in ("position", "torque")):
-            columns |= {
-                f"{joint}_{signal}": x.round(6) for joint, x in zip(arm.joints, values.T, strict=True)
-            }
-        files[example / name] = write_csv(columns)
-    write_files(files)
-
-    *train, test = read(*(example / name for name in _SECONDS))
-    outcome, truth = run_fit(Robot.load(urdf), train, test), arm.truth()
+    simulate(
+        robot, excite(robot, seconds=_DESIGN_SECONDS, output=trajectory), scenario=scenario, output=train
+    )
+    with_urdf = tracking_error(run_test_motion(feedforward="urdf", output=test))
+    outcome, truth = run_fit(robot, read(train), read(test)), Stage.load(robot._arm, scenario).bare.truth()
     write_files(outcome.files(folder, truth))
     results = outcome.fitted.results
-    # Per joint, its friction and the rigid quantity that is known best.
+    compared = [(estimate, true_value(estimate, truth)) for estimate in _best_known(results)]
+    return Demo(
+        results, compared, with_urdf, tracking_error(run_test_motion(feedforward=Model(outcome.fitted)))
+    )
+
+
+def _best_known(results: Results) -> list[Estimate]:
+    """Per joint, its friction and the rigid quantity that is known best."""
     shown = []
-    for joint in arm.joints:
+    for joint in results.headline.joints:
         own = [e for e in (*results.links, *results.combinations, *results.drive) if e.joint == joint]
         own = [e for e in own if e.label == "measured"]
         rigid = [e for e in own if e.unit.startswith("kg")]
         shown += sorted(rigid, key=lambda e: (e.high - e.low) / abs(e.value))[:1]
         shown += [e for e in own if e.name == "viscous"]
         shown += [e for e in own if e.name.startswith(("dry friction", "coulomb"))][:1]
-    return results, [(estimate, true_value(estimate, truth)) for estimate in shown]
+    return shown

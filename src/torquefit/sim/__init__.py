@@ -1,6 +1,6 @@
 """Simulated arms. Importing this loads MuJoCo, so the jobs above do it on use."""
 
-from torquefit.sim._demo_arm import DemoArm
+from torquefit.sim._demo_arm import demo_arm
 from torquefit.sim._engines import record, record_many
 from torquefit.sim._plans import TIMESTEP, Plan, along, multisine, through, waypoints
 from torquefit.sim._plant import Pickup, Plant, Push, ball
@@ -12,7 +12,6 @@ from torquefit.sim._stage import Stage
 __all__ = [
     "TIMESTEP",
     "Controller",
-    "DemoArm",
     "Gains",
     "Pickup",
     "Plan",
@@ -26,6 +25,7 @@ __all__ = [
     "Twin",
     "along",
     "ball",
+    "demo_arm",
     "multisine",
     "record",
     "record_many",

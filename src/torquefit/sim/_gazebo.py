@@ -6,12 +6,12 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from torquefit._arrays import Floats
-from torquefit._progress import notify
 from torquefit.errors import InputError
 from torquefit.sim._gazebo_world import world
 from torquefit.sim._loop import State
@@ -23,8 +23,7 @@ from torquefit.sim._servo import mass_matrices
 _SETTING = "TORQUEFIT_GAZEBO"
 _IN_THE_SOURCES = Path(__file__).parents[3] / ".gazebo"
 _SERVER = Path(__file__).with_name("_gazebo_server.py")
-_FRICTION_EXCESS = 0.03
-_MOST_SUBSTEPS = 20
+_MOST_SUBSTEPS = 100
 _MEND = f"Run `make gazebo` in torquefit's source folder, or set {_SETTING} to the folder that it makes."
 
 
@@ -38,11 +37,15 @@ def gazebo_python() -> Path:
 @contextmanager
 def gazebo(run: Run) -> Iterator["GazeboStepper"]:
     _refuse_what_it_lacks(run)
-    substeps = _substeps(run.plant)
+    # Beside DART's own damping, dry friction comes out too large by step·viscous/inertia: by a third
+    # on a light wrist. So an arm with both gets its damping as a torque.
+    drag = run.plant.viscous * run.plant.coulomb.any()
+    plant = replace(run.plant, viscous=run.plant.viscous - drag)
+    substeps = _substeps(plant, drag)
     with tempfile.TemporaryDirectory(prefix="torquefit-") as name:
         folder = Path(name)
-        (folder / "world.sdf").write_bytes(world(run.plant, TIMESTEP / substeps))
-        command = [gazebo_python(), "-I", _SERVER, "world.sdf", str(len(run.plant.links)), str(substeps)]
+        (folder / "world.sdf").write_bytes(world(plant, TIMESTEP / substeps))
+        command = [gazebo_python(), "-I", _SERVER, "world.sdf", str(substeps), *map(str, drag)]
         # Nothing is inherited, so that no setting of the user's joins it to a network or to another Gazebo.
         settings = {"HOME": name, "GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
         pipe = subprocess.PIPE
@@ -53,19 +56,21 @@ def gazebo(run: Run) -> Iterator["GazeboStepper"]:
             ) as process,
         ):
             try:
-                yield GazeboStepper(process, run, folder / "messages")
+                yield GazeboStepper(process, run, substeps, folder / "messages")
             finally:
                 process.kill()
 
 
 class GazeboStepper:
-    def __init__(self, process: subprocess.Popen[bytes], run: Run, messages: Path) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], run: Run, substeps: int, messages: Path) -> None:
         self.process, self._messages = process, messages
-        self._state = np.array([run.plan.q[0], run.plan.dq[0]], dtype=float)
+        # One Euler step leaves the position half a step ahead of the speed. Shorter steps are made to as well.
+        self._lead = (TIMESTEP - TIMESTEP / substeps) / 2
+        self._state = np.array([run.plan.q[0] - self._lead * run.plan.dq[0], run.plan.dq[0]])
         self._exchange(self._state)
 
     def state(self) -> State:
-        q, dq = self._state
+        q, dq = self._state[0] + self._lead * self._state[1], self._state[1]
         return State(q, dq, q)
 
     def step(self, torque: Floats, pushed: Floats) -> None:
@@ -84,16 +89,12 @@ class GazeboStepper:
         return np.frombuffer(reply).reshape(2, -1)
 
 
-def _substeps(plant: Plant) -> int:
-    """DART's dry friction comes out too large by about step·viscous/inertia, so the step is cut."""
-    yielding = np.einsum("pjj->pj", np.linalg.inv(mass_matrices(plant))).mean(axis=0)
-    excess = TIMESTEP * plant.viscous * yielding * (plant.coulomb > 0)
-    substeps = int(np.clip(np.ceil(excess.max() / _FRICTION_EXCESS), 1, _MOST_SUBSTEPS))
-    notify(
-        f"In Gazebo the dry friction of {joint} is about {share:.0%} too large: it is light and much damped."
-        for joint, share in zip(plant.arm.names, excess / substeps, strict=True)
-        if share > _FRICTION_EXCESS
-    )
+def _substeps(plant: Plant, drag: Floats) -> int:
+    """Enough for `drag` to be stable as an applied torque, with room left for the servos."""
+    rates = np.linalg.eigvalsh(np.linalg.inv(mass_matrices(plant)) * np.sqrt(np.outer(drag, drag)))
+    if (substeps := int(TIMESTEP * rates.max() / 0.5) + 1) > _MOST_SUBSTEPS:
+        cause = "A link is too light for its viscous friction, where there is dry friction too."
+        raise InputError("engine gazebo", cause, "Correct its inertia, or use the engine mujoco.")
     return substeps
 
 

@@ -75,7 +75,7 @@ class _Servo:
     def _ask(self, step: int, trace: Trace) -> Floats:
         run = self._run
         assert run.controller
-        q, dq = run.sensors.counted(trace.q[step].copy()), trace.dq[step] + self._velocity_noise[step]
+        q, dq = run.sensors.counted(trace.q[step]), trace.dq[step] + self._velocity_noise[step]
         felt = trace.torque[step - 1] + self._torque_noise[step - 1] if step else run.plant.gravity(q)
         wanted = Plan(run.plan.q[step], run.plan.dq[step], run.plan.ddq[step])
         torque = run.controller(Tick(step, step * TIMESTEP, q, dq, felt, wanted))

@@ -12,6 +12,8 @@ from torquefit.sim._plans import TIMESTEP, Plan
 from torquefit.sim._plant import Pickup, Plant, Push
 from torquefit.sim._servo import Gains
 
+_FINEST_STEP = 2.0**-70  # a power of two, so that rounding to it changes nothing
+
 
 class Tick(NamedTuple):
     """What a controller knows at one step. Arrays are (n,)."""
@@ -36,8 +38,8 @@ class Sensors:
     torque_noise: Floats | float = 0.0
 
     def counted(self, q: Floats) -> Floats:
-        step = self.encoder_step
-        return q if not np.any(step) else np.where(step, np.round(q / np.where(step, step, 1)) * step, q)
+        step = np.maximum(self.encoder_step, _FINEST_STEP)
+        return np.rint(q / step) * step
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +123,7 @@ class Record:
             run.plant.arm.names,
             time=(np.arange(len(trace.torque))[rows] * TIMESTEP).round(6),
             command=run.plan.q[rows].copy(),
-            position=run.sensors.counted(trace.q[rows].copy()),
+            position=run.sensors.counted(trace.q[rows]),
             velocity=velocity + velocity_noise[rows],
             torque=trace.torque[rows] + torque_noise[rows],
             link=trace.link[rows].copy(),

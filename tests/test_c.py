@@ -1,7 +1,6 @@
 """The C export, through a real compiler."""
 
 import subprocess
-from dataclasses import replace
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -39,7 +38,9 @@ def test_the_rigid_body_matches_pinocchio_on_random_trees(job, load_urdf, tmp_pa
     for q, dq, ddq in states.swapaxes(0, 1):
         assert_allclose(code.call("rigid", q, dq, ddq)[1], rnea(peer, [q], [dq], [ddq])[0], atol=1e-9)
         assert_allclose(code.call("gravity", q)[1], rnea(peer, [q], [0 * q], [0 * q])[0], atol=1e-9)
-        expected = pin.crba(peer, peer.createData(), pin.integrate(peer, pin.neutral(peer), q)) + np.diag(rotors)
+        expected = pin.crba(peer, peer.createData(), pin.integrate(peer, pin.neutral(peer), q)) + np.diag(
+            rotors
+        )
         assert_allclose(code.call("mass_matrix", q, size=25)[1].reshape(5, 5), expected, atol=1e-9)
 
 
@@ -102,14 +103,19 @@ int main() {
     compile_c(*STRICT, *SANITIZED, "-c", tmp_path / "my-arm.c", "-o", tmp_path / "arm.o")
     sources = tmp_path / "main.cpp", tmp_path / "arm.o"
     compile_c(*STRICT[1:], *SANITIZED, *sources, "-o", tmp_path / "main", compiler="c++")
-    done = subprocess.run(tmp_path / "main", capture_output=True, text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    done = subprocess.run(
+        tmp_path / "main", capture_output=True, text=True, env={"ASAN_OPTIONS": "detect_leaks=0"}
+    )
     assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_it_has_no_variables_of_its_own_and_needs_only_libm(job, tmp_path):
     tf.export_c(made_model(job, network="gru"), tmp_path / "arm.c")
     compile_c(*STRICT, "-O1", "-fno-stack-protector", "-c", tmp_path / "arm.c", "-o", tmp_path / "arm.o")
-    symbols = [line.split()[-2:] for line in subprocess.check_output(["nm", tmp_path / "arm.o"], text=True).splitlines()]
+    symbols = [
+        line.split()[-2:]
+        for line in subprocess.check_output(["nm", tmp_path / "arm.o"], text=True).splitlines()
+    ]
     assert {kind for kind, _ in symbols} <= set("TtrU")
     # A compiler may turn any loop into one of the last three.
     allowed = {"exp", "sin", "cos", "sincos", "sqrt", "floor", "memcpy", "memmove", "memset"}

@@ -11,35 +11,45 @@ if _TYPE_CHECKING:
     from torquefit.logs import Episode, read
     from torquefit.model import Model, Stream, load
     from torquefit.online import Adapter, ContactObserver, Guard
-    from torquefit.pipeline import adapt, contacts, export_c, payload
     from torquefit.pipeline import (
+        adapt,
         check,
+        contacts,
         evaluate,
         excite,
+        export_c,
         export_mjcf,
         export_onnx,
         export_urdf,
         fit,
+        payload,
         simulate,
     )
     from torquefit.robot import Robot
 
-__all__ = ["Adapter", "ContactObserver", "Guard", "adapt", "contacts", "export_c", "payload",
+__all__ = [
+    "Adapter",
+    "ContactObserver",
     "DataError",
     "Episode",
+    "Guard",
     "InputError",
     "Model",
     "Robot",
     "Stream",
     "TorquefitError",
+    "adapt",
     "check",
+    "contacts",
     "evaluate",
     "excite",
+    "export_c",
     "export_mjcf",
     "export_onnx",
     "export_urdf",
     "fit",
     "load",
+    "payload",
     "read",
     "simulate",
 ]

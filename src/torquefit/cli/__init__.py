@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 import torquefit
-from torquefit.cli import _adapt, _contacts, _payload, _check, _dataset, _demo, _evaluate, _excite, _export, _fit, _predict, _simulate
+from torquefit.cli import (
+    _adapt,
+    _check,
+    _contacts,
+    _dataset,
+    _demo,
+    _evaluate,
+    _excite,
+    _export,
+    _fit,
+    _payload,
+    _predict,
+    _simulate,
+)
 from torquefit.cli._terminal import complain, listen
 from torquefit.errors import DataError, TorquefitError
 
@@ -21,7 +34,10 @@ for command in (
     _evaluate.evaluate,
     _export.export,
     _excite.excite,
-    _simulate.simulate, _payload.payload, _adapt.adapt, _contacts.contacts,
+    _simulate.simulate,
+    _payload.payload,
+    _adapt.adapt,
+    _contacts.contacts,
 ):
     app.command()(command)
 app.add_typer(_dataset.app, name="dataset")

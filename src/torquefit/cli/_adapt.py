@@ -28,7 +28,14 @@ def adapt(
     from torquefit.pipeline import adaptation_text
 
     found = tf.adapt(
-        tf.load(model), tf.read(*logs, setup=setup), memory=memory, tool=tool, wrench=wrench, sensor=sensor, output=output, accept=accept or ()
+        tf.load(model),
+        tf.read(*logs, setup=setup),
+        memory=memory,
+        tool=tool,
+        wrench=wrench,
+        sensor=sensor,
+        output=output,
+        accept=accept or (),
     )
     show(found, as_json, adaptation_text)
     if output:

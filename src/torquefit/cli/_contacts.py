@@ -38,7 +38,13 @@ def contacts(
     except ValueError:
         raise InputError("--thresholds", f"It is '{thresholds}'.", "Give numbers, as in 15,20,8.") from None
     found = tf.contacts(
-        tf.load(model), tf.read(log, setup=setup), thresholds=given, scale=scale, tool=tool, output=output, accept=accept or ()
+        tf.load(model),
+        tf.read(log, setup=setup),
+        thresholds=given,
+        scale=scale,
+        tool=tool,
+        output=output,
+        accept=accept or (),
     )
     show(found, as_json, contacts_text)
     if output:

@@ -45,7 +45,7 @@ class Channels:
         """The load's rate through a first-order low-pass, so that a step in it gives no spike."""
         if self.elapsed is None:
             return np.zeros_like(self.load)
-        elapsed = np.maximum(self.elapsed, 1e-12)
+        elapsed = np.maximum(self.elapsed, 1e-6)
         rate = self._change("load", self.load) / elapsed
         retained = np.exp(elapsed / -time) * np.ones_like(rate)
         return self._follow(f"rate {time}", rate, retained, np.zeros(rate.shape[1]))

@@ -8,4 +8,17 @@ from torquefit.online._replay import Adaptation, Contacts, replay_adapter, repla
 from torquefit.online._tool import Tool
 from torquefit.online._wrench import Wrench, find_wrench
 
-__all__ = ["Adaptation", "Adapter", "ContactObserver", "Contacts", "Guard", "Payload", "Tool", "Wrench", "find_wrench", "replay_adapter", "replay_observer", "weigh"]
+__all__ = [
+    "Adaptation",
+    "Adapter",
+    "ContactObserver",
+    "Contacts",
+    "Guard",
+    "Payload",
+    "Tool",
+    "Wrench",
+    "find_wrench",
+    "replay_adapter",
+    "replay_observer",
+    "weigh",
+]

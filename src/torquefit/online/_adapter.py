@@ -43,7 +43,10 @@ class Adapter:
         offsets: bool = True,
     ) -> None:
         self._fitted = fitted = fitted_of(model, "Adapter")
-        self._period, self._memory = positive("Adapter", "period", period), positive("Adapter", "memory", memory)
+        self._period, self._memory = (
+            positive("Adapter", "period", period),
+            positive("Adapter", "memory", memory),
+        )
         self._changes = Changes(fitted, Tool(fitted.arm, tool))
         self._sensor = self._changes.tool if sensor is None else Tool(fitted.arm, sensor, "sensor")
         self._parts, self._count = Parts(gravity, friction, offsets), len(model.joints)
@@ -96,7 +99,9 @@ class Adapter:
         `wrench` is the force and moment that the surroundings put on the sensor's link, along its axes.
         """
         place = "Adapter.update"
-        position, velocity, acceleration, measured = one_row(place, self._count, q=q, dq=dq, ddq=ddq, torque=torque)
+        position, velocity, acceleration, measured = one_row(
+            place, self._count, q=q, dq=dq, ddq=ddq, torque=torque
+        )
         step = elapsed(place, dt, self._period)
         if wrench is not None:
             measured += self._sensor.torque_of(position, one_row(place, 6, wrench=wrench)[0])
@@ -106,14 +111,20 @@ class Adapter:
     def step(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike, dt: float | None = None) -> Floats:
         """The adapted (n,) torque for a planned state, as `Stream.step` gives the fitted one."""
         position, velocity, acceleration = one_row("Adapter.step", self._count, q=q, dq=dq, ddq=ddq)
-        physical, learned = self._own.along(position, velocity, acceleration, elapsed("Adapter.step", dt, self._period))
+        physical, learned = self._own.along(
+            position, velocity, acceleration, elapsed("Adapter.step", dt, self._period)
+        )
         return physical[0] + learned[0]
 
-    def _follow(self, q: Floats, dq: Floats, ddq: Floats, torque: Floats, dt: Floats) -> Iterator[tuple[int, Floats]]:
+    def _follow(
+        self, q: Floats, dq: Floats, ddq: Floats, torque: Floats, dt: Floats
+    ) -> Iterator[tuple[int, Floats]]:
         """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it saw that
         row: the fitted model's and the adapted one's."""
         left = torque - np.sum(self._seen.along(q, dq, ddq, dt), axis=0)
-        table = np.concatenate([self._changes.columns(q, dq, ddq, dt, self._seen_dry), left[..., None]], axis=2)
+        table = np.concatenate(
+            [self._changes.columns(q, dq, ddq, dt, self._seen_dry), left[..., None]], axis=2
+        )
         features = self._seen.features if self._fitted.dynamics.network else np.empty((len(q), 0))
         for first, second in self._filters:
             table, features = first(table, dt), second(features, dt)
@@ -138,7 +149,9 @@ class Adapter:
                 self._waited = 0.0
                 yield row, errors
 
-    def _learn(self, columns: Floats, features: Floats, target: Floats, moving: Flags, seconds: float) -> None:
+    def _learn(
+        self, columns: Floats, features: Floats, target: Floats, moving: Flags, seconds: float
+    ) -> None:
         band, tracker = self._fitted.smoothing.band, self._tracker
         physical = target - features @ self._layer.weights
         errors, weights = tracker.errors(columns, physical), moving / self._variance

@@ -27,7 +27,9 @@ class Changes:
         self.dry, self.viscous, self.offsets = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(3))
         self.frictions = slice(self.dry.start, self.viscous.stop)
         is_dry = [term.part == "friction" and not isinstance(term, terms.Viscous) for term in drive.terms]
-        self._dry_model = Dynamics(drive, 0 * dynamics.links, dynamics.coefficients * np.array(is_dry)[:, None])
+        self._dry_model = Dynamics(
+            drive, 0 * dynamics.links, dynamics.coefficients * np.array(is_dry)[:, None]
+        )
 
         speed = np.linalg.solve(drive.arm.coupling, np.full(count, _SLIDING))
         sliding = self._dry_model.torque((drive.centre[None], speed[None], np.zeros((1, count))))
@@ -54,7 +56,12 @@ class Changes:
         own = self._drive.at_motors(self._dry_model.torque((q, dq, ddq), Parts(), dt, history))
         dry = np.where(self._shaped, own / np.maximum(self._level, self.noise), np.tanh(velocity / MOVING))
         unit = np.broadcast_to(np.eye(len(coupling)), (len(q), *coupling.shape))
-        parts = self.tool.regressor(q, dq, ddq), dry[:, None] * coupling.T, velocity[:, None] * coupling.T, unit
+        parts = (
+            self.tool.regressor(q, dq, ddq),
+            dry[:, None] * coupling.T,
+            velocity[:, None] * coupling.T,
+            unit,
+        )
         return np.concatenate(parts, axis=2)
 
     def violation(self, values: Floats) -> tuple[Floats, float] | None:

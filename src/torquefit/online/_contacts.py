@@ -50,7 +50,9 @@ class ContactObserver:
         self._fitted = fitted = fitted_of(model, place)
         self._period, self._tool = positive(place, "period", period), Tool(fitted.arm, tool)
         errors = fitted.results.validation
-        self._noise = np.maximum(errors.model, _LEAST_THRESHOLD / _ERRORS_PER_THRESHOLD * np.array(errors.torque))
+        self._noise = np.maximum(
+            errors.model, _LEAST_THRESHOLD / _ERRORS_PER_THRESHOLD * np.array(errors.torque)
+        )
         chosen = _ERRORS_PER_THRESHOLD * self._noise if thresholds is None else thresholds
         self._thresholds = per_joint(place, "thresholds", chosen, len(self._noise))
         coupling = fitted.arm.coupling
@@ -92,7 +94,9 @@ class ContactObserver:
         """
         dynamics, tree = self._fitted.dynamics, self._fitted.arm.tree
         q, dq, torque = self._without_spikes(np.stack([q, dq, torque], axis=1)).swapaxes(0, 1)
-        change = np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
+        change = (
+            np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
+        )
         self._velocity = dq[-1:]
         # Terms that are not linear in the acceleration would turn its noise into a bias.
         smooth = self._acceleration(change, dt)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from torquefit._arrays import Floats
-from torquefit.model import Dynamics, History, Parts
+from torquefit.model import Dynamics, History, Network, Parts
+from torquefit.model._network import gate
 
 
 class Feed:
@@ -22,7 +23,7 @@ class Feed:
         kept = self.history.setdefault("network", {})
         with np.errstate(all="ignore"):  # The guard answers for a network that overflows.
             pieces = list(dynamics._batch.contexts(network.scaled(channels["joint"]), dt, kept))
-            self.features = np.concatenate([network.features(fed, context)[0] * network.gate(network.distance(fed, context), age) for fed, context, age in pieces])
+            self.features = np.concatenate([_gated_features(network, *piece) for piece in pieces])
             return physical, np.concatenate([network.respond(*piece)[0] for piece in pieces])
 
     def weight(self, q: Floats) -> Floats:
@@ -32,3 +33,10 @@ class Feed:
 
     def restart_network(self) -> None:
         self.history.pop("network", None)
+
+
+def _gated_features(network: Network, fed: Floats, context: Floats, age: Floats) -> Floats:
+    """The first member's, faded as the network's own output is."""
+    return network.features(fed, context)[0] * gate(
+        network.distance(fed, context), network.arrays["reach"], age
+    )

@@ -43,8 +43,9 @@ class Bounds:
         lowest, highest, speed = np.array([(x.lowest, x.highest, x.top_speed) for x in results.coverage]).T
         learned = _LEARNED_SHARE * np.array(results.validation.torque)
         reach = np.maximum((highest - lowest) / 2, 0.05)
-        return cls(effort, _FULL_SWINGS * effort, learned, (lowest + highest) / 2, reach, np.maximum(speed, 0.05))
-
+        return cls(
+            effort, _FULL_SWINGS * effort, learned, (lowest + highest) / 2, reach, np.maximum(speed, 0.05)
+        )
 
 
 class Guarded(NamedTuple):
@@ -83,7 +84,8 @@ class Guard:
         self._period = positive("Guard", "period", period)
         self._max_age = STALE_PERIODS * period if max_age is None else positive("Guard", "max_age", max_age)
         self._kp, self._kd, self._ki = (
-            per_joint("Guard", name, x, self._count, zero=True) for name, x in (("kp", kp), ("kd", kd), ("ki", ki))
+            per_joint("Guard", name, x, self._count, zero=True)
+            for name, x in (("kp", kp), ("kd", kd), ("ki", ki))
         )
         bounds = Bounds.of(fitted)
         if torque_limit is None and not bounds.torque_limit.all():
@@ -106,7 +108,11 @@ class Guard:
 
     def reset(self) -> None:
         """Forgets the motion so far. The next torque is not limited in its rate."""
-        self._feed = AdaptedFeed(self._adapter, self._parts) if self._adapter else Feed(self._fitted.dynamics, self._parts)
+        self._feed = (
+            AdaptedFeed(self._adapter, self._parts)
+            if self._adapter
+            else Feed(self._fitted.dynamics, self._parts)
+        )
         self._integral, self._learned = np.zeros((2, self._count))
         self._trust = 0.0
         self._last_wanted: Floats | None = None
@@ -146,12 +152,16 @@ class Guard:
             wanted = np.zeros_like(wanted)
             wanted[0] = 0.0 if self._last_wanted is None else self._last_wanted
 
-        physical, learned = (x[0] for x in self._feed.along(wanted[:1], wanted[1:2], wanted[2:], np.array([dt])))
+        physical, learned = (
+            x[0] for x in self._feed.along(wanted[:1], wanted[1:2], wanted[2:], np.array([dt]))
+        )
         learned = self._share(learned, wanted, dt, reasons)
         if blind:
             return self._limited(self._holding(), dt, reasons)
         error = wanted[0] - seen[0]
-        integral = np.clip(self._integral + self._ki * error * dt, -self._bounds.torque_limit, self._bounds.torque_limit)
+        integral = np.clip(
+            self._integral + self._ki * error * dt, -self._bounds.torque_limit, self._bounds.torque_limit
+        )
         asked = physical + learned + self._kp * error + self._kd * (wanted[1] - seen[1]) + integral
         result = self._limited(asked, dt, reasons)
         # The integral does not wind up against a limit.

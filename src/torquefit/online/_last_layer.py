@@ -16,7 +16,9 @@ class LastLayer:
         self._trackers = [Tracker(doubts * size, lambda values: None) for size in noise]
         self.weights = np.zeros((width, len(noise)))
 
-    def update(self, features: Floats, target: Floats, weights: Floats, moving: Flags, retained: float) -> None:
+    def update(
+        self, features: Floats, target: Floats, weights: Floats, moving: Flags, retained: float
+    ) -> None:
         for joint in np.flatnonzero(moving) if len(features) else ():
             tracker = self._trackers[joint]
             tracker.update(features[None], target[[joint]], weights[[joint]], retained)

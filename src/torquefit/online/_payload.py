@@ -12,7 +12,15 @@ from scipy.special import stdtrit
 
 from torquefit._arrays import Floats
 from torquefit.errors import DataError
-from torquefit.identify import Prior, curvature, invert_positive, outlier_weights, scatter, solve, solve_positive
+from torquefit.identify import (
+    Prior,
+    curvature,
+    invert_positive,
+    outlier_weights,
+    scatter,
+    solve,
+    solve_positive,
+)
 from torquefit.logs import Recording
 from torquefit.model import Fitted, Parts
 from torquefit.online._payload_rows import PayloadRows
@@ -57,7 +65,9 @@ def weigh(fitted: Fitted, tool: Tool, logs: Sequence[Recording], known: float | 
     loaded = (known or 0) * _rms(problem.rows.weight) > 0.5 * problem.noise
     factors[:, ~(loaded & (half[10:] < 2 * _CALIBRATED * values[10:]))] = np.nan
     seconds = float(problem.rows.interval.sum())
-    return Payload(ends[:, 0], ends[:, 1:4], ends[:, 4:10], problem.plain_mass, factors, _rms(problem.errors), seconds)
+    return Payload(
+        ends[:, 0], ends[:, 1:4], ends[:, 4:10], problem.plain_mass, factors, _rms(problem.errors), seconds
+    )
 
 
 class _Problem:
@@ -84,7 +94,9 @@ class _Problem:
         if self.errors.any():
             self.noise = np.maximum(scatter(self.errors.T, weights.T), 0.5 * self.usual)
             weights = weights * outlier_weights(self.errors.T, self.noise).T
-        weights = weights * self.rows.interval * _SAMPLES_PER_CYCLE * self.fitted.smoothing.band / self.noise**2
+        weights = (
+            weights * self.rows.interval * _SAMPLES_PER_CYCLE * self.fitted.smoothing.band / self.noise**2
+        )
         table, doubts = self._table()
         pieces = np.array_split(table * np.sqrt(weights)[..., None], min(_BLOCKS, len(table)))
         self.blocks = [flat.T @ flat for flat in (piece.reshape(-1, table.shape[2]) for piece in pieces)]
@@ -126,11 +138,15 @@ class _Problem:
         """The quantities, and their intervals' half widths: the larger of a jackknife's and the posterior's."""
         whole, count = np.sum(self.blocks, axis=0), len(self.blocks)
         values = self._quantities(self.vector)
-        left_out = [self._quantities(solve(whole - x * (1 - 1e-9), self.prior, self.vector)) for x in self.blocks]
+        left_out = [
+            self._quantities(solve(whole - x * (1 - 1e-9), self.prior, self.vector)) for x in self.blocks
+        ]
         jackknife = float(stdtrit(max(1, count - 1), 0.975)) * np.std(left_out, axis=0) * np.sqrt(count - 1)
         covariance = invert_positive(whole[:-1, :-1] + curvature(self.prior, self.vector)[1])
         steps = 1e-4 * np.sqrt(np.diag(covariance))
-        slopes = np.array([self._quantities(self.vector + x) - values for x in np.diag(steps)]) / steps[:, None]
+        slopes = (
+            np.array([self._quantities(self.vector + x) - values for x in np.diag(steps)]) / steps[:, None]
+        )
         return values, np.maximum(jackknife, 1.96 * np.sqrt(np.diag(slopes.T @ covariance @ slopes).clip(0)))
 
     def _quantities(self, vector: Floats) -> Floats:

@@ -31,7 +31,9 @@ class Adaptation:
     errors: Floats  # (updates, 2, n): of the fitted model, and of the adapted one before it saw the row
 
 
-def replay_adapter(adapter: Adapter, logs: Sequence[Recording], wrenches: Sequence[Wrench | None]) -> Adaptation:
+def replay_adapter(
+    adapter: Adapter, logs: Sequence[Recording], wrenches: Sequence[Wrench | None]
+) -> Adaptation:
     arm = adapter._fitted.arm
     # Logged velocity would be reconciled with the positions of the whole stretch, which is not causal.
     smoothing = replace(adapter._fitted.smoothing, logged_velocity=False)
@@ -50,10 +52,14 @@ def replay_adapter(adapter: Adapter, logs: Sequence[Recording], wrenches: Sequen
                 signals = (x[rows] for x in (motion.q, motion.dq, motion.ddq, torque, dt))
                 for row, errors in adapter._follow(*signals):
                     time = passed + (first + row + late) * motion.step
-                    updates.append((time, adapter.mass, adapter.dry_friction, adapter.viscous_friction, errors))
+                    updates.append(
+                        (time, adapter.mass, adapter.dry_friction, adapter.viscous_friction, errors)
+                    )
             passed += len(torque) * motion.step
     if not updates:
-        cause = f"No unbroken stretch lasts the {shortest_stretch(smoothing.band):.1f} s that the filter needs."
+        cause = (
+            f"No unbroken stretch lasts the {shortest_stretch(smoothing.band):.1f} s that the filter needs."
+        )
         raise DataError(logs[0].name, cause, "Give a longer log, with time in seconds.")
     return Adaptation(*map(np.array, zip(*updates, strict=True)))
 

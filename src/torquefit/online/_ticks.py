@@ -30,9 +30,14 @@ def positive(place: str, name: str, value: float) -> float:
 def per_joint(place: str, name: str, value: ArrayLike, count: int, zero: bool = False) -> Floats:
     """A setting that is one number for all joints or one for each, and above zero unless `zero`."""
     values = np.array(value, dtype=float)
-    if values.shape not in ((), (count,)) or not (np.isfinite(values) & (values >= 0) & (zero | (values > 0))).all():
+    if (
+        values.shape not in ((), (count,))
+        or not (np.isfinite(values) & (values >= 0) & (zero | (values > 0))).all()
+    ):
         least = "zero or more" if zero else "above zero"
-        raise InputError(place, f"{name} is {values.tolist()}.", f"Give one finite number {least}, or {count}.")
+        raise InputError(
+            place, f"{name} is {values.tolist()}.", f"Give one finite number {least}, or {count}."
+        )
     return values * np.ones(count)
 
 

@@ -42,9 +42,15 @@ def find_wrench(log: Recording, arm: Arm, name: str | None, link: str | None) ->
     tables = _sixes(log.others)
     frames = {key: log.source.facts.get(f"frame:{key}", "").lstrip("/") for key in (*streams, *tables)}
     # Six numbered columns may be anything, such as a pose.
-    likely = [key for key, six in (streams | tables).items() if "[" not in six[0] or re.search("wrench|force", key, re.I)]
+    likely = [
+        key
+        for key, six in (streams | tables).items()
+        if "[" not in six[0] or re.search("wrench|force", key, re.I)
+    ]
     if name is None:
-        placed = [key for key in likely if link or (frames[key] in arm.seats and arm.seats[frames[key]].body >= 0)]
+        placed = [
+            key for key in likely if link or (frames[key] in arm.seats and arm.seats[frames[key]].body >= 0)
+        ]
         if len(placed) != 1:
             if link:
                 raise InputError(log.name, "No one force sensor was found in it.", "Name it with --wrench.")
@@ -53,22 +59,36 @@ def find_wrench(log: Recording, arm: Arm, name: str | None, link: str | None) ->
             return None
         (name,) = placed
     elif name not in frames:
-        mend = suggest(name, frames) if frames else "Log them as NAME_fx, NAME_fy, … NAME_tz, or as NAME[0] to NAME[5]."
+        mend = (
+            suggest(name, frames)
+            if frames
+            else "Log them as NAME_fx, NAME_fy, … NAME_tz, or as NAME[0] to NAME[5]."
+        )
         raise InputError(log.name, f"It has no six signals of force and moment named '{name}'.", mend)
     if not (link or frames[name]):
-        raise InputError(log.name, f"It does not say in which frame '{name}' is.", "Name that link with --sensor.")
+        raise InputError(
+            log.name, f"It does not say in which frame '{name}' is.", "Name that link with --sensor."
+        )
     sensor = Tool(arm, link or frames[name], "sensor")
     if name in streams:
-        time, values = (log.source.streams[name]["time"], [log.source.streams[name][key] for key in streams[name]])
+        time, values = (
+            log.source.streams[name]["time"],
+            [log.source.streams[name][key] for key in streams[name]],
+        )
     else:
         rows, raw = log.load(arm.names, ["position"]), log.source.load(tables[name])
-        time, values = rows["time"], [raw.columns[key][np.searchsorted(raw.numbers, rows["numbers"])] for key in tables[name]]
+        time, values = (
+            rows["time"],
+            [raw.columns[key][np.searchsorted(raw.numbers, rows["numbers"])] for key in tables[name]],
+        )
     table = np.column_stack([time, *values])
     table = table[np.isfinite(table).all(axis=1)]
     table = table[np.unique(table[:, 0], return_index=True)[1]]
     if len(table) < 2:
         raise DataError(log.name, f"'{name}' holds no readings.", "Give --wrench none.")
-    notify([f"{log.name}: The force and moment in '{name}', at '{sensor.name}', are taken out of the torque."])
+    notify(
+        [f"{log.name}: The force and moment in '{name}', at '{sensor.name}', are taken out of the torque."]
+    )
     return Wrench(f"{log.name}, {name}", sensor, table[:, 0], table[:, 1:])
 
 

@@ -43,7 +43,10 @@ def adapt(
         "mass": adapter.mass,
         "joints": list(model.joints),
         "units": [joint.torque_unit for joint in fitted.arm.joints],
-        **{key: {"fitted": x.tolist(), "adapted": getattr(adapter, key).tolist()} for key, x in before.items()},
+        **{
+            key: {"fitted": x.tolist(), "adapted": getattr(adapter, key).tolist()}
+            for key, x in before.items()
+        },
         "error": {"fitted": errors[0].tolist(), "adapted": errors[1].tolist()},
     }
     if output is not None:

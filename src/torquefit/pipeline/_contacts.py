@@ -79,7 +79,10 @@ def _table(data: dict[str, Any]) -> list[list[str]]:
     rows = [["from, s", "to, s", "felt most by", "peak", f"force at {data['tool']}, N"]]
     for event in data["events"]:
         k = data["joints"].index(event["joint"])
-        peak, force = f"{event['torque'][k]:.3g} {data['units'][k]}", ", ".join(f"{x:.1f}" for x in event["force"])
+        peak, force = (
+            f"{event['torque'][k]:.3g} {data['units'][k]}",
+            ", ".join(f"{x:.1f}" for x in event["force"]),
+        )
         rows.append([f"{event['start']:.2f}", f"{event['end']:.2f}", event["joint"], peak, force])
     return rows if data["events"] else []
 
@@ -89,8 +92,16 @@ def contacts_text(data: dict[str, Any]) -> str:
 
 
 def _csv(found: Contacts, data: dict[str, Any]) -> bytes:
-    names = ["time", *(f"{joint}_external_torque" for joint in data["joints"]), "force_x", "force_y", "force_z"]
-    return write_csv(dict(zip(names, np.column_stack([found.time, found.torque, found.force]).T, strict=True)))
+    names = [
+        "time",
+        *(f"{joint}_external_torque" for joint in data["joints"]),
+        "force_x",
+        "force_y",
+        "force_z",
+    ]
+    return write_csv(
+        dict(zip(names, np.column_stack([found.time, found.torque, found.force]).T, strict=True))
+    )
 
 
 def _page(found: Contacts, data: dict[str, Any]) -> bytes:

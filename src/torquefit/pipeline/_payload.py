@@ -53,9 +53,13 @@ def _notices(model: Model, found: Payload) -> list[str]:
         cause = f"The arm is about {-found.unbounded_mass:.3g} kg lighter than its model, so no payload fits"
         notices.append(f"{cause}. Fit the model without a load.")
     usual = np.maximum(errors.model, 0.01 * np.array(errors.torque))
-    if odd := [name for name, ratio in zip(model.joints, found.errors / usual, strict=True) if ratio > _UNEXPLAINED]:
+    if odd := [
+        name for name, ratio in zip(model.joints, found.errors / usual, strict=True) if ratio > _UNEXPLAINED
+    ]:
         cause = f"One steady payload does not explain the torque of {', '.join(odd)}"
-        notices.append(f"{cause}. If it changed, use 'torquefit adapt'; else check --tool, and look for contacts.")
+        notices.append(
+            f"{cause}. If it changed, use 'torquefit adapt'; else check --tool, and look for contacts."
+        )
     return notices
 
 
@@ -78,17 +82,26 @@ def payload_text(data: dict[str, Any]) -> str:
     def line(name: str, value: float, ends: Sequence[float], unit: str) -> str:
         return f"  {name:10} {value:10.4g} {unit:6} ({ends[0]:.4g} to {ends[1]:.4g})"
 
-    lines = [f"The payload in the frame of '{data['tool']}', from {data['seconds']:.0f} s, with 95% intervals:"]
+    lines = [
+        f"The payload in the frame of '{data['tool']}', from {data['seconds']:.0f} s, with 95% intervals:"
+    ]
     lines.append(line("mass", data["mass"], data["mass_interval"], "kg"))
     for key, names, unit in (("centre", "x y z", "m"), ("inertia", "xx xy xz yy yz zz", "kg·m²")):
         rows = zip(names.split(), data[key], data[f"{key}_interval"], strict=True)
         lines += [line(f"{key} {name}", value, ends, unit) for name, value, ends in rows]
     if "gains" not in data:
-        return "\n".join([*lines, "Any error in the logged torque's scale is in these too, and not in the intervals."])
+        return "\n".join(
+            [*lines, "Any error in the logged torque's scale is in these too, and not in the intervals."]
+        )
     lines.append("\nTrue over logged torque:")
-    lines += [f"  {x['joint']}  {x['factor']:.3f}  ({x['interval'][0]:.3f} to {x['interval'][1]:.3f})" for x in data["gains"]]
+    lines += [
+        f"  {x['joint']}  {x['factor']:.3f}  ({x['interval'][0]:.3f} to {x['interval'][1]:.3f})"
+        for x in data["gains"]
+    ]
     if data["not_calibrated"]:
-        lines.append(f"Not calibrated, since the mass loads them too little: {', '.join(data['not_calibrated'])}.")
+        lines.append(
+            f"Not calibrated, since the mass loads them too little: {', '.join(data['not_calibrated'])}."
+        )
     if data["setup"] and data["gains"]:
         lines += ["\nPut this in your setup file, and fit again:", *data["setup"]]
     return "\n".join(lines)

@@ -14,7 +14,9 @@ from torquefit.pipeline._screen import accepted, guesses, screen
 def ready(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> list[Recording]:
     """In the model's joints and torques, checked and repaired."""
     if not isinstance(model, Model):
-        raise InputError("model", f"A {type(model).__name__} is not a model.", "Read one with torquefit.load(path).")
+        raise InputError(
+            "model", f"A {type(model).__name__} is not a model.", "Read one with torquefit.load(path)."
+        )
     fitted = model._fitted
     placed = [log.on(fitted.arm) for log in logs]
     notify(guesses(placed))

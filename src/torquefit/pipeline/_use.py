@@ -14,11 +14,9 @@ from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
 from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, error_table
-from torquefit.pipeline._gains import with_gains
-from torquefit.pipeline._match import require_signals
 from torquefit.pipeline._ready import ready
 from torquefit.pipeline._replay import Replay, replay_logs
-from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
+from torquefit.pipeline._screen import accepted, guesses, stop_on_errors
 from torquefit.report import errors_as_data
 
 

@@ -6,13 +6,16 @@ from torquefit.report._preview import describe_design, render_preview
 from torquefit.report._summary import as_json, errors_as_data, summary_data
 from torquefit.report._timeline import Panel, aligned, render_timeline
 
-__all__ = ["Panel", "aligned", "render_timeline",
+__all__ = [
+    "Panel",
+    "aligned",
     "as_json",
     "describe_design",
     "errors_as_data",
     "render",
     "render_findings",
     "render_preview",
+    "render_timeline",
     "summary_data",
     "true_value",
 ]

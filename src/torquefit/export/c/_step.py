@@ -115,7 +115,9 @@ class Bodies:
                 loads = [drive.at_motors(x) for x in loads]
             q, dq, ddq, whole, scaled = (cast(Floats, _Traced(x[None])) for x in (*signals, *loads))
             elapsed = cast(Floats, _Traced([[tape.record("dt")]]))
-            own = _TracedChannels(q, dq, ddq, whole, centre, elapsed, {}, side=side, tape=tape, memory=self._memory)
+            own = _TracedChannels(
+                q, dq, ddq, whole, centre, elapsed, {}, side=side, tape=tape, memory=self._memory
+            )
             return own, replace(own, load=scaled)
 
         sides = {"joint": on("joint")}

@@ -101,5 +101,7 @@ def _example(fitted: Fitted) -> Floats:
     uncertainty = np.zeros_like(swing)
     if dynamics.network:
         history: History = {}
-        uncertainty = dynamics.residual(dynamics.drive.channels(states, elapsed, history)["joint"], history)[1]
+        uncertainty = dynamics.residual(dynamics.drive.channels(states, elapsed, history)["joint"], history)[
+            1
+        ]
     return np.stack([*states, dynamics.torque(states, elapsed=elapsed), uncertainty], axis=1)

@@ -87,7 +87,7 @@ static void network_respond({{ name }}_state *state, double since_tick) {
         for (int m = 0; m < MEMBERS; m++) mean += outputs[m][k] / MEMBERS;
         for (int m = 0; m < MEMBERS; m++) spread += (outputs[m][k] - mean) * (outputs[m][k] - mean) / MEMBERS;
         state->learned[k] = gain[k] * gate * mean;
-        state->uncertainty[k] = sqrt(band[k] + band[JOINTS + k] * spread + band[2 * JOINTS + k] * distance);
+        state->uncertainty[k] = sqrt(band[k] + band[JOINTS + k] * spread + band[2 * JOINTS + k] * distance * distance);
     }
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from torquefit._arrays import Floats
@@ -15,7 +16,7 @@ from torquefit.identify._survey import survey
 from torquefit.logs import Recording
 from torquefit.model import Errors, Fitted
 
-_MOST_ROWS_SHOWN = 8000
+MOST_ROWS_SHOWN = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,8 @@ class Excerpt:
 
         urdf = (rows.errors(layout, _urdf_vectors(layout)[0]) + rows.torque).T
         friction = predicted([vector * rubs for vector in vectors])
-        return cls(log, rows.time, rows.q, rows.dq, rows.torque.T.copy(), urdf, predicted(vectors), friction)
+        model = predicted(vectors) + (0 if rows.residual is None else rows.residual.T)
+        return cls(log, rows.time, rows.q, rows.dq, rows.torque.T.copy(), urdf, model, friction)
 
 
 def errors_of(
@@ -86,6 +88,7 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     vectors = {name: layout.vector(dynamics) for name, dynamics in fitted.variants.items()}
     summaries: list[Summary] = []
     excerpts: list[Excerpt] = []
+    squares = np.zeros(layout.joints)  # with the network, which the summaries know nothing of
 
     def digest(pieces: list[Rows]) -> tuple[Summary, list[Rows]]:
         rows = Rows.joined(pieces)
@@ -94,13 +97,15 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     def collect(log: Recording, result: tuple[Summary, list[Rows]]) -> None:
         summaries[:] = [sum(summaries, result[0])]
         for rows in result[1]:
-            room = _MOST_ROWS_SHOWN // len(logs) - sum(len(e.time) for e in excerpts if e.log == log.name)
+            if rows.residual is not None:
+                squares[:] += (rows.errors(layout, vectors["model"]) + rows.residual) ** 2 @ rows.interval
+            room = MOST_ROWS_SHOWN // len(logs) - sum(len(e.time) for e in excerpts if e.log == log.name)
             if len(shown := rows[: max(0, room)]):
                 excerpts.append(
                     Excerpt.of(log.name, shown, layout, [vectors["model"]], np.zeros(len(shown), int))
                 )
 
-    notices = survey(logs, layout, fitted.smoothing, digest, collect, "Evaluating")
+    notices = survey(logs, layout, fitted.smoothing, digest, collect, "Evaluating", fitted.dynamics)
     if not summaries:
         cause = f"No unbroken stretch lasts the {shortest_stretch(band):.1f} s that the filter needs."
         raise DataError(logs[0].name, cause, "Give a longer log, with time in seconds.")
@@ -110,6 +115,8 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     if seen:
         on = f"motion that is NOT held out: the model was fitted on {', '.join(seen)}"
     errors = errors_of(layout, band, summaries, {name: [x] for name, x in vectors.items()}, on, not seen)
+    if fitted.dynamics.network:
+        errors = msgspec.structs.replace(errors, model=np.sqrt(squares / errors.seconds).tolist())
     return errors, excerpts, notices
 
 

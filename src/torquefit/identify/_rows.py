@@ -8,7 +8,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.identify._layout import Layout
-from torquefit.model import turning
+from torquefit.model import Dynamics, turning
 from torquefit.robot import Arm
 from torquefit.signals import Motion, RowFilter, Samples, Smoothing
 
@@ -29,19 +29,25 @@ class Rows:
     q: Floats  # (rows, n)
     dq: Floats
     tables: Floats  # (n, columns, rows), as the layout orders them
+    residual: Floats | None = None  # (n, rows), a torque that the model adds and no column holds
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
-        return Rows(self.time[rows], self.interval[rows], self.q[rows], self.dq[rows], self.tables[..., rows])
+        plain = self.time[rows], self.interval[rows], self.q[rows], self.dq[rows]
+        return Rows(*plain, self.tables[..., rows], None if self.residual is None else self.residual[:, rows])
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
         plain = [
             np.concatenate(x) for x in zip(*((p.time, p.interval, p.q, p.dq) for p in pieces), strict=True)
         ]
-        return cls(plain[0], plain[1], plain[2], plain[3], np.concatenate([p.tables for p in pieces], axis=2))
+        tables = np.concatenate([p.tables for p in pieces], axis=2)
+        residuals = [p.residual for p in pieces if p.residual is not None]
+        return cls(
+            plain[0], plain[1], plain[2], plain[3], tables, np.hstack(residuals) if residuals else None
+        )
 
     @property
     def torque(self) -> Floats:
@@ -74,7 +80,8 @@ def motions(
             yield smoothing.motion(stretch, turning(arm), samples_per_cycle)
 
 
-def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing) -> Rows:
+def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing, model: Dynamics | None = None) -> Rows:
+    """With a `model` that has a network, the rows carry its residual."""
     assert motion.torque is not None
     drive, tree = layout.drive, layout.drive.arm.tree
     row_filter = RowFilter(smoothing.band, motion.step)
@@ -84,7 +91,8 @@ def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing) -> Rows:
     centres = row_filter.centres(len(q))
     time = motion.time[inside][centres]
 
-    channels = drive.channels((motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step), {})
+    states, elapsed = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
+    channels = drive.channels(states, elapsed, {})
     columns = np.concatenate([row_filter(term.column(channels[term.side])[inside].T) for term in drive.terms])
     tables = np.zeros((*layout.index.shape, len(time)))
     tables[:, -1] = row_filter(motion.torque[inside].T)
@@ -100,4 +108,8 @@ def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing) -> Rows:
         rigid = row_filter(tree.regressor(q[span], dq[span], ddq[span]))
         for joint, end in enumerate(np.cumsum(carried)):
             tables[joint, : carried[joint], first : first + batch] = rigid[end - carried[joint] : end]
-    return Rows(time, np.full(len(time), row_filter.stride * motion.step), q[centres], dq[centres], tables)
+    residual = None
+    if model and model.network:
+        residual = row_filter(model.network_outputs(states, elapsed, {})[0, inside].T)
+    interval = np.full(len(time), row_filter.stride * motion.step)
+    return Rows(time, interval, q[centres], dq[centres], tables, residual)

@@ -16,7 +16,7 @@ from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch
 from torquefit.identify._summary import Ledger
 from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
-from torquefit.model import doubt_notice, load_samples
+from torquefit.model import Dynamics, doubt_notice, load_samples
 from torquefit.signals import Smoothing
 
 Result = TypeVar("Result")
@@ -42,10 +42,11 @@ def survey(
     digest: Callable[[list[Rows]], Result],
     collect: Callable[[Recording, Result], None],
     description: str,
+    model: Dynamics | None = None,
 ) -> list[str]:
     """Runs `digest` in threads on each part's stretches, and `collect` on the results in order.
 
-    Returns notices about the logs' velocities and short stretches.
+    Returns notices about the logs' velocities and short stretches. `model` is as for `rows_of`.
     """
     arm = layout.drive.arm
 
@@ -57,7 +58,7 @@ def survey(
         spans = [samples.time[rows.stop - 1] - samples.time[rows.start] for rows in smoothing.split(samples)]
         unused = sum(span for span in spans if span < shortest_stretch(smoothing.band))
         doubted = np.any([np.zeros(layout.joints, bool), *(motion.doubted for motion in found)], axis=0)
-        pieces = [rows for motion in found if len(rows := rows_of(motion, layout, smoothing))]
+        pieces = [rows for motion in found if len(rows := rows_of(motion, layout, smoothing, model))]
         return _Tally(unused, doubted), digest(pieces) if pieces else None
 
     jobs = [(log, part) for log in logs for part in range(len(log.parts))]

@@ -7,18 +7,23 @@ from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._graph import to_onnx
 from torquefit.model._model import Model, States, error_table, load
-from torquefit.model._network import MEMORY_SECONDS, Network
-from torquefit.model._network_design import Design
-from torquefit.model._network_results import NetworkResults
+from torquefit.model._network import MEMORY_SECONDS, Network, banked, gate, nearest, network_inputs
+from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
+from torquefit.model._network_results import Curves, NetworkJoint, NetworkResults, Sample, Tuning
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
 from torquefit.model._samples import doubt_notice, load_samples, turning
 from torquefit.model._stream import Stream
 
 __all__ = [
+    "HEADS",
+    "LAYERS",
     "LEGEND",
     "MEMORY_SECONDS",
     "VARIANTS",
+    "WINDOW",
+    "Architecture",
     "Coverage",
+    "Curves",
     "Design",
     "Drive",
     "Dynamics",
@@ -31,18 +36,25 @@ __all__ = [
     "Label",
     "Model",
     "Network",
+    "NetworkJoint",
     "NetworkResults",
     "Parts",
     "Results",
+    "Sample",
     "States",
     "Stream",
+    "Tuning",
+    "banked",
     "doubt_notice",
     "encode",
     "equations",
     "error_table",
+    "gate",
     "load",
     "load_samples",
     "motor_names",
+    "nearest",
+    "network_inputs",
     "terms",
     "to_onnx",
     "turning",

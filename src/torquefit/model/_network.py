@@ -8,7 +8,7 @@ Arrays that differ between the ensemble's members have the members on their firs
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def motion_inputs(q: Floats, dq: Floats, ddq: Floats) -> Floats:
     return np.concatenate([np.sin(q), np.cos(q), dq, ddq], axis=1)
 
 
-def inputs(joints: Channels) -> Floats:
+def network_inputs(joints: Channels) -> Floats:
     """(samples, 8n), not yet scaled."""
     motion = motion_inputs(joints.position, joints.velocity, joints.acceleration)
     friction = np.tanh(joints.velocity / 0.05), joints.slip(0.001), joints.slip(0.01)
@@ -50,7 +50,7 @@ class Network:
     def scaled(self, joints: Channels, ahead: tuple[Floats, Floats, Floats] | None = None) -> Floats:
         """(samples, fed): the scaled inputs, then those of the planned motion if the core looks ahead."""
         mean, scale, half = self.arrays["input_mean"], self.arrays["input_scale"], self.design.inputs // 2
-        x = (inputs(joints) - mean) / scale
+        x = (network_inputs(joints) - mean) / scale
         if ahead is None:
             return x
         return np.concatenate([x, (motion_inputs(*ahead) - mean[:half]) / scale[:half]], axis=1)
@@ -78,13 +78,13 @@ class Network:
         """The memory at the first sample: the bank as if the inputs had always been so, the core at zero."""
         design = self.design
         rest = np.zeros((1, design.memory - 2 * design.joints))
-        return np.concatenate([self._banked(fed), rest], axis=1) + np.zeros((design.members, 1, 1))
+        return np.concatenate([banked(fed, design.joints), rest], axis=1) + np.zeros((design.members, 1, 1))
 
     def advance(self, memory: Floats, fed: Floats) -> Floats:
         """One tick. The bank holds the recent speeds and loads as the coefficients of Legendre polynomials."""
         design, members = self.design, self.design.members
         bank = memory[..., : design.bank].reshape(members, design.order, -1)
-        bank = self.arrays["bank_transition"] @ bank + self.arrays["bank_inflow"] * self._banked(fed)
+        bank = self.arrays["bank_transition"] @ bank + self.arrays["bank_inflow"] * banked(fed, design.joints)
         core = CORES[design.architecture](design, self.arrays, memory[..., design.bank :], fed)
         return np.concatenate([bank.reshape(members, 1, -1), *core], axis=2)
 
@@ -100,22 +100,28 @@ class Network:
         members = self.features(fed, context) @ a["output_weights"] + a["output_bias"]
         mean = np.mean(members, axis=0)
         spread, distance = np.mean(np.square(members - mean), axis=0), self.distance(fed, context)
-        near, far = a["reach"]
-        gate = np.clip((far - distance) / (far - near), 0.0, 1.0) * np.minimum(age / MEMORY_SECONDS, 1.0)
         floor, by_spread, by_distance = a["band"]
-        return a["gain"] * gate * mean, np.sqrt(floor + by_spread * spread + by_distance * distance)
+        band = np.sqrt(floor + by_spread * spread + by_distance * np.square(distance))
+        return a["gain"] * gate(distance, a["reach"], age) * mean, band
 
     def distance(self, fed: Floats, context: Floats) -> Floats:
         """(samples, 1): from the nearest landmark of the training motion. Every member has the same bank."""
         seen = np.concatenate([fed[:, : self.design.inputs], context[0][:, : self.design.bank]], axis=1)
         return nearest(seen * self.arrays["focus"], self.arrays["landmarks"])
 
-    def _banked(self, fed: Floats) -> Floats:
-        n = self.design.joints
-        return np.concatenate([fed[:, 2 * n : 3 * n], fed[:, 4 * n : 5 * n]], axis=1)
+
+def banked(fed: Floats, joints: int) -> Floats:
+    """(samples, 2n): the speeds and the loads, which the bank remembers."""
+    return np.concatenate([fed[:, 2 * joints : 3 * joints], fed[:, 4 * joints : 5 * joints]], axis=1)
 
 
-def nearest(points: Floats, landmarks: Floats) -> Any:
+def gate(distance: Floats, reach: Floats, age: Floats) -> Floats:
+    """One near the training motion, and zero far from it or while the memory is empty."""
+    near, far = reach
+    return np.clip((far - distance) / (far - near), 0.0, 1.0) * np.minimum(age / MEMORY_SECONDS, 1.0)
+
+
+def nearest(points: Floats, landmarks: Floats) -> Floats:
     """(points, 1): the distance to the nearest landmark."""
     others = np.min(points @ (-2 * landmarks.T) + np.sum(landmarks**2, axis=1), axis=1, keepdims=True)
     return np.sqrt(np.maximum(np.sum(np.square(points), axis=1, keepdims=True) + others, 0.0))

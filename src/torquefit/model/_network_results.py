@@ -1,7 +1,92 @@
+"""What training a network found, as the plain data that the model file and `summary.json` hold."""
+
+import textwrap
+
 import msgspec
+
+from torquefit._progress import printable
+
+_NAMES = {"mlp": "MLPs", "gru": "GRUs", "transformer": "Transformers", "bigru": "bidirectional GRUs"}
+
+
+class NetworkJoint(msgspec.Struct, frozen=True):
+    """Every figure but the gain is on held-out motion."""
+
+    joint: str
+    unit: str
+    gain: float  # zero where the network is switched off
+    physical: float  # the RMS error without the network
+    combined: float  # and with it
+    band: float  # the median half-width of the 90% band
+    covered: float  # the share of unfiltered samples within it
+
+
+class Curves(msgspec.Struct, frozen=True):
+    """Errors as a share of the physical model's, before the gate and the gains."""
+
+    steps: list[int]
+    training: list[float]
+    held_out: list[float]
+    kept: list[int]  # the step whose weights each member kept
+
+
+class Sample(msgspec.Struct, frozen=True):
+    """A few seconds of held-out motion, a tick apart; one list per joint."""
+
+    tick: float
+    left: list[list[float]]  # the logged torque less the physical model's
+    residual: list[list[float]]
+    band: list[list[float]]
+
+
+class Tuning(msgspec.Struct, frozen=True):
+    """The fine-tuned network's held-out errors as a share of the earlier model's."""
+
+    new_motion: float
+    old_motion: float
+    accepted: bool
+
+    def verdict(self) -> str:
+        figures = (
+            f"Fine-tuning gave {self.new_motion:.2f} times the earlier model's error on the new logs, "
+            f"and {self.old_motion:.2f} times on the old motion"
+        )
+        if self.accepted:
+            return f"{figures}."
+        return f"{figures}, so the earlier model is kept. If the arm or its load has changed, fit afresh."
 
 
 class NetworkResults(msgspec.Struct, frozen=True):
+    architecture: str
+    members: int
+    weights: int  # in all the members
+    look_ahead: float  # seconds
+    joints: list[NetworkJoint]
+    curves: Curves
+    sample: Sample
+    tuning: Tuning | None = None
+
+    def verdict(self) -> str:
+        off = [own.joint for own in self.joints if not own.gain]
+        said = [f"The network is an ensemble of {self.members} {_NAMES.get(self.architecture, 'networks')}."]
+        if len(off) == len(self.joints):
+            said.append("It did not clearly help on held-out motion, so it is switched off on every joint.")
+        elif off:
+            said.append(f"It is switched off where it did not clearly help: {', '.join(off)}.")
+        if self.look_ahead:
+            said.append(f"It looks {self.look_ahead:.2g} s ahead, so a stream needs the planned motion.")
+        return " ".join([*said, *([self.tuning.verdict()] if self.tuning else [])])
+
     def text(self) -> str:
         """For the terminal."""
-        raise NotImplementedError
+        names = [printable(own.joint).replace("\n", " ") for own in self.joints]
+        width = max([5, *map(len, names)])
+        titles = ("gain", "physical", "+ network", "90% band", "covers")
+        lines = [f"{'joint':{width}}  unit" + "".join(f"{title:>10}" for title in titles)]
+        for name, own in zip(names, self.joints, strict=True):
+            figures = (
+                f"{own.gain:10.2f}{own.physical:10.3f}{own.combined:10.3f}{own.band:10.3f}{own.covered:10.0%}"
+            )
+            lines.append(f"{name:{width}}  {own.unit:4}{figures}")
+        caption = "RMS errors and the band are on training motion that each prediction left out."
+        return "\n".join([textwrap.fill(self.verdict(), 100), "", *lines, caption])

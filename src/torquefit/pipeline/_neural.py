@@ -1,9 +1,19 @@
-from collections.abc import Sequence
+"""A fit with a residual network, its fine-tuning, and its export. PyTorch is imported on use."""
 
-from torquefit._files import PathLike
-from torquefit.identify import Excerpt
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from torquefit._extras import require
+from torquefit._files import PathLike, write_files
+from torquefit.errors import InputError
+from torquefit.identify import Excerpt, identify
 from torquefit.logs import Recording
-from torquefit.model import Fitted, Model
+from torquefit.model import Architecture, Fitted, Input, Model, to_onnx
 from torquefit.pipeline._method import Method
 from torquefit.robot import Arm
 
@@ -12,8 +22,89 @@ def identify_with_network(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
     """Also serves `method.start_from`."""
-    raise NotImplementedError
+    if method.start_from is not None:
+        earlier = method.start_from._fitted
+        _check_continuable(earlier, arm, method)
+        earlier, logs = _with_new_logs(earlier, logs)
+    require("neural", "Training a network", "torch", "onnxruntime")
+    from torquefit import neural, training
+
+    training.choose_device(method.device)  # A wrong name should not wait for the physical fit.
+    architecture = cast(Architecture | None, method.architecture)
+    options = neural.Options(architecture, method.seed, method.minutes, method.device, method.folder)
+    if method.start_from is None:
+        fitted, excerpts = identify(arm, logs, method.seed, method.derivatives)
+        try:
+            fitted, excerpts = neural.add_network(fitted, logs, options)
+        except neural.TooLittleMotionError as error:
+            return _with_results(
+                fitted, notices=[*fitted.results.notices, f"No network was added. {error}"]
+            ), excerpts
+    elif earlier.dynamics.network:
+        fitted, excerpts = neural.continue_network(earlier, logs, options)
+    else:
+        fitted, excerpts = neural.add_network(earlier, logs, options, seen=False)
+    results = fitted.results
+    if (
+        method.start_from
+        and results.network
+        and results.network.tuning
+        and not results.network.tuning.accepted
+    ):
+        return _with_results(fitted, inputs=_training_inputs(method.start_from._fitted)), excerpts
+    return _with_results(fitted, versions=results.versions | {"torch": version("torch")}), excerpts
 
 
 def export_onnx(model: Model, path: PathLike) -> None:
-    raise NotImplementedError
+    """Writes one control tick of a model with a network, with its state as an input and an output."""
+    if not model._fitted.dynamics.network:
+        cause = "It is for a model with a network, and this one has none."
+        raise InputError("The ONNX export", cause, "Fit with --residual neural, or export to another format.")
+    write_files({Path(path): to_onnx(model._fitted.dynamics)}, model._files)
+
+
+def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:
+    def mechanism(own: Arm) -> object:
+        return own.urdf.content, own.names, own.setup.locked, own.tree.gravity.tolist(), own.coupling.tolist()
+
+    network = earlier.dynamics.network
+    if mechanism(earlier.arm) != mechanism(arm):
+        cause = (
+            "That model has another URDF, other logged or locked joints, or another mounting or transmission."
+        )
+        raise InputError("--from", cause, "Give the robot and the setup that it was fitted with.")
+    if earlier.results.formulas or method.residual == "formula":
+        raise InputError("--from", "It continues a network, and not formulas.", "Fit afresh on all the logs.")
+    if not network and method.residual != "neural":
+        mend = "Add --residual neural to give it one, or fit afresh on all the logs."
+        raise InputError("--from", "That model has no network to continue.", mend)
+    if network and method.architecture not in (None, network.design.architecture):
+        cause = f"The model to continue has the architecture '{network.design.architecture}'."
+        raise InputError("architecture", cause, "Leave it out.")
+    if method.derivatives:
+        raise InputError("derivatives", "A model that is continued keeps its own.", "Leave it out.")
+
+
+def _with_new_logs(earlier: Fitted, logs: Sequence[Recording]) -> tuple[Fitted, list[Recording]]:
+    """The model with the logs that it has not seen among its inputs, and those logs."""
+    inputs = _training_inputs(earlier)
+    new = [log for log in logs if log.digest not in {source.sha256 for source in inputs}]
+    if not new:
+        raise InputError(
+            "--from", "That model was already fitted on every one of these logs.", "Give new logs."
+        )
+    notices = [
+        f"{log.name}: The earlier model was fitted on it, so it is left out."
+        for log in logs
+        if log not in new
+    ]
+    inputs += [Input("train", log.name, log.digest) for log in new]
+    return _with_results(earlier, inputs=inputs, notices=notices, test=None), new
+
+
+def _training_inputs(fitted: Fitted) -> list[Input]:
+    return [source for source in fitted.results.inputs if source.role == "train"]
+
+
+def _with_results(fitted: Fitted, **changes: object) -> Fitted:
+    return replace(fitted, results=msgspec.structs.replace(fitted.results, **changes))

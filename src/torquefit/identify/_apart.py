@@ -1,0 +1,107 @@
+"""The physical model on folds that a caller chose, for a residual that must be held out the same way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit._arrays import Floats, Integers
+from torquefit._progress import track
+from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of
+from torquefit.identify._layout import Layout
+from torquefit.identify._recipe import outlier_weights, scatter
+from torquefit.identify._rows import Rows, motions, rows_of
+from torquefit.identify._summary import Ledger, Summary
+from torquefit.identify._variants import fit_variants
+from torquefit.logs import Recording
+from torquefit.model import Dynamics, Errors, Fitted, load_samples
+from torquefit.signals import Motion, Samples, interpolate, liveliest, mean_step
+
+_MOST_PARTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    log: str
+    samples: Samples  # as they were logged
+    motion: Motion
+
+
+def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> list[Stretch]:
+    """All of the logs, or about `seconds` of their liveliest motion."""
+    arm, smoothing, found = fitted.arm, fitted.smoothing, []
+    parts = [(log, part) for log in logs for part in range(len(log.parts))]
+    loaded = 0
+    # In an order that spreads over the logs however early it ends.
+    order = np.argsort(np.arange(len(parts)) * 0.618034 % 1)
+    for k in track(order.tolist(), "Reading"):
+        samples = load_samples(parts[k][0], arm, parts[k][1], smoothing.logged_velocity)
+        share = seconds / max(1, min(len(parts), _MOST_PARTS) - loaded)
+        loaded += 1
+        if len(samples.time) > 2:
+            samples = samples[liveliest(samples.position, max(2, int(share / mean_step(samples.time))))[0]]
+            for rows in smoothing.split(samples):
+                for motion in motions(samples[rows], arm, smoothing):
+                    found.append((k, Stretch(parts[k][0].name, samples[rows], motion)))
+                    seconds -= motion.time[-1] - motion.time[0]
+        if seconds < 1:
+            break
+    return [stretch for _, stretch in sorted(found, key=lambda pair: pair[0])]
+
+
+class Apart:
+    """A fit for each fold that leaves it out. `times` and `folds` give each stretch's folds along it.
+
+    Without `refit`, the fitted model stands for them all, which suits logs that it never saw.
+    """
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        stretches: Sequence[Stretch],
+        times: Sequence[Floats],
+        folds: Sequence[Integers],
+        refit: bool,
+    ) -> None:
+        self._layout = layout = Layout(fitted.dynamics.drive)
+        self._band, self._logs, self._times = fitted.smoothing.band, [s.log for s in stretches], times
+        self._pieces = [rows_of(stretch.motion, layout, fitted.smoothing) for stretch in stretches]
+        self._folds = [
+            own[np.searchsorted(time, rows.time).clip(max=len(own) - 1)]
+            for own, time, rows in zip(folds, times, self._pieces, strict=True)
+        ]
+        rows, labels = Rows.joined(self._pieces), np.concatenate(self._folds)
+        members = [np.flatnonzero(labels == k) for k in range(max(own.max() for own in folds) + 1)]
+        self._plain = [Summary.of(rows[own], np.ones((layout.joints, len(own))), "apart") for own in members]
+        self._vectors = {name: [layout.vector(own)] * len(members) for name, own in fitted.variants.items()}
+        if refit:
+            errors, moving = rows.errors(layout, self._vectors["model"][0]), rows.motion_weights(fitted.arm)
+            weights = moving * outlier_weights(errors, scatter(errors, moving))
+            ledger = Ledger(tuple(Summary.of(rows[own], weights[:, own], "apart") for own in members), (), ())
+            with threadpool_limits(1, user_api="blas"):
+                self._vectors = {
+                    k: own.held_out for k, own in fit_variants(layout, self._band, ledger).items()
+                }
+
+    @property
+    def models(self) -> list[Dynamics]:
+        return [self._layout.dynamics(vector) for vector in self._vectors["model"]]
+
+    def errors(self, on: str) -> Errors:
+        return errors_of(self._layout, self._band, self._plain, self._vectors, on)
+
+    def with_residual(self, residuals: Sequence[Floats]) -> tuple[list[float], list[Excerpt]]:
+        """The model's RMS errors and rows to plot, with each stretch's held-out residual at its `times`."""
+        squares, excerpts = np.zeros(self._layout.joints), []
+        for log, rows, folds, time, residual in zip(
+            self._logs, self._pieces, self._folds, self._times, residuals, strict=True
+        ):
+            rows = replace(rows, residual=interpolate(rows.time, time, residual).T)
+            whole = Excerpt.of(log, rows, self._layout, self._vectors["model"], folds)
+            squares += rows.interval @ (whole.model - whole.measured) ** 2
+            if shown := min(len(rows), MOST_ROWS_SHOWN // len(self._pieces)):
+                excerpts.append(
+                    Excerpt.of(log, rows[:shown], self._layout, self._vectors["model"], folds[:shown])
+                )
+        return np.sqrt(squares / sum(summary.seconds for summary in self._plain)).tolist(), excerpts

@@ -1,0 +1,120 @@
+"""The logs as a network learns from them: inputs and residual torques at the ticks of its clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import convolve1d, maximum_filter1d
+
+from torquefit._arrays import Flags, Floats, Integers
+from torquefit.identify import Stretch
+from torquefit.model import MEMORY_SECONDS, Drive, Dynamics, Parts, network_inputs
+from torquefit.signals import RowFilter, interpolate
+from torquefit.training import different_motion, group_scale, run_starts
+
+_SECONDS_OF_A_REPEAT = 2.0
+_REHEARSED_TICKS, _REHEARSED_SECONDS = 6000, 4.0  # in all, and in a row
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Stretches end to end. Member k of the ensemble learns from every fold but k."""
+
+    inputs: Floats  # (ticks, 8n), not yet scaled
+    starts: Flags  # (ticks,), where a stretch begins
+    folds: Integers  # (ticks,)
+    raw: Floats  # (ticks, n), the nearest logged row's unfiltered residual, for the member that left it out
+    targets: Floats  # (ticks, members, n), the filtered residual to each member's own physical model
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __add__(self, other: "Examples") -> "Examples":
+        return Examples(*(np.concatenate([getattr(x, f.name) for x in (self, other)]) for f in fields(self)))
+
+    @cached_property
+    def held_out(self) -> Floats:
+        """(ticks, n): the target of the member that left each tick out."""
+        return self.targets[np.arange(len(self)), self.folds]
+
+    def ages(self, tick: float) -> Floats:
+        return tick * (np.arange(len(self)) - run_starts(self.starts))
+
+    def usable(self, tick: float) -> Flags:
+        """Near a stretch's ends, the states are unsure or the memory is still empty."""
+        left = np.arange(len(self)) - run_starts(np.append(True, self.starts[:0:-1]))
+        return (self.ages(tick) >= MEMORY_SECONDS) & (left[::-1] >= 5)
+
+    def open_to(self, member: int, tick: float) -> Flags:
+        """What a member may learn from: no tick whose memory or filter reaches into its own fold."""
+        margin = max(5, round(MEMORY_SECONDS / tick))
+        return maximum_filter1d(self.folds == member, 2 * margin + 1) == 0
+
+    def rehearsal(self, tick: float) -> Floats:
+        """Evenly spread pieces as one table, for a later fine-tuning to go over again."""
+        length = round(_REHEARSED_SECONDS / tick)
+        pieces = np.arange(len(self)) // length
+        kept = np.isin(pieces, np.linspace(0, pieces[-1], max(1, _REHEARSED_TICKS // length)).round())
+        starts = self.starts | ~np.roll(kept, 1)
+        # Three digits are plenty, and pack far smaller.
+        digits, powers = np.frexp(np.column_stack([self.inputs, self.held_out, self.raw])[kept])
+        return np.column_stack(
+            [np.ldexp(np.round(digits * 2048) / 2048, powers), self.folds[kept], starts[kept]]
+        )
+
+    @classmethod
+    def rehearsed(cls, table: Floats, joints: int, members: int) -> "Examples":
+        inputs, targets, raw = np.split(table[:, :-2], [8 * joints, 9 * joints], axis=1)
+        folds = table[:, -2].clip(0, members - 1).astype(np.int64)
+        return cls(inputs, table[:, -1] > 0, folds, raw, np.repeat(targets[:, None], members, axis=1))
+
+
+class Ticks:
+    """The stretches on a network's clock."""
+
+    def __init__(self, stretches: Sequence[Stretch], drive: Drive, tick: float) -> None:
+        self.stretches, self.tick = stretches, tick
+        self.times = [s.motion.time[0] + np.arange(0, np.ptp(s.motion.time), tick) for s in stretches]
+        self._channels = [
+            drive.channels((m.q, m.dq, m.ddq), np.full(len(m.q), m.step), {})
+            for m in (s.motion for s in stretches)
+        ]
+        self.inputs = self._at_ticks([network_inputs(own["joint"]) for own in self._channels])
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.cumsum([len(time) for time in self.times])[:-1])
+
+    def folds(self, counts: range) -> tuple[Integers, bool]:
+        """As `different_motion` gives them."""
+        signals = (self._at_ticks([getattr(s.motion, name) for s in self.stretches]) for name in ("q", "dq"))
+        states = np.hstack([x / group_scale(x.var(axis=0), 0.3) for x in signals])
+        # With its recent past, a state that two motions merely pass through is no repeat.
+        states = np.hstack([states, np.roll(states, round(MEMORY_SECONDS / self.tick), axis=0)])
+        logs = np.unique([stretch.log for stretch in self.stretches], return_inverse=True)[1]
+        episodes = np.repeat(logs, [len(time) for time in self.times])
+        return different_motion(states, episodes, round(_SECONDS_OF_A_REPEAT / self.tick), counts)
+
+    def examples(self, folds: Integers, physical: Sequence[Dynamics], band: float) -> Examples:
+        """`physical` has each member's model."""
+        filtered, raw = [], []
+        for stretch, channels, time in zip(self.stretches, self._channels, self.times, strict=True):
+            motion, rows = stretch.motion, stretch.samples
+            assert motion.torque is not None
+            assert rows.torque is not None
+            torque = np.hstack(
+                [own.physical(channels, Parts(), own.drive.arm.tree.torque) for own in physical]
+            )
+            left = np.tile(motion.torque, len(physical)) - torque
+            filtered.append(convolve1d(left, RowFilter(band, motion.step).taps, axis=0))
+            nearest = np.interp(time, rows.time, np.arange(len(rows.time))).round().astype(int)
+            logged = np.tile(rows.torque[nearest], len(physical))
+            raw.append(logged - interpolate(rows.time[nearest], motion.time, torque))
+        shape = len(folds), len(physical), -1
+        starts = np.concatenate([np.arange(len(time)) == 0 for time in self.times])
+        own_raw = np.concatenate(raw).reshape(shape)[np.arange(len(folds)), folds]
+        return Examples(self.inputs, starts, folds, own_raw, self._at_ticks(filtered).reshape(shape))
+
+    def _at_ticks(self, signals: Sequence[Floats]) -> Floats:
+        pieces = zip(self.times, self.stretches, signals, strict=True)
+        return np.concatenate([interpolate(time, stretch.motion.time, x) for time, stretch, x in pieces])

@@ -1,0 +1,83 @@
+"""From examples to a finished network: train it, then settle how far to trust it."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit.model import Architecture, Design, Network, gate, nearest
+from torquefit.neural import _trust
+from torquefit.neural._ensemble import first_weights
+from torquefit.neural._examples import Examples
+from torquefit.neural._learn import Learner, Options
+from torquefit.neural._scaling import fixed_arrays
+from torquefit.training import Course
+
+_WIDTH, _HIDDEN, _ORDER = 64, 32, 8
+_RATE, _FINE_RATE = 6e-3, 3e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    network: Network
+    course: Course
+    steps: int  # in a round of the course
+    usable: Flags  # (ticks,)
+    residual: Floats  # (ticks, n), by a member, a stopping round and gains that all left the tick's fold out
+    width: Floats  # of the band, likewise
+
+
+def new_network(architecture: Architecture, tick: float, examples: Examples, options: Options) -> Trained:
+    _, members, joints = examples.targets.shape
+    design = Design(
+        architecture, joints, members, tick, _WIDTH, _HIDDEN * (architecture != "mlp"), _ORDER, 1, 0
+    )
+    arrays = fixed_arrays(design, examples) | first_weights(design, np.random.default_rng(options.seed))
+    arrays |= {"focus": _trust.focus(design), "landmarks": np.empty((0, design.inputs + design.bank))}
+    learner = Learner(design, arrays, examples, options)
+    return _finish(learner, arrays, np.ones(len(examples), bool), *learner.learn(_RATE))
+
+
+def tuned_network(
+    earlier: Network, examples: Examples, new: Flags, options: Options
+) -> tuple[Trained, Floats]:
+    """Also returns the earlier network's residual at each tick, from members that had not seen it."""
+    arrays, design = earlier.arrays, earlier.design
+    learner = Learner(design, arrays, examples, options)
+    points, by_fold = (
+        _points(learner, arrays),
+        arrays["landmarks"].reshape(design.members, -1, len(arrays["focus"])),
+    )
+    apart = _trust.held_out_distance(points, examples.folds, by_fold)
+    distance = np.where(new[:, None], nearest(points, arrays["landmarks"]), apart)
+    outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
+    opening = gate(distance, arrays["reach"], examples.ages(design.tick)[:, None])
+    before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
+    # The old motion and the new are drawn about equally often.
+    share = np.where(new, new.mean(), 1 - new.mean())
+    return _finish(learner, arrays, new, *learner.learn(_FINE_RATE, 3 * share.max() / share)), before
+
+
+def _finish(learner: Learner, arrays: dict[str, Floats], new: Flags, course: Course, steps: int) -> Trained:
+    design, examples, usable = learner.design, learner.examples, learner.usable
+    points, size = _points(learner, arrays), len(arrays["focus"])
+    earlier = arrays["landmarks"].reshape(design.members, len(arrays["landmarks"]) // design.members, size)
+    by_fold = _trust.landmarks(points[new], examples.folds[new], earlier, learner.options.seed)
+    distance = _trust.held_out_distance(points, examples.folds, by_fold)
+    reach = _trust.reach(distance[usable])
+    outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
+    gated = outputs[0] * gate(distance, reach, examples.ages(design.tick)[:, None])
+    evidence = _trust.Evidence(
+        examples.folds, examples.held_out, examples.raw, gated, outputs.var(axis=0), distance
+    )
+    gain = evidence[usable].gain()
+    arrays = arrays | learner.arrays() | {"gain": gain, "band": evidence[usable].band(gain), "reach": reach}
+    arrays |= {"landmarks": np.concatenate(by_fold), "rehearsal": examples.rehearsal(design.tick)}
+    sizes = {"landmarks": len(arrays["landmarks"]), "rehearsed": len(arrays["rehearsal"])}
+    network = Network(msgspec.structs.replace(design, **sizes), arrays)
+    return Trained(network, course, steps, usable, *evidence.nested(usable))
+
+
+def _points(learner: Learner, arrays: dict[str, Floats]) -> Floats:
+    return np.hstack([learner.fed[:, : learner.design.inputs], learner.bank]) * arrays["focus"]

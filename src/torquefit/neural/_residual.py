@@ -1,0 +1,140 @@
+"""The two jobs: add a network to a physical model, and continue one on new logs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from torquefit._arrays import Floats, Integers
+from torquefit.errors import DataError
+from torquefit.identify import Apart, Excerpt, stretches_of
+from torquefit.logs import Recording
+from torquefit.model import Curves, Errors, Fitted, Network, NetworkJoint, NetworkResults, Sample, Tuning
+from torquefit.neural._examples import Examples, Ticks
+from torquefit.neural._learn import Options, relative_error
+from torquefit.neural._network import Trained, new_network, tuned_network
+
+_TICKS_PER_CYCLE = 5  # of the fit's band
+_MOST_TICKS = 60_000
+_FOLDS = range(3, 6)
+_FEWEST_TICKS = 5  # that each member must have to learn from, and to be judged on
+_FORGETTING = 1.03  # what fine-tuning may do to the error on the old motion
+_SAMPLE_TICKS = 160
+
+
+class TooLittleMotionError(DataError):
+    """The logs cannot be cut into folds of different motion."""
+
+
+def add_network(
+    fitted: Fitted, logs: Sequence[Recording], options: Options, seen: bool = True
+) -> tuple[Fitted, list[Excerpt]]:
+    """`seen` says whether the physical model was fitted on these logs."""
+    job = _Job(fitted, logs, 1 / (_TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
+    trained = new_network(options.architecture or "mlp", job.ticks.tick, job.examples, options)
+    return job.finish(trained, trained.network, trained.residual, None)
+
+
+def continue_network(
+    fitted: Fitted, logs: Sequence[Recording], options: Options
+) -> tuple[Fitted, list[Excerpt]]:
+    """The physical model stays as it is, since the network has learned what that one leaves."""
+    earlier = fitted.dynamics.network
+    assert earlier
+    design = earlier.design
+    job = _Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
+    examples = job.examples + Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members)
+    new = np.arange(len(examples)) < len(job.examples)
+    trained, before = tuned_network(earlier, examples, new, options)
+    errors, old_errors = examples.held_out - trained.residual, examples.held_out - before
+    on_new, on_old = (
+        relative_error(errors[own], old_errors[own]) if own.any() else 1.0
+        for own in (new & trained.usable, ~new & trained.usable)
+    )
+    tuning = Tuning(on_new, on_old, on_new < 1 and on_old <= _FORGETTING)
+    if tuning.accepted:
+        return job.finish(trained, trained.network, trained.residual[new], tuning)
+    return job.finish(trained, earlier, before[new], tuning)
+
+
+class _Job:
+    def __init__(
+        self, fitted: Fitted, logs: Sequence[Recording], tick: float, counts: range, seen: bool
+    ) -> None:
+        self.fitted = fitted
+        cause = "It has too little different motion to train a network on one part and judge it on another."
+        too_little = TooLittleMotionError(
+            logs[0].name, cause, "Record a minute or more that does not repeat."
+        )
+        if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
+            raise too_little
+        self.ticks = ticks = Ticks(stretches, fitted.dynamics.drive, tick)
+        folds, whole = ticks.folds(counts)
+        count = max(counts[0], int(folds.max()) + 1)
+        if not _enough(ticks.examples(folds, [fitted.dynamics] * count, fitted.smoothing.band), tick):
+            raise too_little
+        self.apart = Apart(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
+        self.examples = ticks.examples(folds, self.apart.models, fitted.smoothing.band)
+        kind = "groups of logs" if whole else "parts"
+        self.on = f"the training motion, each of its {count} {kind} predicted by a fit that left it out"
+
+    def finish(
+        self, trained: Trained, network: Network, residual: Floats, tuning: Tuning | None
+    ) -> tuple[Fitted, list[Excerpt]]:
+        """`residual` is `network`'s on the logs, held out."""
+        physical = self.apart.errors(self.on)
+        errors, excerpts = self.apart.with_residual(self.ticks.split(residual))
+        validation = msgspec.structs.replace(physical, model=errors)
+        results = self.fitted.results
+        if network is trained.network or results.network is None:
+            found = _results(trained, self.examples, physical, validation)
+        else:
+            found = results.network
+        late = ["Training ran out of time before its last step, so a rerun may differ. Allow more minutes."]
+        results = msgspec.structs.replace(
+            results,
+            validation=validation,
+            network=msgspec.structs.replace(found, tuning=tuning),
+            notices=results.notices + late * trained.course.out_of_time,
+        )
+        variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
+        return replace(self.fitted, variants=variants, results=results), excerpts
+
+
+def _enough(examples: Examples, tick: float) -> bool:
+    usable, members = examples.usable(tick), range(examples.targets.shape[1])
+    groups = [own for k in members for own in (examples.folds == k, examples.open_to(k, tick))]
+    return min(np.sum(own & usable) for own in groups) >= _FEWEST_TICKS
+
+
+def _results(trained: Trained, examples: Examples, physical: Errors, combined: Errors) -> NetworkResults:
+    design, course = trained.network.design, trained.course
+    usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
+    width = trained.width[usable]
+    covered = np.mean(np.abs(examples.raw[usable] - trained.residual[usable]) <= width, axis=0)
+    figures = (
+        trained.network.arrays["gain"],
+        physical.model,
+        combined.model,
+        np.median(width, axis=0),
+        covered,
+    )
+    joints = zip(physical.joints, physical.units, np.transpose(figures).tolist(), strict=True)
+    steps = trained.steps * np.arange(len(course.figures))
+    longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)
+    shown = longest[max(0, (len(longest) - _SAMPLE_TICKS) // 2) :][:_SAMPLE_TICKS]
+    traces = (
+        [[float(f"{x:.3g}") for x in own] for own in y[shown].T]
+        for y in (examples.raw, trained.residual, trained.width)
+    )
+    return NetworkResults(
+        architecture=design.architecture,
+        members=design.members,
+        weights=sum(map(math.prod, design.weights().values())),
+        look_ahead=design.look_ahead,
+        joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints],
+        curves=Curves(steps.tolist(), *course.figures.T.tolist(), kept=steps[course.kept].tolist()),
+        sample=Sample(design.tick, *traces),
+    )

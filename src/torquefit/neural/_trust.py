@@ -1,0 +1,115 @@
+"""How far to trust a network: its gate, gains and band, each from predictions of motion that was left out."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.optimize import nnls
+
+from torquefit._arrays import Flags, Floats, Integers
+from torquefit.model import Design, nearest
+
+# How much each input counts in a distance: sin q, cos q, dq, ddq, the load, and friction's three.
+_FOCUS, _BANK_FOCUS = (1.5, 1.5, 1.0, 0.5, 0.7, 0.0, 0.0, 0.0), 0.25
+_LANDMARKS, _MOST_LANDMARKS = 32, 96  # in a fold, from one training and from all
+_NEAR, _FAR = 0.95, 1.5  # a quantile of the held-out distances, and a multiple of that
+_DOUBT = 1.5  # standard errors that are taken off a gain
+_LEAST_HELP = 0.02
+_COVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Per tick, what the member that left it out made of it."""
+
+    folds: Integers
+    target: Floats  # (ticks, n), the filtered residual
+    raw: Floats
+    output: Floats  # through the gate, but without the gain
+    spread: Floats  # the variance among all the members
+    distance: Floats  # (ticks, 1), from the other folds' landmarks
+
+    def __getitem__(self, ticks: Flags) -> "Evidence":
+        return Evidence(*(values[ticks] for values in vars(self).values()))
+
+    def gain(self) -> Floats:
+        """(n,): the least-squares factor, less its doubt between folds; zero where it hardly helps."""
+        folds = np.unique(self.folds)
+        others = np.array(
+            [_best_gain(self.target[self.folds != k], self.output[self.folds != k]) for k in folds]
+        )
+        error = np.sqrt(len(folds) - 1) * others.std(axis=0)  # the jackknife's
+        gain = np.clip(_best_gain(self.target, self.output) - _DOUBT * error, 0, 1)
+        return np.where(_left(self.target, gain * self.output) < 1 - _LEAST_HELP, gain, 0.0)
+
+    def band(self, gain: Floats) -> Floats:
+        """(3, n): the squared half-width as a constant, and factors on the spread and the squared distance.
+
+        A regression of the squared errors gives its shape, and their quantile its size.
+        """
+        bands = []
+        for squares, spread in zip(((self.raw - gain * self.output) ** 2).T, self.spread.T, strict=True):
+            columns = np.column_stack([np.ones(len(spread)), spread, self.distance**2])
+            sizes, typical = columns.mean(axis=0) + 1e-100, squares.clip(max=np.quantile(squares, 0.98))
+            shape = nnls(columns / sizes, typical)[0] / sizes
+            shape[0] = max(shape[0], 0.1 * typical.mean(), 1e-100)
+            bands.append(shape * np.quantile(squares / (columns @ shape), _COVERAGE))
+        return np.array(bands).T
+
+    def nested(self, judges: Flags) -> tuple[Floats, Floats]:
+        """(ticks, n) twice: the residual and its band, each fold's by the `judges` of the other folds."""
+        residual, width = np.empty((2, *self.target.shape))
+        for fold in np.unique(self.folds):
+            own, others = self.folds == fold, self[judges & (self.folds != fold)]
+            gain = others.gain()
+            floor, by_spread, by_distance = others.band(gain)
+            residual[own] = gain * self.output[own]
+            width[own] = np.sqrt(floor + by_spread * self.spread[own] + by_distance * self.distance[own] ** 2)
+        return residual, width
+
+
+def left_at_best_gain(target: Floats, output: Floats) -> Floats:
+    """(n,): the share of the target's RMS that remains."""
+    return _left(target, _best_gain(target, output).clip(0, 1) * output)
+
+
+def focus(design: Design) -> Floats:
+    return np.append(np.repeat(_FOCUS, design.joints), np.full(design.bank, _BANK_FOCUS))
+
+
+def landmarks(points: Floats, folds: Integers, earlier: Floats, seed: int) -> Floats:
+    """(folds, landmarks, size): k-means of each fold's points, joined to the `earlier` ones."""
+    found = []
+    for fold, own in enumerate(earlier):
+        centres = np.concatenate([own, _centres(points[folds == fold], _LANDMARKS, seed)])
+        found.append(_centres(centres, _MOST_LANDMARKS, seed) if len(centres) > _MOST_LANDMARKS else centres)
+    return np.array(found)
+
+
+def held_out_distance(points: Floats, folds: Integers, by_fold: Floats) -> Floats:
+    distance = np.empty((len(points), 1))
+    for fold in range(len(by_fold)):
+        distance[folds == fold] = nearest(points[folds == fold], np.concatenate(np.delete(by_fold, fold, 0)))
+    return distance
+
+
+def reach(distance: Floats) -> Floats:
+    """The residual is used as far from the training motion as it was tried, and little further."""
+    return max(float(np.quantile(distance, _NEAR)), 1e-3) * np.array([1.0, _FAR])
+
+
+def _centres(points: Floats, count: int, seed: int) -> Floats:
+    if len(points) <= count:
+        return np.resize(points, (count, points.shape[1]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # An empty cluster keeps the point that it started from.
+        return kmeans2(points[:: len(points) // 2000 + 1], count, minit="points", rng=seed)[0]
+
+
+def _best_gain(target: Floats, output: Floats) -> Floats:
+    return np.sum(target * output, axis=0) / (np.sum(output**2, axis=0) + 1e-100)
+
+
+def _left(target: Floats, output: Floats) -> Floats:
+    return np.sqrt((np.sum((target - output) ** 2, axis=0) + 1e-100) / (np.sum(target**2, axis=0) + 1e-100))

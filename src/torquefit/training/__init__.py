@@ -1,0 +1,19 @@
+"""The one PyTorch loop, and what feeds it. Importing this loads PyTorch."""
+
+from torquefit.training._checkpoint import Checkpoint
+from torquefit.training._device import choose_device
+from torquefit.training._loop import Course, Schedule, train
+from torquefit.training._splits import different_motion, group_scale
+from torquefit.training._windows import Windows, run_starts
+
+__all__ = [
+    "Checkpoint",
+    "Course",
+    "Schedule",
+    "Windows",
+    "choose_device",
+    "different_motion",
+    "group_scale",
+    "run_starts",
+    "train",
+]

@@ -1,0 +1,64 @@
+"""A training run's state on disk, as plain arrays, so that it can resume after a kill."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from torquefit._files import write_files
+from torquefit._progress import notify
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    run: str  # a digest of the data and the settings; another run's file is not resumed
+    seconds: float = 10.0  # between saves, at least
+
+    @classmethod
+    def of(cls, path: Path, settings: object, data: Iterable[np.ndarray]) -> "Checkpoint":
+        digest = hashlib.sha256(repr(settings).encode())
+        for array in data:
+            digest.update(array.tobytes())
+        return cls(path, digest.hexdigest())
+
+    def save(self, state: Mapping[str, np.ndarray]) -> None:
+        np.savez(buffer := io.BytesIO(), allow_pickle=False, run=self._stamp, **state)
+        write_files({self.path: buffer.getvalue()})
+
+    def load(self, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray] | None:
+        """The saved state, if there is one of this run with the names and shapes of `like`."""
+        if not self.path.exists():
+            return None
+        with (
+            suppress(OSError, ValueError, KeyError, zipfile.BadZipFile),
+            zipfile.ZipFile(self.path) as archive,
+        ):
+            if _member(archive, "run", self._stamp) == self._stamp:
+                return {name: _member(archive, name, array) for name, array in like.items()}
+        notify([f"{self.path}: It is damaged or from another run, so training starts afresh."])
+        return None
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+
+    @property
+    def _stamp(self) -> np.ndarray:
+        return np.array(f"torquefit checkpoint {_VERSION} {self.run}".encode())
+
+
+def _member(archive: zipfile.ZipFile, name: str, like: np.ndarray) -> np.ndarray:
+    """The header is checked first, since NumPy would reserve whatever size it claims."""
+    with archive.open(f"{name}.npy") as file:
+        np.lib.format.read_magic(file)
+        if np.lib.format.read_array_header_1_0(file) != (like.shape, False, like.dtype):
+            raise ValueError(name)
+        return np.frombuffer(file.read(like.nbytes + 1), like.dtype).reshape(like.shape).copy()

@@ -1,0 +1,144 @@
+"""AdamW with a warm-up, a falling rate, early stopping and a checkpoint, for any module."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from torquefit._arrays import Floats, Integers
+from torquefit._progress import notify, track
+from torquefit.training._checkpoint import Checkpoint
+
+_WARM_UP = 0.05  # of the steps
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The work is counted in steps, so a seed gives the same run on a slow machine as on a fast one."""
+
+    rounds: int  # each ends in a validation
+    steps: int  # in a round
+    rate: float
+    decay: float = 0.0
+    falling: bool = True  # whether the rate warms up and then falls to zero
+    patience: float = math.inf  # rounds without a better score, after which training stops
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """How a run went. Round 0 is the module as it was given."""
+
+    figures: Floats  # (rounds, figures), from each validation
+    kept: Integers  # the round whose weights were kept, in the shape of the score
+    out_of_time: bool
+
+
+def train(
+    module: torch.nn.Module,
+    loss: Callable[[np.random.Generator], torch.Tensor],
+    validate: Callable[[], tuple[Floats, Floats]],
+    schedule: Schedule,
+    checkpoint: Checkpoint | None = None,
+    seconds: float = math.inf,
+) -> Course:
+    """Leaves `module` with the weights that scored lowest. No new round starts after `seconds`.
+
+    `loss` draws a batch of its own. `validate` returns the score, and figures to keep. An ensemble
+    whose weights all have the members on their first axis may give a score for each member.
+    """
+    deadline, saved = time.monotonic() + seconds, time.monotonic()
+    with _isolated():
+        run = _Run(module, validate, schedule)
+        if checkpoint and (state := checkpoint.load(run.state())):
+            run.restore(state)
+            notify([f"{checkpoint.path}: Training resumes after round {run.done} of {schedule.rounds}."])
+        late = False
+        for _ in track(range(run.done, schedule.rounds), "Training"):
+            if late or run.done - run.kept.max() >= schedule.patience:
+                break
+            run.one_round(loss)
+            late = time.monotonic() > deadline and run.done < schedule.rounds
+            if checkpoint and time.monotonic() - saved >= checkpoint.seconds:
+                checkpoint.save(run.state())
+                saved = time.monotonic()
+    module.load_state_dict(run.best)
+    if checkpoint:
+        checkpoint.remove()
+    return Course(run.figures[: run.done + 1], run.kept, late)
+
+
+@contextmanager
+def _isolated() -> Iterator[None]:
+    """Keeps the caller's random state. One thread suits small layers, and sums alike on every machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class _Run:
+    def __init__(
+        self, module: torch.nn.Module, validate: Callable[[], tuple[Floats, Floats]], schedule: Schedule
+    ) -> None:
+        self.module, self.validate, self.schedule = module, validate, schedule
+        self.optimiser = torch.optim.AdamW(module.parameters(), weight_decay=schedule.decay, fused=True)
+        # A step of zero makes the optimiser's state, for a checkpoint to fill.
+        for weights in module.parameters():
+            weights.grad = torch.zeros_like(weights)
+        self._step(0.0)
+        self.done = 0
+        self.score, figures = self._validate()
+        self.figures = np.tile(figures, (schedule.rounds + 1, 1))
+        self.kept = np.zeros(self.score.shape, np.int64)
+        self.best = {name: value.clone() for name, value in module.state_dict().items()}
+
+    def one_round(self, loss: Callable[[np.random.Generator], torch.Tensor]) -> None:
+        schedule = self.schedule
+        random = np.random.default_rng([schedule.seed, self.done])
+        torch.manual_seed(int(random.integers(1 << 62)))
+        self.module.train()
+        for step in range(self.done * schedule.steps, (self.done + 1) * schedule.steps):
+            self.optimiser.zero_grad()
+            torch.autograd.backward(loss(random))
+            share = (step + 0.5) / (schedule.rounds * schedule.steps)
+            self._step(schedule.rate * (min(share / _WARM_UP, 1 - share) if schedule.falling else 1))
+        self.done += 1
+        score, self.figures[self.done] = self._validate()
+        better = np.asarray(score < self.score)
+        self.score, self.kept = np.where(better, score, self.score), np.where(better, self.done, self.kept)
+        for name, value in self.module.state_dict().items():
+            chosen = torch.as_tensor(better, device=value.device)
+            self.best[name][chosen] = value[chosen]
+
+    def state(self) -> dict[str, np.ndarray]:
+        own = {"done": np.array(self.done), "score": self.score, "kept": self.kept, "figures": self.figures}
+        return own | {name: value.cpu().numpy() for name, value in self._tensors().items()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.done, self.figures = int(np.clip(state["done"], 0, self.schedule.rounds)), state["figures"]
+        self.score, self.kept = state["score"], state["kept"]
+        for name, value in self._tensors().items():
+            value.copy_(torch.from_numpy(state[name]))
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        groups = {"weights": self.module.state_dict(), "best": self.best}
+        groups |= {f"moments{k}": own for k, own in self.optimiser.state_dict()["state"].items()}
+        return {f"{group}.{name}": value for group, own in groups.items() for name, value in own.items()}
+
+    def _step(self, rate: float) -> None:
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+
+    def _validate(self) -> tuple[Floats, Floats]:
+        self.module.eval()
+        with torch.no_grad():
+            score, figures = self.validate()
+        return np.asarray(score, dtype=float), np.asarray(figures, dtype=float)

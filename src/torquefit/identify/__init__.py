@@ -1,5 +1,6 @@
 """The recipe, the summaries, the solver and the selection."""
 
+from torquefit.identify._apart import Apart, Stretch, stretches_of
 from torquefit.identify._errors import Excerpt, assess
 from torquefit.identify._identify import complete, identify
 from torquefit.identify._layout import Layout
@@ -13,12 +14,14 @@ from torquefit.identify._summary import total
 
 __all__ = [
     "MOVING",
+    "Apart",
     "Excerpt",
     "Layout",
     "Pilot",
     "Prior",
     "Problem",
     "Rows",
+    "Stretch",
     "assess",
     "complete",
     "curvature",
@@ -34,5 +37,6 @@ __all__ = [
     "solve",
     "solve_positive",
     "still_joints",
+    "stretches_of",
     "total",
 ]

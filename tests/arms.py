@@ -1,6 +1,7 @@
 """Arms and logs with known answers, computed by Pinocchio and never by the product."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pinocchio as pin
@@ -164,3 +165,10 @@ def interval_hits(folder, seed, joints, seconds, memory):
                 value = sum(weight * truth.get(name, 0.0) for name, weight in weights.items())
                 hits[group, estimate.joint, estimate.name] = estimate.low <= value <= estimate.high
     return hits
+
+
+def loaded(arm, mass=1.5, **changes):
+    """A three-joint arm with a payload on its last link."""
+    model = deepcopy(arm.model)
+    model.inertias[3] += pin.Inertia(mass, np.array([0.05, -0.02, 0.1]), 0.002 * mass * np.eye(3))
+    return replace(arm, model=model, **changes)

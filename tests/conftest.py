@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, write_log
+from tests.closed_loop import Rig
 from tests.shared import ARMS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -63,3 +64,8 @@ def job(tmp_path_factory):
     return SimpleNamespace(
         arm=arm, text=text, urdf=urdf, logs=logs, test=test, model=model, out=folder / "out"
     )
+
+
+@pytest.fixture(scope="session")
+def rig(tmp_path_factory):
+    return Rig(tmp_path_factory.mktemp("rig"))

@@ -63,3 +63,23 @@ def exported_mjcf_ratio(name, output):
         torque = mujoco_torque(engine, case.joints, q, dq, np.gradient(dq, log.step, axis=0))
         predictions.append(torque + engine.numeric("torquefit_sensor_offsets").data)
     return score.geometric_mean(case.errors(predictions) / case.errors(score.textbook(case)[1]))
+
+
+UR10E_LOAD = 2.805  # kg
+UR10E_GAINS = [10.0, 10.6956, 8.4566, 9.0029, 9.48, 10.1232]  # the authors'
+
+
+def ur10e_log(ending, half=None, factors=1.0):
+    """A raw recording, or its first or second half."""
+    import torquefit as tf
+
+    columns = {"position": {"columns": "2-7"}, "velocity": {"columns": "8-13"}, "time": {"column": 1}}
+    current = {"columns": "14-19", "gain": np.multiply(UR10E_GAINS, factors)}
+    robot = tf.Robot.load(ARMS / "cases" / "ur10e_six_runs" / "robot.urdf")
+    (path,) = (ARMS / "raw" / "ur10e").glob(f"*{ending}.csv")
+    (log,) = tf.read(path, setup={"log": columns | {"current": current}}, robot=robot)
+    if half is None:
+        return log
+    rows = np.array_split(np.arange(len(log.time)), 2)[half]
+    signals = {"velocity": log.velocity[rows], "torque": log.torque[rows]}
+    return tf.Episode(log.joints, log.time[rows], log.position[rows], **signals)

@@ -1,6 +1,7 @@
 """Follows a changing payload and friction while the arm runs."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -47,11 +48,14 @@ class Adapter:
             positive("Adapter", "period", period),
             positive("Adapter", "memory", memory),
         )
+        self._interval = (1 - 1e-9) / (_UPDATES_PER_CYCLE * fitted.smoothing.band)
         self._changes = Changes(fitted, Tool(fitted.arm, tool))
         self._sensor = self._changes.tool if sensor is None else Tool(fitted.arm, sensor, "sensor")
         self._parts, self._count = Parts(gravity, friction, offsets), len(model.joints)
         self.reset()
-        self.update(*np.zeros((4, self._count)))  # Loads the kernels now, so that the first tick is not late.
+        # Loads the kernels now, so that the first tick is not late.
+        still = np.zeros(self._count)
+        self.update(still, still, still, still, dt=1.0)
         self.reset()
 
     def reset(self) -> None:
@@ -63,6 +67,8 @@ class Adapter:
         self._filters, self._speed = [(LowPass(band), LowPass(band)) for _ in range(2)], LowPass(band)
         self._seen, self._own = Feed(dynamics, Parts()), AdaptedFeed(self, self._parts)
         self._seen_dry: History = {}
+        self._waiting: list[tuple[Floats, ...]] = []
+        self._acceleration = LowPass(2 * band)
         self._variance = self._changes.noise**2
         self._waited = self._surprise = self._unsettled = 0.0
 
@@ -105,8 +111,11 @@ class Adapter:
         step = elapsed(place, dt, self._period)
         if wrench is not None:
             measured += self._sensor.torque_of(position, one_row(place, 6, wrench=wrench)[0])
-        for _ in self._follow(position, velocity, acceleration, measured, step):
-            pass
+        # Many rows cost little more than one, and nothing is learned between updates.
+        self._waiting.append((position, velocity, acceleration, measured, step))
+        if sum(row[-1][0] for row in self._waiting) >= self._interval:
+            rows, self._waiting = map(np.concatenate, zip(*self._waiting, strict=True)), []
+            deque(self._follow(*rows), maxlen=0)
 
     def step(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike, dt: float | None = None) -> Floats:
         """The adapted (n,) torque for a planned state, as `Stream.step` gives the fitted one."""
@@ -121,9 +130,10 @@ class Adapter:
     ) -> Iterator[tuple[int, Floats]]:
         """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it saw that
         row: the fitted model's and the adapted one's."""
-        left = torque - np.sum(self._seen.along(q, dq, ddq, dt), axis=0)
+        smooth = self._acceleration(ddq, dt)
+        left = torque - self._seen.measured(q, dq, ddq, smooth, dt)
         table = np.concatenate(
-            [self._changes.columns(q, dq, ddq, dt, self._seen_dry), left[..., None]], axis=2
+            [self._changes.columns(q, dq, ddq, smooth, dt, self._seen_dry), left[..., None]], axis=2
         )
         features = self._seen.features if self._fitted.dynamics.network else np.empty((len(q), 0))
         for first, second in self._filters:
@@ -133,10 +143,9 @@ class Adapter:
         # At rest a joint's torque may lie anywhere within its friction.
         moving = ~(~turning @ (coupling != 0))
         band = self._fitted.smoothing.band
-        interval = 1 / (_UPDATES_PER_CYCLE * band)
         for row, step in enumerate(dt.tolist()):
             self._waited += step
-            if self._waited >= interval * (1 - 1e-9):
+            if self._waited >= self._interval:
                 columns, target = table[row, :, :-1], table[row, :, -1]
                 adapted = columns @ self._tracker.values + features[row] @ self._layer.weights
                 errors = np.array([target, target - adapted])
@@ -145,7 +154,9 @@ class Adapter:
                     self._seen.restart_network()
                     self._filters = [(LowPass(band), LowPass(band)) for _ in range(2)]
                 elif moving[row].any():
-                    self._learn(columns, features[row], target, moving[row], min(self._waited, 4 * interval))
+                    self._learn(
+                        columns, features[row], target, moving[row], min(self._waited, 4 * self._interval)
+                    )
                 self._waited = 0.0
                 yield row, errors
 
@@ -176,22 +187,23 @@ class Adapter:
 
 
 class AdaptedFeed(Feed):
-    """A controller that adds gravity itself knows nothing of the payload, so the payload's weight stays in."""
-
     def __init__(self, adapter: Adapter, parts: Parts) -> None:
         super().__init__(adapter._fitted.dynamics, parts)
-        self._adapter, self._changes = adapter, adapter._changes
-        self._dry: History = {}
+        self._adapter, self._values = adapter, np.empty(0)
 
     def along(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> tuple[Floats, Floats]:
+        adapter = self._adapter
+        if self._values is not adapter._tracker.values:
+            self._values = adapter._tracker.values
+            self.dynamics = adapter._changes.applied(self._values)
         physical, learned = super().along(q, dq, ddq, dt)
-        values = self._adapter._tracker.values.copy()
-        values[self._changes.frictions] *= self.parts.friction
-        values[self._changes.offsets] *= self.parts.offsets
         if self.dynamics.network:
-            learned = learned + self.features @ self._adapter._layer.weights
-        return physical + self._changes.columns(q, dq, ddq, dt, self._dry) @ values, learned
+            learned = learned + self.features @ adapter._layer.weights
+        return physical if self.parts.gravity else physical + self.weight(q), learned
 
     def weight(self, q: Floats) -> Floats:
+        """A controller that adds gravity itself knows nothing of the payload, so that weight stays in."""
+        if self.parts.gravity:
+            return super().weight(q)
         still = np.zeros_like(q)
-        return super().weight(q) + self._changes.tool.regressor(q, still, still) @ self._adapter.payload
+        return self._adapter._changes.tool.regressor(q, still, still) @ self._adapter.payload

@@ -1,5 +1,7 @@
 """The ways in which an arm may come to differ from its model, as columns and their bounds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from torquefit._arrays import Floats
@@ -26,10 +28,10 @@ class Changes:
         self.noise = np.maximum(errors.model, 2e-3 * np.array(errors.torque) + 1e-9)
         self.dry, self.viscous, self.offsets = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(3))
         self.frictions = slice(self.dry.start, self.viscous.stop)
-        is_dry = [term.part == "friction" and not isinstance(term, terms.Viscous) for term in drive.terms]
-        self._dry_model = Dynamics(
-            drive, 0 * dynamics.links, dynamics.coefficients * np.array(is_dry)[:, None]
-        )
+        self._fitted = dynamics
+        rubs = [term.part == "friction" and term.side == "motor" for term in drive.terms]
+        is_dry = np.logical_and(rubs, [not isinstance(term, terms.Viscous) for term in drive.terms])
+        self._dry_model = Dynamics(drive, 0 * dynamics.links, dynamics.coefficients * is_dry[:, None])
 
         speed = np.linalg.solve(drive.arm.coupling, np.full(count, _SLIDING))
         sliding = self._dry_model.torque((drive.centre[None], speed[None], np.zeros((1, count))))
@@ -49,11 +51,13 @@ class Changes:
         self._units = np.array([1 / _REACH] * 3 + [1.0])
         self._margin = 0.1 * np.linalg.eigvalsh(self._body * np.outer(self._units, self._units))[0]
 
-    def columns(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats | None, history: History) -> Floats:
-        """(samples, n, changes)"""
+    def columns(
+        self, q: Floats, dq: Floats, ddq: Floats, smooth: Floats, dt: Floats, history: History
+    ) -> Floats:
+        """(samples, n, changes). `smooth` is `ddq` without its noise."""
         coupling = self._drive.arm.coupling
         velocity = dq @ coupling.T
-        own = self._drive.at_motors(self._dry_model.torque((q, dq, ddq), Parts(), dt, history))
+        own = self._drive.at_motors(self._dry_model.torque((q, dq, smooth), Parts(), dt, history))
         dry = np.where(self._shaped, own / np.maximum(self._level, self.noise), np.tanh(velocity / MOVING))
         unit = np.broadcast_to(np.eye(len(coupling)), (len(q), *coupling.shape))
         parts = (
@@ -63,6 +67,17 @@ class Changes:
             unit,
         )
         return np.concatenate(parts, axis=2)
+
+    def applied(self, values: Floats) -> Dynamics:
+        """The fitted model with these changes."""
+        links, place = self._fitted.links.copy(), self._drive.terms.index
+        links[self.tool.body] += values[PAYLOAD] @ self.tool.to_body
+        growth = self._shaped * values[self.dry] / np.maximum(self._level, self.noise)
+        coefficients = self._fitted.coefficients + growth * self._dry_model.coefficients
+        coefficients[place(terms.Coulomb())] += ~self._shaped * values[self.dry]
+        coefficients[place(terms.Viscous())] += values[self.viscous]
+        coefficients[place(terms.Offset(side="joint"))] += values[self.offsets]
+        return replace(self._fitted, links=links, coefficients=coefficients)
 
     def violation(self, values: Floats) -> tuple[Floats, float] | None:
         factors = np.zeros(len(values))

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torquefit._arrays import Floats
-from torquefit.model import History, Model, terms
+from torquefit.model import Model, Parts
+from torquefit.online._feed import Feed
 from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, per_joint, positive
 from torquefit.online._tool import Tool
 
@@ -55,10 +56,8 @@ class ContactObserver:
         )
         chosen = _ERRORS_PER_THRESHOLD * self._noise if thresholds is None else thresholds
         self._thresholds = per_joint(place, "thresholds", chosen, len(self._noise))
-        coupling = fitted.arm.coupling
-        self._rotors = (coupling.T * fitted.dynamics.coefficient(terms.RotorInertia)) @ coupling
         self.reset()
-        still = np.zeros(len(coupling))
+        still = np.zeros(len(self._noise))
         self.step(still, still, still)  # Loads the kernels now, so that the first tick is not late.
         self.reset()
 
@@ -70,7 +69,7 @@ class ContactObserver:
         """Forgets the motion so far."""
         band = self._fitted.smoothing.band
         self._acceleration, self._residual = LowPass(band), LowPass(band / 2)
-        self._history: History = {}
+        self._feed = Feed(self._fitted.dynamics, Parts())
         self._recent: Floats | None = None
         self._velocity: Floats | None = None
         self._clock = 0.0
@@ -92,18 +91,13 @@ class ContactObserver:
         Since dp/dt − Cᵀ·dq = M·ddq + C·dq, a tick of that integral is a low-pass of the inverse dynamics at
         the velocity's change. The changes cancel in the sum, so their noise is not amplified.
         """
-        dynamics, tree = self._fitted.dynamics, self._fitted.arm.tree
         q, dq, torque = self._without_spikes(np.stack([q, dq, torque], axis=1)).swapaxes(0, 1)
         change = (
             np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
         )
         self._velocity = dq[-1:]
-        # Terms that are not linear in the acceleration would turn its noise into a bias.
-        smooth = self._acceleration(change, dt)
-        expected = dynamics.torque((q, dq, smooth), elapsed=dt, history=self._history)
-        rest, still = change - smooth, np.zeros_like(q)
-        expected += tree.torque(dynamics.links, q, still, rest) - tree.torque(dynamics.links, q, still, still)
-        return self._residual(expected + rest @ self._rotors - torque, dt)
+        expected = self._feed.measured(q, dq, change, self._acceleration(change, dt), dt)
+        return self._residual(expected - torque, dt)
 
     def _without_spikes(self, rows: Floats) -> Floats:
         """The median of each row and the two before it. Controllers do log single wild rows."""

@@ -11,7 +11,7 @@ from torquefit._arrays import Floats
 from torquefit.errors import InputError
 from torquefit.export.c._step import Bodies
 from torquefit.export.c._tape import literal
-from torquefit.model import MEMORY_SECONDS, Fitted, History, Network
+from torquefit.model import MEMORY_SECONDS, Fitted, Network
 from torquefit.online import _guard as guard
 
 _EXAMPLE_TICKS, _EXAMPLE_STEP = 24, 0.03
@@ -100,8 +100,5 @@ def _example(fitted: Fitted) -> Floats:
     elapsed = np.full(_EXAMPLE_TICKS, _EXAMPLE_STEP)
     uncertainty = np.zeros_like(swing)
     if dynamics.network:
-        history: History = {}
-        uncertainty = dynamics.residual(dynamics.drive.channels(states, elapsed, history)["joint"], history)[
-            1
-        ]
+        uncertainty = dynamics.network_outputs(states, elapsed, {})[1]
     return np.stack([*states, dynamics.torque(states, elapsed=elapsed), uncertainty], axis=1)

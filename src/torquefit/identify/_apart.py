@@ -18,36 +18,33 @@ from torquefit.logs import Recording
 from torquefit.model import Dynamics, Errors, Fitted, load_samples
 from torquefit.signals import Motion, Samples, interpolate, liveliest, mean_step
 
-_MOST_PARTS = 64
+_MOST_PARTS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
     log: str
-    samples: Samples  # as they were logged
+    samples: Samples  # as they were logged, but no more of them than the motion has
     motion: Motion
 
 
 def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> list[Stretch]:
-    """All of the logs, or about `seconds` of their liveliest motion."""
+    """The logs' stretches. If they are long, each part gives its liveliest share of about `seconds`."""
     arm, smoothing, found = fitted.arm, fitted.smoothing, []
     parts = [(log, part) for log in logs for part in range(len(log.parts))]
-    loaded = 0
-    # In an order that spreads over the logs however early it ends.
-    order = np.argsort(np.arange(len(parts)) * 0.618034 % 1)
-    for k in track(order.tolist(), "Reading"):
-        samples = load_samples(parts[k][0], arm, parts[k][1], smoothing.logged_velocity)
-        share = seconds / max(1, min(len(parts), _MOST_PARTS) - loaded)
-        loaded += 1
-        if len(samples.time) > 2:
-            samples = samples[liveliest(samples.position, max(2, int(share / mean_step(samples.time))))[0]]
-            for rows in smoothing.split(samples):
-                for motion in motions(samples[rows], arm, smoothing):
-                    found.append((k, Stretch(parts[k][0].name, samples[rows], motion)))
-                    seconds -= motion.time[-1] - motion.time[0]
-        if seconds < 1:
-            break
-    return [stretch for _, stretch in sorted(found, key=lambda pair: pair[0])]
+    parts = [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))]
+    for done, (log, part) in enumerate(track(parts, "Reading")):
+        samples = load_samples(log, arm, part, smoothing.logged_velocity)
+        if len(samples.time) < 3:
+            continue
+        count = seconds / (len(parts) - done) / mean_step(samples.time)
+        samples = samples[liveliest(samples.position, max(2, int(count)))[0]]
+        for unbroken in (samples[rows] for rows in smoothing.split(samples)):
+            for motion in motions(unbroken, arm, smoothing):
+                rows = np.unique(np.searchsorted(unbroken.time, motion.time).clip(max=len(unbroken.time) - 1))
+                found.append(Stretch(log.name, unbroken[rows], motion))
+                seconds -= motion.time[-1] - motion.time[0]
+    return found
 
 
 class Apart:

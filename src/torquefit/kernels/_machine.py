@@ -80,7 +80,7 @@ def _product(memory: Floats, addresses: Any, result: Any, count: Any, a: Any, ma
 
 @kernel
 def execute(instructions: Unsigned, addresses: Unsigned, memory: Floats) -> None:
-    place = 0
+    place = np.int64(0)
     while place < len(instructions):
         operation, result, count = instructions[place, 0], instructions[place, 1], instructions[place, 2]
         a, b, c = instructions[place, 3], instructions[place, 4], instructions[place, 5]

@@ -7,7 +7,15 @@ from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._graph import to_onnx
 from torquefit.model._model import Model, States, error_table, load
-from torquefit.model._network import MEMORY_SECONDS, Network, banked, gate, nearest, network_inputs
+from torquefit.model._network import (
+    MEMORY_SECONDS,
+    Network,
+    banked,
+    gate,
+    half_width,
+    nearest,
+    network_inputs,
+)
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
 from torquefit.model._network_results import Curves, NetworkJoint, NetworkResults, Sample, Tuning
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
@@ -50,6 +58,7 @@ __all__ = [
     "equations",
     "error_table",
     "gate",
+    "half_width",
     "load",
     "load_samples",
     "motor_names",

@@ -146,7 +146,8 @@ def _checked(network: Network, joints: int) -> Network:
     arrays = network.arrays
     if network.design.joints != joints:
         raise ValueError("its network is for another number of joints")
-    if arrays["input_scale"].min() <= 0 or arrays["band"].min() < 0 or np.diff(arrays["reach"])[0] <= 0:
+    near, far = arrays["reach"]
+    if arrays["input_scale"].min() <= 0 or arrays["band"].min() < 0 or not 0 < near < far:
         raise ValueError("its network's scaling, band or reach is not positive")
     if np.abs(np.linalg.eigvals(arrays["bank_transition"])).max() >= 1:
         raise ValueError("its network's memory does not fade")

@@ -22,7 +22,8 @@ class _State:
     """One row of numbers, shared out among whatever asks for a part of it."""
 
     def __init__(self, row: Floats | None = None) -> None:
-        self._row, self.size, self.kept = row, 0, [np.ones((1, 1))]
+        self._row, self.size = row, 0
+        self.kept: list[Floats] = [np.ones((1, 1))]
         self.started = self.read(1, 1) > 0.5
 
     def read(self, *shape: int) -> Floats:

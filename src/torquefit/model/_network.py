@@ -81,7 +81,7 @@ class Network:
         return np.concatenate([banked(fed, design.joints), rest], axis=1) + np.zeros((design.members, 1, 1))
 
     def advance(self, memory: Floats, fed: Floats) -> Floats:
-        """One tick. The bank holds the recent speeds and loads as the coefficients of Legendre polynomials."""
+        """One tick. The bank holds the recent speeds and loads, each as a Legendre series."""
         design, members = self.design, self.design.members
         bank = memory[..., : design.bank].reshape(members, design.order, -1)
         bank = self.arrays["bank_transition"] @ bank + self.arrays["bank_inflow"] * banked(fed, design.joints)
@@ -100,9 +100,8 @@ class Network:
         members = self.features(fed, context) @ a["output_weights"] + a["output_bias"]
         mean = np.mean(members, axis=0)
         spread, distance = np.mean(np.square(members - mean), axis=0), self.distance(fed, context)
-        floor, by_spread, by_distance = a["band"]
-        band = np.sqrt(floor + by_spread * spread + by_distance * np.square(distance))
-        return a["gain"] * gate(distance, a["reach"], age) * mean, band
+        opening = gate(distance, a["reach"], age)
+        return a["gain"] * opening * mean, half_width(a["band"], a["reach"], spread, distance, opening)
 
     def distance(self, fed: Floats, context: Floats) -> Floats:
         """(samples, 1): from the nearest landmark of the training motion. Every member has the same bank."""
@@ -119,6 +118,13 @@ def gate(distance: Floats, reach: Floats, age: Floats) -> Floats:
     """One near the training motion, and zero far from it or while the memory is empty."""
     near, far = reach
     return np.clip((far - distance) / (far - near), 0.0, 1.0) * np.minimum(age / MEMORY_SECONDS, 1.0)
+
+
+def half_width(band: Floats, reach: Floats, spread: Floats, distance: Floats, opening: Floats) -> Floats:
+    """Beyond the distances at which it was calibrated, it also grows as their square."""
+    floor, by_spread, by_distance, by_closing = band
+    square = floor + by_spread * spread + by_distance * np.square(distance) + by_closing * (1 - opening)
+    return np.sqrt(square) * np.square(np.maximum(distance / reach[0], 1.0))
 
 
 def nearest(points: Floats, landmarks: Floats) -> Floats:

@@ -38,7 +38,7 @@ def _bigru(design: Design, arrays: Arrays, state: Floats, fed: Floats) -> list[F
     for k, (name, newest, direction) in enumerate(sources):
         start = design.hidden + k * WINDOW * width
         window = _pushed(design, state[..., start : start + WINDOW * width], newest, width)
-        output = np.zeros((design.members, 1, size))
+        output: Floats = np.zeros((design.members, 1, size))
         for place in range(0, WINDOW * width, width)[::direction]:
             output = _gru_cell(arrays, name, output, window[..., place : place + width], size)
         outputs.append(output)

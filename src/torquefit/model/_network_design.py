@@ -65,7 +65,7 @@ class Design(msgspec.Struct, frozen=True):
             "focus": (seen,),  # how much each input and each entry of the bank counts in a distance
             "landmarks": (self.landmarks, seen),
             "reach": (2,),  # the distances at which the residual starts to fade, and is gone
-            "band": (3, n),
+            "band": (4, n),
             "rehearsal": (self.rehearsed, self.inputs + 2 * n + 2),
         }
 

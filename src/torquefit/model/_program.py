@@ -47,7 +47,7 @@ class Program:
 
 class _Assembler:
     def __init__(self) -> None:
-        self.instructions: list[list[int]] = []
+        self.instructions: list[list[int | np.int64]] = []
         self.addresses: list[Integers] = []
         self.constants: dict[tuple[object, ...], tuple[Integers, Floats]] = {}
         self.size = self._listed = 0

@@ -91,7 +91,8 @@ class _CompiledTicks:
 
     def step(self, dt: float, *states: Floats) -> Floats:
         inputs, outputs = self._program.inputs, self._program.outputs
-        for place, value in zip(inputs[1:], (dt, *states), strict=True):
+        inputs[1][:] = dt
+        for place, value in zip(inputs[2:], states, strict=True):
             place[:] = value
         self._program.run()
         inputs[0][:] = outputs[-1]

@@ -24,6 +24,7 @@ _UFUNCS = {
     "greater": "Greater",
 } | {name: name.title() for name in ("tanh", "exp", "sqrt", "sin", "sign", "floor")}
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "min": "ReduceMin", "max": "ReduceMax"}
+_INT64 = 7  # ONNX's number for the type
 _STAND_IN = 2  # for a size that may vary
 
 
@@ -79,7 +80,7 @@ class Traced(NDArrayOperatorsMixin):
         if function is np.ones_like:
             return np.ones(self.shape)
         if function is np.clip:
-            return np.minimum(np.maximum(self, arguments[1]), arguments[2])
+            return np.minimum(np.maximum(arguments[0], arguments[1]), arguments[2])
         if function is np.where:
             return self.tape.apply("Where", arguments, function(*_examples(arguments)))
         if function is np.concatenate:
@@ -112,7 +113,7 @@ def repeat(count: Any, body: Callable[..., Sequence[Floats]], *values: Any) -> S
             values = tuple(body(*values))
         return values
     tape, examples = count.tape, _examples(values)
-    trips = tape.apply("Cast", [count.reshape()], np.int64(0), to=7)
+    trips = tape.apply("Cast", [count.reshape()], np.int64(0), to=_INT64)
     # ONNX's loop also hands its body the trip's number, and a flag by which it could stop.
     inner = tape.record(lambda trip, going, *x: (going, *body(*x)), [np.int64(0), True, *examples])
     results: list[Any] = [Traced(tape, example) for example in examples]

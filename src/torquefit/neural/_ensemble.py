@@ -34,9 +34,8 @@ class Ensemble(torch.nn.Module):
         first = torch.baddbmm(weights["first_bias"], x, weights["input_weights"])
         first = torch.baddbmm(first, context.flatten(1, 2), weights["context_weights"]).tanh()
         second = torch.baddbmm(weights["second_bias"], first, weights["second_weights"]).tanh()
-        return torch.baddbmm(weights["output_bias"], second, weights["output_weights"]).unflatten(
-            1, (-1, scored)
-        )
+        output = torch.baddbmm(weights["output_bias"], second, weights["output_weights"])
+        return torch.unflatten(output, 1, (-1, scored))
 
     def arrays(self) -> dict[str, Floats]:
         return {name: value.detach().cpu().numpy().astype(float) for name, value in self.named_parameters()}
@@ -44,7 +43,7 @@ class Ensemble(torch.nn.Module):
 
 def first_weights(design: Design, random: np.random.Generator) -> dict[str, Floats]:
     """The output starts at zero, so an untrained network leaves the physical model as it is."""
-    arrays = {}
+    arrays: dict[str, Floats] = {}
     for name, shape in design.weights().items():
         inputs = design.inputs + design.context if name in ("input_weights", "context_weights") else shape[1]
         zero = name.endswith(("_bias", "_age", "output_weights"))
@@ -61,7 +60,7 @@ def _gru_states(weights: Weights, name: str, steps: tuple[Tensor, ...]) -> list[
     matrix, size = weights[f"{name}_state"], steps[0].shape[2] // 3
     states = [torch.zeros_like(steps[0][..., :size])]
     for step in steps:
-        (new_gates, new), (old_gates, old) = (x.split(2 * size, 2) for x in (step, states[-1] @ matrix))
+        (new_gates, new), (old_gates, old) = (torch.split(x, 2 * size, 2) for x in (step, states[-1] @ matrix))
         reset, update = (new_gates + old_gates).sigmoid().chunk(2, 2)
         states.append(torch.lerp(torch.addcmul(new, reset, old).tanh(), states[-1], update))
     return states
@@ -81,7 +80,11 @@ def _bigru(design: Design, weights: Weights, fed: Tensor, scored: int) -> Tensor
         x = _gru_inputs(weights, name, pad(x, (0, 0, WINDOW, 0))[:, :, 1 - WINDOW - scored :])
         steps = x.unfold(2, WINDOW, 1).flatten(1, 2).unbind(3)
         outputs.append(_gru_states(weights, name, steps if name == "forward" else steps[::-1])[-1])
-    return torch.cat(outputs, 2).unflatten(1, (-1, scored))
+    return torch.unflatten(torch.cat(outputs, 2), 1, (-1, scored))
+
+
+def _by_head(x: Tensor) -> Tensor:
+    return torch.unflatten(x, 3, (HEADS, -1)).transpose(2, 3)
 
 
 def _transformer(design: Design, weights: Weights, fed: Tensor, scored: int) -> Tensor:
@@ -95,17 +98,16 @@ def _transformer(design: Design, weights: Weights, fed: Tensor, scored: int) -> 
 
     for layer in (f"layer{k}_" for k in range(LAYERS)):
         x = normalised(tokens)
-        query, key, value = (
-            pad(_times(x, weights[layer + name]), (0, 0, empty, 0)).unflatten(3, (HEADS, -1)).transpose(2, 3)
-            for name, empty in (("query", 0), ("key", WINDOW - 1), ("value", WINDOW - 1))
+        query = _by_head(_times(x, weights[layer + "query"]))
+        key, value = (
+            _by_head(pad(_times(x, weights[layer + name]), (0, 0, WINDOW - 1, 0))) for name in ("key", "value")
         )
         bias = weights[layer + "age"][..., 0].mT[:, None, :, place.clamp(0, WINDOW - 1)]
         bias = bias.masked_fill((place < 0) | (place >= WINDOW), -torch.inf)
         attention = (query @ key.mT / (size / HEADS) ** 0.5 + bias).softmax(4)
         tokens = tokens + (attention @ value).transpose(2, 3).flatten(3)
-        tokens = tokens + _times(
-            _times(normalised(tokens), weights[layer + "up"]).relu(), weights[layer + "down"]
-        )
+        wide = _times(normalised(tokens), weights[layer + "up"]).relu()
+        tokens = tokens + _times(wide, weights[layer + "down"])
     return normalised(tokens[:, :, -scored:])
 
 

@@ -11,8 +11,9 @@ from torquefit._arrays import Flags, Floats, Integers
 from torquefit.identify import Stretch
 from torquefit.model import MEMORY_SECONDS, Drive, Dynamics, Parts, network_inputs
 from torquefit.signals import RowFilter, interpolate
-from torquefit.training import different_motion, group_scale, run_starts
+from torquefit.training import different_motion, group_scale, since_start, until_end
 
+TICKS_PER_CYCLE = 5  # of the fit's band; its filter reaches one cycle to each side
 _SECONDS_OF_A_REPEAT = 2.0
 _REHEARSED_TICKS, _REHEARSED_SECONDS = 6000, 4.0  # in all, and in a row
 
@@ -39,16 +40,16 @@ class Examples:
         return self.targets[np.arange(len(self)), self.folds]
 
     def ages(self, tick: float) -> Floats:
-        return tick * (np.arange(len(self)) - run_starts(self.starts))
+        """(ticks, 1): seconds since the stretch began."""
+        return tick * since_start(self.starts)[:, None]
 
     def usable(self, tick: float) -> Flags:
         """Near a stretch's ends, the states are unsure or the memory is still empty."""
-        left = np.arange(len(self)) - run_starts(np.append(True, self.starts[:0:-1]))
-        return (self.ages(tick) >= MEMORY_SECONDS) & (left[::-1] >= 5)
+        return (self.ages(tick)[:, 0] >= MEMORY_SECONDS) & (until_end(self.starts) >= TICKS_PER_CYCLE)
 
     def open_to(self, member: int, tick: float) -> Flags:
         """What a member may learn from: no tick whose memory or filter reaches into its own fold."""
-        margin = max(5, round(MEMORY_SECONDS / tick))
+        margin = max(TICKS_PER_CYCLE, round(MEMORY_SECONDS / tick))
         return maximum_filter1d(self.folds == member, 2 * margin + 1) == 0
 
     def rehearsal(self, tick: float) -> Floats:
@@ -57,11 +58,13 @@ class Examples:
         pieces = np.arange(len(self)) // length
         kept = np.isin(pieces, np.linspace(0, pieces[-1], max(1, _REHEARSED_TICKS // length)).round())
         starts = self.starts | ~np.roll(kept, 1)
-        # Three digits are plenty, and pack far smaller.
-        digits, powers = np.frexp(np.column_stack([self.inputs, self.held_out, self.raw])[kept])
-        return np.column_stack(
-            [np.ldexp(np.round(digits * 2048) / 2048, powers), self.folds[kept], starts[kept]]
+        # The members' physical models average to about the one that is saved.
+        target = self.targets.mean(axis=1)
+        digits, powers = np.frexp(
+            np.column_stack([self.inputs, target, self.raw - self.held_out + target])[kept]
         )
+        rounded = np.ldexp(np.round(digits * 2048) / 2048, powers)  # Three digits are plenty, and pack well.
+        return np.column_stack([rounded, self.folds[kept], starts[kept]])
 
     @classmethod
     def rehearsed(cls, table: Floats, joints: int, members: int) -> "Examples":

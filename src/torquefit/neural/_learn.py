@@ -15,7 +15,7 @@ from torquefit.neural._scaling import scaled
 from torquefit.neural._trust import left_at_best_gain
 from torquefit.training import Checkpoint, Course, Schedule, Windows, choose_device, run_starts, train
 
-CHECKPOINT = "checkpoint.npz"
+_CHECKPOINT = ".torquefit-checkpoint.npz"
 _ROUNDS, _PATIENCE = 10, 4
 _EPOCHS, _FEWEST_STEPS = 12, 200
 _DEFAULT_MINUTES = 1.0
@@ -91,7 +91,7 @@ class Learner:
         checkpoint = None
         if options.folder:
             data = self.fed, examples.targets, examples.folds, *self._ensemble.arrays().values()
-            checkpoint = Checkpoint.of(options.folder / CHECKPOINT, (self.design, schedule), data)
+            checkpoint = Checkpoint.of(options.folder / _CHECKPOINT, (self.design, schedule), data)
         seconds = 60 * options.minutes if options.minutes else np.inf
         return train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds), schedule.steps
 

@@ -52,7 +52,7 @@ def tuned_network(
     apart = _trust.held_out_distance(points, examples.folds, by_fold)
     distance = np.where(new[:, None], nearest(points, arrays["landmarks"]), apart)
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
-    opening = gate(distance, arrays["reach"], examples.ages(design.tick)[:, None])
+    opening = gate(distance, arrays["reach"], examples.ages(design.tick))
     before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
     # The old motion and the new are drawn about equally often.
     share = np.where(new, new.mean(), 1 - new.mean())
@@ -67,10 +67,9 @@ def _finish(learner: Learner, arrays: dict[str, Floats], new: Flags, course: Cou
     distance = _trust.held_out_distance(points, examples.folds, by_fold)
     reach = _trust.reach(distance[usable])
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
-    gated = outputs[0] * gate(distance, reach, examples.ages(design.tick)[:, None])
-    evidence = _trust.Evidence(
-        examples.folds, examples.held_out, examples.raw, gated, outputs.var(axis=0), distance
-    )
+    opening = gate(distance, reach, examples.ages(design.tick))
+    predicted = opening * outputs[0], outputs.var(axis=0), distance, opening
+    evidence = _trust.Evidence(examples.folds, examples.held_out, examples.raw, *predicted, reach)
     gain = evidence[usable].gain()
     arrays = arrays | learner.arrays() | {"gain": gain, "band": evidence[usable].band(gain), "reach": reach}
     arrays |= {"landmarks": np.concatenate(by_fold), "rehearsal": examples.rehearsal(design.tick)}

@@ -12,12 +12,11 @@ from torquefit.errors import DataError
 from torquefit.identify import Apart, Excerpt, stretches_of
 from torquefit.logs import Recording
 from torquefit.model import Curves, Errors, Fitted, Network, NetworkJoint, NetworkResults, Sample, Tuning
-from torquefit.neural._examples import Examples, Ticks
+from torquefit.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
 from torquefit.neural._learn import Options, relative_error
 from torquefit.neural._network import Trained, new_network, tuned_network
 
-_TICKS_PER_CYCLE = 5  # of the fit's band
-_MOST_TICKS = 60_000
+_MOST_TICKS = 40_000
 _FOLDS = range(3, 6)
 _FEWEST_TICKS = 5  # that each member must have to learn from, and to be judged on
 _FORGETTING = 1.03  # what fine-tuning may do to the error on the old motion
@@ -32,7 +31,7 @@ def add_network(
     fitted: Fitted, logs: Sequence[Recording], options: Options, seen: bool = True
 ) -> tuple[Fitted, list[Excerpt]]:
     """`seen` says whether the physical model was fitted on these logs."""
-    job = _Job(fitted, logs, 1 / (_TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
+    job = _Job(fitted, logs, 1 / (TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
     trained = new_network(options.architecture or "mlp", job.ticks.tick, job.examples, options)
     return job.finish(trained, trained.network, trained.residual, None)
 
@@ -42,7 +41,8 @@ def continue_network(
 ) -> tuple[Fitted, list[Excerpt]]:
     """The physical model stays as it is, since the network has learned what that one leaves."""
     earlier = fitted.dynamics.network
-    assert earlier
+    if earlier is None:
+        return add_network(fitted, logs, options, seen=False)
     design = earlier.design
     job = _Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
     examples = job.examples + Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members)
@@ -78,7 +78,8 @@ class _Job:
         self.apart = Apart(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
         self.examples = ticks.examples(folds, self.apart.models, fitted.smoothing.band)
         kind = "groups of logs" if whole else "parts"
-        self.on = f"the training motion, each of its {count} {kind} predicted by a fit that left it out"
+        motion = "the training motion" if seen else "the new logs' motion"
+        self.on = f"{motion}, each of its {count} {kind} predicted by a fit that left it out"
 
     def finish(
         self, trained: Trained, network: Network, residual: Floats, tuning: Tuning | None
@@ -106,7 +107,7 @@ class _Job:
 def _enough(examples: Examples, tick: float) -> bool:
     usable, members = examples.usable(tick), range(examples.targets.shape[1])
     groups = [own for k in members for own in (examples.folds == k, examples.open_to(k, tick))]
-    return min(np.sum(own & usable) for own in groups) >= _FEWEST_TICKS
+    return all(np.sum(own & usable) >= _FEWEST_TICKS for own in groups)
 
 
 def _results(trained: Trained, examples: Examples, physical: Errors, combined: Errors) -> NetworkResults:
@@ -121,8 +122,9 @@ def _results(trained: Trained, examples: Examples, physical: Errors, combined: E
         np.median(width, axis=0),
         covered,
     )
-    joints = zip(physical.joints, physical.units, np.transpose(figures).tolist(), strict=True)
+    joints = zip(physical.joints, physical.units, np.column_stack(figures).tolist(), strict=True)
     steps = trained.steps * np.arange(len(course.figures))
+    training, held_out = course.figures.T.tolist()
     longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)
     shown = longest[max(0, (len(longest) - _SAMPLE_TICKS) // 2) :][:_SAMPLE_TICKS]
     traces = (
@@ -135,6 +137,6 @@ def _results(trained: Trained, examples: Examples, physical: Errors, combined: E
         weights=sum(map(math.prod, design.weights().values())),
         look_ahead=design.look_ahead,
         joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints],
-        curves=Curves(steps.tolist(), *course.figures.T.tolist(), kept=steps[course.kept].tolist()),
+        curves=Curves(steps.tolist(), training, held_out, steps[course.kept].tolist()),
         sample=Sample(design.tick, *traces),
     )

@@ -6,7 +6,7 @@ from scipy.signal import cont2discrete
 from torquefit._arrays import Floats
 from torquefit.model import MEMORY_SECONDS, WINDOW, Design, banked
 from torquefit.neural._examples import Examples
-from torquefit.training import group_scale, run_starts
+from torquefit.training import group_scale, since_start, until_end
 
 
 def fixed_arrays(design: Design, examples: Examples) -> dict[str, Floats]:
@@ -30,7 +30,7 @@ def fixed_arrays(design: Design, examples: Examples) -> dict[str, Floats]:
 def scaled(design: Design, arrays: dict[str, Floats], examples: Examples) -> tuple[Floats, Floats]:
     """What is fed at each tick, and the bank that is read there."""
     fed = (examples.inputs - arrays["input_mean"]) / arrays["input_scale"]
-    signals, ages = banked(fed, design.joints), np.arange(len(fed)) - run_starts(examples.starts)
+    signals, ages = banked(fed, design.joints), since_start(examples.starts)
     bank = np.zeros((len(fed), design.order, signals.shape[1]))
     for k, age in enumerate(ages):
         if age < 2:
@@ -38,10 +38,8 @@ def scaled(design: Design, arrays: dict[str, Floats], examples: Examples) -> tup
         else:
             bank[k] = arrays["bank_transition"] @ bank[k - 1] + arrays["bank_inflow"] * signals[k - 1]
     if design.look_ahead:
-        left = np.arange(len(fed)) - run_starts(np.append(True, examples.starts[:0:-1]))
-        fed = np.hstack(
-            [fed, fed[np.arange(len(fed)) + np.minimum(left[::-1], WINDOW), : design.inputs // 2]]
-        )
+        ahead = np.arange(len(fed)) + np.minimum(until_end(examples.starts), WINDOW)
+        fed = np.hstack([fed, fed[ahead, : design.inputs // 2]])
     return fed, bank.reshape(len(fed), -1)
 
 

@@ -1,19 +1,19 @@
 """How far to trust a network: its gate, gains and band, each from predictions of motion that was left out."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.optimize import nnls
 
 from torquefit._arrays import Flags, Floats, Integers
-from torquefit.model import Design, nearest
+from torquefit.model import Design, half_width, nearest
 
 # How much each input counts in a distance: sin q, cos q, dq, ddq, the load, and friction's three.
 _FOCUS, _BANK_FOCUS = (1.5, 1.5, 1.0, 0.5, 0.7, 0.0, 0.0, 0.0), 0.25
 _LANDMARKS, _MOST_LANDMARKS = 32, 96  # in a fold, from one training and from all
-_NEAR, _FAR = 0.95, 1.5  # a quantile of the held-out distances, and a multiple of that
+_NEAR, _FAR = 0.95, 2.0  # a quantile of the held-out distances, and a multiple of that
 _DOUBT = 1.5  # standard errors that are taken off a gain
 _LEAST_HELP = 0.02
 _COVERAGE = 0.9
@@ -29,9 +29,11 @@ class Evidence:
     output: Floats  # through the gate, but without the gain
     spread: Floats  # the variance among all the members
     distance: Floats  # (ticks, 1), from the other folds' landmarks
+    opening: Floats  # (ticks, 1), of the gate
+    reach: Floats  # (2,)
 
     def __getitem__(self, ticks: Flags) -> "Evidence":
-        return Evidence(*(values[ticks] for values in vars(self).values()))
+        return replace(self, **{name: x[ticks] for name, x in vars(self).items() if name != "reach"})
 
     def gain(self) -> Floats:
         """(n,): the least-squares factor, less its doubt between folds; zero where it hardly helps."""
@@ -44,18 +46,20 @@ class Evidence:
         return np.where(_left(self.target, gain * self.output) < 1 - _LEAST_HELP, gain, 0.0)
 
     def band(self, gain: Floats) -> Floats:
-        """(3, n): the squared half-width as a constant, and factors on the spread and the squared distance.
-
-        A regression of the squared errors gives its shape, and their quantile its size.
-        """
-        bands = []
-        for squares, spread in zip(((self.raw - gain * self.output) ** 2).T, self.spread.T, strict=True):
+        """(4, n), for `half_width`: shaped by a regression of the squared errors, sized by their quantile."""
+        squares = (self.raw - gain * self.output) ** 2
+        typical, band = squares.clip(max=np.quantile(squares, 0.98, axis=0)), np.empty((4, len(gain)))
+        for joint, spread in enumerate(self.spread.T):
             columns = np.column_stack([np.ones(len(spread)), spread, self.distance**2])
-            sizes, typical = columns.mean(axis=0) + 1e-100, squares.clip(max=np.quantile(squares, 0.98))
-            shape = nnls(columns / sizes, typical)[0] / sizes
-            shape[0] = max(shape[0], 0.1 * typical.mean(), 1e-100)
-            bands.append(shape * np.quantile(squares / (columns @ shape), _COVERAGE))
-        return np.array(bands).T
+            sizes = columns.mean(axis=0) + 1e-100
+            band[:3, joint] = nnls(columns / sizes, typical[:, joint])[0] / sizes
+        band[0] = np.maximum(band[0], 0.1 * typical.mean(axis=0) + 1e-100)
+        # Where the gate is shut, the error regains what the network had taken off.
+        band[3] = np.mean((gain * self.output) ** 2, axis=0)
+        return band * np.quantile(squares / self.width(band) ** 2, _COVERAGE, axis=0)
+
+    def width(self, band: Floats) -> Floats:
+        return half_width(band, self.reach, self.spread, self.distance, self.opening)
 
     def nested(self, judges: Flags) -> tuple[Floats, Floats]:
         """(ticks, n) twice: the residual and its band, each fold's by the `judges` of the other folds."""
@@ -63,9 +67,7 @@ class Evidence:
         for fold in np.unique(self.folds):
             own, others = self.folds == fold, self[judges & (self.folds != fold)]
             gain = others.gain()
-            floor, by_spread, by_distance = others.band(gain)
-            residual[own] = gain * self.output[own]
-            width[own] = np.sqrt(floor + by_spread * self.spread[own] + by_distance * self.distance[own] ** 2)
+            residual[own], width[own] = gain * self.output[own], self[own].width(others.band(gain))
         return residual, width
 
 

@@ -22,10 +22,6 @@ def identify_with_network(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
     """Also serves `method.start_from`."""
-    if method.start_from is not None:
-        earlier = method.start_from._fitted
-        _check_continuable(earlier, arm, method)
-        earlier, logs = _with_new_logs(earlier, logs)
     require("neural", "Training a network", "torch", "onnxruntime")
     from torquefit import neural, training
 
@@ -37,22 +33,15 @@ def identify_with_network(
         try:
             fitted, excerpts = neural.add_network(fitted, logs, options)
         except neural.TooLittleMotionError as error:
-            return _with_results(
-                fitted, notices=[*fitted.results.notices, f"No network was added. {error}"]
-            ), excerpts
-    elif earlier.dynamics.network:
-        fitted, excerpts = neural.continue_network(earlier, logs, options)
+            notices = [*fitted.results.notices, f"No network was added. {error}"]
+            return _with_results(fitted, notices=notices), excerpts
     else:
-        fitted, excerpts = neural.add_network(earlier, logs, options, seen=False)
-    results = fitted.results
-    if (
-        method.start_from
-        and results.network
-        and results.network.tuning
-        and not results.network.tuning.accepted
-    ):
-        return _with_results(fitted, inputs=_training_inputs(method.start_from._fitted)), excerpts
-    return _with_results(fitted, versions=results.versions | {"torch": version("torch")}), excerpts
+        earlier = method.start_from._fitted
+        _check_continuable(earlier, arm, method)
+        fitted, excerpts = neural.continue_network(*_with_new_logs(earlier, logs), options)
+        if fitted.dynamics.network is earlier.dynamics.network:
+            return _with_results(fitted, inputs=_training_inputs(earlier)), excerpts
+    return _with_results(fitted, versions=fitted.results.versions | {"torch": version("torch")}), excerpts
 
 
 def export_onnx(model: Model, path: PathLike) -> None:
@@ -69,9 +58,7 @@ def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:
 
     network = earlier.dynamics.network
     if mechanism(earlier.arm) != mechanism(arm):
-        cause = (
-            "That model has another URDF, other logged or locked joints, or another mounting or transmission."
-        )
+        cause = "That model has another URDF, mounting or transmission, or other logged or locked joints."
         raise InputError("--from", cause, "Give the robot and the setup that it was fitted with.")
     if earlier.results.formulas or method.residual == "formula":
         raise InputError("--from", "It continues a network, and not formulas.", "Fit afresh on all the logs.")

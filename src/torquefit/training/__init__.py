@@ -4,7 +4,7 @@ from torquefit.training._checkpoint import Checkpoint
 from torquefit.training._device import choose_device
 from torquefit.training._loop import Course, Schedule, train
 from torquefit.training._splits import different_motion, group_scale
-from torquefit.training._windows import Windows, run_starts
+from torquefit.training._windows import Windows, run_starts, since_start, until_end
 
 __all__ = [
     "Checkpoint",
@@ -15,5 +15,7 @@ __all__ = [
     "different_motion",
     "group_scale",
     "run_starts",
+    "since_start",
     "train",
+    "until_end",
 ]

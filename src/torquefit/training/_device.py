@@ -6,7 +6,7 @@ from torquefit.errors import InputError, suggest
 
 
 def choose_device(name: str) -> torch.device:
-    """ "auto" is the first that this machine has of CUDA, Apple's MPS and the processor."""
+    """The name `auto` gives the first that this machine has of CUDA, Apple's MPS and the processor."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
         return torch.device(next(kind for kind, found in present.items() if found))

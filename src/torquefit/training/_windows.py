@@ -13,6 +13,15 @@ def run_starts(starts: Flags) -> Integers:
     return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
 
 
+def since_start(starts: Flags) -> Integers:
+    return np.arange(len(starts)) - run_starts(starts)
+
+
+def until_end(starts: Flags) -> Integers:
+    """For each sample, how many more follow before the next start."""
+    return since_start(np.append(True, starts[:0:-1]))[::-1]
+
+
 @dataclass(frozen=True, eq=False)
 class Windows:
     """A window reaches back from its end. Where it meets the start of its sequence, it repeats that."""
@@ -28,8 +37,8 @@ class Windows:
         """Windows whose last `scored` places together hold every end, and flags that pick each end once."""
         chosen = []
         for first, ends in zip(self.first, self.ends, strict=True):
-            lasts = np.append((np.diff(ends) > 1) | (np.diff(first[ends]) > 0), True)
-            chosen.append(ends[(np.arange(len(ends))[::-1] - run_starts(lasts[::-1])[::-1]) % scored == 0])
+            starts = np.append(True, (np.diff(ends) > 1) | (np.diff(first[ends]) > 0))
+            chosen.append(ends[until_end(starts) % scored == 0])
         count = max(map(len, chosen))
         samples, real = self._back(np.array([np.resize(own, count) for own in chosen]), length)
         real[..., :-scored] = False

@@ -1,0 +1,40 @@
+{
+  const curves = {
+    steps: {{ results.network.curves.steps | tojson }},
+    training: {{ results.network.curves.training | tojson }},
+    heldOut: {{ results.network.curves.held_out | tojson }},
+    kept: {{ results.network.curves.kept | tojson }},
+  };
+  const sample = {
+    tick: {{ results.network.sample.tick | tojson }},
+    left: {{ results.network.sample.left | tojson }},
+    residual: {{ results.network.sample.residual | tojson }},
+    band: {{ results.network.sample.band | tojson }},
+  };
+  const line = (x, y, name, tone) => ({ x, y, name, mode: "lines", line: { color: colour(tone), width: 1.4 } });
+
+  const kept = curves.kept.map((step) => curves.heldOut[curves.steps.indexOf(step)]);
+  Plotly.newPlot("learning", [
+    line(curves.steps, curves.training, "learned from", "urdf"),
+    line(curves.steps, curves.heldOut, "left out", "model"),
+    { x: curves.kept, y: kept, mode: "markers", hoverinfo: "skip", marker: { size: 7, color: colour("model") } },
+  ], layout(), options);
+
+  document.querySelectorAll(".plot.band").forEach((plot, joint) => {
+    const residual = sample.residual[joint];
+    const x = residual.map((_, row) => row * sample.tick);
+    const edge = (side) => ({
+      x,
+      y: residual.map((value, row) => value + side * sample.band[joint][row]),
+      mode: "lines",
+      hoverinfo: "skip",
+      line: { width: 0 },
+    });
+    Plotly.newPlot(plot, [
+      edge(-1),
+      { ...edge(1), fill: "tonexty", fillcolor: `${colour("model").trim()}30` },
+      line(x, sample.left[joint], "logged", "measured"),
+      line(x, residual, "network", "model"),
+    ], layout(), options);
+  });
+}

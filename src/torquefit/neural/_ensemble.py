@@ -60,7 +60,9 @@ def _gru_states(weights: Weights, name: str, steps: tuple[Tensor, ...]) -> list[
     matrix, size = weights[f"{name}_state"], steps[0].shape[2] // 3
     states = [torch.zeros_like(steps[0][..., :size])]
     for step in steps:
-        (new_gates, new), (old_gates, old) = (torch.split(x, 2 * size, 2) for x in (step, states[-1] @ matrix))
+        (new_gates, new), (old_gates, old) = (
+            torch.split(x, 2 * size, 2) for x in (step, states[-1] @ matrix)
+        )
         reset, update = (new_gates + old_gates).sigmoid().chunk(2, 2)
         states.append(torch.lerp(torch.addcmul(new, reset, old).tanh(), states[-1], update))
     return states
@@ -100,7 +102,8 @@ def _transformer(design: Design, weights: Weights, fed: Tensor, scored: int) -> 
         x = normalised(tokens)
         query = _by_head(_times(x, weights[layer + "query"]))
         key, value = (
-            _by_head(pad(_times(x, weights[layer + name]), (0, 0, WINDOW - 1, 0))) for name in ("key", "value")
+            _by_head(pad(_times(x, weights[layer + name]), (0, 0, WINDOW - 1, 0)))
+            for name in ("key", "value")
         )
         bias = weights[layer + "age"][..., 0].mT[:, None, :, place.clamp(0, WINDOW - 1)]
         bias = bias.masked_fill((place < 0) | (place >= WINDOW), -torch.inf)

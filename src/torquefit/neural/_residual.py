@@ -31,7 +31,7 @@ def add_network(
     fitted: Fitted, logs: Sequence[Recording], options: Options, seen: bool = True
 ) -> tuple[Fitted, list[Excerpt]]:
     """`seen` says whether the physical model was fitted on these logs."""
-    job = _Job(fitted, logs, 1 / (TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
+    job = Job.of_a_new_network(fitted, logs, seen)
     trained = new_network(options.architecture or "mlp", job.ticks.tick, job.examples, options)
     return job.finish(trained, trained.network, trained.residual, None)
 
@@ -44,7 +44,7 @@ def continue_network(
     if earlier is None:
         return add_network(fitted, logs, options, seen=False)
     design = earlier.design
-    job = _Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
+    job = Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
     examples = job.examples + Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members)
     new = np.arange(len(examples)) < len(job.examples)
     trained, before = tuned_network(earlier, examples, new, options)
@@ -59,7 +59,9 @@ def continue_network(
     return job.finish(trained, earlier, before[new], tuning)
 
 
-class _Job:
+class Job:
+    """The logs in folds, with the physical model held out on each."""
+
     def __init__(
         self, fitted: Fitted, logs: Sequence[Recording], tick: float, counts: range, seen: bool
     ) -> None:
@@ -80,6 +82,10 @@ class _Job:
         kind = "groups of logs" if whole else "parts"
         motion = "the training motion" if seen else "the new logs' motion"
         self.on = f"{motion}, each of its {count} {kind} predicted by a fit that left it out"
+
+    @classmethod
+    def of_a_new_network(cls, fitted: Fitted, logs: Sequence[Recording], seen: bool) -> "Job":
+        return cls(fitted, logs, 1 / (TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
 
     def finish(
         self, trained: Trained, network: Network, residual: Floats, tuning: Tuning | None

@@ -1,0 +1,156 @@
+"""Training a residual network, on an elastic arm in MuJoCo and on arms that need none."""
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import torquefit as tf
+from tests import elastic_arm
+from tests.arms import multisine, rms, write_log
+from tests.networks import with_random_network
+from tests.test_report import browser, visit  # noqa: F401 (fixtures)
+from torquefit.neural._examples import Examples
+from torquefit.neural._learn import Options
+from torquefit.neural._network import new_network
+
+ELSEWHERE = (1.5, -1.2, -0.8)
+
+
+@pytest.fixture(scope="module")
+def elastic(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("elastic")
+    (folder / "arm.urdf").write_text(elastic_arm.urdf())
+    robot, test = tf.Robot.load(folder / "arm.urdf"), elastic_arm.record(30)
+    logs = [elastic_arm.record(seed) for seed in range(6)]
+    model = tf.fit(robot, logs, test=test, residual="neural", output=folder / "out")
+    fitted = model._fitted
+    physical = tf.Model(
+        replace(fitted, variants=fitted.variants | {"model": replace(fitted.dynamics, network=None)})
+    )
+    return SimpleNamespace(
+        robot=robot, logs=logs, test=test, model=model, physical=physical, out=folder / "out"
+    )
+
+
+def errors(model, episode):
+    return rms((model.predict(episode) - episode.torque)[100:-100])
+
+
+def ratio(model, other, episode):
+    return np.exp(np.log(errors(model, episode) / errors(other, episode)).mean())
+
+
+def test_the_network_halves_an_elastic_arms_error_and_its_band_is_calibrated(elastic):
+    model, test = tf.load(elastic.out / "model.tfit"), elastic.test
+    assert ratio(model, elastic.physical, test) < 0.5
+    assert 0.85 < np.mean(np.abs(model.predict(test) - test.torque) <= model.uncertainty(test)) < 0.95
+
+
+def test_the_reported_errors_include_the_network_and_are_held_out(elastic):
+    summary = json.loads((elastic.out / "summary.json").read_text())
+    measured = errors(elastic.model, elastic.test)
+    assert_allclose(summary["test"]["model"], measured, rtol=0.2)
+    assert_allclose(tf.evaluate(elastic.model, elastic.test)["model"], summary["test"]["model"])
+    on_training = tf.evaluate(elastic.model, elastic.logs)["model"]
+    assert (np.divide(summary["validation"]["model"], on_training) > 1.15).all()
+    assert [own["combined"] for own in summary["network"]["joints"]] == summary["validation"]["model"]
+    assert len(list(elastic.out.iterdir())) == 5
+
+
+@pytest.mark.parametrize("change", [{"speed": 2}, {"centre": ELSEWHERE}])
+def test_far_from_the_training_motion_the_network_fades_and_the_band_widens(elastic, change):
+    model, episode = elastic.model, elastic_arm.record(40, seconds=10, **change)
+    assert (errors(model, episode) < 1.05 * errors(elastic.physical, episode)).all()
+    assert rms(model.predict(episode) - elastic.physical.predict(episode)).max() < 0.05
+    assert (rms(model.uncertainty(episode)) > 3 * rms(model.uncertainty(elastic.test))).all()
+
+
+def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path):
+    *logs, test = (elastic_arm.record(seed, seconds=20, centre=ELSEWHERE) for seed in range(50, 54))
+    earlier = tf.load(elastic.out / "model.tfit")
+    tf.fit(elastic.robot, [*logs, elastic.logs[0]], start_from=earlier, minutes=0.1, output=tmp_path)
+    tuned = tf.load(tmp_path / "model.tfit")
+    assert ratio(tuned, earlier, test) < 0.7
+    assert ratio(tuned, earlier, elastic.test) < 1.05
+    assert not tf.evaluate(tuned, logs[0])["held_out"]
+    assert any("run 0: The earlier model was fitted on it" in x for x in tuned._fitted.results.notices)
+
+
+def test_fine_tuning_that_spoils_the_old_motion_is_discarded(elastic):
+    run = elastic_arm.record(60, seconds=20)
+    biased = tf.Episode(run.joints, run.time, run.position, torque=run.torque + 1.5)
+    kept = tf.fit(elastic.robot, biased, start_from=elastic.model, minutes=0.1)
+    assert "the earlier model is kept" in " ".join(str(kept).split())
+    assert_array_equal(kept.predict(elastic.test), elastic.model.predict(elastic.test))
+    assert tf.evaluate(kept, biased)["held_out"]
+
+
+def test_a_model_that_cannot_be_continued_is_refused(job, elastic):
+    robot, new, neural = tf.Robot.load(job.urdf), tf.read(job.test), with_random_network(job.model)
+    for logs, options, cause in [
+        (new, {"start_from": elastic.model}, "another URDF"),
+        (new, {"start_from": job.model}, "no network to continue"),
+        (new, {"start_from": neural, "architecture": "gru"}, "has the architecture 'mlp'"),
+        (tf.read(job.logs[0]), {"start_from": neural}, "already fitted on every one"),
+    ]:
+        with pytest.raises(tf.InputError, match=cause):
+            tf.fit(robot, logs, **options)
+
+
+def test_a_network_with_nothing_to_learn_is_switched_off(job, run, tmp_path):
+    log = write_log(tmp_path / "new.csv", job.arm.joints, **job.arm.log(8, noise=0.3))
+    options = "--from", job.out / "model.tfit", "--residual", "neural", "--device", "cpu"
+    said = run("fit", job.urdf, log, "-o", tmp_path, *options).stdout
+    assert "switched off on every joint" in " ".join(said.split())
+    episode = tf.read(job.test)
+    assert_array_equal(tf.load(tmp_path / "model.tfit").predict(episode), job.model.predict(episode))
+
+
+def test_a_short_cycle_gets_no_network(job):
+    time = np.arange(1500) / 100
+    phase = 2 * np.pi * time[:, None] + np.arange(3)
+    states = 0.3 * np.sin(phase), 0.6 * np.pi * np.cos(phase), -1.2 * np.pi**2 * np.sin(phase)
+    episode = tf.Episode(job.arm.joints, time, states[0], states[1], job.arm.torque(*states))
+    fitted = tf.fit(tf.Robot.load(job.urdf), episode, residual="neural")._fitted
+    assert fitted.dynamics.network is None
+    assert "too little different motion" in fitted.results.notices[-1]
+
+
+def delayed_speed(flipped=False):
+    """Examples whose residual is the speed five ticks before. `flipped` spoils fold 0's targets."""
+    q, dq, ddq = multisine(np.arange(1500) * 0.04, 1, 0, top=2.0)
+    inputs = np.hstack([np.sin(q), np.cos(q), dq, ddq, q, *[np.tanh(dq)] * 3])
+    folds = np.arange(1500) // 500
+    target = np.roll(dq, 5, axis=0) * np.where(flipped & (folds == 0), -1, 1)[:, None]
+    return Examples(inputs, np.arange(1500) == 0, folds, target, np.repeat(target[:, None], 3, axis=1))
+
+
+@pytest.mark.parametrize("architecture", ["gru", "transformer", "bigru"])
+def test_every_architecture_learns_a_delay(architecture, monkeypatch):
+    monkeypatch.setattr("torquefit.neural._learn._FEWEST_STEPS", 30)
+    monkeypatch.setattr("torquefit.neural._learn._EPOCHS", 1)
+    examples = delayed_speed()
+    trained = new_network(architecture, 0.04, examples, Options())
+    assert rms((trained.residual - examples.raw)[trained.usable]) < 0.3 * rms(examples.raw)
+
+
+def test_a_member_never_learns_from_its_own_fold(monkeypatch):
+    monkeypatch.setattr("torquefit.neural._learn._ROUNDS", 1)
+    # The targets' unit is the same either way, since only signs change.
+    networks = [new_network("mlp", 0.04, delayed_speed(flipped), Options()) for flipped in (False, True)]
+    same = [np.array_equal(*(x.network.arrays["second_weights"][k] for x in networks)) for k in range(3)]
+    assert same == [True, False, False]
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_the_report_shows_the_gains_the_curves_and_the_band(visit, elastic, width):  # noqa: F811
+    page = visit(elastic.out / "report.html", width)
+    gains = [float(x) for x in page.locator("#network tbody td:nth-child(2)").all_inner_texts()]
+    assert_allclose(gains, elastic.model._fitted.dynamics.network.arrays["gain"], atol=0.005)
+    assert page.locator("#learning path.js-line").count() == 2
+    assert page.locator(".plot.band path.js-fill").count() == 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

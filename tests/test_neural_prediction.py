@@ -1,0 +1,188 @@
+"""A stored network: one answer by every route, at any rate, and only from a sound file."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pinocchio as pin
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+import torquefit as tf
+from tests.arms import multisine, random_urdf, rms, rnea
+from tests.networks import with_random_network
+from torquefit.model import Parts, network_inputs
+from torquefit.model._onnx import runner
+from torquefit.model._spatial import spatial_torque
+from torquefit.neural._ensemble import Ensemble
+from torquefit.neural._examples import Examples
+from torquefit.neural._scaling import scaled
+
+ARCHITECTURES = ["mlp", "gru", "transformer", "bigru"]
+
+
+def along(dynamics, time):
+    states, elapsed = multisine(time, 3, 5), np.diff(time, prepend=-np.inf)
+    return states, elapsed, dynamics.network_outputs(states, elapsed, {})
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_export_a_stream_and_a_batch_agree(job, tmp_path, architecture):
+    with_random_network(job.model, architecture).save(tmp_path / "model.tfit")
+    model = tf.load(tmp_path / "model.tfit")
+    tf.export_onnx(model, tmp_path / "model.onnx")
+    exported = onnx.load(tmp_path / "model.onnx")
+    onnx.checker.check_model(exported, full_check=True)
+    facts = {entry.key: json.loads(entry.value) for entry in exported.metadata_props}
+    assert (facts["torquefit.joints"], facts["torquefit.look_ahead"]) == (job.arm.joints, model.look_ahead)
+
+    # An uneven clock, with steps of several ticks and a gap that restarts the memory.
+    steps = np.random.default_rng(0).uniform(0.002, 0.01, 1200)
+    steps[[200, 400]] = 0.13, 2.0
+    episode = job.arm.episode(7, time=np.cumsum(steps))
+    *states, dt = model.states(episode)
+    plan = model._fitted.dynamics.plan(states, dt) or ()
+    run, stream = runner(exported.SerializeToString()), model.stream()
+    state = np.zeros((1, exported.graph.input[0].type.tensor_type.shape.dim[1].dim_value))
+    outputs, streamed = [], []
+    for k in range(len(dt)):
+        *own, state = run(state, dt[k].reshape(1, 1), *(x[k : k + 1] for x in (*states, *plan)))
+        outputs.append(own)
+        streamed.append(stream.step(*(x[k] for x in states), dt[k], ahead=tuple(x[k] for x in plan)))
+    torque, residual, uncertainty = np.concatenate(outputs, axis=1)
+    batch, physical = model.predict(episode), job.model.predict(episode)
+    assert (rms(batch - physical) > 0.02).all()
+    for found, wanted in (torque, batch), (streamed, batch), (residual, batch - physical):
+        assert_allclose(found, wanted, rtol=0, atol=1e-9 * rms(batch).min())
+    assert_allclose(uncertainty, model.uncertainty(episode), rtol=1e-9)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_pytorch_trains_the_function_that_predicts(job, architecture):
+    dynamics = with_random_network(job.model, architecture)._fitted.dynamics
+    opened = {"gain": np.ones(3), "reach": np.array([1e6, 2e6])}
+    network = replace(dynamics.network, arrays=dynamics.network.arrays | opened)
+    states, elapsed, (predicted, _) = along(
+        replace(dynamics, network=network), np.arange(60) * network.design.tick
+    )
+    inputs = network_inputs(dynamics.drive.channels(states, elapsed, {})["joint"])
+    examples = Examples(inputs, np.arange(60) == 0, None, None, None)
+    fed, bank = (
+        torch.tensor(x).float().expand(3, 1, -1, -1) for x in scaled(network.design, network.arrays, examples)
+    )
+    trained = Ensemble(network.design, network.arrays)(fed, bank[:, :, 15:]).mean(0)[0].detach()
+    assert_allclose(trained, predicted[15:], atol=1e-5)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_residual_does_not_depend_on_the_rate(job, architecture):
+    dynamics = with_random_network(job.model, architecture)._fitted.dynamics
+    slow, fast = (along(dynamics, np.arange(3 * rate + 1) / rate)[2][0] for rate in (230, 1150))
+    assert (rms(slow - fast[::5]) < 0.03 * rms(fast)).all()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_network_sees_no_further_than_it_declares(job, architecture):
+    model = with_random_network(job.model, architecture)
+    whole, cut = (along(model._fitted.dynamics, np.arange(rows) / 100)[2][0] for rows in (300, 200))
+    same = 200 - round(100 * model.look_ahead)
+    assert_allclose(whole[:same], cut[:same], atol=1e-12)
+    assert np.allclose(whole[:200], cut) == (architecture != "bigru")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_graphs_rigid_body_is_pinocchios(load_urdf, seed):
+    text = random_urdf(seed, 1 + seed, ("revolute", "prismatic", "continuous"))
+    arm, states = load_urdf(text)._arm, np.random.default_rng(seed).normal(size=(3, 1, 1 + seed))
+    wanted = rnea(pin.buildModelFromXML(text), *states)
+    assert_allclose(spatial_torque(arm.tree, arm.written, *states), wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize("left_out", ["gravity", "friction", "offsets"])
+def test_a_coupled_arms_stream_leaves_parts_out_as_a_batch_does(job, load_urdf, left_out):
+    fitted = with_random_network(job.model)._fitted
+    arm = load_urdf(job.text, transmission={"matrix": [[1, 0, 0], [0, 1, 0], [0, 1, 1]]})._arm
+    every_term = np.full_like(fitted.dynamics.coefficients, 0.1)
+    dynamics = replace(
+        fitted.dynamics, drive=replace(fitted.dynamics.drive, arm=arm), coefficients=every_term
+    )
+    stream = tf.Model(replace(fitted, variants={"model": dynamics})).stream(0.01, **{left_out: False})
+    states, elapsed, _ = along(dynamics, np.arange(100) / 100)
+    wanted = dynamics.torque(states, Parts(**{left_out: False}), elapsed)
+    for _ in range(2):
+        assert_allclose([stream.step(*state) for state in zip(*states, strict=True)], wanted, atol=1e-9)
+        stream.reset()
+
+
+def test_what_needs_a_past_a_plan_or_a_network_says_so(job, tmp_path, caplog):
+    model, state = with_random_network(job.model, "bigru"), np.ones((3, 3))
+    assert_array_equal(model.torque(*state), job.model.torque(*state))
+    assert caplog.text.count("leaves the network out") == 1
+    with pytest.raises(tf.InputError, match=r"looks 0\.52 s ahead"):
+        model.stream().step(*state)
+    with pytest.raises(tf.InputError, match="not finite"):
+        model.stream().step(*state, ahead=state * np.nan)
+    with pytest.raises(tf.InputError, match="has none"):
+        tf.export_onnx(job.model, tmp_path / "model.onnx")
+    with pytest.raises(tf.InputError, match="Only a model with a network"):
+        job.model.uncertainty(tf.read(job.test))
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "cause"),
+    [
+        ("network/gain.npy", lambda x: x[:2], "shape"),
+        ("network/second_weights.npy", lambda x: x * np.nan, "not finite"),
+        ("network/input_scale.npy", lambda x: 0 * x, "not positive"),
+        ("network/reach.npy", lambda x: x[::-1], "not positive"),
+        ("network/bank_transition.npy", lambda x: 2 * x, "does not fade"),
+        ("manifest.json", {"tick": 0}, "tick"),
+        ("manifest.json", {"architecture": "gru"}, "does not suit"),
+        ("manifest.json", {"members": 1024, "width": 1024}, "more than 256 MiB"),
+    ],
+)
+def test_a_damaged_network_is_refused(job, tmp_path, member, change, cause):
+    with_random_network(job.model).save(tmp_path / "good.tfit")
+    with zipfile.ZipFile(tmp_path / "good.tfit") as good, zipfile.ZipFile(tmp_path / "bad.tfit", "w") as bad:
+        members = {name: good.read(name) for name in good.namelist()}
+        if member == "manifest.json":
+            manifest = json.loads(members[member])
+            members[member] = json.dumps(manifest | {"network": manifest["network"] | change})
+        else:
+            np.save(buffer := io.BytesIO(), change(np.load(io.BytesIO(members[member]))))
+            members[member] = buffer.getvalue()
+        for name, content in members.items():
+            bad.writestr(name, content)
+    with pytest.raises(tf.InputError, match=cause):
+        tf.load(tmp_path / "bad.tfit")
+
+
+def test_predicting_needs_only_onnx_runtime_and_turns_its_telemetry_off(job, tmp_path):
+    model = with_random_network(job.model)
+    model.save(tmp_path / "model.tfit")
+    script = f"""
+import os, sys
+sys.modules.update(torch=None, onnx=None)
+import torquefit as tf
+print(tf.load("model.tfit").predict(tf.read({str(job.test)!r})).sum(), os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    command = [sys.executable, "-c", script]
+    total, silent = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+    assert (float(total), silent) == (pytest.approx(model.predict(tf.read(job.test)).sum()), "1")
+
+
+def test_a_missing_extra_is_named(job, monkeypatch):
+    for module in ("torch", "onnxruntime"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(tf.InputError, match=r'pip install "\.\[onnx\]"'):
+        with_random_network(job.model).predict(tf.read(job.test))
+    with pytest.raises(tf.InputError, match=r'pip install "\.\[neural\]"'):
+        tf.fit(tf.Robot.load(job.urdf), tf.read(job.test), residual="neural")

@@ -71,7 +71,7 @@ def test_impossible_torques_leave_it_physically_possible(job, seed):
         body = job.model._fitted.dynamics.links[2] + adapter.payload
         assert np.linalg.eigvalsh(inertia.to_pseudo(body))[0] > 0
         assert min(*adapter.dry_friction, *adapter.viscous_friction) >= 0
-    assert adapter.mass < -0.3
+    assert adapter._changes.violation(adapter._tracker._free * adapter._changes.doubts)
 
 
 def test_under_a_controller_that_adds_gravity_the_payloads_weight_stays_in(job):

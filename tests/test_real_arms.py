@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import rnea
+from tests.compiled import Compiled
 from tests.shared import CASES, exported_mjcf_ratio, fit_case, mujoco_torque, scorer
 
 
@@ -60,3 +61,10 @@ def test_stream_gives_predicts_torques(real_arms, fits, name):
     stream = model.stream()
     streamed = [stream.step(*row) for row in zip(*(x[:1000] for x in model.states(episode)), strict=True)]
     assert_allclose(streamed, model.predict(episode)[:1000], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_c_code_gives_predicts_torques(real_arms, fits, name, tmp_path):
+    model, episode = fits[name][0], tf.read(real_arms / "cases" / name / "test")[0]
+    compiled = Compiled(model, tmp_path, "-O2").along(*model.states(episode))
+    assert_allclose(compiled, model.predict(episode), rtol=0, atol=1e-9)

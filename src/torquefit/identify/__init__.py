@@ -7,7 +7,7 @@ from torquefit.identify._layout import Layout
 from torquefit.identify._pilot import Pilot, run_pilot
 from torquefit.identify._problem import Problem, own_terms, still_joints
 from torquefit.identify._recipe import outlier_weights, scatter
-from torquefit.identify._rows import MOVING, Rows, motions, shortest_stretch
+from torquefit.identify._rows import MOVING, Rows, motions, too_short
 from torquefit.identify._select import select
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
 from torquefit.identify._summary import total
@@ -33,10 +33,10 @@ __all__ = [
     "run_pilot",
     "scatter",
     "select",
-    "shortest_stretch",
     "solve",
     "solve_positive",
     "still_joints",
     "stretches_of",
+    "too_short",
     "total",
 ]

@@ -7,10 +7,9 @@ import msgspec
 import numpy as np
 
 from torquefit._arrays import Floats
-from torquefit.errors import DataError
 from torquefit.identify._estimates import urdf_friction
 from torquefit.identify._layout import Layout
-from torquefit.identify._rows import Rows, shortest_stretch
+from torquefit.identify._rows import Rows, too_short
 from torquefit.identify._summary import Summary
 from torquefit.identify._survey import survey
 from torquefit.logs import Recording
@@ -107,8 +106,7 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
 
     notices = survey(logs, layout, fitted.smoothing, digest, collect, "Evaluating", fitted.dynamics)
     if not summaries:
-        cause = f"No unbroken stretch lasts the {shortest_stretch(band):.1f} s that the filter needs."
-        raise DataError(logs[0].name, cause, "Give a longer log, with time in seconds.")
+        raise too_short(logs[0].name, band)
     training = {source.sha256 for source in fitted.results.inputs if source.role == "train"}
     seen = [log.name for log in logs if log.digest in training]
     on = f"the test log {logs[0].name}" if len(logs) == 1 else f"{len(logs)} test logs"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torquefit._arrays import Floats
+from torquefit.errors import DataError
 from torquefit.identify._layout import Layout
 from torquefit.model import Dynamics, turning
 from torquefit.robot import Arm
@@ -68,6 +69,11 @@ class Rows:
 def shortest_stretch(band: float) -> float:
     """Seconds; a shorter stretch would be all edge."""
     return 2 * (1 / band + _EDGE_WIDTHS * Smoothing(band, False).width) + 1 / band
+
+
+def too_short(place: str, band: float) -> DataError:
+    cause = f"No unbroken stretch lasts the {shortest_stretch(band):.1f} s that the filter needs."
+    return DataError(place, cause, "Give a longer log, with time in seconds.")
 
 
 def motions(

@@ -100,7 +100,7 @@ class Adapter:
         dt: float | None = None,
         wrench: ArrayLike | None = None,
     ) -> None:
-        """Takes one tick's measured state and whole torque. What is not finite is refused, and changes nothing.
+        """Takes one tick's measured state and whole torque. A number that is not finite is refused.
 
         `wrench` is the force and moment that the surroundings put on the sensor's link, along its axes.
         """
@@ -128,8 +128,8 @@ class Adapter:
     def _follow(
         self, q: Floats, dq: Floats, ddq: Floats, torque: Floats, dt: Floats
     ) -> Iterator[tuple[int, Floats]]:
-        """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it saw that
-        row: the fitted model's and the adapted one's."""
+        """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it
+        saw that row: the fitted model's and the adapted one's."""
         smooth = self._acceleration(ddq, dt)
         left = torque - self._seen.measured(q, dq, ddq, smooth, dt)
         table = np.concatenate(

@@ -6,7 +6,8 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.identify import MOVING
-from torquefit.model import Dynamics, Fitted, History, Parts, terms
+from torquefit.model import Dynamics, Fitted, History, terms
+from torquefit.online._friction import DryFriction
 from torquefit.online._tool import Tool
 from torquefit.robot import inertia
 
@@ -23,22 +24,16 @@ class Changes:
 
     def __init__(self, fitted: Fitted, tool: Tool) -> None:
         self.tool, dynamics = tool, fitted.dynamics
-        self._drive = drive = dynamics.drive
+        self._drive = dynamics.drive
         count, errors = len(dynamics.links), fitted.results.validation
         self.noise = np.maximum(errors.model, 2e-3 * np.array(errors.torque) + 1e-9)
         self.dry, self.viscous, self.offsets = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(3))
         self.frictions = slice(self.dry.start, self.viscous.stop)
-        self._fitted = dynamics
-        rubs = [term.part == "friction" and term.side == "motor" for term in drive.terms]
-        is_dry = np.logical_and(rubs, [not isinstance(term, terms.Viscous) for term in drive.terms])
-        self._dry_model = Dynamics(drive, 0 * dynamics.links, dynamics.coefficients * is_dry[:, None])
-
-        speed = np.linalg.solve(drive.arm.coupling, np.full(count, _SLIDING))
-        sliding = self._dry_model.torque((drive.centre[None], speed[None], np.zeros((1, count))))
-        self._level = drive.at_motors(sliding)[0]
+        self._fitted, self._dry = dynamics, DryFriction(dynamics)
+        self._level = self._dry.level(_SLIDING)
         # A friction that is lost in the noise has no shape worth scaling.
         self._shaped = self._level > self.noise
-        self.base_dry, self.base_viscous = self._level.clip(0), dynamics.coefficient(terms.Viscous)
+        self.base_dry, self.base_viscous = self._level, dynamics.coefficient(terms.Viscous)
         self._floor = -np.concatenate([self._level * self._shaped, self.base_viscous])
 
         mass = _PAYLOAD_SHARE * dynamics.links[tool.joints, 0].sum()
@@ -57,7 +52,7 @@ class Changes:
         """(samples, n, changes). `smooth` is `ddq` without its noise."""
         coupling = self._drive.arm.coupling
         velocity = dq @ coupling.T
-        own = self._drive.at_motors(self._dry_model.torque((q, dq, smooth), Parts(), dt, history))
+        own = self._dry.along(q, dq, smooth, dt, history)
         dry = np.where(self._shaped, own / np.maximum(self._level, self.noise), np.tanh(velocity / MOVING))
         unit = np.broadcast_to(np.eye(len(coupling)), (len(q), *coupling.shape))
         parts = (
@@ -73,7 +68,7 @@ class Changes:
         links, place = self._fitted.links.copy(), self._drive.terms.index
         links[self.tool.body] += values[PAYLOAD] @ self.tool.to_body
         growth = self._shaped * values[self.dry] / np.maximum(self._level, self.noise)
-        coefficients = self._fitted.coefficients + growth * self._dry_model.coefficients
+        coefficients = self._fitted.coefficients + growth * self._dry.coefficients
         coefficients[place(terms.Coulomb())] += ~self._shaped * values[self.dry]
         coefficients[place(terms.Viscous())] += values[self.viscous]
         coefficients[place(terms.Offset(side="joint"))] += values[self.offsets]

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit._arrays import Floats
-from torquefit.model import Model, Parts
+from torquefit._arrays import Flags, Floats
+from torquefit.model import History, Model, Parts
 from torquefit.online._feed import Feed
+from torquefit.online._friction import DryFriction
 from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, per_joint, positive
 from torquefit.online._tool import Tool
 
@@ -17,6 +18,7 @@ _ERRORS_PER_THRESHOLD = 10.0
 _LEAST_THRESHOLD = 0.02  # of a joint's RMS torque; a fit to clean data is no better at a reversal
 _ONSET, _RELEASE = 0.03, 0.15  # seconds above the threshold, and then below a share of it
 _RELEASE_SHARE = 0.7
+_CREEPING = 0.05  # rad/s
 _LARGEST_FORCE_ERROR = 1e3  # N; along a direction that the joints feel less than this, no force is given
 
 
@@ -56,6 +58,8 @@ class ContactObserver:
         )
         chosen = _ERRORS_PER_THRESHOLD * self._noise if thresholds is None else thresholds
         self._thresholds = per_joint(place, "thresholds", chosen, len(self._noise))
+        self._dry = DryFriction(fitted.dynamics)
+        self._stiction = self._dry.level(_CREEPING)
         self.reset()
         still = np.zeros(len(self._noise))
         self.step(still, still, still)  # Loads the kernels now, so that the first tick is not late.
@@ -70,6 +74,8 @@ class ContactObserver:
         band = self._fitted.smoothing.band
         self._acceleration, self._residual = LowPass(band), LowPass(band / 2)
         self._feed = Feed(self._fitted.dynamics, Parts())
+        self._dry_history: History = {}
+        self._rubbing = LowPass(band / 2)
         self._recent: Floats | None = None
         self._velocity: Floats | None = None
         self._clock = 0.0
@@ -81,12 +87,12 @@ class ContactObserver:
         place = "ContactObserver.step"
         position, velocity, measured = one_row(place, len(self._noise), q=q, dq=dq, torque=torque)
         step = elapsed(place, dt, self._period)
-        external = self._external(position, velocity, measured, step)
-        self._judge(self._clock + step, position, external)
+        external, excused = self._external(position, velocity, measured, step)
+        self._judge(self._clock + step, position, external, excused)
         return Contact(external[0], self._force(position, external)[0], self._touching)
 
-    def _external(self, q: Floats, dq: Floats, torque: Floats, dt: Floats) -> Floats:
-        """r = K·(p − ∫(τ + Cᵀ·dq − g − friction + r)), with p = M·dq.
+    def _external(self, q: Floats, dq: Floats, torque: Floats, dt: Floats) -> tuple[Floats, Flags]:
+        """r = K·(p − ∫(τ + Cᵀ·dq − g − friction + r)) with p = M·dq; and where stiction explains it.
 
         Since dp/dt − Cᵀ·dq = M·ddq + C·dq, a tick of that integral is a low-pass of the inverse dynamics at
         the velocity's change. The changes cancel in the sum, so their noise is not amplified.
@@ -96,8 +102,15 @@ class ContactObserver:
             np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
         )
         self._velocity = dq[-1:]
-        expected = self._feed.measured(q, dq, change, self._acceleration(change, dt), dt)
-        return self._residual(expected - torque, dt)
+        smooth, drive = self._acceleration(change, dt), self._fitted.dynamics.drive
+        external = self._residual(self._feed.measured(q, dq, change, smooth, dt) - torque, dt)
+        # A motor that hardly turns holds any torque within its friction, whatever the model expects.
+        signals = np.stack(
+            [self._dry.along(q, dq, smooth, dt, self._dry_history), dq @ drive.arm.coupling.T], axis=1
+        )
+        expected, speed = self._rubbing(signals, dt).swapaxes(0, 1)
+        stuck = (np.abs(speed) < _CREEPING) & (np.abs(expected - drive.at_motors(external)) < self._stiction)
+        return external, stuck @ (drive.arm.coupling != 0)
 
     def _without_spikes(self, rows: Floats) -> Floats:
         """The median of each row and the two before it. Controllers do log single wild rows."""
@@ -110,12 +123,14 @@ class ContactObserver:
         normal = columns.swapaxes(1, 2) @ columns + np.eye(3) / _LARGEST_FORCE_ERROR**2
         return np.linalg.solve(normal, columns.swapaxes(1, 2) @ (external / self._noise)[..., None])[..., 0]
 
-    def _judge(self, time: Floats, q: Floats, external: Floats) -> list[Event]:
+    def _judge(self, time: Floats, q: Floats, external: Floats, excused: Flags) -> list[Event]:
         """The contacts that began in these rows. One that goes on is updated by later calls."""
         begun = []
-        for row, share in enumerate((np.abs(external) / self._thresholds).max(axis=1).tolist()):
+        shares = np.abs(external) / self._thresholds
+        largest = shares.max(axis=1).tolist(), np.where(excused, 0.0, shares).max(axis=1).tolist()
+        for row, (share, unexplained) in enumerate(zip(*largest, strict=True)):
             now = self._clock = float(time[row])
-            if share > (_RELEASE_SHARE if self._touching else 1.0):
+            if share > _RELEASE_SHARE if self._touching else unexplained > 1:
                 event = self._event = self._event or Event(now, now)
                 event.end = now
                 if share > event.peak:

@@ -114,7 +114,7 @@ class Guard:
             else Feed(self._fitted.dynamics, self._parts)
         )
         self._integral, self._learned = np.zeros((2, self._count))
-        self._trust = 0.0
+        self._trust = self._barred = 0.0
         self._last_wanted: Floats | None = None
         self._last_seen: Floats | None = None
         self._last_torque: Floats | None = None
@@ -177,9 +177,12 @@ class Guard:
         if deserved < 1:
             reasons.add("out-of-range")
         if not np.isfinite(learned).all():
-            reasons.add("bad-network")
             self._feed.restart_network()
-            deserved = 0.0
+            # A restarted network is finite for a while, even if it is broken for good.
+            self._barred = FADE_IN
+        if self._barred > 0:
+            reasons.add("bad-network")
+            self._barred, deserved = self._barred - dt, 0.0
         else:
             self._learned = np.clip(learned, -bounds.learned_limit, bounds.learned_limit)
             if (self._learned != learned).any():

@@ -22,7 +22,8 @@ from torquefit.identify import (
     solve_positive,
 )
 from torquefit.logs import Recording
-from torquefit.model import Fitted, Parts
+from torquefit.model import Fitted
+from torquefit.online._friction import DryFriction
 from torquefit.online._payload_rows import PayloadRows
 from torquefit.online._tool import Tool
 from torquefit.robot import inertia
@@ -84,9 +85,8 @@ class _Problem:
         slowest = [np.abs(rows.direction[:, drives != 0]).min(axis=1) for drives in drive.arm.coupling.T]
         self.moving = np.clip(np.transpose(slowest), 0, 1) ** 2
         # At rest, friction holds an unknown share of its band, which looks like an offset.
-        states = drive.centre[None], np.full((1, count), 0.05), np.zeros((1, count))
-        dry = fitted.dynamics.torque(states) - fitted.dynamics.torque(states, Parts(friction=False))
-        self.offset_doubt = np.hypot(self.usual, dry[0] * (self.moving.mean(axis=0) < 0.1))
+        dry = DryFriction(fitted.dynamics).level(0.05) @ np.abs(drive.arm.coupling)
+        self.offset_doubt = np.hypot(self.usual, dry * (self.moving.mean(axis=0) < 0.1))
 
     def improve(self) -> None:
         """A step of Gauss-Newton, with new weights."""
@@ -114,7 +114,7 @@ class _Problem:
         self.errors = table @ np.append(self.vector, -1.0)
 
     def _table(self) -> tuple[Floats, Floats]:
-        """(rows, n, columns) with the torque last, and the prior's width for each column after the payload's."""
+        """(rows, n, columns), the torque last; and the prior's width of each column after the payload's."""
         rows, drive = self.rows, self.fitted.dynamics.drive
         carried = rows.payload @ self.vector[:10]
         heavier = np.abs(rows.load + drive.at_motors(carried * self.scale)) - np.abs(rows.load)
@@ -135,7 +135,7 @@ class _Problem:
         return np.concatenate(columns, axis=2), np.concatenate(doubts)
 
     def intervals(self) -> tuple[Floats, Floats]:
-        """The quantities, and their intervals' half widths: the larger of a jackknife's and the posterior's."""
+        """The quantities and their intervals' half widths, each the jackknife's or the posterior's."""
         whole, count = np.sum(self.blocks, axis=0), len(self.blocks)
         values = self._quantities(self.vector)
         left_out = [

@@ -7,8 +7,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit._progress import track
-from torquefit.errors import DataError
-from torquefit.identify import MOVING, motions, shortest_stretch
+from torquefit.identify import MOVING, motions, too_short
 from torquefit.logs import Recording
 from torquefit.model import Fitted, Parts, load_samples
 from torquefit.online._tool import Tool
@@ -37,8 +36,7 @@ class PayloadRows:
             for motion in motions(load_samples(log, arm, part, smoothing.logged_velocity), arm, smoothing)
         ]
         if not pieces:
-            cause = f"No unbroken stretch lasts the {shortest_stretch(smoothing.band):.1f} s that the filter needs."
-            raise DataError(logs[0].name, cause, "Give a longer log, with time in seconds.")
+            raise too_short(logs[0].name, smoothing.band)
         return cls(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit._progress import track
-from torquefit.errors import DataError
-from torquefit.identify import motions, shortest_stretch
+from torquefit.identify import motions, too_short
 from torquefit.logs import Recording
 from torquefit.model import load_samples, turning
 from torquefit.online._adapter import Adapter
@@ -57,10 +56,7 @@ def replay_adapter(
                     )
             passed += len(torque) * motion.step
     if not updates:
-        cause = (
-            f"No unbroken stretch lasts the {shortest_stretch(smoothing.band):.1f} s that the filter needs."
-        )
-        raise DataError(logs[0].name, cause, "Give a longer log, with time in seconds.")
+        raise too_short(logs[0].name, smoothing.band)
     return Adaptation(*map(np.array, zip(*updates, strict=True)))
 
 
@@ -90,8 +86,8 @@ def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
             if not 0 < dt[0] < 0.5 / smoothing.band:
                 observer.reset()
                 dt[0] = observer._period
-            external = observer._external(q[rows], dq[rows], samples.torque[rows], dt)
-            events += observer._judge(time, q[rows], external)
+            external, excused = observer._external(q[rows], dq[rows], samples.torque[rows], dt)
+            events += observer._judge(time, q[rows], external, excused)
             pieces.append((time, external, observer._force(q[rows], external)))
             last = time[-1]
     peaks = [(event, observer._force(event.q[None], event.torque[None])[0]) for event in events]

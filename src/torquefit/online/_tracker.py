@@ -13,7 +13,7 @@ _MOST_CUTS = 40
 
 
 class Tracker:
-    """Forgetting leads back to the prior's uncertainty and no further, and leaves the estimate where it is."""
+    """Forgetting returns to the prior's uncertainty and no further, and does not move the estimate."""
 
     def __init__(self, doubts: Floats, violation: Violation) -> None:
         self._doubts, self._violation = doubts, violation

@@ -35,7 +35,7 @@ class Wrench:
 
 
 def find_wrench(log: Recording, arm: Arm, name: str | None, link: str | None) -> Wrench | None:
-    """`name` is a topic, or what six columns' names start with. Without it, one that says its frame is taken."""
+    """`name` is a topic, or six columns' prefix. Without it, a sensor that says its frame is taken."""
     if name == "none":
         return None
     streams = {key: six for key, x in log.source.streams.items() for six in _sixes(x).values()}

@@ -58,7 +58,7 @@ def _verdict(data: dict[str, Any]) -> str:
     fitted, adapted = (np.maximum(data["error"][key], 1e-12) for key in ("fitted", "adapted"))
     ratio = np.exp(np.mean(np.log(adapted / fitted)))
     return (
-        f"After {data['seconds']:.0f} s, '{data['tool']}' carries {data['mass']:.3g} kg more than in the fit. "
+        f"After {data['seconds']:.0f} s, the payload at '{data['tool']}' is {data['mass']:.3g} kg. "
         f"Adapting gave {ratio:.2f} times the fitted model's error, on each row before it was seen."
     )
 

@@ -92,9 +92,7 @@ def objects(scalars: Iterable[Scalar]) -> Any:
 
 def literal(number: float) -> str:
     """Python's shortest digits give the same double in C."""
-    if math.isnan(number):
-        raise ValueError("A constant of the C code is not a number.")
-    return repr(float(number) + 0.0).replace("inf", "HUGE_VAL")
+    return repr(float(number) + 0.0).replace("inf", "HUGE_VAL").replace("nan", "NAN")
 
 
 def apply(function: str, *operands: Any) -> Any:

@@ -36,6 +36,7 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
     )
     templates.filters |= {"text": _text, "numbers": _numbers}
     name, header, example = source.stem.replace("-", "_"), source.with_suffix(".h"), _example(fitted)
+    size = max(1.0, np.abs(np.nan_to_num(example[:, 3:])).max())
     values = {
         "name": name,
         "NAME": name.upper(),
@@ -56,7 +57,7 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
         "stale_periods": guard.STALE_PERIODS,
         "example": example,
         "example_step": _EXAMPLE_STEP,
-        "tolerance": f"{(1e-5 if network else 1e-9) * max(1.0, np.abs(example[:, 3:]).max()):.1e}",
+        "tolerance": f"{(1e-5 if network else 1e-9) * size:.1e}",
     }
     files = {source: "model.c", header: "model.h"}
     return {path: templates.get_template(own).render(values).encode("ascii") for path, own in files.items()}

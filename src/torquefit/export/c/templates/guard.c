@@ -24,7 +24,7 @@ int {{ name }}_guard_start({{ name }}_guard *guard, const {{ name }}_guard_setti
     }
     guard->settings = *settings;
     guard->has_wanted = guard->has_seen = guard->has_torque = 0;
-    guard->trust = 0;
+    guard->trust = guard->barred = 0;
     {{ name }}_reset(&guard->model);
     return !good;
 }
@@ -43,8 +43,13 @@ static unsigned weigh_network({{ name }}_guard *guard, const double *dq, double 
     double deserved = clip(1 - (share - 1) / {{ range_margin }}, 0, 1);
     if (deserved < 1) reasons |= {{ NAME }}_OUT_OF_RANGE;
     if (!within(learned, HUGE_VAL)) {
-        reasons |= {{ NAME }}_BAD_NETWORK;
+        /* A restarted network is finite for a while, even if it is broken for good. */
         guard->model.network_started = 0;
+        guard->barred = {{ fade_in }};
+    }
+    if (guard->barred > 0) {
+        reasons |= {{ NAME }}_BAD_NETWORK;
+        guard->barred -= dt;
     } else {
         for (int k = 0; k < JOINTS; k++) {
             guard->learned[k] = clip(learned[k], -limit[k], limit[k]);

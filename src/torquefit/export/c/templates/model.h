@@ -65,7 +65,7 @@ typedef struct { /* private */
     {{ name }}_state model;
     int has_wanted, has_seen, has_torque;
     double wanted[{{ NAME }}_JOINTS], seen[{{ NAME }}_JOINTS], torque[{{ NAME }}_JOINTS];
-    double integral[{{ NAME }}_JOINTS], learned[{{ NAME }}_JOINTS], trust;
+    double integral[{{ NAME }}_JOINTS], learned[{{ NAME }}_JOINTS], trust, barred;
 } {{ name }}_guard;
 
 /* Why the guard intervened. */

@@ -13,7 +13,7 @@
 static const float {{ key }}{% for size in values.shape %}[{{ size }}]{% endfor %} = {{ values | numbers }};
 {% endfor %}
 
-/* sums += x · weights */
+/* sums += x * weights */
 HELPER void add_product(double *sums, const double *x, const float *weights, int rows, int columns) {
     for (int row = 0; row < rows; row++)
         for (int column = 0; column < columns; column++) sums[column] += x[row] * weights[row * columns + column];

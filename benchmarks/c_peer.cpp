@@ -1,0 +1,57 @@
+// Times the exported C code beside Pinocchio's RNEA, on the same states. benchmarks/control.py builds it.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <pinocchio/algorithm/rnea.hpp>
+#include <pinocchio/parsers/urdf.hpp>
+#include <vector>
+
+#include "arm.h"
+
+using Clock = std::chrono::steady_clock;
+constexpr int TICKS = 20000, ROUNDS = 15;
+
+template <class Work>
+void measure(const char *name, Work work) {
+    const auto since = [](Clock::time_point start) {
+        return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+    };
+    double mean = 1e300;
+    std::vector<double> single;
+    for (int round = 0; round < ROUNDS; round++) {
+        const auto start = Clock::now();
+        for (int tick = 0; tick < TICKS; tick++) work(tick);
+        mean = std::min(mean, since(start) / TICKS);
+        for (int tick = 0; tick < TICKS; tick++) {
+            const auto before = Clock::now();
+            work(tick);
+            single.push_back(since(before));
+        }
+    }
+    std::sort(single.begin(), single.end());
+    std::printf("%s %f %f\n", name, mean, single[single.size() * 999 / 1000]);
+}
+
+int main(int, char **words) {
+    pinocchio::Model model;
+    pinocchio::urdf::buildModel(words[1], model);
+    pinocchio::Data data(model);
+    Eigen::MatrixXd q(ARM_JOINTS, TICKS), dq = q, ddq = q;
+    for (int tick = 0; tick < TICKS; tick++)
+        for (int k = 0; k < ARM_JOINTS; k++) {
+            const double rate = 0.7 + 0.3 * k, phase = rate * tick / 1000 + k;
+            q(k, tick) = 0.6 * sin(phase), dq(k, tick) = 0.6 * rate * cos(phase);
+            ddq(k, tick) = -rate * rate * q(k, tick);
+        }
+    double torque[ARM_JOINTS];
+    arm_state state;
+    arm_reset(&state);
+    Eigen::VectorXd x(ARM_JOINTS), v = x, a = x;
+    const auto peer = [&](int t) { pinocchio::rnea(model, data, x = q.col(t), v = dq.col(t), a = ddq.col(t)); };
+    const auto rigid = [&](int t) { arm_rigid(&q(0, t), &dq(0, t), &ddq(0, t), torque); };
+    peer(5), rigid(5);
+    if (model.nq != ARM_JOINTS || (data.tau - Eigen::VectorXd::Map(torque, ARM_JOINTS)).norm() > 1e-8) return 1;
+    measure("peer", peer);
+    measure("rigid", rigid);
+    measure("whole", [&](int t) { arm_step(&state, &q(0, t), &dq(0, t), &ddq(0, t), 0.001, 0, torque); });
+}

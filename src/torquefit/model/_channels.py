@@ -28,7 +28,7 @@ class Channels:
     def of(self, signal: Floats, channel: int) -> Floats:
         """One channel's column of `signal`, repeated for every channel."""
         check_channel(channel, signal.shape[1])
-        return np.broadcast_to(signal[:, channel, None], signal.shape)
+        return signal[..., channel : channel + 1] + np.zeros(signal.shape)
 
     def slip(self, distance: float) -> Floats:
         """Dahl's state z, which relaxes toward the sign of motion: z ← s + (z − s)·exp(−|Δq|/distance)."""

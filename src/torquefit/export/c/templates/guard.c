@@ -33,13 +33,13 @@ int {{ name }}_guard_start({{ name }}_guard *guard, const {{ name }}_guard_setti
 /* Bounds the network's torque, and fades it out while it is wild or far from the training motion. */
 static unsigned weigh_network({{ name }}_guard *guard, const double *dq, double dt) {
     static const double middle[JOINTS] = {{ bounds.middle | numbers }};
-    static const double reach[JOINTS] = {{ bounds.reach | numbers }};
+    static const double half_range[JOINTS] = {{ bounds.reach | numbers }};
     static const double top_speed[JOINTS] = {{ bounds.top_speed | numbers }};
     const double *learned = guard->model.learned, *limit = guard->settings.learned_limit;
     unsigned reasons = 0;
     double share = 0;
     for (int k = 0; k < JOINTS; k++)
-        share = greater(share, greater(fabs(guard->wanted[k] - middle[k]) / reach[k], fabs(dq[k]) / top_speed[k]));
+        share = greater(share, greater(fabs(guard->wanted[k] - middle[k]) / half_range[k], fabs(dq[k]) / top_speed[k]));
     double deserved = clip(1 - (share - 1) / {{ range_margin }}, 0, 1);
     if (deserved < 1) reasons |= {{ NAME }}_OUT_OF_RANGE;
     if (!within(learned, HUGE_VAL)) {

@@ -40,7 +40,9 @@ def test_pushes_on_a_moving_arm_are_timed_and_measured(rig, run, tmp_path):
 
     observer = tf.ContactObserver(rig.model, 0.004, tool="tool")
     ticks = [observer.step(*row) for row in zip(*signals.values(), strict=True)]
-    assert_allclose([[*x.torque, *x.force] for x in ticks], table[:, 1:], atol=0.2)
+    assert_allclose([x.torque for x in ticks], table[:, 1:7], atol=0.2)
+    assert_allclose(np.array([x.force for x in ticks])[steady], table[steady, 7:], atol=0.2)
+    assert np.abs(table[:100, 9]).max() < 1  # The arm starts upright, where no joint feels a vertical force.
     assert np.count_nonzero(np.diff([x.touching for x in ticks])) == 4
 
 

@@ -19,7 +19,7 @@ _LEAST_THRESHOLD = 0.02  # of a joint's RMS torque; a fit to clean data is no be
 _ONSET, _RELEASE = 0.03, 0.15  # seconds above the threshold, and then below a share of it
 _RELEASE_SHARE = 0.7
 _CREEPING = 0.05  # rad/s
-_LARGEST_FORCE_ERROR = 1e3  # N; along a direction that the joints feel less than this, no force is given
+_WEAKEST_LEVER = 0.05  # of the strongest; along a direction with less, any error would be a huge force
 
 
 class Contact(NamedTuple):
@@ -119,9 +119,11 @@ class ContactObserver:
         return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
     def _force(self, q: Floats, external: Floats) -> Floats:
-        columns = self._tool.jacobian(q)[0][..., :3] / self._noise[:, None]
-        normal = columns.swapaxes(1, 2) @ columns + np.eye(3) / _LARGEST_FORCE_ERROR**2
-        return np.linalg.solve(normal, columns.swapaxes(1, 2) @ (external / self._noise)[..., None])[..., 0]
+        jacobian = self._tool.jacobian(q)[0][..., :3]
+        squares, directions = np.linalg.eigh(jacobian.swapaxes(1, 2) @ jacobian)
+        felt = directions * (squares > _WEAKEST_LEVER**2 * squares[:, -1:] + 1e-12)[:, None]
+        inverse = np.linalg.pinv(jacobian @ felt / self._noise[:, None])
+        return (felt @ inverse @ (external / self._noise)[..., None])[..., 0]
 
     def _judge(self, time: Floats, q: Floats, external: Floats, excused: Flags) -> list[Event]:
         """The contacts that began in these rows. One that goes on is updated by later calls."""

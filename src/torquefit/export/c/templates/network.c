@@ -82,12 +82,14 @@ static void network_respond({{ name }}_state *state, double since_tick) {
     }
     const double distance = distance_from_training(state->fed, context);
     const double gate = clip((reach[1] - distance) / ((double)reach[1] - reach[0]), 0, 1) * lesser(state->age / REMEMBERED, 1);
+    const double beyond = greater(distance / reach[0], 1);
     for (int k = 0; k < JOINTS; k++) {
         double mean = 0, spread = 0;
         for (int m = 0; m < MEMBERS; m++) mean += outputs[m][k] / MEMBERS;
         for (int m = 0; m < MEMBERS; m++) spread += (outputs[m][k] - mean) * (outputs[m][k] - mean) / MEMBERS;
         state->learned[k] = gain[k] * gate * mean;
-        state->uncertainty[k] = sqrt(band[k] + band[JOINTS + k] * spread + band[2 * JOINTS + k] * distance * distance);
+        const double square = band[k] + band[JOINTS + k] * spread + band[2 * JOINTS + k] * distance * distance;
+        state->uncertainty[k] = sqrt(square + band[3 * JOINTS + k] * (1 - gate)) * beyond * beyond;
     }
 }
 

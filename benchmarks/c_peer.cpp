@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <iostream>
 #include <pinocchio/algorithm/rnea.hpp>
-#include <pinocchio/parsers/urdf.hpp>
 #include <vector>
 
 #include "arm.h"
@@ -32,9 +32,26 @@ void measure(const char *name, Work work) {
     std::printf("%s %f %f\n", name, mean, single[single.size() * 999 / 1000]);
 }
 
-int main(int, char **words) {
+// A line per joint: its parent, axis, placement and ten link parameters. Pinocchio's URDF parser needs more headers.
+pinocchio::Model read_model() {
     pinocchio::Model model;
-    pinocchio::urdf::buildModel(words[1], model);
+    for (int k = 0; k < ARM_JOINTS; k++) {
+        Eigen::Matrix<double, 30, 1> line;
+        for (int place = 0; place < 30; place++) std::cin >> line[place];
+        const Eigen::Vector3d axis = line.segment<3>(1);
+        pinocchio::JointModel joint = pinocchio::JointModelRevoluteUnaligned(axis);
+        if (axis[0] == 1) joint = pinocchio::JointModelRX();
+        if (axis[1] == 1) joint = pinocchio::JointModelRY();
+        if (axis[2] == 1) joint = pinocchio::JointModelRZ();
+        const pinocchio::SE3 placement(Eigen::Matrix4d(Eigen::Matrix4d::Map(&line[4]).transpose()));
+        const auto added = model.addJoint(int(line[0]) + 1, joint, placement, std::to_string(k));
+        model.appendBodyToJoint(added, pinocchio::Inertia::FromDynamicParameters(line.tail<10>()));
+    }
+    return model;
+}
+
+int main() {
+    const pinocchio::Model model = read_model();
     pinocchio::Data data(model);
     Eigen::MatrixXd q(ARM_JOINTS, TICKS), dq = q, ddq = q;
     for (int tick = 0; tick < TICKS; tick++)

@@ -7,55 +7,53 @@ import logging
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pinocchio as pin
-from lxml import etree
 
 import torquefit as tf
 from tests.closed_loop import Rig, tracking_error
 from tests.shared import ARMS, UR10E_LOAD, fit_case, ur10e_log
-from torquefit.export import to_urdf
 
 PINOCCHIO = next(
     folder for folder in Path(pin.__file__).parents if (folder / "include" / "pinocchio").is_dir()
 )
+PEER_FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "-DNDEBUG",
+    "-DBOOST_MPL_CFG_NO_PREPROCESSED_HEADERS",
+    "-DBOOST_FUSION_INVOKE_MAX_ARITY=12",
+]
+PEER_FLAGS += ["-DBOOST_MPL_LIMIT_LIST_SIZE=30", "-DBOOST_MPL_LIMIT_VECTOR_SIZE=30"]
 
 
 def speed(folder):
     """Both sides get -O3 for the plain instruction set. Pinocchio gets the model's own links."""
-    for name in ("panda", "baxter", "ur10e_six_runs"):
+    for name in ("panda", "ur10e_six_runs"):
         model = fit_case(name, None)
         tf.export_c(model, folder / "arm.c")
-        robot = etree.fromstring(to_urdf(replace(model._fitted.dynamics, network=None)))
-        for joint in robot.findall("joint"):
-            joint.set("type", "revolute" if joint.get("name") in model.joints else "fixed")
-        (folder / "arm.urdf").write_bytes(etree.tostring(robot))
         subprocess.run(["cc", "-std=c99", "-O3", "-c", "arm.c"], cwd=folder, check=True)
-        if not (peer := folder / f"peer{len(model.joints)}.o").exists():
-            includes = [f"-isystem{x}" for x in (PINOCCHIO / "include", "/usr/include/eigen3")]
-            flags = [
-                "-std=c++17",
-                "-O3",
-                "-DNDEBUG",
-                "-DBOOST_MPL_LIMIT_LIST_SIZE=30",
-                "-DBOOST_MPL_LIMIT_VECTOR_SIZE=30",
-                "-DBOOST_MPL_CFG_NO_PREPROCESSED_HEADERS",
-                "-DBOOST_FUSION_INVOKE_MAX_ARITY=12",
-                "-DPINOCCHIO_WITH_URDFDOM",
-            ]
-            source = Path(__file__).with_name("c_peer.cpp")
-            subprocess.run(["c++", *flags, *includes, f"-I{folder}", "-c", source, "-o", peer], check=True)
-        libraries = [
-            f"-L{PINOCCHIO / 'lib'}",
-            f"-Wl,-rpath,{PINOCCHIO / 'lib'}",
-            "-lpinocchio_parsers",
-            "-lpinocchio_default",
+        source, includes = (
+            Path(__file__).with_name("c_peer.cpp"),
+            (PINOCCHIO / "include", "/usr/include/eigen3"),
+        )
+        words = [
+            "c++",
+            *PEER_FLAGS,
+            *(f"-isystem{x}" for x in includes),
+            "-I.",
+            source,
+            "arm.o",
+            "-o",
+            "peer",
         ]
-        subprocess.run(["c++", peer, "arm.o", *libraries, "-o", "peer"], cwd=folder, check=True)
-        lines = subprocess.check_output([folder / "peer", folder / "arm.urdf"], text=True).splitlines()
+        subprocess.run(words, cwd=folder, check=True)
+        tree, links = model._fitted.arm.tree, model._fitted.dynamics.links
+        table = np.column_stack([tree.parents, tree.axes, tree.placements.reshape(-1, 16), links])
+        given = " ".join(map(str, table.ravel()))
+        lines = subprocess.check_output([folder / "peer"], input=given, text=True).splitlines()
         times = {key: (float(mean), float(tail)) for key, mean, tail in map(str.split, lines)}
         for key, (mean, tail) in times.items():
             ratio = times["peer"][0] / mean

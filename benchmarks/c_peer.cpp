@@ -6,7 +6,12 @@
 #include <pinocchio/algorithm/rnea.hpp>
 #include <vector>
 
-#include "arm.h"
+// Declared here, so that this slow file is compiled once for every arm.
+extern "C" {
+void arm_reset(void *state);
+int arm_step(void *state, const double *, const double *, const double *, double, unsigned, double *);
+void arm_rigid(const double *, const double *, const double *, double *);
+}
 
 using Clock = std::chrono::steady_clock;
 constexpr int TICKS = 20000, ROUNDS = 15;
@@ -32,10 +37,12 @@ void measure(const char *name, Work work) {
     std::printf("%s %f %f\n", name, mean, single[single.size() * 999 / 1000]);
 }
 
-// A line per joint: its parent, axis, placement and ten link parameters. Pinocchio's URDF parser needs more headers.
+// The number of joints, then each one's parent, axis, placement and ten link parameters.
 pinocchio::Model read_model() {
     pinocchio::Model model;
-    for (int k = 0; k < ARM_JOINTS; k++) {
+    int joints;
+    std::cin >> joints;
+    for (int k = 0; k < joints; k++) {
         Eigen::Matrix<double, 30, 1> line;
         for (int place = 0; place < 30; place++) std::cin >> line[place];
         const Eigen::Vector3d axis = line.segment<3>(1);
@@ -53,22 +60,21 @@ pinocchio::Model read_model() {
 int main() {
     const pinocchio::Model model = read_model();
     pinocchio::Data data(model);
-    Eigen::MatrixXd q(ARM_JOINTS, TICKS), dq = q, ddq = q;
+    Eigen::MatrixXd q(model.nv, TICKS), dq = q, ddq = q;
     for (int tick = 0; tick < TICKS; tick++)
-        for (int k = 0; k < ARM_JOINTS; k++) {
+        for (int k = 0; k < model.nv; k++) {
             const double rate = 0.7 + 0.3 * k, phase = rate * tick / 1000 + k;
             q(k, tick) = 0.6 * sin(phase), dq(k, tick) = 0.6 * rate * cos(phase);
             ddq(k, tick) = -rate * rate * q(k, tick);
         }
-    double torque[ARM_JOINTS];
-    arm_state state;
-    arm_reset(&state);
-    Eigen::VectorXd x(ARM_JOINTS), v = x, a = x;
+    static double torque[64], state[100000];
+    arm_reset(state);
+    Eigen::VectorXd x(model.nv), v = x, a = x;
     const auto peer = [&](int t) { pinocchio::rnea(model, data, x = q.col(t), v = dq.col(t), a = ddq.col(t)); };
     const auto rigid = [&](int t) { arm_rigid(&q(0, t), &dq(0, t), &ddq(0, t), torque); };
     peer(5), rigid(5);
-    if (model.nq != ARM_JOINTS || (data.tau - Eigen::VectorXd::Map(torque, ARM_JOINTS)).norm() > 1e-8) return 1;
+    if ((data.tau - Eigen::VectorXd::Map(torque, model.nv)).norm() > 1e-8) return 1;
     measure("peer", peer);
     measure("rigid", rigid);
-    measure("whole", [&](int t) { arm_step(&state, &q(0, t), &dq(0, t), &ddq(0, t), 0.001, 0, torque); });
+    measure("whole", [&](int t) { arm_step(state, &q(0, t), &dq(0, t), &ddq(0, t), 0.001, 0, torque); });
 }

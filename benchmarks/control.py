@@ -31,28 +31,17 @@ PEER_FLAGS += ["-DBOOST_MPL_LIMIT_LIST_SIZE=30", "-DBOOST_MPL_LIMIT_VECTOR_SIZE=
 
 def speed(folder):
     """Both sides get -O3 for the plain instruction set. Pinocchio gets the model's own links."""
-    for name in ("panda", "ur10e_six_runs"):
+    includes = [f"-isystem{x}" for x in (PINOCCHIO / "include", "/usr/include/eigen3")]
+    source = Path(__file__).with_name("c_peer.cpp")
+    subprocess.run(["c++", *PEER_FLAGS, *includes, "-c", source, "-o", folder / "peer.o"], check=True)
+    for name in ("panda", "baxter", "tx40", "ur10e_six_runs"):
         model = fit_case(name, None)
         tf.export_c(model, folder / "arm.c")
         subprocess.run(["cc", "-std=c99", "-O3", "-c", "arm.c"], cwd=folder, check=True)
-        source, includes = (
-            Path(__file__).with_name("c_peer.cpp"),
-            (PINOCCHIO / "include", "/usr/include/eigen3"),
-        )
-        words = [
-            "c++",
-            *PEER_FLAGS,
-            *(f"-isystem{x}" for x in includes),
-            "-I.",
-            source,
-            "arm.o",
-            "-o",
-            "peer",
-        ]
-        subprocess.run(words, cwd=folder, check=True)
+        subprocess.run(["c++", "peer.o", "arm.o", "-o", "peer"], cwd=folder, check=True)
         tree, links = model._fitted.arm.tree, model._fitted.dynamics.links
         table = np.column_stack([tree.parents, tree.axes, tree.placements.reshape(-1, 16), links])
-        given = " ".join(map(str, table.ravel()))
+        given = " ".join(map(str, [len(table), *table.ravel()]))
         lines = subprocess.check_output([folder / "peer"], input=given, text=True).splitlines()
         times = {key: (float(mean), float(tail)) for key, mean, tail in map(str.split, lines)}
         for key, (mean, tail) in times.items():

@@ -13,25 +13,48 @@ from tests.shared import ARMS, scorer
 from torquefit.signals import Samples
 
 OUTCOMES = ("named", "undecided", "missed", "misnamed")
+SIGNALS = ("position", "velocity", "torque")
 
 
-def load_case(name, part):
-    """A real arm, reduced to its logged joints, and its (name, samples) logs."""
-    folder, logs = ARMS / "cases" / name, []
-    for path in sorted((folder / part).glob("*.csv")):
-        table = scorer().read_table(path)
-        if not logs:
-            setup = folder / "setup.toml"
-            arm = tf.Robot.load(folder / "robot.urdf", setup=setup if setup.exists() else None)._arm
-            arm = arm.with_only([joint for joint in arm.names if f"{joint}_position" in table])
-        signals = [
-            np.column_stack([table[f"{joint}_{signal}"] for joint in arm.names])
-            if f"{arm.names[0]}_{signal}" in table
-            else None
-            for signal in ("position", "velocity", "torque")
+@dataclass(frozen=True)
+class Subject:
+    """A robot and some logs of it, by name."""
+
+    robot: tf.Robot
+    joints: tuple[str, ...]
+    logs: dict[str, Samples]
+
+    @property
+    def arm(self):
+        return self.robot._arm.with_only(self.joints)
+
+    def episodes(self):
+        return [
+            tf.Episode(self.joints, log.time, log.position, velocity=log.velocity, torque=log.torque, name=name)
+            for name, log in self.logs.items()
         ]
-        logs.append((path.name, Samples(table["time"], *signals)))
-    return arm, logs
+
+    def check(self):
+        return tf.check(self.episodes(), self.robot)
+
+
+def real_robot(case):
+    setup = ARMS / "cases" / case / "setup.toml"
+    return tf.Robot.load(setup.with_name("robot.urdf"), setup=setup if setup.exists() else None)
+
+
+def real(case, part):
+    """The logs row for row as they were saved, so that the check meets their own flaws too."""
+    robot = real_robot(case)
+    tables = {p.name: scorer().read_table(p) for p in sorted((ARMS / "cases" / case / part).glob("*.csv"))}
+    joints = tuple(j for j in robot._arm.names if all(f"{j}_position" in table for table in tables.values()))
+
+    def columns(table, signal):
+        logged = f"{joints[0]}_{signal}" in table
+        return np.column_stack([table[f"{joint}_{signal}"] for joint in joints]) if logged else None
+
+    logs = {name: Samples(t["time"], *(columns(t, signal) for signal in SIGNALS)) for name, t in tables.items()}
+    return Subject(robot, joints, logs)
 
 
 @dataclass(frozen=True)
@@ -41,8 +64,8 @@ class Injection:
     joints: tuple[str, ...]  # none for a fault of the whole arm
     spoil: Callable[[Samples], Samples]
 
-    def into(self, logs):
-        return [(name, self.spoil(samples)) for name, samples in logs]
+    def into(self, subject):
+        return replace(subject, logs={name: self.spoil(log) for name, log in subject.logs.items()})
 
 
 def _changed(signals, change):
@@ -57,6 +80,15 @@ def _only(arm, joint, value, elsewhere):
     return np.where([joint in (None, name) for name in arm.names], value, elsewhere)
 
 
+def in_degrees():
+    return Injection("degrees", "degrees", (), _changed(("position", "velocity"), np.degrees))
+
+
+def dead(arm, joint):
+    spoil = _changed(["torque"], lambda x: x * _only(arm, joint, 0, 1))
+    return Injection("dead torque channel", "dead-channel", (joint,), spoil)
+
+
 def flipped(arm, joint, signals=("torque",)):
     """`joint` is None for every joint."""
     kind = f"sign of {' and '.join(s for s in signals if s != 'velocity')}{'' if joint else ', every joint'}"
@@ -64,7 +96,7 @@ def flipped(arm, joint, signals=("torque",)):
     return Injection(kind, "sign", (joint,) if joint else (), spoil)
 
 
-def swapped(arm, a, b, signals=("position", "velocity", "torque")):
+def swapped(arm, a, b, signals=SIGNALS):
     order = [arm.names.index({a: b, b: a}.get(name, name)) for name in arm.names]
     kind = "swapped neighbours" + (", torque alone" if len(signals) == 1 else "")
     return Injection(kind, "joint-order", (a, b), _changed(signals, lambda x: x[:, order]))
@@ -113,9 +145,11 @@ def mounted(arm, gravity):
 
 def common_faults(arm):
     return [
+        in_degrees(),
         *(flipped(arm, joint) for joint in arm.names),
         *(swapped(arm, a, b) for a, b in zip(arm.names, arm.names[1:], strict=False)),
         delayed(0.04),
+        dead(arm, arm.names[len(arm.names) // 2]),
         without_gravity(arm),
     ]
 
@@ -138,29 +172,29 @@ def rarer_faults(arm):
 
 
 def alarms(findings):
-    return [finding for finding in findings if finding.severity != "info"]
+    return [finding for finding in findings if finding["severity"] != "info"]
 
 
 def outcome(injection, findings, before=()):
     """One of OUTCOMES. `before` holds the findings of the logs as they were."""
-    known = {(finding.code, finding.joint) for finding in alarms(before)}
-    new = [finding for finding in alarms(findings) if (finding.code, finding.joint) not in known]
+    known = {(finding["code"], finding["joint"]) for finding in alarms(before)}
+    new = [finding for finding in alarms(findings) if (finding["code"], finding["joint"]) not in known]
+
+    def mentions(text):
+        return all(re.search(rf"\b{re.escape(joint)}\b", text) for joint in injection.joints)
 
     def is_right(finding):
-        return finding.code == injection.code and finding.joint in (injection.joints or (None,))
+        placed = finding["joint"] in (injection.joints or (None,))
+        return finding["code"] == injection.code and placed and mentions(finding["message"].split(". ")[0])
 
     def admits(finding):
-        """Whether it says that it cannot decide, and lists the fault."""
-        listed = finding.code == injection.code or f"[{injection.code}]" in finding.evidence
-        return (
-            "cannot" in finding.evidence and listed and all(j in finding.evidence for j in injection.joints)
-        )
+        text = finding["message"]
+        listed = finding["code"] == injection.code and mentions(text)
+        return "cannot" in text and (listed or text.startswith(("No arm near the URDF", "Signs, order")))
 
-    if any(map(is_right, new)) and len(new) <= 2:
-        return "named"
-    if any(map(admits, new or findings)):
-        return "undecided"
-    return "misnamed" if new else "missed"
+    if new:
+        return "named" if any(map(is_right, new)) and len(new) <= 2 else "misnamed"
+    return "undecided" if any(map(admits, findings)) else "missed"
 
 
 ODDITIES = ("plain", "payload", "no inertias", "spring", "offsets", "friction", "memory", "gains", "still")
@@ -198,4 +232,4 @@ def simulated(folder, seed, oddity="plain", joints=6, kinds=("revolute",), urdf=
         torque *= random.uniform(0.65, 1.5, count)
     (folder / "arm.urdf").write_text(urdf, encoding="utf-8")
     samples = Samples(time, q, dq, torque + random.normal(0, 0.05, torque.shape))
-    return tf.Robot.load(folder / "arm.urdf")._arm, [("run", samples)]
+    return Subject(tf.Robot.load(folder / "arm.urdf"), tuple(true.joints), {"run": samples})

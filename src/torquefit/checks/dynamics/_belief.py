@@ -1,6 +1,6 @@
 """How far a sound arm's links may lie from its URDF."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -35,15 +35,27 @@ def belief_in(arm: Arm) -> Belief:
         _stretches(inertia.thickened(body, 0.1, (_LEAST_SIZE * size) ** 2)) * (_GUESSED if guess else _LINK)
         for body, guess in zip(inertia.to_pseudo(arm.prior), guessed, strict=True)
     ]
-    columns = [block_diag(*links), _ALL_MASSES * arm.prior.reshape(-1, 1)]
+    columns = [_felt(arm, np.hstack([block_diag(*links), _ALL_MASSES * arm.prior.reshape(-1, 1)]))]
     for tip in np.flatnonzero(tree.carries.sum(axis=1) == 1):
         centre, mass = arm.prior[tip, 1:4] / masses[tip], _PAYLOAD * masses.sum() + _TOOL * masses[tip]
         ball = inertia.from_central(mass, centre, 2 * mass * (_PAYLOAD_SIZE * size) ** 2 * np.eye(3))
         columns.append(np.zeros((arm.prior.size, 10)))
         columns[-1][10 * tip : 10 * tip + 10] = _stretches(ball)
     directions = np.hstack(columns)
-    payload = np.arange(directions.shape[1]) > arm.prior.size
+    payload = np.arange(directions.shape[1]) >= columns[0].shape[1]
     return Belief(arm, directions, payload, tree.carries @ (masses * guessed) < 0.3 * (tree.carries @ masses))
+
+
+def _felt(arm: Arm, directions: Floats) -> Floats:
+    """The combinations that change some torque under some gravity. The rest would only cost time."""
+    random, carried = np.random.default_rng(0), np.repeat(arm.tree.carries, 10, axis=1)
+    torques = []
+    for gravity in 10 * np.eye(3):
+        regressor = replace(arm.tree, gravity=gravity).regressor(*random.normal(size=(3, 20, len(carried))))
+        blocks = np.split(regressor, np.cumsum(carried.sum(axis=1))[:-1])
+        torques += [block.T @ directions[own] for block, own in zip(blocks, carried, strict=True)]
+    _, sizes, combinations = np.linalg.svd(np.vstack(torques), full_matrices=False)
+    return np.asarray(directions @ combinations[sizes > 1e-10 * sizes[0]].T)
 
 
 def _typical_length(arm: Arm) -> float:

@@ -10,8 +10,8 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.checks.dynamics._belief import Belief
-from torquefit.checks.dynamics._slopes import slopes
 from torquefit.checks.dynamics._refit import Reading, rigid_torque
+from torquefit.checks.dynamics._slopes import slopes
 
 _MOTION, _TORQUE = ("q", "dq", "ddq", "friction"), ("torque", "weight")
 _LEAST_FACTOR = 2.5  # gains and masses that are less wrong than this are for the fit to find
@@ -74,7 +74,7 @@ def _zeros(belief: Belief, reading: Reading) -> Iterator[Fault]:
     tree = belief.arm.tree
     for joint, name in enumerate(belief.arm.names):
         axis = tree.placements[joint, :3, :3] @ tree.axes[joint]
-        upright = tree.parents[joint] < 0 and np.linalg.norm(np.cross(axis, reading.gravity)) < 0.1
+        upright = tree.parents[joint] < 0 and np.linalg.norm(np.cross(axis, tree.gravity)) < 0.1
         if not (tree.slides[joint] or upright):
             for angle, words in _TURNS.items():
                 claim = f"the zero of {name} is {words} from the URDF's ({np.degrees(angle):+.0f}°)"
@@ -83,15 +83,15 @@ def _zeros(belief: Belief, reading: Reading) -> Iterator[Fault]:
 
 
 def _gravities(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    strength = float(np.linalg.norm(reading.gravity))
+    strength = float(np.linalg.norm(reading.tree.gravity))
     if not strength:
         return
     for axis, sign in itertools.product(range(3), (1, -1)):
         gravity = sign * strength * np.eye(3)[axis] + 0.0
-        if (alike := gravity @ reading.gravity / strength**2) < 0.99:
+        if (alike := gravity @ reading.tree.gravity / strength**2) < 0.99:
             where = "upside down" if alike < -0.99 else "on its side"
             claim = f"the arm is mounted {where}, with gravity along {'+' if sign > 0 else '−'}{'xyz'[axis]}"
-            undo = partial(replace, gravity=gravity)
+            undo = partial(replace, tree=replace(reading.tree, gravity=gravity))
             yield Fault("mounting", (), claim, {"gravity": gravity.tolist()}, undo, 2)
     if not reading.gravity_removed and belief.weighed.any():
         claim, setup = "gravity has been taken out of the torques", {"torque": {"gravity_removed": True}}

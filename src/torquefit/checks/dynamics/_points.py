@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -49,14 +50,14 @@ class Points:
     seconds: float  # of motion
     samples: float  # how many independent ones the points are worth
 
-    @property
+    @cached_property
     def moves(self) -> Flags:
         return np.asarray(self.weight.any(axis=1))
 
     def mean(self, values: Floats) -> Floats:
         return np.mean(self.weight * values, axis=1)
 
-    @property
+    @cached_property
     def spread(self) -> Floats:
         """Each torque's standard deviation."""
         return np.sqrt(self.mean((self.torque - self.mean(self.torque)[:, None]) ** 2))
@@ -94,10 +95,22 @@ class Trace:
             return None
         weight = _WEIGHT_AT_REST + np.tanh(dq / MOVING) ** 2
         weight *= (moves / weight.mean(axis=1))[:, None]
-        samples = min(_MOST_SAMPLES, cycles, _SAMPLES_PER_STATE * _distinct_states(np.vstack([q[moves], dq[moves]])))
+        samples = min(
+            _MOST_SAMPLES, cycles, _SAMPLES_PER_STATE * _distinct_states(np.vstack([q[moves], dq[moves]]))
+        )
         # One column in the wrong unit must not hide the others.
         largest = min(torque.std(axis=1).max(), 20 * np.median(torque.std(axis=1)[moves]))
-        return Points(q, dq, ddq, np.stack(friction, axis=1), torque, weight, float(largest), cycles / self.band, samples)
+        return Points(
+            q,
+            dq,
+            ddq,
+            np.stack(friction, axis=1),
+            torque,
+            weight,
+            float(largest),
+            cycles / self.band,
+            samples,
+        )
 
 
 def trace_of(arm: Arm, excerpts: Sequence[Samples]) -> Trace | None:

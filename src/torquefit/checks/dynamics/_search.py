@@ -13,7 +13,7 @@ from torquefit.checks.dynamics._points import Points, Trace
 from torquefit.checks.dynamics._refit import Reading, Trust, refit
 
 _TRUST = Trust(weight=1, floor=0.04)
-POINTS = 320
+POINTS = 240
 MARGIN = 10.0  # by which a fault must beat the logs as they are
 _TIE = 3.0  # readings nearer in cost than this cannot be told apart
 _MOST_FAULTS = 4
@@ -66,8 +66,8 @@ def examine(belief: Belief, trace: Trace, logs: Sequence[int] | None = None) -> 
     return Verdict(late.found, None, late.undecided, late.final) if late.found else late
 
 
-def trial_of(belief: Belief, reading: Reading) -> Trial:
-    points, fit = reading.points, refit(belief, reading, _TRUST)
+def trial_of(belief: Belief, reading: Reading, hopeless: float = np.inf) -> Trial:
+    points, fit = reading.points, refit(belief, reading, _TRUST, hopeless)
     unexplained = np.divide(fit.error, points.spread, out=np.zeros_like(fit.error), where=points.moves)
     return Trial(reading, fit.cost + _beyond_limits(belief, reading), unexplained)
 
@@ -77,7 +77,7 @@ def _search(belief: Belief, points: Points, delay: Delay | None, most: int = _MO
     found: list[Detection] = []
     faults = candidates(belief, current.reading)
     while True:
-        trials = {fault: trial_of(belief, fault.undo(current.reading)) for fault in faults}
+        trials = {fault: trial_of(belief, fault.undo(current.reading), current.cost + 2 * MARGIN) for fault in faults}
         leads = {fault: current.cost - trial.cost - fault.rarity for fault, trial in trials.items()}
         faults = sorted(faults, key=lambda fault: -leads[fault])
         if not faults or leads[faults[0]] < MARGIN:

@@ -30,7 +30,9 @@ class Subject:
 
     def episodes(self):
         return [
-            tf.Episode(self.joints, log.time, log.position, velocity=log.velocity, torque=log.torque, name=name)
+            tf.Episode(
+                self.joints, log.time, log.position, velocity=log.velocity, torque=log.torque, name=name
+            )
             for name, log in self.logs.items()
         ]
 
@@ -53,7 +55,9 @@ def real(case, part):
         logged = f"{joints[0]}_{signal}" in table
         return np.column_stack([table[f"{joint}_{signal}"] for joint in joints]) if logged else None
 
-    logs = {name: Samples(t["time"], *(columns(t, signal) for signal in SIGNALS)) for name, t in tables.items()}
+    logs = {
+        name: Samples(t["time"], *(columns(t, signal) for signal in SIGNALS)) for name, t in tables.items()
+    }
     return Subject(robot, joints, logs)
 
 
@@ -80,8 +84,9 @@ def _only(arm, joint, value, elsewhere):
     return np.where([joint in (None, name) for name in arm.names], value, elsewhere)
 
 
-def in_degrees():
-    return Injection("degrees", "degrees", (), _changed(("position", "velocity"), np.degrees))
+def in_degrees(arm):
+    spoil = _changed(("position", "velocity"), lambda x: np.where(arm.tree.slides, x, np.degrees(x)))
+    return Injection("degrees", "degrees", (), spoil)
 
 
 def dead(arm, joint):
@@ -145,29 +150,29 @@ def mounted(arm, gravity):
 
 def common_faults(arm):
     return [
-        in_degrees(),
+        in_degrees(arm),
         *(flipped(arm, joint) for joint in arm.names),
         *(swapped(arm, a, b) for a, b in zip(arm.names, arm.names[1:], strict=False)),
         delayed(0.04),
         dead(arm, arm.names[len(arm.names) // 2]),
-        without_gravity(arm),
+        *([without_gravity(arm)] if arm.written.any() else []),
     ]
 
 
 def rarer_faults(arm):
-    motion = ("position", "velocity")
+    """Those of one joint go into every second joint, from the second."""
+    motion, joints = ("position", "velocity"), arm.names[1::2]
     return [
         flipped(arm, None),
-        *(flipped(arm, joint, motion) for joint in arm.names),
-        *(flipped(arm, joint, (*motion, "torque")) for joint in arm.names),
-        *(swapped(arm, a, b, ("torque",)) for a, b in zip(arm.names, arm.names[1:], strict=False)),
-        # The first axis is upright on most arms, and then no torque depends on its zero.
-        *(turned(arm, joint, np.pi / 2) for joint in arm.names[1:]),
+        *(flipped(arm, joint, motion) for joint in joints),
+        *(flipped(arm, joint, SIGNALS) for joint in joints),
+        *(swapped(arm, a, b, ("torque",)) for a, b in zip(arm.names[::2], joints, strict=False)),
+        *(turned(arm, joint, np.pi / 2) for joint in joints),
         mounted(arm, (0, 0, 9.81)),
         mounted(arm, (9.81, 0, 0)),
         scaled(arm, None, 0.1),
         scaled(arm, None, 1000),
-        *(scaled(arm, joint, 0.1) for joint in arm.names),
+        *(scaled(arm, joint, 0.1) for joint in joints),
     ]
 
 

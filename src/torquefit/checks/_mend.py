@@ -21,9 +21,18 @@ def composed(finding: Finding, recording: Recording) -> Finding:
         if isinstance(old, msgspec.Struct):
             joints = [joint for joint in recording.joints if recording.has(name, [joint])]
             keys[name] = {key: _joined(key, getattr(old, key), new, joints) for key, new in value.items()}
+            if "sign" in value and (offset := _reversed_offset(old, value["sign"], joints)):
+                keys[name]["offset"] = offset
         else:
             keys[name] = _joined(name, old, value, list(recording.joints))
     return replace(finding, setup={**finding.setup, "log": keys})
+
+
+def _reversed_offset(old: Any, sign: Any, joints: list[str]) -> dict[str, float]:
+    """An offset is added after the sign, so it must turn round with its joint. Empty if none does."""
+    offsets, signs = per_joint(old.offset, joints, 0.0, "offset"), per_joint(sign, joints, 1.0, "sign")
+    turned = {joint: signs[joint] * offset for joint, offset in offsets.items() if offset}
+    return turned if any(signs[joint] < 0 for joint in turned) else {}
 
 
 def _joined(key: str, old: Any, new: Any, joints: list[str]) -> Any:

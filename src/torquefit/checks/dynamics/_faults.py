@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Flags, Floats
 from torquefit.checks.dynamics._belief import Belief
 from torquefit.checks.dynamics._refit import Reading, rigid_torque
 from torquefit.checks.dynamics._slopes import slopes
@@ -34,22 +34,24 @@ def candidates(belief: Belief, reading: Reading) -> list[Fault]:
 
 
 def _signs(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    names, moving = belief.arm.names, np.flatnonzero(reading.points.moves).tolist()
-    for joint in moving:
-        name, flip = names[joint], {"sign": {names[joint]: -1}}
-        for what, signals, fields, rarity in (
-            (f"the torque of {name} has", ("torque",), ("torque",), 0),
+    names, moves = belief.arm.names, reading.points.moves
+    for joint, name in enumerate(names):
+        ways = [
             (f"the position of {name} has", ("position", "velocity"), _MOTION, 2),
+            (f"the torque of {name} has", ("torque",), ("torque",), 0),
             (
                 f"position and torque of {name} have",
                 ("position", "velocity", "torque"),
                 (*_MOTION, "torque"),
                 2,
             ),
-        ):
-            claim, setup = f"{what} the opposite sign to the URDF's axis", dict.fromkeys(signals, flip)
-            yield Fault("sign", (joint,), claim, {"log": setup}, partial(_negated, fields, [joint]), rarity)
-    if len(moving) > 1:
+        ]
+        # A still joint's torque is not used, but its position places the links beyond it.
+        for what, signals, fields, rarity in ways if moves[joint] else ways[:1]:
+            claim = f"{what} the opposite sign to the URDF's axis"
+            setup = {"log": {signal: {"sign": {name: -1}} for signal in signals}}
+            yield Fault("sign", (joint,), claim, setup, partial(_negated, fields, [joint]), rarity)
+    if moves.sum() > 1:
         claim = "every joint's torque has the opposite sign to the URDF's axis"
         undo = partial(_negated, ("torque",), range(len(names)))
         yield Fault("sign", (), claim, {"log": {"torque": {"sign": -1}}}, undo)
@@ -58,14 +60,11 @@ def _signs(belief: Belief, reading: Reading) -> Iterator[Fault]:
 def _swaps(belief: Belief, reading: Reading) -> Iterator[Fault]:
     names = belief.arm.names
     for pair in itertools.combinations(range(len(names)), 2):
+        a, b = (names[joint] for joint in pair)
+        rename, rarity = {"rename": {a: b, b: a}}, 0 if pair[1] == pair[0] + 1 else 2
+        claim, undo = f"the columns of {a} and {b} are swapped", partial(_swapped, _MOTION + _TORQUE, pair)
+        yield Fault("joint-order", pair, claim, {"log": rename}, undo, rarity)
         if reading.points.moves[list(pair)].any():
-            a, b = (names[joint] for joint in pair)
-            rename, rarity = {"rename": {a: b, b: a}}, 0 if pair[1] == pair[0] + 1 else 2
-            claim, undo = (
-                f"the columns of {a} and {b} are swapped",
-                partial(_swapped, _MOTION + _TORQUE, pair),
-            )
-            yield Fault("joint-order", pair, claim, {"log": rename}, undo, rarity)
             claim, undo = f"the torques of {a} and {b} are swapped", partial(_swapped, _TORQUE, pair)
             yield Fault("joint-order", pair, claim, {"log": {"torque": rename}}, undo, rarity + 2)
 
@@ -98,11 +97,16 @@ def _gravities(belief: Belief, reading: Reading) -> Iterator[Fault]:
         yield Fault("no-gravity", (), claim, {"log": setup}, partial(replace, gravity_removed=True))
 
 
+def scale_of(belief: Belief, reading: Reading) -> tuple[Floats, Floats, Flags]:
+    """Each torque's slope against the URDF's, its error, and whether that tells the torque's scale."""
+    torque, removed = rigid_torque(belief, reading)
+    slope, error = slopes(reading.points, torque - removed, belief.arm.coupling)
+    return slope, error, belief.weighed & (slope > 2.5 * error)
+
+
 def _scales(belief: Belief, reading: Reading) -> Iterator[Fault]:
     names, points = belief.arm.names, reading.points
-    torque, removed = rigid_torque(belief, reading)
-    slope, error = slopes(points, torque - removed, belief.arm.coupling)
-    known = points.moves & belief.weighed & (slope > 2.5 * error)
+    slope, error, known = scale_of(belief, reading)
     far = known & ((slope > _LEAST_FACTOR * reading.scale) | (slope < reading.scale / _LEAST_FACTOR))
     causes = "as a current, a motor-side torque or another unit would be"
     for joint in np.flatnonzero(far).tolist():

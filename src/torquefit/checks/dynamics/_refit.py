@@ -20,10 +20,11 @@ _LOAD_FRICTION = 0.15
 _SPRING = 0.1  # of a torque's deviation, like the next two
 _DRIVE = 0.5
 _WRONG_WAY = 0.015  # how far below zero friction or a rotor's inertia may seem to be
+_HELD = (_DRIVE / _WRONG_WAY) ** 2  # the precision that holds them there
 _OFFSET = 0.3
 _TAIL = 2.0  # degrees of freedom of the Student's t that payloads, offsets and springs follow
-_STEPS = 7
-_SETTLED = 0.1  # in cost
+_STEPS, _FREE_STEPS = 12, 3
+_SETTLED, _MOST_GAIN = 0.2, 20.0  # in cost
 _NORMAL, _LOOSE, _POSITIVE = range(3)  # a term's prior
 
 
@@ -64,19 +65,23 @@ def refit(belief: Belief, reading: Reading, trust: Trust, hopeless: float = np.i
     count = trust.weight * points.samples * points.moves
     floor = trust.floor**2 * (points.spread**2 + (_ARM_FLOOR * points.largest) ** 2) + ~points.moves
     own_precision, shared_precision = np.ones((len(grams), len(kinds))), np.ones(len(belief.payload))
-    squares, cost, complexity = 10 * floor, np.inf, 0.0
+    squares, cost = 10 * floor, np.inf
     for step in range(_STEPS):
         weights = count / (squares + floor)
         own, shared, volume = _solve(grams, weights, own_precision, shared_precision)
-        complexity = complexity if step else volume
-        vectors = np.hstack([own, np.broadcast_to(np.append(shared, -1), (len(own), len(shared) + 1))])
+        vectors = np.full(grams.shape[:2], -1.0)
+        vectors[:, : len(kinds)], vectors[:, len(kinds) : -1] = own, shared
         squares = np.maximum((vectors[:, None] @ grams @ vectors[:, :, None]).ravel(), 0)
-        own_cost, own_precision = _own_prior(own, kinds)
+        held = own_precision == _HELD
+        volume -= held.sum() * np.log(_HELD) / 2
+        own_cost, wrong_way, touching = _own_prior(own, kinds)
+        # A term that is let go may turn the wrong way again, for ever. So in the end, none is let go.
+        own_precision = np.where(held & (step >= _FREE_STEPS), _HELD, touching)
         shared_cost, shared_precision = _shared_prior(shared, belief.payload)
-        before, cost = cost, float(count @ np.log(squares + floor)) / 2 + own_cost + shared_cost
-        # Each step gains less than the one before, as a rule.
-        if cost + complexity - (_STEPS - step) * abs(before - cost) > hopeless:
-            return Refit(cost + complexity, np.sqrt(squares))
+        before, cost = cost, float(count @ np.log(squares + floor)) / 2 + own_cost + shared_cost + wrong_way
+        # Later steps mostly trade wrong-way friction for error, so they gain little beyond its cost.
+        if (hope := cost - wrong_way + volume) - min(2 * abs(before - cost), _MOST_GAIN) > hopeless:
+            return Refit(float(hope), np.sqrt(squares))
         if abs(before - cost) < _SETTLED:
             break
     *_, complexity = _solve(grams, weights, np.ones_like(own), np.ones_like(shared))
@@ -93,27 +98,28 @@ def _solve(
     size = own_precision.shape[1]
     rows = weights[:, None, None] * grams[:, :size]
     roots = np.linalg.cholesky(rows[..., :size] + own_precision[:, None] * np.eye(size))
-    inverses = np.linalg.inv(roots)
+    inverses = np.array([lapack.dtrtri(root, lower=1)[0] for root in roots])
     taken = inverses @ rows[..., size:]
     flat = taken.reshape(-1, taken.shape[-1])
     rest = (weights @ grams.reshape(len(grams), -1)).reshape(grams.shape[1:])[size:, size:] - flat.T @ flat
     root, shared, failed = lapack.dposv(rest[:-1, :-1] + np.diag(shared_precision), rest[:-1, -1], lower=1)
     if failed or not np.isfinite(shared).all():
         raise np.linalg.LinAlgError("The normal equations are not positive definite.")
-    own = ((taken @ np.append(-shared, 1))[:, None] @ inverses)[:, 0]
-    return own, shared, float(np.log(np.append(np.diagonal(roots, 0, 1, 2), np.diag(root))).sum())
+    own = ((taken[..., -1] - taken[..., :-1] @ shared)[:, None] @ inverses)[:, 0]
+    return own, shared, float(np.log(roots.diagonal(0, 1, 2)).sum() + np.log(root.diagonal()).sum())
 
 
-def _own_prior(x: Floats, kinds: Integers) -> tuple[float, Floats]:
-    """The parameters' cost, and the precisions of the Gaussian that touches it at `x`."""
-    precision = np.where((kinds == _POSITIVE) & (x < 0), (_DRIVE / _WRONG_WAY) ** 2, 1.0)
-    loose = kinds == _LOOSE
-    cost = np.where(loose, (_TAIL + 1) * np.log1p(x**2 / _TAIL), precision * x**2) / 2
-    return float(cost.sum()), np.where(loose, (_TAIL + 1) / (_TAIL + x**2), precision)
+def _own_prior(x: Floats, kinds: Integers) -> tuple[float, float, Floats]:
+    """The cost, that of going the wrong way besides, and the precisions of the Gaussian that touches them."""
+    squares, loose = x**2, kinds == _LOOSE
+    precision = np.where((kinds == _POSITIVE) & (x < 0), _HELD, 1.0)
+    cost = np.where(loose, (_TAIL + 1) * np.log1p(squares / _TAIL), squares).sum() / 2
+    wrong_way = np.vdot(precision - 1, squares) / 2
+    return float(cost), float(wrong_way), np.where(loose, (_TAIL + 1) / (_TAIL + squares), precision)
 
 
 def _shared_prior(x: Floats, payload: Flags) -> tuple[float, Floats]:
-    """Likewise. A payload's parameters are large or small together."""
+    """The cost and the precisions. A payload's parameters are large or small together."""
     size, power = float(x[payload] @ x[payload]), _TAIL + 4
     cost = (x @ x - size + power * np.log1p(size / power)) / 2
     return float(cost), np.where(payload, power / (power + size), 1.0)

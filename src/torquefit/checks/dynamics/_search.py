@@ -1,14 +1,14 @@
 """Undoes each candidate fault, and keeps those that explain the logs far better than none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Flags, Floats
 from torquefit.checks.dynamics._belief import Belief
 from torquefit.checks.dynamics._delay import Delay, find_delay
-from torquefit.checks.dynamics._faults import Fault, candidates
+from torquefit.checks.dynamics._faults import Fault, candidates, scale_of
 from torquefit.checks.dynamics._points import Points, Trace
 from torquefit.checks.dynamics._refit import Reading, Trust, refit
 
@@ -43,6 +43,7 @@ class Verdict:
     delay: Delay | None
     undecided: list[tuple[float, Fault]]  # neither shown nor ruled out, by falling lead
     final: Trial
+    scaled: Flags  # (joints,), whether the logs tell the torque's scale
 
     @property
     def explains(self) -> bool:
@@ -63,7 +64,7 @@ def examine(belief: Belief, trace: Trace, logs: Sequence[int] | None = None) -> 
     prompt = _search(belief, points, None, _MOST_FAULTS if late.found else 1)
     if prompt.found and prompt.final.cost < late.final.cost + _TIE:
         return prompt
-    return Verdict(late.found, None, late.undecided, late.final) if late.found else late
+    return replace(late, delay=None) if late.found else late
 
 
 def trial_of(belief: Belief, reading: Reading, hopeless: float = np.inf) -> Trial:
@@ -76,20 +77,30 @@ def _search(belief: Belief, points: Points, delay: Delay | None, most: int = _MO
     current = trial_of(belief, Reading.plain(belief, points))
     found: list[Detection] = []
     faults = candidates(belief, current.reading)
-    while True:
-        trials = {fault: trial_of(belief, fault.undo(current.reading), current.cost + 2 * MARGIN) for fault in faults}
+    undecided: list[tuple[float, Fault]] = []
+    while len(found) < most:
+        trials = _trials(belief, current, faults)
         leads = {fault: current.cost - trial.cost - fault.rarity for fault, trial in trials.items()}
         faults = sorted(faults, key=lambda fault: -leads[fault])
         if not faults or leads[faults[0]] < MARGIN:
             undecided = [(leads[fault], fault) for fault in faults if leads[fault] + fault.rarity > -_TIE]
-            return Verdict(found, delay, undecided, current)
+            break
         best = faults[0]
         rivals = [fault for fault in faults[1:] if leads[fault] > leads[best] - _TIE]
         found.append(Detection(best, leads[best], current, trials[best], rivals))
         current = trials[best]
-        if len(found) == most:
-            return Verdict(found, delay, [], current)
         faults = [fault for fault in faults if _independent(fault, best)][:_RETRIED]
+    *_, scaled = scale_of(belief, current.reading)
+    return Verdict(found, delay, undecided, current, scaled)
+
+
+def _trials(belief: Belief, current: Trial, faults: Sequence[Fault]) -> dict[Fault, Trial]:
+    """The costs are rough for faults that are far behind the best reading so far."""
+    trials, least = {}, current.cost
+    for fault in faults:
+        trials[fault] = trial_of(belief, fault.undo(current.reading), least + MARGIN)
+        least = min(least, trials[fault].cost + fault.rarity + MARGIN)
+    return trials
 
 
 def _independent(a: Fault, b: Fault) -> bool:

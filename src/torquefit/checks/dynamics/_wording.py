@@ -1,9 +1,10 @@
 """A verdict as findings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from torquefit._arrays import Flags
 from torquefit._findings import Finding, setup_lines
 from torquefit.checks.dynamics._faults import Fault
 from torquefit.checks.dynamics._search import Detection, Verdict
@@ -58,25 +59,40 @@ def _remarks(verdict: Verdict, names: Sequence[str], place: str) -> list[Finding
             )
             remarks.append(Finding(fault.code, "info", place, _joint(fault, names), evidence, fault.setup))
     rest = [fault for _, fault in verdict.undecided if (fault.code, fault.joints) not in told]
-
-    unsure = {joint for fault in rest if fault.code == "sign" for joint in fault.joints or range(len(names))}
-    unsure |= set(np.flatnonzero(~verdict.final.reading.points.moves).tolist())
-    if unsure:
-        evidence = (
-            f"The direction of {', '.join(names[joint] for joint in sorted(unsure))} cannot be checked: "
-            "this motion fits about as well with it reversed. Compare it with the URDF's axis by eye."
-        )
-        remarks.append(
-            Finding("sign", "info", place, names[min(unsure)] if len(unsure) == 1 else None, evidence)
-        )
-    pairs = sorted({fault.joints for fault in rest if fault.code == "joint-order"})
-    if pairs:
-        listed = ", or of ".join(f"{names[a]} and {names[b]}" for a, b in pairs)
-        evidence = (
-            f"The order of {listed} cannot be checked: this motion fits about as well with them swapped."
-        )
-        remarks.append(Finding("joint-order", "info", place, None, evidence))
+    for code, joints, evidence in _unchecked(verdict, rest, names):
+        remarks.append(Finding(code, "info", place, joints[0] if len(joints) == 1 else None, evidence))
     return remarks
+
+
+def _unchecked(
+    verdict: Verdict, faults: Sequence[Fault], names: Sequence[str]
+) -> Iterator[tuple[str, list[str], str]]:
+    """A code, its joints and the evidence, for each kind of fault that may be there unseen."""
+
+    def joints_of(code: str, besides: Flags) -> list[str]:
+        own = {joint for fault in faults if fault.code == code for joint in fault.joints or range(len(names))}
+        return [name for joint, name in enumerate(names) if joint in own or besides[joint]]
+
+    moves, alike = verdict.final.reading.points.moves, "cannot be checked: this motion fits about as well"
+    if joints := joints_of("sign", ~moves):
+        advice = "Compare it with the URDF's axis by eye."
+        yield "sign", joints, f"The direction of {', '.join(joints)} {alike} with it reversed. {advice}"
+    if pairs := sorted({fault.joints for fault in faults if fault.code == "joint-order"}):
+        listed = ", or of ".join(f"{names[a]} and {names[b]}" for a, b in pairs)
+        yield "joint-order", [], f"The order of {listed} {alike} with them swapped."
+    if joints := joints_of("zero-offset", np.zeros_like(moves)):
+        yield "zero-offset", joints, f"The zero of {', '.join(joints)} {alike} a quarter or half turn off."
+    if any(fault.code == "mounting" for fault in faults):
+        yield "mounting", [], f"The mounting {alike} with gravity along another axis."
+    if any(fault.code == "no-gravity" for fault in faults):
+        yield "no-gravity", [], f"Whether the torques include gravity {alike} without it."
+    if joints := joints_of("torque-scale", ~verdict.scaled):
+        cause = "too little of it comes from masses that the URDF gives"
+        yield (
+            "torque-scale",
+            joints,
+            f"The scale of the torque of {', '.join(joints)} cannot be checked: {cause}.",
+        )
 
 
 def _unexplained(verdict: Verdict, place: str) -> Finding:

@@ -1,6 +1,7 @@
 """Faults put into sound logs, and how a list of findings is judged against them."""
 
 import re
+import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ import numpy as np
 import pinocchio as pin
 
 import torquefit as tf
-from tests.arms import TrueArm, multisine, random_urdf
+from tests.arms import TrueArm, multisine, random_urdf, write_log
 from tests.shared import ARMS, scorer
 from torquefit.signals import Samples
 
@@ -33,6 +34,12 @@ class Subject:
             tf.Episode(
                 self.joints, log.time, log.position, velocity=log.velocity, torque=log.torque, name=name
             )
+            for name, log in self.logs.items()
+        ]
+
+    def write(self, folder):
+        return [
+            write_log(folder / f"{name}.csv", self.joints, log.time, **{s: getattr(log, s) for s in SIGNALS})
             for name, log in self.logs.items()
         ]
 
@@ -178,6 +185,11 @@ def rarer_faults(arm):
 
 def alarms(findings):
     return [finding for finding in findings if finding["severity"] != "info"]
+
+
+def mend_in(finding):
+    lines = re.split(r"(?:setup file|lines would):  ", finding["message"])[1]
+    return tomllib.loads(lines.replace("  ", "\n"))
 
 
 def outcome(injection, findings, before=()):

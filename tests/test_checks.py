@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 
 import numpy as np
 import pinocchio as pin
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
+from tests.faults import mend_in
 
 TEXT = random_urdf(3)
 ARM = TrueArm.near(TEXT)
@@ -57,11 +57,6 @@ def check(tmp_path, load_urdf):
         return [finding for finding in tf.check(episodes, arm) if finding["severity"] != "info"], episodes[0]
 
     return check
-
-
-def mend_in(finding):
-    lines = re.split(r"(?:setup file|lines would):  ", finding["message"])[1]
-    return tomllib.loads(lines.replace("  ", "\n"))
 
 
 def test_a_sound_log_has_no_fault(check):

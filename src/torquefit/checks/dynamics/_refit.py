@@ -67,23 +67,23 @@ def refit(belief: Belief, reading: Reading, trust: Trust, hopeless: float = np.i
     own_precision, shared_precision = np.ones((len(grams), len(kinds))), np.ones(len(belief.payload))
     squares, cost = 10 * floor, np.inf
     for step in range(_STEPS):
-        weights = count / (squares + floor)
+        weights, held = count / (squares + floor), own_precision == _HELD
         own, shared, volume = _solve(grams, weights, own_precision, shared_precision)
         vectors = np.full(grams.shape[:2], -1.0)
         vectors[:, : len(kinds)], vectors[:, len(kinds) : -1] = own, shared
         squares = np.maximum((vectors[:, None] @ grams @ vectors[:, :, None]).ravel(), 0)
-        held = own_precision == _HELD
-        volume -= held.sum() * np.log(_HELD) / 2
-        own_cost, wrong_way, touching = _own_prior(own, kinds)
-        # A term that is let go may turn the wrong way again, for ever. So in the end, none is let go.
-        own_precision = np.where(held & (step >= _FREE_STEPS), _HELD, touching)
+        own_costs, own_precision = _own_prior(own, kinds)
         shared_cost, shared_precision = _shared_prior(shared, belief.payload)
-        before, cost = cost, float(count @ np.log(squares + floor)) / 2 + own_cost + shared_cost + wrong_way
-        # Later steps mostly trade wrong-way friction for error, so they gain little beyond its cost.
-        if (hope := cost - wrong_way + volume) - min(2 * abs(before - cost), _MOST_GAIN) > hopeless:
+        before, cost = cost, float(count @ np.log(squares + floor) / 2 + own_costs.sum() + shared_cost)
+        # Terms that have just gone the wrong way cost much now, and the next step will hold them.
+        passing = own_costs[(own_precision == _HELD) & ~held].sum()
+        hope = cost - passing + volume - held.sum() * np.log(_HELD) / 2
+        if hope - min(2 * abs(before - cost), _MOST_GAIN) > hopeless:
             return Refit(float(hope), np.sqrt(squares))
-        if abs(before - cost) < _SETTLED:
+        if max(abs(before - cost), passing) < _SETTLED:
             break
+        if step >= _FREE_STEPS:  # Letting terms go and holding them again could go on for ever.
+            own_precision[held] = _HELD
     *_, complexity = _solve(grams, weights, np.ones_like(own), np.ones_like(shared))
     return Refit(cost + complexity, np.sqrt(squares))
 
@@ -109,17 +109,16 @@ def _solve(
     return own, shared, float(np.log(roots.diagonal(0, 1, 2)).sum() + np.log(root.diagonal()).sum())
 
 
-def _own_prior(x: Floats, kinds: Integers) -> tuple[float, float, Floats]:
-    """The cost, that of going the wrong way besides, and the precisions of the Gaussian that touches them."""
+def _own_prior(x: Floats, kinds: Integers) -> tuple[Floats, Floats]:
+    """Each parameter's cost, and the precision of the Gaussian that touches it at `x`."""
     squares, loose = x**2, kinds == _LOOSE
     precision = np.where((kinds == _POSITIVE) & (x < 0), _HELD, 1.0)
-    cost = np.where(loose, (_TAIL + 1) * np.log1p(squares / _TAIL), squares).sum() / 2
-    wrong_way = np.vdot(precision - 1, squares) / 2
-    return float(cost), float(wrong_way), np.where(loose, (_TAIL + 1) / (_TAIL + squares), precision)
+    costs = np.where(loose, (_TAIL + 1) * np.log1p(squares / _TAIL), precision * squares) / 2
+    return costs, np.where(loose, (_TAIL + 1) / (_TAIL + squares), precision)
 
 
 def _shared_prior(x: Floats, payload: Flags) -> tuple[float, Floats]:
-    """The cost and the precisions. A payload's parameters are large or small together."""
+    """Likewise, with the costs summed. A payload's parameters are large or small together."""
     size, power = float(x[payload] @ x[payload]), _TAIL + 4
     cost = (x @ x - size + power * np.log1p(size / power)) / 2
     return float(cost), np.where(payload, power / (power + size), 1.0)

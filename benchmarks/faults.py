@@ -1,6 +1,7 @@
 """How often the check names a fault that was put into sound logs: python -m benchmarks.faults [PART...]"""
 
 import argparse
+import itertools
 import logging
 import tempfile
 import time
@@ -10,8 +11,6 @@ from pathlib import Path
 import torquefit as tf
 from tests import faults
 from tests.shared import ARMS, CASES
-
-SEEDS = range(100, 100 + len(faults.ODDITIES))
 
 
 def clean(cases):
@@ -38,8 +37,6 @@ def injected(subjects, injections_for):
     tally = defaultdict(Counter)
     for name, subject in subjects:
         before = subject.check()
-        for finding in faults.alarms(before):
-            print(f"{name}, as it is: [{finding['code']}] {finding['message']}", flush=True)
         for injection in injections_for(subject.arm):
             findings = injection.into(subject).check()
             outcome = faults.outcome(injection, findings, before)
@@ -58,19 +55,30 @@ def real(cases, part):
     return ((case, faults.real(case, part)) for case in cases)
 
 
-def simulated():
+def simulated(seeds):
     """Arms of three to seven joints with any axes, some sliding, each with one oddity that is no fault."""
-    for seed, oddity in zip(SEEDS, faults.ODDITIES, strict=True):
+    for seed, oddity in zip(seeds, itertools.cycle(faults.ODDITIES)):
         kinds = ("revolute", "revolute", "prismatic")[: 2 + seed % 2]
         with tempfile.TemporaryDirectory() as folder:
-            yield f"{oddity} arm", faults.simulated(Path(folder), seed, oddity, 3 + seed % 5, kinds)
+            yield f"arm {seed} ({oddity})", faults.simulated(Path(folder), seed, oddity, 3 + seed % 5, kinds)
+
+
+def false_alarms(subjects):
+    """A warning that a joint stands still is no false alarm."""
+    found = {
+        name: [f["message"] for f in faults.alarms(subject.check()) if "does not move" not in f["message"]]
+        for name, subject in subjects
+    }
+    wrong = [f"\n{name}: {' '.join(messages)}" for name, messages in found.items() if messages]
+    print(f"{len(wrong)} of {len(found)} sound logs get a warning or an error.", *wrong)
 
 
 PARTS = {
     "clean": clean,
     "train": lambda cases: injected(real(cases, "train"), faults.common_faults),
     "test": lambda cases: injected(real(cases, "test"), faults.common_faults),
-    "simulated": lambda _: injected(simulated(), faults.common_faults),
+    "simulated": lambda _: injected(simulated(range(200, 209)), faults.common_faults),
+    "simulated-clean": lambda _: false_alarms(simulated(range(300, 390))),
     "rarer": lambda cases: injected(real(cases, "train"), faults.rarer_faults),
 }
 

@@ -31,20 +31,21 @@ class Subject:
 
     def episodes(self):
         return [
-            tf.Episode(
-                self.joints, log.time, log.position, velocity=log.velocity, torque=log.torque, name=name
-            )
-            for name, log in self.logs.items()
+            tf.Episode(self.joints, log.time, **_logged(log), name=name) for name, log in self.logs.items()
         ]
 
     def write(self, folder):
         return [
-            write_log(folder / f"{name}.csv", self.joints, log.time, **{s: getattr(log, s) for s in SIGNALS})
+            write_log(folder / f"{name}.csv", self.joints, log.time, **_logged(log))
             for name, log in self.logs.items()
         ]
 
     def check(self):
         return tf.check(self.episodes(), self.robot)
+
+
+def _logged(log):
+    return {signal: getattr(log, signal) for signal in SIGNALS if getattr(log, signal) is not None}
 
 
 def real_robot(case):
@@ -81,8 +82,9 @@ class Injection:
 
 def _changed(signals, change):
     def spoil(samples):
-        present = [signal for signal in signals if getattr(samples, signal) is not None]
-        return replace(samples, **{signal: change(getattr(samples, signal)) for signal in present})
+        return replace(
+            samples, **{name: change(x) for name, x in _logged(samples).items() if name in signals}
+        )
 
     return spoil
 

@@ -134,6 +134,12 @@ def test_a_fault_whose_meaning_is_in_doubt_stops_the_fit(check, load_urdf, fault
         tf.fit(load_urdf(TEXT), episode)
 
 
+def test_a_torque_that_lingers_at_zero_is_not_taken_for_unsigned(check):
+    torque = SOUND["torque"][:, 2]
+    lingering = with_rows("torque", np.s_[:, 2], np.maximum(torque - np.median(torque), 0))
+    assert "unsigned" not in [finding["code"] for finding in check(lingering, robot=False)[0]]
+
+
 LIMIT = np.quantile(np.abs(SOUND["torque"][:, 0]), 0.9)
 REPAIRABLE = {
     "gap": ("gap", "line 1002", rows_of(np.r_[:1000, 1200:3000])),

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests import faults
-from tests.arms import TrueArm, multisine, random_urdf, rms
+from tests.arms import TrueArm, multisine, random_urdf, rms, write_log
 from tests.faults import alarms, mend_in
 from torquefit.checks import estimate_gains
 from torquefit.signals import Samples
@@ -115,6 +115,21 @@ def test_a_reversed_joint_reverses_the_users_offset(sound, reread):
     spoiled = faults.turned(sound.arm, "j1", -0.7).into(spoiled)
     (finding,) = alarms(reread(spoiled, {"log": {"position": {"offset": {"j1": 0.7}}}})[0])
     assert_allclose(reread(spoiled, mend_in(finding))[1].position, sound.logs["run"].position, atol=1e-6)
+
+
+def test_a_reversed_joint_with_no_logged_velocity_gets_no_line_for_one(sound):
+    sound = replace(sound, logs={"run": replace(sound.logs["run"], velocity=None)})
+    (finding,) = alarms(faults.flipped(sound.arm, "j1", ["position"]).into(sound).check())
+    assert mend_in(finding) == {"log": {"position": {"sign": {"j1": -1}}}}
+
+
+def test_a_reversed_current_is_mended_too(sound, load_urdf, tmp_path):
+    log, setup = sound.logs["run"], {"current": {"gain": 8.0}}
+    current = log.torque * [1, -1, 1, 1] / 8
+    path = write_log(tmp_path / "log.csv", sound.joints, log.time, position=log.position, current=current)
+    (finding,) = alarms(tf.check(tf.read(path), load_urdf(TEXT, log=setup)))
+    (episode,) = tf.read(path, robot=load_urdf(TEXT, log=setup | mend_in(finding)["log"]))
+    assert_allclose(episode.torque, log.torque, atol=1e-6)
 
 
 def test_two_faults_are_both_named(sound):

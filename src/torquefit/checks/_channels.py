@@ -101,9 +101,7 @@ def unsigned(view: View) -> Iterator[Finding]:
         )
         yield view.finding("unsigned", "error", None, evidence)
         return
-    for joint in (
-        joint for joint in folded if view.ranges[signal, joint][0] < 0.002 * view.span(signal, joint)
-    ):
+    for joint in (joint for joint in folded if _bounces(view.signals[signal][joint])):
         evidence = f"The {signal} of {joint} keeps returning to zero but never crosses it. {lost}"
         yield view.finding("unsigned", "error", joint, evidence)
 
@@ -113,6 +111,13 @@ def _has_direction_bit(values: Floats, bit: int) -> bool:
     whole = (values == np.round(values)).all() and values.max() < 2 * bit
     flips = np.abs(np.diff(values))[upper[1:] != upper[:-1]]
     return bool(whole and len(flips) and np.median(flips) > 0.75 * bit)
+
+
+def _bounces(values: Floats) -> bool:
+    """Whether it reaches zero and leaves again. A signed sensor with a dead zone lingers there instead."""
+    top = np.quantile(values, 0.99)
+    at_zero, near = np.histogram(values, top * np.array([0, 0.02, 0.1]))[0]
+    return bool(values.min() < 0.002 * values.max() and at_zero < 2.5 * near)
 
 
 def _touches_of_zero(values: Floats) -> int:

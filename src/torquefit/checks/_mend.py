@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from torquefit._findings import Finding
-from torquefit._setup import LogSetup
+from torquefit._setup import LogSetup, SignalSetup
 from torquefit.logs import Recording, per_joint
 
 
@@ -18,20 +18,23 @@ def composed(finding: Finding, recording: Recording) -> Finding:
     keys = {}
     for name, value in finding.setup["log"].items():
         old = getattr(recording.setup, name)
-        if isinstance(old, msgspec.Struct):
+        if isinstance(old, SignalSetup):
             joints = [joint for joint in recording.joints if recording.has(name, [joint])]
+            sign = value.get("sign", 1.0)
+            if isinstance(sign, dict) and not set(sign) <= set(joints):
+                continue  # A reversed joint's velocity need not have been logged.
             keys[name] = {key: _joined(key, getattr(old, key), new, joints) for key, new in value.items()}
-            if "sign" in value and (offset := _reversed_offset(old, value["sign"], joints)):
+            if offset := _reversed_offset(old.offset, sign, joints):
                 keys[name]["offset"] = offset
         else:
             keys[name] = _joined(name, old, value, list(recording.joints))
     return replace(finding, setup={**finding.setup, "log": keys})
 
 
-def _reversed_offset(old: Any, sign: Any, joints: list[str]) -> dict[str, float]:
+def _reversed_offset(offset: Any, sign: Any, joints: list[str]) -> dict[str, float]:
     """An offset is added after the sign, so it must turn round with its joint. Empty if none does."""
-    offsets, signs = per_joint(old.offset, joints, 0.0, "offset"), per_joint(sign, joints, 1.0, "sign")
-    turned = {joint: signs[joint] * offset for joint, offset in offsets.items() if offset}
+    offsets, signs = per_joint(offset, joints, 0.0, "offset"), per_joint(sign, joints, 1.0, "sign")
+    turned = {joint: signs[joint] * value for joint, value in offsets.items() if value}
     return turned if any(signs[joint] < 0 for joint in turned) else {}
 
 

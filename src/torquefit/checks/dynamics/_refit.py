@@ -64,7 +64,8 @@ def refit(belief: Belief, reading: Reading, trust: Trust, hopeless: float = np.i
     grams, kinds = _grams(belief, reading)
     count = trust.weight * points.samples * points.moves
     floor = trust.floor**2 * (points.spread**2 + (_ARM_FLOOR * points.largest) ** 2) + ~points.moves
-    own_precision, shared_precision = np.ones((len(grams), len(kinds))), np.ones(len(belief.payload))
+    own_precision: Floats = np.ones((len(grams), len(kinds)))
+    shared_precision: Floats = np.ones(len(belief.payload))
     squares, cost = 10 * floor, np.inf
     for step in range(_STEPS):
         weights, held = count / (squares + floor), own_precision == _HELD

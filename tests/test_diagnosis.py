@@ -169,6 +169,12 @@ def test_what_the_motion_cannot_decide_is_said(load_urdf):
     assert faults.outcome(injection, injection.into(subject).check()) == "undecided"
 
 
+def test_a_delay_that_slow_friction_could_mimic_is_told_and_not_undone(real_arms):
+    findings = faults.delayed(0.04).into(faults.real("ur10", "test")).check()
+    (finding,) = [finding for finding in findings if finding["code"] == "delay"]
+    assert (finding["severity"], "If so, set" in finding["message"]) == ("info", True)
+
+
 def test_another_robots_torques_get_no_guess(sound):
     noise = np.column_stack(multisine(sound.logs["run"].time, 2, seed=7)[:2])
     findings = replace(sound, logs={"run": replace(sound.logs["run"], torque=10 * noise)}).check()

@@ -26,6 +26,7 @@ _LONG_MEMORY_GAIN = 0.9  # of the error
 class Delay:
     seconds: float
     error_ratio: float  # with it undone, against without
+    sure: bool = True  # unless slow friction explains the logs better
 
 
 def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Delay | None:
@@ -49,18 +50,21 @@ def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Dela
     def ratio(a: Refit, b: Refit) -> float:
         return a.error_against(b, points_at(0.0).moves)
 
+    def shown(delay: float, shapes: int | None) -> Delay | None:
+        if _EARLIEST < delay < _LATEST or fit(0.0, shapes).cost - fit(delay, shapes).cost < _MARGIN:
+            return None
+        return Delay(round(delay, 3), ratio(fit(delay, shapes), fit(0.0, shapes)))
+
     if points_at(0.0).samples < _FEWEST_SAMPLES or points_at(0.0).seconds < _FEWEST_SECONDS:
         return None
-    shapes: int | None = _SHORT_MEMORY
     best = _minimum(lambda delay: fit(delay, _SHORT_MEMORY).cost)
     if best is None or _EARLIEST < best < _LATEST:
         return None
     other = _minimum(lambda delay: fit(delay, None).cost)
-    if other is not None and ratio(fit(other, None), fit(best, shapes)) < _LONG_MEMORY_GAIN:
-        best, shapes = other, None
-    if _EARLIEST < best < _LATEST or fit(0.0, shapes).cost - fit(best, shapes).cost < _MARGIN:
-        return None
-    return Delay(round(best, 3), ratio(fit(best, shapes), fit(0.0, shapes)))
+    if other is not None and ratio(fit(other, None), fit(best, _SHORT_MEMORY)) < _LONG_MEMORY_GAIN:
+        doubted = shown(best, _SHORT_MEMORY)
+        return shown(other, None) or (doubted and replace(doubted, sure=False))
+    return shown(best, _SHORT_MEMORY)
 
 
 def _minimum(cost: Callable[[float], float]) -> float | None:

@@ -1,7 +1,7 @@
 """Undoes each candidate fault, and keeps those that explain the logs far better than none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Detection:
 @dataclass(frozen=True, eq=False)
 class Verdict:
     found: list[Detection]
-    delay: Delay | None
+    delay: Delay | None  # to be trusted only if nothing else is found
     undecided: list[tuple[float, Fault]]  # neither shown nor ruled out, by falling lead
     final: Trial
     scaled: Flags  # (joints,), whether the logs tell the torque's scale
@@ -56,6 +56,8 @@ def examine(belief: Belief, trace: Trace, logs: Sequence[int] | None = None) -> 
     if points is None:
         return None
     delay = find_delay(belief, trace, logs)
+    if delay and not delay.sure:
+        return _search(belief, points, delay)
     shifted = trace.points(POINTS, delay.seconds, logs) if delay else None
     if not shifted:
         return _search(belief, points, None)
@@ -64,7 +66,7 @@ def examine(belief: Belief, trace: Trace, logs: Sequence[int] | None = None) -> 
     prompt = _search(belief, points, None, _MOST_FAULTS if late.found else 1)
     if prompt.found and prompt.final.cost < late.final.cost + _TIE:
         return prompt
-    return replace(late, delay=None) if late.found else late
+    return late
 
 
 def trial_of(belief: Belief, reading: Reading, hopeless: float = np.inf) -> Trial:

@@ -6,6 +6,7 @@ import numpy as np
 
 from torquefit._arrays import Flags
 from torquefit._findings import Finding, setup_lines
+from torquefit.checks.dynamics._delay import Delay
 from torquefit.checks.dynamics._faults import Fault
 from torquefit.checks.dynamics._search import Detection, Verdict
 
@@ -17,15 +18,26 @@ def findings_of(verdict: Verdict, names: Sequence[str], place: str) -> list[Find
     if not verdict.explains:
         return [_unexplained(verdict, place)]
     findings = [_error(detection, names, place) for detection in verdict.found]
-    if delay := verdict.delay:
-        evidence = (
-            f"The torque is logged {abs(1000 * delay.seconds):.0f} ms "
-            f"{'later' if delay.seconds > 0 else 'earlier'} than the position. "
-            f"Shifted by that, it is fitted with {1 - delay.error_ratio:.0%} less error."
-        )
-        setup = {"log": {"torque": {"delay": delay.seconds}}}
-        findings.append(Finding("delay", "warning", place, None, evidence, setup, repaired=True))
+    if verdict.delay and not findings:
+        findings.append(_delay(verdict.delay, place))
     return findings if verdict.found else findings + _remarks(verdict, names, place)
+
+
+def _delay(delay: Delay, place: str) -> Finding:
+    shift = (
+        f"{abs(1000 * delay.seconds):.0f} ms {'later' if delay.seconds > 0 else 'earlier'} than the position"
+    )
+    setup = {"log": {"torque": {"delay": delay.seconds}}}
+    if not delay.sure:
+        evidence = (
+            f"The torque may be logged {shift}, "
+            "but this motion cannot tell that from friction that turns round slowly."
+        )
+        return Finding("delay", "info", place, None, evidence, setup)
+    gain = f"Shifted by that, it is fitted with {1 - delay.error_ratio:.0%} less error."
+    return Finding(
+        "delay", "warning", place, None, f"The torque is logged {shift}. {gain}", setup, repaired=True
+    )
 
 
 def _error(detection: Detection, names: Sequence[str], place: str) -> Finding:

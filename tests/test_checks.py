@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 
 import numpy as np
 import pinocchio as pin
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
+from tests.faults import mend_in
 
 TEXT = random_urdf(3)
 ARM = TrueArm.near(TEXT)
@@ -57,11 +57,6 @@ def check(tmp_path, load_urdf):
         return [finding for finding in tf.check(episodes, arm) if finding["severity"] != "info"], episodes[0]
 
     return check
-
-
-def mend_in(finding):
-    lines = re.split(r"(?:setup file|lines would):  ", finding["message"])[1]
-    return tomllib.loads(lines.replace("  ", "\n"))
 
 
 def test_a_sound_log_has_no_fault(check):
@@ -137,6 +132,12 @@ def test_a_fault_whose_meaning_is_in_doubt_stops_the_fit(check, load_urdf, fault
     assert (finding["code"], finding["joint"], finding["severity"]) == (code, joint, "error")
     with pytest.raises(tf.DataError, match=f"--accept {code}"):
         tf.fit(load_urdf(TEXT), episode)
+
+
+def test_a_torque_that_lingers_at_zero_is_not_taken_for_unsigned(check):
+    torque = SOUND["torque"][:, 2]
+    lingering = with_rows("torque", np.s_[:, 2], np.maximum(torque - np.median(torque), 0))
+    assert "unsigned" not in [finding["code"] for finding in check(lingering, robot=False)[0]]
 
 
 LIMIT = np.quantile(np.abs(SOUND["torque"][:, 0]), 0.9)

@@ -9,6 +9,7 @@ from torquefit._findings import Finding
 from torquefit.checks._view import View
 
 _DIRECTION_BITS = (1024, 2048, 32768)
+_FEWEST_ROWS = 10  # so few may well be equal
 
 
 def dead_channels(view: View) -> Iterator[Finding]:
@@ -57,6 +58,8 @@ def dead_channels(view: View) -> Iterator[Finding]:
 
 
 def _should_vary(view: View, signal: str, joint: str, any_motion: bool) -> bool:
+    if view.rows < _FEWEST_ROWS:
+        return False
     if signal == "position":
         return _spins(view, joint) or (any_motion and view.ranges[signal, joint][0] == 0)
     all_zero = signal != "velocity" and all(view.ranges[signal, j] == (0, 0) for j in view.has(signal))

@@ -9,6 +9,7 @@ from torquefit._findings import Finding
 from torquefit.checks._view import View
 
 _DIRECTION_BITS = (1024, 2048, 32768)
+_FEWEST_ROWS = 10  # so few may well be equal
 
 
 def dead_channels(view: View) -> Iterator[Finding]:
@@ -57,6 +58,8 @@ def dead_channels(view: View) -> Iterator[Finding]:
 
 
 def _should_vary(view: View, signal: str, joint: str, any_motion: bool) -> bool:
+    if view.rows < _FEWEST_ROWS:
+        return False
     if signal == "position":
         return _spins(view, joint) or (any_motion and view.ranges[signal, joint][0] == 0)
     all_zero = signal != "velocity" and all(view.ranges[signal, j] == (0, 0) for j in view.has(signal))
@@ -101,9 +104,7 @@ def unsigned(view: View) -> Iterator[Finding]:
         )
         yield view.finding("unsigned", "error", None, evidence)
         return
-    for joint in (
-        joint for joint in folded if view.ranges[signal, joint][0] < 0.002 * view.span(signal, joint)
-    ):
+    for joint in (joint for joint in folded if _bounces(view.signals[signal][joint])):
         evidence = f"The {signal} of {joint} keeps returning to zero but never crosses it. {lost}"
         yield view.finding("unsigned", "error", joint, evidence)
 
@@ -113,6 +114,13 @@ def _has_direction_bit(values: Floats, bit: int) -> bool:
     whole = (values == np.round(values)).all() and values.max() < 2 * bit
     flips = np.abs(np.diff(values))[upper[1:] != upper[:-1]]
     return bool(whole and len(flips) and np.median(flips) > 0.75 * bit)
+
+
+def _bounces(values: Floats) -> bool:
+    """Whether it reaches zero and leaves again. A signed sensor with a dead zone lingers there instead."""
+    top = np.quantile(values, 0.99)
+    at_zero, near = np.histogram(values, top * np.array([0, 0.02, 0.1]))[0]
+    return bool(values.min() < 0.002 * values.max() and at_zero < 2.5 * near)
 
 
 def _touches_of_zero(values: Floats) -> int:

@@ -1,13 +1,16 @@
 """How well a motion determines an arm's torque, computed by Pinocchio and never by the product."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pinocchio as pin
 
 from tests.arms import rnea
 
-BANDWIDTHS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5)  # Hz
+BANDWIDTHS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0, 1.5)  # Hz
+# The tones per joint, or 0 for every harmonic; and the power of frequency by which their sizes fall.
+FAMILIES = {"flat position": (0, 0), "flat velocity": (0, 1), "two tones": (2, 1), "three tones": (3, 1)}
 RATE = 20  # Hz
 
 
@@ -55,15 +58,16 @@ class Judge:
     def error(self, states):
         return self.error_of(self.information(states))
 
-    def multisine(self, seconds, bandwidth, seed):
-        """Every harmonic up to `bandwidth`, with random velocity coefficients, as large as the limits allow.
-
-        Unlike a design, it need not start from rest or avoid collisions.
-        """
-        omega = 2 * np.pi * np.arange(1, max(1, round(bandwidth * seconds)) + 1) / seconds
-        real, imaginary = np.random.default_rng(seed).normal(size=(2, len(omega), self.model.nv))
-        waves = np.exp(1j * np.outer(np.arange(seconds * RATE) / RATE, omega))
-        states = np.array([(waves * (1j * omega) ** k @ (real + 1j * imaginary)).real for k in (-1, 0, 1)])
+    def multisine(self, seconds, bandwidth, seed, family):
+        """As large as the limits allow. Unlike a design, it need not start from rest or avoid collisions."""
+        random, (tones, slope) = np.random.default_rng(seed), FAMILIES[family]
+        if tones:
+            hertz = random.uniform(1 / seconds, bandwidth, (tones, self.model.nv))
+        else:
+            hertz = np.outer(np.arange(1, round(bandwidth * seconds) + 1) / seconds, np.ones(self.model.nv))
+        time = np.arange(seconds * RATE)[:, None, None] / RATE
+        waves = np.exp(2j * np.pi * (time * hertz + random.random(hertz.shape))) / hertz**slope
+        states = np.array([(waves * (2j * np.pi * hertz) ** k).sum(axis=1).real for k in range(3)])
         states[0] -= (states[0].max(axis=0) + states[0].min(axis=0)) / 2
         used = 1 - self.limits.margin
         states *= (used * self.reach / np.abs(states).max(axis=1)).min(axis=0)
@@ -74,9 +78,13 @@ class Judge:
             states *= 0.95
         return states + centre
 
-    def best_multisine(self, seconds, seeds=20, bandwidths=BANDWIDTHS):
-        """The least median error over seeds, and its bandwidth."""
+    def best_multisine(self, seconds, seeds=20, bandwidths=BANDWIDTHS, families=FAMILIES):
+        """The least median error over seeds, with its bandwidth and family."""
         return min(
-            (np.median([self.error(self.multisine(seconds, hertz, seed)) for seed in range(seeds)]), hertz)
-            for hertz in bandwidths
+            (
+                np.median([self.error(self.multisine(seconds, hertz, k, kind)) for k in range(seeds)]),
+                hertz,
+                kind,
+            )
+            for hertz, kind in product(bandwidths, families)
         )

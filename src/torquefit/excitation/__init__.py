@@ -5,11 +5,9 @@ from torquefit.excitation._distances import body_poses
 from torquefit.excitation._formats import to_csv, to_ros_yaml
 from torquefit.excitation._limits import QUANTITIES, unit_of
 from torquefit.excitation._request import Request
-from torquefit.excitation._search import CHECK_RATE
 from torquefit.excitation._shapes import Shape
 
 __all__ = [
-    "CHECK_RATE",
     "QUANTITIES",
     "Design",
     "Request",

@@ -1,5 +1,6 @@
 """What a motion must keep to: as a penalty for the search, and as the check of its result."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,13 +89,15 @@ class Guard:
             (a, b), gap, wanted = self.pairs.names[k], 1000 * closest[k], 1000 * self.pairs.clearance[k]
             state = f"are {gap:.0f} mm apart" if gap > 0 else f"overlap by {-gap:.0f} mm"
             mend = "Under [workspace] in the setup file, choose another start or correct the obstacles. "
-            mend += f'If the two cannot truly collide, add:  ignore = [["{a}", "{b}"]]'
+            mend += (
+                f"If the two cannot truly collide, add:  ignore = [{json.dumps([a, b], ensure_ascii=False)}]"
+            )
             return f"{a} and {b} {state}, and must keep {wanted:.0f} mm clear.", mend
         extremes = np.stack([lowest, highest], axis=1)
         shares = np.abs(self._shares(extremes))
         row, end, k = np.unravel_index(np.argmax(shares), shares.shape)
         joint, quantity = self.dynamics.drive.arm.joints[k], QUANTITIES[row]
         low, high = self.centre[row, k] + np.array([-1, 1]) * self.half_width[row, k]
-        cause = f"{joint.name} reaches a {quantity} of {extremes[row, end, k]:.4g} {unit_of(quantity, joint)}"
+        cause = f"{joint.name} reaches the {quantity} {extremes[row, end, k]:.4g} {unit_of(quantity, joint)}"
         mend = "In the setup file, correct [limits] or its margin, or choose another [workspace] start."
         return f"{cause}, and may use {low:.4g} to {high:.4g}.", mend

@@ -11,7 +11,7 @@ from torquefit.excitation._distances import Distances, body_poses
 from torquefit.excitation._shapes import FLOOR, Shape, Shapes, upward
 from torquefit.robot import Arm
 
-_Pair = tuple[Shape, Shape]
+_AT_JOINT = 0.02  # m
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,38 +32,36 @@ def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
         raise InputError(f"{place} ignore", f"'{name}' is not a link or a box.", suggest(name, known))
     ignored = {frozenset(pair) for pair in workspace.ignore}
     own, outer = (
-        [(a, b) for a, b in pairs if {a.name, b.name} not in ignored]
-        for pairs in (_own_pairs(arm, shapes), _outer_pairs(arm, shapes))
+        [(a, b) for a, b in pairs if a.body != b.body and {a.name, b.name} not in ignored]
+        for pairs in (combinations(shapes.links, 2), _outer_pairs(arm, shapes))
     )
 
     gaps = Distances(arm.tree, own).measure(poses, np.full(len(own), 2 * workspace.clearance))
-    parted = gaps.max(axis=1) > 0
-    overlapping = {
-        f"{a.name} and {b.name}": 0 for (a, b), parts in zip(own, parted, strict=True) if not parts
-    }
-    notices = []
-    if overlapping:
-        notices.append(f"These overlap in every pose, so they were NOT checked: {'; '.join(overlapping)}.")
-    narrowed = np.clip(np.median(gaps[parted], axis=1) / 2, 0, workspace.clearance) if parted.any() else []
-    pairs = [*(pair for pair, parts in zip(own, parted, strict=True) if parts), *outer]
-    clearance = np.concatenate([narrowed, np.full(len(outer), workspace.clearance)])
-    return Pairs([(a.name, b.name) for a, b in pairs], clearance, Distances(arm.tree, pairs), notices)
-
-
-def _own_pairs(arm: Arm, shapes: Shapes) -> list[_Pair]:
-    """Neighbours meet at their joint, so it is left to its limits to keep them apart."""
     neighbours = {frozenset(ends) for ends in enumerate(arm.tree.parents.tolist())}
-    pairs = combinations(shapes.links, 2)
-    return [(a, b) for a, b in pairs if a.body != b.body and {a.body, b.body} not in neighbours]
+    clearances, overlapping = dict.fromkeys(outer, workspace.clearance), set()
+    for (a, b), usual, widest in zip(own, np.median(gaps, axis=1), gaps.max(axis=1), strict=True):
+        if {a.body, b.body} in neighbours and usual <= max(workspace.clearance, _AT_JOINT):
+            continue  # They meet at their joint, whose limits must keep them apart.
+        if widest > 0:
+            clearances[a, b] = np.clip(usual / 2, 0, workspace.clearance)
+        else:
+            overlapping.add(f"{a.name} and {b.name}")
+    notice = f"These overlap in every pose, so they were NOT checked: {'; '.join(sorted(overlapping))}."
+    return Pairs(
+        names=[(a.name, b.name) for a, b in clearances],
+        clearance=np.array(list(clearances.values()), dtype=float),
+        distances=Distances(arm.tree, list(clearances)),
+        notices=[notice] if overlapping else [],
+    )
 
 
-def _outer_pairs(arm: Arm, shapes: Shapes) -> list[_Pair]:
+def _outer_pairs(arm: Arm, shapes: Shapes) -> list[tuple[Shape, Shape]]:
     """A body whose height never changes, such as a turret's, may stand as near the floor as it does."""
     tree = arm.tree
     frames = body_poses(tree, np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
     tilt = np.abs((frames @ tree.axes[..., None])[..., 0] @ upward(arm))
     lifts = np.where(tree.slides, tilt > 1e-3, tilt < 1 - 1e-6)
     rises = tree.carries[lifts].any(axis=0)
-    moving = [shape for shape in (*shapes.links, *shapes.lines) if shape.body >= 0]
     floor = shapes.obstacles[-1] if shapes.floor is not None else None
-    return [(a, b) for a, b in product(moving, shapes.obstacles) if b is not floor or rises[a.body]]
+    pairs = product([*shapes.links, *shapes.rods], shapes.obstacles)
+    return [(a, b) for a, b in pairs if b is not floor or rises[a.body]]

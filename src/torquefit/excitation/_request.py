@@ -19,7 +19,7 @@ class Request:
     slow: float = 1.0  # how many times longer the same path takes
     after: Model | None = None
     seed: int = 0
-    evaluations: int = 1000  # of the criterion and its gradient
+    evaluations: int = 800  # of the criterion and its gradient
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():

@@ -16,7 +16,7 @@ from torquefit.excitation._guard import Audit, Guard
 from torquefit.excitation._information import Information
 from torquefit.excitation._spline import Splines, states_of
 
-CHECK_RATE = 1000  # Hz
+_CHECK_RATE = 1000  # Hz
 _CRITERION_SAMPLES, _PENALTY_SAMPLES = 5, 15  # per interval between knots
 _FIRST_SIZE = 0.1  # of the random vector that the search starts from
 _MILD, _STIFF = 30.0, 3000.0  # the penalty's weight
@@ -25,7 +25,7 @@ _MOST_REPAIRS, _MOST_RETREATS = 8, 60
 
 
 def dense_time(seconds: float) -> Floats:
-    return np.linspace(0, seconds, math.ceil(seconds * CHECK_RATE) + 1)
+    return np.linspace(0, seconds, math.ceil(seconds * _CHECK_RATE) + 1)
 
 
 def search(splines: Splines, information: Information, guard: Guard, seed: int, evaluations: int) -> BSpline:

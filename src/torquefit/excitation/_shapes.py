@@ -18,7 +18,7 @@ from torquefit.robot import Arm, find_package, origin_pose
 
 FLOOR = "floor"
 _FLOOR_SIZE = (40.0, 40.0, 10.0)  # m
-_LINE_RADIUS = 1e-3  # m
+_ROD_RADIUS = 0.05  # of the arm's length
 # Each primitive's attributes, with how many numbers they hold.
 _PRIMITIVES = {
     "box": (coal.Box, {"size": 3}),
@@ -45,7 +45,7 @@ class Shape:
 class Shapes:
     links: list[Shape] = field(default_factory=list)
     obstacles: list[Shape] = field(default_factory=list)
-    lines: list[Shape] = field(default_factory=list)  # from joint to joint, in the unchecked links
+    rods: list[Shape] = field(default_factory=list)  # guesses, from joint to joint, for unchecked links
     unchecked: dict[str, str] = field(default_factory=dict)  # link → why its shape is not known
     files: list[Path] = field(default_factory=list)
     floor: float | None = None  # its height, against gravity
@@ -61,14 +61,20 @@ def find_shapes(arm: Arm, description: Path) -> Shapes:
     for body, joint in enumerate(arm.joints):
         if not any(shape.body == body for shape in shapes.links):
             shapes.unchecked.setdefault(joint.child, "no collision shape")
+    _add_rods(shapes, arm)
+    return shapes
+
+
+def _add_rods(shapes: Shapes, arm: Arm) -> None:
     bare = {arm.seats[link].body for link in shapes.unchecked} - {-1}
+    steps = np.linalg.norm(arm.tree.placements[:, :3, 3], axis=1) * (arm.tree.parents >= 0)
+    radius = _ROD_RADIUS * (steps @ arm.tree.carries).max()
     for joint in arm.urdf.joints.values():
         seat = arm.seats[joint.parent]
         if seat.body in bare:
             turn, length = _along(joint.xyz), np.linalg.norm(joint.xyz)
             pose = seat.in_body @ pin.SE3(turn, joint.xyz / 2).homogeneous
-            shapes.lines.append(Shape(joint.parent, seat.body, pose, coal.Capsule(_LINE_RADIUS, length)))
-    return shapes
+            shapes.rods.append(Shape(joint.parent, seat.body, pose, coal.Capsule(radius, length)))
 
 
 def upward(arm: Arm) -> Floats:
@@ -115,12 +121,13 @@ def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> Non
 def _mesh_file(address: str, description: Path) -> Path | None:
     if address.startswith("package://"):
         package, _, rest = address.removeprefix("package://").partition("/")
-        folder = find_package(package, description)
-        file = folder / rest if folder else None
+        # An installed package's folder need not have the name that its package.xml gives.
+        named = [folder for folder in description.parents if folder.name == package]
+        files = [folder / rest for folder in (find_package(package, description), *named) if folder]
     else:
-        file = description.parent / address.removeprefix("file://")
+        files = [description.parent / address.removeprefix("file://")]
     with contextlib.suppress(OSError):
-        return file if file and file.is_file() else None
+        return next((file for file in files if file.is_file()), None)
     return None
 
 

@@ -35,7 +35,9 @@ class Splines:
         maps = []
         for k, first in enumerate(firsts.round().astype(int)):
             span = limits.upper[k] - limits.lower[k]
-            speed = min(limits.velocity[k], limits.acceleration[k], span * 0.1 / there_and_back.max())
+            speed = min(
+                limits.velocity[k], 2 * step * limits.acceleration[k], span / 10 / there_and_back.max()
+            )
             inward = 1.0 if start[k] <= limits.middle[k] else -1.0
             rows = slice(first, first + len(there_and_back))
             self._fixed[rows, k] += inward * speed * there_and_back

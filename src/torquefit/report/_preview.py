@@ -8,7 +8,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit._progress import printable
-from torquefit.excitation import CHECK_RATE, QUANTITIES, Design, Shape, body_poses, unit_of
+from torquefit.excitation import QUANTITIES, Design, Shape, body_poses, unit_of
 from torquefit.report._plots import packed
 from torquefit.report._templates import fill
 
@@ -35,7 +35,8 @@ def render_preview(design: Design) -> bytes:
     pairs, closest = design.guard.pairs, design.audit.closest
     gaps: dict[tuple[str, str], tuple[float, float]] = {}
     for k in np.argsort(closest):
-        gaps.setdefault(pairs.names[k], (1000 * closest[k], 1000 * pairs.clearance[k]))
+        if design.shapes.unchecked.keys().isdisjoint(pairs.names[k]):
+            gaps.setdefault(pairs.names[k], (1000 * closest[k], 1000 * pairs.clearance[k]))
     return fill(
         "preview.html",
         name=design.arm.urdf.name,
@@ -46,7 +47,6 @@ def render_preview(design: Design) -> bytes:
         joints=_joints(design),
         panels=_SHOWN,
         gaps=list(gaps.items())[:_MOST_PAIRS],
-        check_rate=CHECK_RATE,
         plots={
             "time": packed(design.time[rows]),
             "signals": [[packed(column) for column in table.T] for table in signals[: len(_SHOWN)]],
@@ -77,7 +77,7 @@ def _joints(design: Design) -> list[dict[str, Any]]:
             "unit": joint.position_unit,
             "start": guard.start[k],
             "range": (audit.lowest[0, k], audit.highest[0, k]),
-            "allowed": guard.centre[0, k] + guard.half_width[0, k] * np.array([-1, 1]),
+            "allowed": [guard.centre[0, k] + side * guard.half_width[0, k] for side in (-1, 1)],
             "uses": [
                 {
                     "peak": peaks[row, k],
@@ -103,5 +103,5 @@ def _scene(design: Design, q: Floats) -> dict[str, Any]:
 
     outlines = [outline(shape, "obstacle") for shape in shapes.obstacles]
     outlines += [outline(shape, "link") for shape in shapes.links]
-    outlines += [outline(shape, "unchecked") for shape in shapes.lines]
+    outlines += [outline(shape, "unchecked") for shape in shapes.rods]
     return {"poses": [packed(body[:, :3].ravel()) for body in poses], "outlines": outlines}

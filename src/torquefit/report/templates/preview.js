@@ -50,10 +50,7 @@ function prepareView(canvas) {
   const backdrop = pen.getImageData(0, 0, size, size);
   return (moment) => {
     pen.putImageData(backdrop, 0, 0);
-    for (const outline of moving) {
-      pen.lineWidth = outline.kind === "unchecked" ? 5 : 1.5;
-      drawBox(corners(outline, moment), PAINT[outline.kind], 0.2);
-    }
+    for (const outline of moving) drawBox(corners(outline, moment), PAINT[outline.kind], 0.2);
   };
 }
 

@@ -1,0 +1,128 @@
+"""Designed motion beside random multi-sines: python -m benchmarks.excitation [error] [speed] [after]"""
+
+import logging
+import sys
+import time
+from importlib.resources import files
+
+import numpy as np
+import pinocchio as pin
+from threadpoolctl import threadpool_limits
+
+import torquefit as tf
+from tests.arms import TrueArm
+from tests.cramer_rao import Judge, regressor
+from tests.shared import ARMS
+from torquefit.excitation import Request
+from torquefit.excitation._information import STEP, Information
+from torquefit.pipeline import run_excite
+
+URDFS = {
+    "Panda": ARMS / "cases/panda/robot.urdf",
+    "UR10e": ARMS / "cases/ur10e_one_run/robot.urdf",
+    "demo": files("torquefit.sim") / "demo_arm.urdf",
+}
+
+
+def designed(name, setup=None, **request):
+    return run_excite(tf.Robot.load(URDFS[name], setup=setup), Request(**request))
+
+
+def judge_of(name, design, **options):
+    model = pin.buildModelFromUrdf(str(URDFS[name]))
+    held = [k for k in range(1, model.njoints) if model.names[k] not in design.arm.names]
+    return Judge(pin.buildReducedModel(model, held, pin.neutral(model)), design.guard.limits, **options)
+
+
+def cpu_seconds(work):
+    start = time.process_time()
+    result = work()
+    return time.process_time() - start, result
+
+
+def error():
+    for name in URDFS:
+        runs = [cpu_seconds(lambda: designed(name, seed=seed)) for seed in range(3)]  # noqa: B023
+        judge = judge_of(name, runs[0][1])
+        theirs, hertz, family = judge.best_multisine(30)
+        ratios = ", ".join(f"{judge.error(design.states) / theirs:.2f}" for _, design in runs)
+        print(
+            f"{name}: {ratios} of the error of the best multi-sines ({family}, {hertz} Hz), "
+            f"in at most {max(seconds for seconds, _ in runs):.0f} CPU s",
+            flush=True,
+        )
+
+
+def on_pinocchio(judge, states, gradient):
+    """The product's criterion, and its gradient by the product's method, on Pinocchio's regressor."""
+    weights = 1 / judge.model.effortLimit[:, None]
+    table = regressor(judge.model, states, judge.rounding) * weights
+    rows = table.reshape(-1, table.shape[2])
+    covariance = np.linalg.inv(judge.basis.T @ (rows.T @ rows) @ judge.basis / len(table))
+    if not gradient:
+        return np.trace(covariance) / len(covariance)
+    half = judge.basis @ covariance
+    adjoint = (rows @ (half @ half.T)).reshape(table.shape) * (-2 / len(table) / np.trace(covariance))
+    before, adjoint, slopes = (
+        np.einsum("sjc,sjc->s", adjoint, table),
+        adjoint * weights,
+        np.empty_like(states),
+    )
+    for order, joint in np.ndindex(3, judge.model.nv):
+        shifted = states.copy()
+        shifted[order, :, joint] += STEP
+        after = np.einsum("sjc,sjc->s", adjoint, regressor(judge.model, shifted, judge.rounding))
+        slopes[order, :, joint] = (after - before) / STEP
+    return slopes
+
+
+def speed():
+    for name in URDFS:
+        compare_objectives(name)
+
+
+def compare_objectives(name):
+    design = designed(name, evaluations=100)
+    judge, states = (
+        judge_of(name, design, rounding=0.1),
+        design.states[:, 4::8].copy(),
+    )  # as the search samples
+    information = Information(design.arm, judge.reference, judge.model.effortLimit)
+    ways = {"criterion": information.variance, "with its gradient": lambda x: information.log_variance(x)[1]}
+    for gradient, (label, work) in enumerate(ways.items()):
+        times = []
+        for _ in range(15):
+            ours, found = cpu_seconds(lambda: work(states))  # noqa: B023
+            theirs, expected = cpu_seconds(lambda: on_pinocchio(judge, states, gradient))  # noqa: B023
+            times.append((ours, theirs))
+        np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+        ours, theirs = 1000 * np.min(times, axis=0)
+        print(f"{name}, {label}: {ours:.2f} ms; Pinocchio: {theirs:.2f} ms; {theirs / ours:.1f} times faster")
+
+
+def after():
+    """Two minutes of motion with a lack, then 15 s that is designed with or without its model."""
+    truth, robot = TrueArm.near(URDFS["demo"].read_text()), tf.Robot.load(URDFS["demo"])
+    lacks = {"slow": {"velocity": 1.0}, "half the range": {"lower": {"shoulder_pitch": 0.0, "elbow": 0.0}}}
+    fresh = designed("demo", seconds=15)
+    judge = judge_of("demo", fresh)
+    for lack, limits in lacks.items():
+        first = designed("demo", {"limits": limits}, seconds=120, evaluations=200, rate=50)
+        noise = np.random.default_rng(0).normal(0, 0.003 * judge.model.effortLimit, first.states[0].shape)
+        log = tf.Episode(
+            robot.joints, first.time, first.states[0], torque=truth.torque(*first.states) + noise
+        )
+        known = judge.information(first.states) * 120 / 15
+        aimed = designed("demo", seconds=15, after=tf.fit(robot, log))
+        errors = [judge.error_of(known + judge.information(x.states)) for x in (aimed, fresh)]
+        print(f"{lack}: --after leaves {errors[0] / errors[1]:.2f} of a plain design's error", flush=True)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    if not ARMS.is_dir():
+        URDFS = {"demo": URDFS["demo"]}
+    with threadpool_limits(1):
+        for benchmark in (error, speed, after):
+            if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+                benchmark()

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -42,7 +43,7 @@ def cpu_seconds(work):
 
 def error():
     for name in URDFS:
-        runs = [cpu_seconds(lambda: designed(name, seed=seed)) for seed in range(3)]  # noqa: B023
+        runs = [cpu_seconds(partial(designed, name, seed=seed)) for seed in range(3)]
         judge = judge_of(name, runs[0][1])
         theirs, hertz, family = judge.best_multisine(30)
         ratios = ", ".join(f"{judge.error(design.states) / theirs:.2f}" for _, design in runs)
@@ -90,13 +91,11 @@ def compare_objectives(name):
     information = Information(design.arm, judge.reference, judge.model.effortLimit)
     ways = {"criterion": information.variance, "with its gradient": lambda x: information.log_variance(x)[1]}
     for gradient, (label, work) in enumerate(ways.items()):
-        times = []
-        for _ in range(15):
-            ours, found = cpu_seconds(lambda: work(states))  # noqa: B023
-            theirs, expected = cpu_seconds(lambda: on_pinocchio(judge, states, gradient))  # noqa: B023
-            times.append((ours, theirs))
-        np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
-        ours, theirs = 1000 * np.min(times, axis=0)
+        peer = partial(on_pinocchio, judge, states, gradient)
+        np.testing.assert_allclose(work(states), peer(), atol=1e-3 * np.abs(peer()).max())
+        ours, theirs = (
+            1000 * min(cpu_seconds(x)[0] for _ in range(30)) for x in (partial(work, states), peer)
+        )
         print(f"{name}, {label}: {ours:.2f} ms; Pinocchio: {theirs:.2f} ms; {theirs / ours:.1f} times faster")
 
 

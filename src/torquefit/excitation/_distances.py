@@ -62,31 +62,38 @@ class Distances:
         # (pairs, n): 1 for a joint that moves only the second shape, and −1 only the first.
         bears = np.vstack([tree.carries.T, np.zeros(len(tree.parents))])
         self._parts = np.array([bears[b.body] - bears[a.body] for a, b in pairs]).reshape(-1, len(bears.T))
+        # Links a joint or two apart are often close, and slow to each other: a few samples do for them.
+        in_arm = np.array([a.body >= 0 and b.body >= 0 for a, b in pairs], dtype=bool)
+        self._strides = np.where(in_arm & (np.abs(self._parts).sum(axis=1) <= 2), 3, 1)
 
     def measure(self, q: Floats, within: Floats) -> Floats:
         """(pairs, samples): exact below each pair's `within`, and a lower bound beyond."""
-        return self._measure(body_poses(self._tree, q), within)[0]
+        return self._measure(body_poses(self._tree, q), within, np.ones_like(self._strides))[0]
 
     def shortfall(self, q: Floats, wanted: Floats) -> tuple[float, Floats]:
         """The sum of squares by which the distances fall short of `wanted`, and its gradient by q."""
         bodies = body_poses(self._tree, q)
-        gaps, (pairs, samples), contacts = self._measure(bodies, wanted)
+        gaps, (pairs, samples), contacts = self._measure(bodies, wanted, self._strides)
         short = np.maximum(wanted[pairs] - gaps[pairs, samples], 0)
         point, normal, frames = contacts[:, 0], contacts[:, 1], bodies[:-1, samples]
         axes = np.einsum("jcik,jk->jci", frames[..., :3, :3], self._tree.axes)
         moves = np.where(self._tree.slides[:, None, None], axes, np.cross(axes, point - frames[..., :3, 3]))
         opening = np.einsum("jci,ci->cj", moves, normal) * self._parts[pairs]
-        gradient = np.zeros_like(q)
-        np.add.at(gradient, samples, -2 * short[:, None] * opening)
-        return float(short @ short), gradient
+        gradient, weighted = np.zeros_like(q), short * self._strides[pairs]
+        np.add.at(gradient, samples, -2 * weighted[:, None] * opening)
+        return float(weighted @ short), gradient
 
-    def _measure(self, bodies: Floats, within: Floats) -> tuple[Floats, tuple[Integers, ...], Floats]:
+    def _measure(
+        self, bodies: Floats, within: Floats, strides: Integers
+    ) -> tuple[Floats, tuple[Integers, ...], Floats]:
         """Also which entries are exact, and for each a nearest point and the normal toward the second."""
         poses = np.empty((len(self._shapes), *bodies.shape[1:]))
         for pose, shape in zip(poses, self._shapes, strict=True):
             np.matmul(bodies[shape.body].reshape(-1, 4), shape.pose, out=pose.reshape(-1, 4))
         gaps = _box_gaps(poses, self._half_sizes, self._pairs)
-        pairs, samples = close = np.nonzero(gaps <= within[:, None])
+        pairs, samples = np.nonzero(gaps <= within[:, None])
+        taken = samples % strides[pairs] == 0
+        pairs, samples = close = pairs[taken], samples[taken]
         ends = [poses[self._pairs[pairs, side], samples] for side in range(2)]
         frames = [map(coal.Transform3s, end[:, :3, :3].copy(), end[:, :3, 3].copy()) for end in ends]
         request, result = coal.DistanceRequest(), coal.DistanceResult()
@@ -96,7 +103,5 @@ class Distances:
             exact.append(self._solvers[pair](first, second, request, result))
             if exact[-1] < below[pair]:
                 contacts[row] = result.getNearestPoint1(), result.normal
-        gaps[close] = exact
-        # Where Coal fails, the pair counts as touching.
-        gaps[close] = np.where(np.abs(gaps[close]) < 1e6, gaps[close], 0.0)
+        gaps[close] = np.where(np.abs(exact) < 1e6, exact, 0.0)  # Where Coal fails, they count as touching.
         return gaps, close, np.nan_to_num(contacts)

@@ -10,6 +10,7 @@ from torquefit.errors import DataError
 from torquefit.excitation._information import STEP
 from torquefit.excitation._limits import QUANTITIES, Limits, unit_of
 from torquefit.excitation._pairs import Pairs
+from torquefit.excitation._shapes import FLOOR
 from torquefit.model import Dynamics
 
 # A penalty is always overstepped a little, so it starts this far inside what is allowed.
@@ -88,7 +89,8 @@ class Guard:
             k = np.argmin(closest - self.pairs.clearance)
             (a, b), gap, wanted = self.pairs.names[k], 1000 * closest[k], 1000 * self.pairs.clearance[k]
             state = f"are {gap:.0f} mm apart" if gap > 0 else f"overlap by {-gap:.0f} mm"
-            mend = "Under [workspace] in the setup file, choose another start or correct the obstacles. "
+            change = "set the floor's height (false for none)" if b == FLOOR else "correct the boxes"
+            mend = f"Under [workspace] in the setup file, choose another start or {change}. "
             mend += (
                 f"If the two cannot truly collide, add:  ignore = [{json.dumps([a, b], ensure_ascii=False)}]"
             )

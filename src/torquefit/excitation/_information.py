@@ -2,13 +2,13 @@
 
 With F the Fisher information of the motion and W the mean of YᵀY over reference states, the
 Cramér-Rao bound on the mean squared error of predicted torque is tr(W·F⁻¹). The parameters are
-those combinations that have any effect, scaled so that W is the identity.
+a set whose columns span all the others, combined so that W is the identity.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import lapack
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Floats, Integers
 from torquefit.robot import Arm
 
 STEP = 1e-6  # of a finite difference in a state
@@ -23,22 +23,19 @@ class Information:
 
     def __init__(self, arm: Arm, reference: Floats, noise: Floats) -> None:
         self._tree, self._coupling = arm.tree, arm.coupling
-        count = len(arm.names)
         links = np.repeat(arm.tree.carries, 10, axis=1)
-        drives = np.vstack([arm.coupling] * (_DRIVE_TERMS - 1) + [np.eye(count)]).T
-        ends = np.cumsum(links.sum(axis=1))
-        self._link_rows = [slice(end - size, end) for end, size in zip(ends, links.sum(axis=1), strict=True)]
-        self._drive_rows = [np.flatnonzero(row) for row in drives]
-        # Per joint, (parameters, columns): from the columns that act on it to its row of Y.
-        self._lifts = [np.diag(row)[:, row != 0] for row in np.hstack([links, drives]) / noise[:, None]]
-
+        drives = np.vstack([arm.coupling] * (_DRIVE_TERMS - 1) + [np.eye(len(noise))]).T
+        # (joints, parameters): each column's factor in each joint's row of Y.
+        factors = np.hstack([links, drives]) / noise[:, None]
+        self._choose(factors, np.arange(factors.shape[1]))
         wanted = self.matrix(reference)
         scale = 1 / np.sqrt(np.maximum(np.diag(wanted), _NO_EFFECT * wanted.max()))
-        values, vectors = np.linalg.eigh(wanted * np.outer(scale, scale))
-        felt = values > _NO_EFFECT
-        whitening = (vectors[:, felt] / np.sqrt(values[felt])).T * scale
+        _, order, rank, _ = lapack.dpstrf(wanted * np.outer(scale, scale), tol=_NO_EFFECT)
+        base = np.sort(order[:rank] - 1)
+        self._choose(factors, base)
+        whitening = _inverse_root(wanted[np.ix_(base, base)])
         self._lifts = [whitening @ lift for lift in self._lifts]
-        self.known = _RIDGE * np.eye(len(whitening))  # information from elsewhere, in the units of `matrix`
+        self.known = _RIDGE * np.eye(rank)  # information from elsewhere, in the units of `matrix`
 
     def matrix(self, states: Floats) -> Floats:
         """F, per sample."""
@@ -46,22 +43,23 @@ class Information:
 
     def variance(self, states: Floats) -> float:
         """The criterion. It is 1 for motion that is spread like the reference states."""
-        return float(np.trace(self._covariance(self.matrix(states))) / len(self.known))
+        return float(np.sum(_inverse_root(self.matrix(states) + self.known) ** 2) / len(self.known))
 
     def log_variance(self, states: Floats) -> tuple[float, Floats]:
         """The criterion's logarithm, and its gradient by the states."""
         links, drives = self._tree.regressor(*states), self._drive_columns(states)
         tables = self._tables(links, drives)
-        covariance = self._covariance(self._matrix(tables))
+        root = _inverse_root(self._matrix(tables) + self.known)
+        covariance = root.T @ root
         trace = np.trace(covariance)
 
-        by_links, by_drives = np.empty_like(links), np.zeros_like(drives)
+        by_links, by_drives = np.zeros_like(links), np.zeros_like(drives)
         for k, table in enumerate(tables):
             half = covariance @ self._lifts[k]
             by_table = (half.T @ half * (-2 / trace / states.shape[1])) @ table
-            own = len(self._drive_rows[k])
-            by_links[self._link_rows[k]] = by_table[:-own]
-            by_drives[self._drive_rows[k]] += by_table[-own:]
+            split = len(self._link_rows[k])
+            by_links[self._link_rows[k]] = by_table[:split]
+            by_drives[self._drive_rows[k]] += by_table[split:]
 
         # A sample's columns depend on its own state alone, so one shift serves every sample.
         gradient, shifted = np.empty_like(states), states.copy()
@@ -77,6 +75,15 @@ class Information:
         gradient[2] += rotor.T @ self._coupling
         return float(np.log(trace / len(covariance))), gradient
 
+    def _choose(self, factors: Floats, parameters: Integers) -> None:
+        """Per joint: the columns of these parameters that act on it, and their lift to its row of Y."""
+        carried = np.repeat(self._tree.carries, 10, axis=1)
+        places, size = np.cumsum(carried).reshape(carried.shape) - 1, carried.shape[1]
+        acting = [parameters[row[parameters] != 0] for row in factors]
+        self._link_rows = [row[own[own < size]] for row, own in zip(places, acting, strict=True)]
+        self._drive_rows = [own[own >= size] - size for own in acting]
+        self._lifts = [np.diag(row)[:, row != 0] for row in factors[:, parameters]]
+
     def _drive_columns(self, states: Floats) -> Floats:
         """Per motor: rotor inertia, viscous friction and dry friction. Then each joint's offset."""
         speed, rate = self._coupling @ states[1].T, self._coupling @ states[2].T
@@ -87,8 +94,10 @@ class Information:
         return [np.concatenate([links[own_links], drives[own_drives]]) for own_links, own_drives in rows]
 
     def _matrix(self, tables: list[Floats]) -> Floats:
-        parts = [lift @ (table @ table.T) @ lift.T for lift, table in zip(self._lifts, tables, strict=True)]
-        return np.sum(parts, axis=0) / tables[0].shape[1]
+        halves = [lift @ (table @ table.T) for lift, table in zip(self._lifts, tables, strict=True)]
+        return np.hstack(halves) @ np.hstack(self._lifts).T / tables[0].shape[1]
 
-    def _covariance(self, matrix: Floats) -> Floats:
-        return cho_solve(cho_factor(matrix + self.known), np.eye(len(matrix)))
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """L⁻¹, where the matrix is L·Lᵀ."""
+    return lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]

@@ -83,14 +83,14 @@ def find_limits(arm: Arm) -> Limits:
     torque = np.nan_to_num(np.fmin(effort, given["torque"]), nan=np.inf)
 
     def tell(joints: Flags, sentence: str, key: str) -> list[str]:
-        names = "any joint" if joints.all() else ", ".join(np.array(arm.names)[joints])
-        return [f"{sentence.format(names)} The setup file's [limits] {key} sets it."] if joints.any() else []
+        names = "All joints" if joints.all() else ", ".join(np.array(arm.names)[joints])
+        return [f"{names}: {sentence} The setup file's [limits] {key} sets it."] if joints.any() else []
 
     notices = [
-        *tell(unknown, "No speed limit is known for {}, so it is taken as 1 rad/s or 0.25 m/s.", "velocity"),
-        *tell(capped, "The URDF's speed limit is cut to 3.14 rad/s or 1 m/s for {}.", "velocity"),
-        *tell(guessed, "No acceleration limit is known for {}, so top speed takes 0.5 s.", "acceleration"),
-        *tell(np.isinf(torque), "No torque limit is known for {}, so that was NOT checked.", "torque"),
+        *tell(unknown, "No speed limit is known, so it is taken as 1 rad/s or 0.25 m/s.", "velocity"),
+        *tell(capped, "The URDF's speed limit is cut to 3.14 rad/s or 1 m/s.", "velocity"),
+        *tell(guessed, "No acceleration limit is known, so top speed takes 0.5 s.", "acceleration"),
+        *tell(np.isinf(torque), "No torque limit is known, so torque was NOT checked.", "torque"),
     ]
     return Limits(lower, upper, velocity, acceleration, torque, setup.margin, start, notices)
 

@@ -18,6 +18,7 @@ from torquefit.robot import Arm, find_package, origin_pose
 
 FLOOR = "floor"
 _FLOOR_SIZE = (40.0, 40.0, 10.0)  # m
+_TOKEN_MASS = 1e-3  # kg; a bare frame is often given a little
 _ROD_RADIUS = 0.05  # of the arm's length
 # Each primitive's attributes, with how many numbers they hold.
 _PRIMITIVES = {
@@ -92,7 +93,7 @@ def _along(direction: Floats) -> Floats:
 def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> None:
     name, source = link.get("name"), arm.urdf.source
     seat, collisions = arm.seats[name], link.findall("collision")
-    if not collisions and (link.find("visual") is not None or arm.urdf.links[name].mass > 0):
+    if not collisions and (link.find("visual") is not None or arm.urdf.links[name].mass > _TOKEN_MASS):
         shapes.unchecked[name] = "no collision shape"
     for collision in collisions:
         element = collision.find("geometry/*")

@@ -3,8 +3,7 @@ const poses = plots.poses.map(unpack); // per body: twelve numbers a moment, the
 const moving = plots.outlines.filter(({ kind }) => kind !== "obstacle");
 const [play, slider, clock] = ["play", "moment", "clock"].map((id) => document.getElementById(id));
 const PAINT = { obstacle: "#e8912d", link: "#0b72d9", unchecked: "#c2352b" };
-// Corner k of a box has the signs of k's three bits.
-const FACES = [[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [0, 2, 6, 4], [1, 3, 7, 5]];
+const MOST_SWEPT = 3000; // boxes
 const jointColour = (joint) => `hsl(${(210 + joint * 137.5) % 360} 65% 42%)`;
 
 function corners(outline, moment) {
@@ -12,30 +11,36 @@ function corners(outline, moment) {
   return outline.corners.map(([x, y, z]) => [0, 4, 8].map((k) => pose[k] * x + pose[k + 1] * y + pose[k + 2] * z + pose[k + 3]));
 }
 
-const swept = Array.from(time, (_, moment) => moving.map((outline) => corners(outline, moment))).flat();
+// Andrew's monotone chain.
+function hull(points) {
+  const turn = (a, b, c) => (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]);
+  points.sort((a, b) => a[0] - b[0] || a[1] - b[1]);
+  return [points, [...points].reverse()].flatMap((side) => side.reduce((chain, point) => {
+    while (chain.length > 1 && turn(chain.at(-2), chain.at(-1), point) <= 0) chain.pop();
+    return [...chain, point];
+  }, []));
+}
+
+const stride = Math.ceil((time.length * moving.length + 1) / MOST_SWEPT);
+const swept = [...time.keys()].filter((moment) => moment % stride === 0).flatMap((moment) => moving.map((outline) => corners(outline, moment)));
 const bounds = [0, 1, 2].map((axis) => [Math.min, Math.max].map(
   (extreme) => swept.reduce((far, box) => extreme(far, ...box.map((corner) => corner[axis])), 0)));
 const metres = 1.2 * Math.max(0.1, ...bounds.map(([low, high]) => high - low));
 
 // Draws what stands still once, and returns the function that draws a moment over it.
 function prepareView(canvas) {
-  const pen = canvas.getContext("2d"), size = canvas.width, axes = [...canvas.dataset.axes].map(Number);
+  const pen = canvas.getContext("2d", { willReadFrequently: true }), size = canvas.width, axes = [...canvas.dataset.axes].map(Number);
   const place = (point) => axes.map((axis, k) => (
     size * (0.5 + (k ? -1 : 1) * (point[axis] - (bounds[axis][0] + bounds[axis][1]) / 2) / metres)));
-  function trace(points) {
-    pen.beginPath();
-    for (const point of points) pen.lineTo(...place(point));
-    pen.closePath();
-  }
   function drawBox(box, paint, opacity) {
+    pen.beginPath();
+    for (const point of hull(box.map(place))) pen.lineTo(...point);
+    pen.closePath();
     pen.fillStyle = pen.strokeStyle = paint;
-    for (const face of FACES) {
-      trace(face.map((k) => box[k]));
-      pen.globalAlpha = opacity;
-      pen.fill();
-      pen.globalAlpha = 1;
-      pen.stroke();
-    }
+    pen.globalAlpha = opacity;
+    pen.fill();
+    pen.globalAlpha = 1;
+    if (opacity < 1) pen.stroke();
   }
   pen.lineJoin = "round";
   for (const box of swept) drawBox(box, "#e6eaef", 1);
@@ -46,11 +51,11 @@ function prepareView(canvas) {
     pen.strokeRect(-1, y, size + 2, 0);
   }
   pen.lineWidth = 2;
-  for (const outline of plots.outlines) if (outline.kind === "obstacle") drawBox(corners(outline, 0), PAINT.obstacle, 0.08);
+  for (const outline of plots.outlines) if (outline.kind === "obstacle") drawBox(corners(outline, 0), PAINT.obstacle, 0.15);
   const backdrop = pen.getImageData(0, 0, size, size);
   return (moment) => {
     pen.putImageData(backdrop, 0, 0);
-    for (const outline of moving) drawBox(corners(outline, moment), PAINT[outline.kind], 0.2);
+    for (const outline of moving) drawBox(corners(outline, moment), PAINT[outline.kind], 0.35);
   };
 }
 

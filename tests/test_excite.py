@@ -1,0 +1,326 @@
+"""Designed motion, against Pinocchio, MuJoCo, finite differences and a browser."""
+
+import logging
+from importlib.resources import files
+from itertools import product
+from types import SimpleNamespace
+from xml.sax.saxutils import quoteattr
+
+import mujoco
+import numpy as np
+import pinocchio as pin
+import polars as pl
+import pytest
+import yaml
+from numpy.testing import assert_allclose
+from scipy.integrate import cumulative_trapezoid
+
+import torquefit as tf
+from tests.arms import TrueArm, random_urdf, rnea
+from tests.cramer_rao import Judge
+from tests.test_report import MARKUP, browser, visit  # noqa: F401
+from torquefit.excitation import Request
+from torquefit.excitation._information import Information
+from torquefit.excitation._limits import find_limits
+from torquefit.pipeline import run_excite
+
+DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()
+POLE = {"name": "pole", "size": [0.02, 0.02, 2.0], "xyz": [-0.3, 0.3, 0.5]}
+CRATE = {"name": "crate", "size": [0.3, 0.5, 0.6], "xyz": [0.55, 0.0, 0.3], "rpy": [0.0, 0.0, 0.4]}
+NO_FLOOR = {"floor": False}
+TOOL_BOX = '<box size="0.12 0.06 0.08"/>'
+
+
+def quick(robot, output=None, **request):
+    return run_excite(robot, Request(**{"seconds": 10, "evaluations": 90} | request), output)
+
+
+def mujoco_gaps(q, boxes=()):
+    """The least distance between bodies of the demo arm, the floor and boxes, by their names."""
+    spec = mujoco.MjSpec.from_string(DEMO)
+    spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[5, 5, 1])
+    for box in boxes:
+        half_yaw = box.get("rpy", [0, 0, 0])[2] / 2
+        pose = {"pos": box["xyz"], "quat": [np.cos(half_yaw), 0, 0, np.sin(half_yaw)]}
+        size = np.divide(box["size"], 2)
+        spec.worldbody.add_geom(name=box["name"], type=mujoco.mjtGeom.mjGEOM_BOX, size=size, **pose)
+    model = spec.compile()
+    data, body = mujoco.MjData(model), model.geom_bodyid
+    names = [model.geom(k).name or model.body(body[k]).name for k in range(model.ngeom)]
+    gaps = {(a, b): 1.0 for a, b in product(range(model.ngeom), repeat=2) if body[a] > body[b] + 1}
+    for row in q:
+        data.qpos[:] = row
+        mujoco.mj_kinematics(model, data)
+        for pair, least in gaps.items():
+            gaps[pair] = mujoco.mj_geomDistance(model, data, *pair, least, None)
+    return {(names[a], names[b]): gap for (a, b), gap in gaps.items()}
+
+
+def nearest(gaps, name):
+    return min(gap for pair, gap in gaps.items() if name in pair)
+
+
+@pytest.fixture(scope="module")
+def free(tmp_path_factory):
+    """30 s for the demo arm, with no setup."""
+    folder = tmp_path_factory.mktemp("free")
+    (folder / "arm.urdf").write_text(DEMO)
+    design = quick(tf.Robot.load(folder / "arm.urdf"), folder / "motion.csv", seconds=30, evaluations=200)
+    table = pl.read_csv(folder / "motion.csv").to_numpy()
+    states = np.array(np.split(table[:, 1:], 3, axis=1))
+    return SimpleNamespace(design=design, folder=folder, time=table[:, 0], states=states)
+
+
+def test_a_design_halves_the_error_of_random_multisines(free):
+    judge = Judge(pin.buildModelFromXML(DEMO), free.design.guard.limits)
+    # The best of the benchmark's wider search is among these.
+    random, *_ = judge.best_multisine(30, 20, bandwidths=[0.4], families=["flat position"])
+    assert judge.error(free.states) < 0.5 * random
+
+
+def test_the_file_is_one_smooth_motion_from_rest_to_rest(free):
+    q, dq, ddq = free.states
+    assert_allclose(free.time, np.arange(3001) / 100)
+    assert not free.states[:, [0, -1]].any()
+    assert_allclose(cumulative_trapezoid(dq, free.time, axis=0), q[1:], atol=2e-4)
+    assert_allclose(cumulative_trapezoid(ddq, free.time, axis=0), dq[1:], atol=1e-6)
+    assert np.abs(np.diff(ddq, axis=0)).max() < 0.25
+    [episode] = tf.read(free.folder / "motion.csv")
+    assert episode.joints == free.design.episode().joints
+    assert_allclose(episode.position, free.design.episode().position, atol=1e-9)
+    assert_allclose(episode.velocity, free.design.episode().velocity, atol=1e-9)
+
+
+def test_every_joint_reverses_slowly(free):
+    dq = free.states[1]
+    for direction in (1, -1):
+        creeping = (direction * dq > 0.01) & (direction * dq < 0.2) & (np.abs(free.states[2]) < 0.3)
+        assert creeping.sum(axis=0).min() > 100
+
+
+def test_a_box_that_the_free_design_hits_is_avoided(free, load_urdf):
+    before = mujoco_gaps(free.states[0, ::2], [CRATE, POLE])
+    assert max(nearest(before, "crate"), nearest(before, "pole")) < -0.02
+    assert nearest(before, "floor") > 0.0195
+    design = quick(load_urdf(DEMO, workspace={"boxes": [CRATE, POLE]}), seconds=30, evaluations=200)
+    gaps = mujoco_gaps(design.states[0], [CRATE, POLE])
+    assert min(nearest(gaps, name) for name in ("crate", "pole", "floor")) > 0.0195
+    assert min(gaps.values()) > 0
+    assert Judge(pin.buildModelFromXML(DEMO), design.guard.limits).error(design.states) < 1.6
+
+
+def test_the_setups_limits_and_start_hold(load_urdf):
+    limits = {"upper": {"elbow": 1.0}, "velocity": [1, 2, 9, 2, 2, 2], "acceleration": 3, "margin": 0.1}
+    start = [0.5, 0.2, 0.9, 0, 0, -1]
+    robot = load_urdf(DEMO, limits=limits | {"torque": {"shoulder_pitch": 35}}, workspace={"start": start})
+    q, dq, ddq = quick(robot, rate=500).states
+    assert_allclose(q[[0, -1]], [start, start], atol=1e-12)
+    assert q[:, 2].max() < 0.936  # The start is inside the margin, which gives way only that far.
+    assert (np.abs(q).max(axis=0) <= 0.9 * np.array([2.9, 1.9, 2.6, 2.9, 2, 2.9])).all()
+    assert (np.abs(dq).max(axis=0) <= 0.9 * np.array([1, 2, 3, 2, 2, 2])).all()
+    assert 2.5 < np.abs(ddq).max() <= 2.7
+    model = pin.buildModelFromXML(DEMO)
+    assert 29 < np.abs(rnea(model, q, dq, ddq)[:, 1]).max() <= 31.5
+    assert np.abs(rnea(model, q, 0 * q, 0 * q)[:, 1]).max() <= 31.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_tree_keeps_to_its_limits(load_urdf, seed):
+    text = random_urdf(seed, 1 + 2 * seed, ("revolute", "prismatic", "continuous"), branching=True)
+    text = text.replace('"-6" upper="6" effort="100"', '"-0.4" upper="0.8" effort="400"')
+    q, dq, ddq = quick(load_urdf(text, workspace=NO_FLOOR), seconds=8).states
+    model = pin.buildModelFromXML(text)
+    limited = [joint.nq == 1 for joint in list(model.joints)[1:]]
+    assert np.abs(q[:, limited] - 0.2).max() <= 0.48
+    assert np.ptp(q, axis=0).min() > 0.3
+    assert np.abs(rnea(model, q, dq, ddq)).max() <= 320
+
+
+def test_the_criterion_is_the_cramer_rao_bound(load_urdf):
+    text = random_urdf(5, 4, ("revolute", "prismatic"), branching=True)
+    arm = load_urdf(text)._arm
+    judge = Judge(pin.buildModelFromXML(text), find_limits(arm), rounding=0.1)
+    states = 0.5 * judge.limits.random_states(np.random.default_rng(0), 200)
+    variance = Information(arm, judge.reference, judge.model.effortLimit).variance(states)
+    assert variance == pytest.approx(judge.error(states) ** 2, rel=1e-3)
+
+
+def test_gradients_match_finite_differences(load_urdf):
+    coupled = {"joints": ["wrist_pitch", "tool_roll"], "matrix": [[1, 0], [1, 1]]}
+    text = DEMO.replace('"wrist_roll" type="revolute"', '"wrist_roll" type="prismatic"')
+    text = text.replace('"-2.9" upper="2.9" velocity="3" effort="30"', '"0" upper="0.2" effort="50"')
+    design = quick(load_urdf(text, workspace={"boxes": [CRATE]}, transmission=coupled), evaluations=30)
+    random, guard = np.random.default_rng(0), design.guard
+    states = guard.limits.random_states(random, 150)
+    information = Information(design.arm, guard.limits.random_states(random, 2000), guard.limits.torque)
+
+    def overlap(states):
+        value, gradient = guard.pairs.distances.shortfall(states[0], guard.pairs.clearance)
+        return value, np.array([gradient, 0 * gradient, 0 * gradient])
+
+    for function, step in product(
+        (information.log_variance, guard.penalty, overlap), 1e-4 * random.normal(size=(2, *states.shape))
+    ):
+        change = (function(states + step)[0] - function(states - step)[0]) / 2
+        assert abs(change) > 1e-8
+        assert np.sum(function(states)[1] * step) == pytest.approx(change, rel=0.02)
+
+
+def test_a_slow_trial_takes_the_same_path_and_a_seed_another(load_urdf):
+    robot = load_urdf(random_urdf(1, 2), workspace=NO_FLOOR)
+    usual, slow = quick(robot).states, quick(robot, slow=4, rate=25).states
+    assert_allclose(slow * np.array([1, 4, 16])[:, None, None], usual, atol=1e-9)
+    assert np.abs(quick(robot, seed=1).states[0] - usual[0]).max() > 0.5
+
+
+def test_after_a_model_the_design_goes_where_its_logs_did_not(load_urdf):
+    text = random_urdf(4, 2).replace('"-6" upper="6"', '"-2" upper="2"')
+    robot, truth = load_urdf(text, workspace=NO_FLOOR), TrueArm.near(text)
+    first = quick(load_urdf(text, workspace=NO_FLOOR, limits={"lower": 0.0}), seconds=60, rate=50)
+    torque = truth.torque(*first.states) + np.random.default_rng(0).normal(0, 0.05, first.states[0].shape)
+    model = tf.fit(robot, tf.Episode(robot.joints, first.time, first.states[0], torque=torque))
+    plain, aimed = quick(robot, evaluations=200), quick(robot, evaluations=200, after=model)
+    judge = Judge(pin.buildModelFromXML(text), plain.guard.limits)
+    known = 6 * judge.information(first.states)
+    errors = [judge.error_of(known + judge.information(design.states)) for design in (aimed, plain)]
+    assert errors[0] < errors[1]
+    assert aimed.states[0].mean() < min(-0.2, plain.states[0].mean() - 0.2)
+    with pytest.raises(tf.InputError, match="model's joints are j0, j1"):
+        tf.excite(load_urdf(DEMO), after=model)
+
+
+def test_a_mesh_is_found_in_its_package_scaled_and_kept_clear(tmp_path):
+    corners = "".join(f"v {x} {y} {z}\n" for x, y, z in product((-60, 60), (-30, 30), (-40, 40)))
+    faces = "f 1 2 4 3\nf 5 7 8 6\nf 1 5 6 2\nf 3 4 8 7\nf 1 3 7 5\nf 2 6 8 4\n"
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/tool.obj").write_text(corners + faces)
+    mesh = '<mesh filename="package://parts/tool.obj" scale="0.001 0.001 0.001"/>'
+    (tmp_path / "parts/arm.urdf").write_text(DEMO.replace(TOOL_BOX, mesh))
+    design = quick(tf.Robot.load(tmp_path / "parts/arm.urdf", setup={"workspace": {"floor": 0.0}}))
+    assert design.warning is None
+    pairs, q = design.guard.pairs, design.states[0]
+    ours = pairs.distances.measure(q, np.ones(len(pairs.names))).min(axis=1)
+    theirs = mujoco_gaps(q)
+    for other in ("floor", "upper_arm", "forearm"):
+        [k] = [k for k, names in enumerate(pairs.names) if set(names) == {"tool", other}]
+        assert ours[k] == pytest.approx(theirs["tool", other], abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ('<mesh filename="absent.stl"/>', "a mesh file was not found"),
+        ('<mesh filename="broken.stl"/>', "a mesh file could not be read"),
+        ('<box size="0 0 0"/>', "a shape has no size"),
+    ],
+)
+def test_links_without_shapes_are_named(load_urdf, tmp_path, caplog, shape, cause):
+    (tmp_path / "broken.stl").write_text("solid nothing")
+    with caplog.at_level(logging.WARNING):
+        quick(load_urdf(DEMO.replace(TOOL_BOX, shape)), evaluations=30)
+    assert f"COLLISIONS WERE NOT CHECKED for tool ({cause}" in caplog.messages[-1]
+
+
+def test_a_box_on_a_link_stands_for_its_shape(load_urdf):
+    box = {"link": "tool", "size": [0.12, 0.06, 0.08], "xyz": [0.02, 0, 0.05]}
+    design = quick(load_urdf(DEMO.replace(TOOL_BOX, ""), workspace={"boxes": [box]}))
+    assert design.warning is None
+    assert_allclose(design.states, quick(load_urdf(DEMO)).states, atol=1e-6)
+
+
+def test_a_gripper_is_held_still(load_urdf, caplog):
+    text = random_urdf(1, 3).replace('<child link="l3"/>', '<child link="l3"/><mimic joint="j1"/>')
+    assert quick(load_urdf(text, workspace=NO_FLOOR)).episode().joints == ("j0",)
+    assert "j1, j2: These are tied by <mimic>" in caplog.text
+
+
+CEILING = {"name": "ceiling", "size": [3, 3, 0.1], "xyz": [0, 0, 1.0]}
+
+
+@pytest.mark.parametrize(
+    ("setup", "words"),
+    [
+        ({"workspace": {"start": 0.0, "boxes": [CEILING]}}, r"At the start pose, \w+ and ceiling overlap"),
+        ({"workspace": {"floor": 0.3}}, "No pose to start from .* upper_arm and floor overlap"),
+        ({"limits": {"torque": {"elbow": 0.01}}}, "elbow reaches the .*torque"),
+        ({"limits": {"torque": {"base_yaw": 1e-4}}}, "No motion was found .* base_yaw reaches the torque"),
+    ],
+)
+def test_what_is_infeasible_is_named_and_nothing_is_written(load_urdf, tmp_path, setup, words):
+    with pytest.raises(tf.DataError, match=words):
+        quick(load_urdf(DEMO, **setup), tmp_path / "out" / "motion.csv", seconds=8, evaluations=30)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_start_moves_out_of_an_obstacle_unless_the_pair_is_ignored(load_urdf):
+    design = quick(load_urdf(DEMO, workspace={"boxes": [CEILING]}), evaluations=30)
+    assert nearest(mujoco_gaps(design.states[0], [CEILING]), "ceiling") > 0.0195
+    ignore = [[link, "ceiling"] for link in ("forearm", "wrist", "hand", "tool")]
+    design = quick(load_urdf(DEMO, workspace={"boxes": [CEILING], "ignore": ignore}), evaluations=30)
+    assert_allclose(design.states[0, 0], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("setup", "options", "words"),
+    [
+        ({"limits": {"margin": 1}}, {}, "margin is 1"),
+        ({"limits": {"velocity": {"elbw": 1}}}, {}, "Did you mean 'elbow'"),
+        ({"limits": {"velocity": [1, 2]}}, {}, "It has 2 numbers"),
+        ({"limits": {"torque": 0}}, {}, "torque of base_yaw is 0"),
+        ({"limits": {"lower": {"elbow": 2.6}}}, {}, "elbow has no room"),
+        ({"workspace": {"start": {"elbow": 90}}}, {}, "elbow starts at 90"),
+        ({"workspace": {"clearance": -1}}, {}, "clearance is -1"),
+        ({"workspace": {"ignore": [["tol", "floor"]]}}, {}, "Did you mean 'tool'"),
+        ({"workspace": {"boxes": [POLE | {"ryp": [0, 0, 1]}]}}, {}, "Did you mean 'rpy'"),
+        ({"workspace": {"boxes": [POLE | {"size": [1, 0, 1]}]}}, {}, "size of 'pole'"),
+        ({"workspace": {"boxes": [POLE | {"link": "tol"}]}}, {}, "'tol' is not a link"),
+        ({}, {"seconds": float("nan")}, "seconds: It is nan"),
+        ({}, {"slow": 0.5}, "slow: It is 0.5"),
+        ({}, {"after": "model.tfit"}, "not a model"),
+        ({}, {"output": "motion.html"}, "does not tell its format"),
+    ],
+)
+def test_bad_input_is_explained(load_urdf, setup, options, words):
+    with pytest.raises(tf.InputError, match=words):
+        tf.excite(load_urdf(DEMO, **setup), **options)
+
+
+def test_the_preview_never_replaces_an_input(tmp_path):
+    (tmp_path / "arm.html").write_text(DEMO)
+    with pytest.raises(tf.InputError, match="one of the inputs"):
+        tf.excite(tf.Robot.load(tmp_path / "arm.html"), output=tmp_path / "arm.csv")
+
+
+def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp_path):  # noqa: F811
+    text = random_urdf(1, 2).replace('"j1"', quoteattr(MARKUP)).replace('"l2"', quoteattr(f"{MARKUP}: #"))
+    (tmp_path / "arm.urdf").write_text(text)
+    (tmp_path / "setup.toml").write_text("[workspace]\nfloor = false\nstart = 0.25")
+    options = "--setup", tmp_path / "setup.toml", "--seconds", 8, "--rate", 40
+    done = run("excite", tmp_path / "arm.urdf", "-o", tmp_path / "motion.yaml", *options)
+    assert "COLLISIONS WERE NOT CHECKED for l1" in done.stderr
+    assert "Collisions were NOT checked" in done.stdout
+    message = yaml.safe_load((tmp_path / "motion.yaml").read_text())
+    assert message["joint_names"] == ["j0", MARKUP]
+    assert message["points"][41]["time_from_start"] == {"sec": 1, "nanosec": 25_000_000}
+    rest = {"positions": [0.25, 0.25], "velocities": [0, 0], "accelerations": [0, 0]}
+    assert message["points"][-1] == rest | {"time_from_start": {"sec": 8, "nanosec": 0}}
+    page = visit(tmp_path / "motion.html")
+    assert page.locator("#verdict.bad").count() == 1
+    assert MARKUP in page.inner_text("#unchecked")
+    assert page.locator("main img").count() == 0
+
+
+def test_the_preview_shows_the_motion_and_fits_a_narrow_window(visit, free):  # noqa: F811
+    page = visit(free.folder / "motion.html", 375)
+    assert "clear of itself and the floor" in page.inner_text("#verdict.good")
+    assert page.locator(".plot.signal path.js-line").count() == 24
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    shown = float(page.locator("#limits tbody td").nth(2).inner_text().split()[0])
+    assert shown == pytest.approx(np.abs(free.states[1, :, 0]).max(), abs=0.01)
+    picture = "document.querySelector('canvas').toDataURL()"
+    at_rest = page.evaluate(picture)
+    page.locator("#moment").fill("750")
+    assert page.inner_text("#clock") == "15.0 s"
+    assert page.evaluate(picture) != at_rest
+    page.click("#play")
+    page.wait_for_selector("#clock:not(:text-is('15.0 s'))")

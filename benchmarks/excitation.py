@@ -43,7 +43,7 @@ def cpu_seconds(work):
 
 def error():
     for name in URDFS:
-        runs = [cpu_seconds(partial(designed, name, seed=seed)) for seed in range(3)]
+        runs = [cpu_seconds(partial(designed, name, seed=seed)) for seed in range(2)]
         judge = judge_of(name, runs[0][1])
         theirs, hertz, family = judge.best_multisine(30)
         ratios = ", ".join(f"{judge.error(design.states) / theirs:.2f}" for _, design in runs)
@@ -54,14 +54,12 @@ def error():
         )
 
 
-def on_pinocchio(judge, states, gradient):
+def on_pinocchio(judge, states):
     """The product's criterion, and its gradient by the product's method, on Pinocchio's regressor."""
     weights = 1 / judge.model.effortLimit[:, None]
     table = regressor(judge.model, states, judge.rounding) * weights
     rows = table.reshape(-1, table.shape[2])
     covariance = np.linalg.inv(judge.basis.T @ (rows.T @ rows) @ judge.basis / len(table))
-    if not gradient:
-        return np.trace(covariance) / len(covariance)
     half = judge.basis @ covariance
     adjoint = (rows @ (half @ half.T)).reshape(table.shape) * (-2 / len(table) / np.trace(covariance))
     before, adjoint, slopes = (
@@ -74,29 +72,20 @@ def on_pinocchio(judge, states, gradient):
         shifted[order, :, joint] += STEP
         after = np.einsum("sjc,sjc->s", adjoint, regressor(judge.model, shifted, judge.rounding))
         slopes[order, :, joint] = (after - before) / STEP
-    return slopes
+    return np.log(np.trace(covariance) / len(covariance)), slopes
 
 
 def speed():
     for name in URDFS:
-        compare_objectives(name)
-
-
-def compare_objectives(name):
-    design = designed(name, evaluations=100)
-    judge, states = (
-        judge_of(name, design, rounding=0.1),
-        design.states[:, 4::8].copy(),
-    )  # as the search samples
-    information = Information(design.arm, judge.reference, judge.model.effortLimit)
-    ways = {"criterion": information.variance, "with its gradient": lambda x: information.log_variance(x)[1]}
-    for gradient, (label, work) in enumerate(ways.items()):
-        peer = partial(on_pinocchio, judge, states, gradient)
-        np.testing.assert_allclose(work(states), peer(), atol=1e-3 * np.abs(peer()).max())
-        ours, theirs = (
-            1000 * min(cpu_seconds(x)[0] for _ in range(30)) for x in (partial(work, states), peer)
-        )
-        print(f"{name}, {label}: {ours:.2f} ms; Pinocchio: {theirs:.2f} ms; {theirs / ours:.1f} times faster")
+        design = designed(name, evaluations=100)
+        judge = judge_of(name, design, rounding=0.1)
+        states = design.states[:, 4::8].copy()  # as many as the search samples
+        information = Information(design.arm, judge.reference, judge.model.effortLimit)
+        ways = partial(information.log_variance, states), partial(on_pinocchio, judge, states)
+        for found, expected in zip(*(way() for way in ways), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+        ours, theirs = (1000 * min(cpu_seconds(way)[0] for _ in range(20)) for way in ways)
+        print(f"{name}: objective {ours:.1f} ms; Pinocchio {theirs:.0f} ms; {theirs / ours:.1f} times faster")
 
 
 def after():

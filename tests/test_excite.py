@@ -141,8 +141,8 @@ def test_the_criterion_is_the_cramer_rao_bound(load_urdf):
     arm = load_urdf(text)._arm
     judge = Judge(pin.buildModelFromXML(text), find_limits(arm), rounding=0.1)
     states = 0.5 * judge.limits.random_states(np.random.default_rng(0), 200)
-    variance = Information(arm, judge.reference, judge.model.effortLimit).variance(states)
-    assert variance == pytest.approx(judge.error(states) ** 2, rel=1e-3)
+    logarithm, _ = Information(arm, judge.reference, judge.model.effortLimit).log_variance(states)
+    assert np.exp(logarithm) == pytest.approx(judge.error(states) ** 2, rel=1e-3)
 
 
 def test_gradients_match_finite_differences(load_urdf):

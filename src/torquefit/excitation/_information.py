@@ -41,12 +41,8 @@ class Information:
         """F, per sample."""
         return self._matrix(self._tables(self._tree.regressor(*states), self._drive_columns(states)))
 
-    def variance(self, states: Floats) -> float:
-        """The criterion. It is 1 for motion that is spread like the reference states."""
-        return float(np.sum(_inverse_root(self.matrix(states) + self.known) ** 2) / len(self.known))
-
     def log_variance(self, states: Floats) -> tuple[float, Floats]:
-        """The criterion's logarithm, and its gradient by the states."""
+        """The criterion's logarithm, which is 0 for the reference states, and its gradient by the states."""
         links, drives = self._tree.regressor(*states), self._drive_columns(states)
         tables = self._tables(links, drives)
         root = _inverse_root(self._matrix(tables) + self.known)

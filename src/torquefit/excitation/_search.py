@@ -22,6 +22,7 @@ _FIRST_SIZE = 0.1  # of the random vector that the search starts from
 _MILD, _STIFF = 30.0, 3000.0  # the penalty's weight
 _ROUND, _REPAIR = 100, 30  # evaluations
 _MOST_REPAIRS, _MOST_RETREATS = 8, 60
+_ADDED_TIMES = 60  # about, per failed check
 
 
 def dense_time(seconds: float) -> Floats:
@@ -82,7 +83,8 @@ class _Search:
             self.vector = self._splines.shrunk(self.vector, time[deep])
 
     def audit(self) -> Audit:
-        """From now on, the penalty also watches the times at which this check fails."""
+        """From now on, the penalty also watches times at which this check fails."""
         audit = self._guard.audit(states_of(self._splines.curve(self.vector), self._dense))
-        self._watched = np.union1d(self._watched, self._dense[audit.faulty][::5])
+        failing = self._dense[audit.faulty]
+        self._watched = np.union1d(self._watched, failing[:: max(3, len(failing) // _ADDED_TIMES)])
         return audit

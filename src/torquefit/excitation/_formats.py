@@ -1,7 +1,7 @@
 """A designed motion as a file."""
 
 import numpy as np
-import yaml
+import yaml  # type: ignore[import-untyped]
 
 from torquefit._arrays import Floats
 from torquefit.excitation._design import Design

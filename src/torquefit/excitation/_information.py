@@ -34,7 +34,7 @@ class Information:
         base = np.sort(order[:rank] - 1)
         self._choose(factors, base)
         whitening = _inverse_root(wanted[np.ix_(base, base)])
-        self._lifts = [whitening @ lift for lift in self._lifts]
+        self._lifts: list[Floats] = [whitening @ lift for lift in self._lifts]
         self.known = _RIDGE * np.eye(rank)  # information from elsewhere, in the units of `matrix`
 
     def matrix(self, states: Floats) -> Floats:

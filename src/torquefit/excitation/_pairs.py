@@ -61,7 +61,7 @@ def _outer_pairs(arm: Arm, shapes: Shapes) -> list[tuple[Shape, Shape]]:
     frames = body_poses(tree, np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
     tilt = np.abs((frames @ tree.axes[..., None])[..., 0] @ upward(arm))
     lifts = np.where(tree.slides, tilt > 1e-3, tilt < 1 - 1e-6)
-    rises = tree.carries[lifts].any(axis=0)
+    rises = lifts @ tree.carries
     floor = shapes.obstacles[-1] if shapes.floor is not None else None
     pairs = product([*shapes.links, *shapes.rods], shapes.obstacles)
     return [(a, b) for a, b in pairs if b is not floor or rises[a.body]]

@@ -43,15 +43,16 @@ def cpu_seconds(work):
 
 def error():
     for name in URDFS:
-        runs = [cpu_seconds(partial(designed, name, seed=seed)) for seed in range(2)]
-        judge = judge_of(name, runs[0][1])
+        setups = {"with no floor": {"workspace": {"floor": False}}, "above the floor": None}
+        runs = {case: cpu_seconds(partial(designed, name, setup)) for case, setup in setups.items()}
+        judge = judge_of(name, runs["with no floor"][1])
         theirs, hertz, family = judge.best_multisine(30)
-        ratios = ", ".join(f"{judge.error(design.states) / theirs:.2f}" for _, design in runs)
-        print(
-            f"{name}: {ratios} of the error of the best multi-sines ({family}, {hertz} Hz), "
-            f"in at most {max(seconds for seconds, _ in runs):.0f} CPU s",
-            flush=True,
-        )
+        for case, (seconds, design) in runs.items():
+            ratio, best = judge.error(design.states) / theirs, f"{family}, {hertz} Hz"
+            print(
+                f"{name}, {case}: {ratio:.3f} of the multi-sines' error ({best}); {seconds:.0f} CPU s",
+                flush=True,
+            )
 
 
 def on_pinocchio(judge, states):

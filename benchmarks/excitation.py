@@ -90,19 +90,19 @@ def speed():
 
 
 def after():
-    """Two minutes of motion with a lack, then 15 s that is designed with or without its model."""
+    """A minute of motion with a lack, then 15 s that is designed with or without its model."""
     truth, robot = TrueArm.near(URDFS["demo"].read_text()), tf.Robot.load(URDFS["demo"])
     lacks = {"slow": {"velocity": 1.0}, "half the range": {"lower": {"shoulder_pitch": 0.0, "elbow": 0.0}}}
-    fresh = designed("demo", seconds=15)
+    fresh = designed("demo", seconds=15, evaluations=300)
     judge = judge_of("demo", fresh)
     for lack, limits in lacks.items():
-        first = designed("demo", {"limits": limits}, seconds=120, evaluations=200, rate=50)
+        first = designed("demo", {"limits": limits}, seconds=60, evaluations=150, rate=50)
         noise = np.random.default_rng(0).normal(0, 0.003 * judge.model.effortLimit, first.states[0].shape)
         log = tf.Episode(
             robot.joints, first.time, first.states[0], torque=truth.torque(*first.states) + noise
         )
-        known = judge.information(first.states) * 120 / 15
-        aimed = designed("demo", seconds=15, after=tf.fit(robot, log))
+        known = judge.information(first.states) * 60 / 15
+        aimed = designed("demo", seconds=15, evaluations=300, after=tf.fit(robot, log))
         errors = [judge.error_of(known + judge.information(x.states)) for x in (aimed, fresh)]
         print(f"{lack}: --after leaves {errors[0] / errors[1]:.2f} of a plain design's error", flush=True)
 

@@ -64,7 +64,7 @@ def gazebo(run: Run) -> Iterator["GazeboStepper"]:
 class GazeboStepper:
     def __init__(self, process: subprocess.Popen[bytes], run: Run, substeps: int, messages: Path) -> None:
         self.process, self._messages = process, messages
-        # One Euler step leaves the position half a step ahead of the speed. Shorter steps are made to as well.
+        # One Euler step leaves the position half a step ahead of the speed; shorter steps do not.
         self._lead = (TIMESTEP - TIMESTEP / substeps) / 2
         self._state = np.array([run.plan.q[0] - self._lead * run.plan.dq[0], run.plan.dq[0]])
         self._exchange(self._state)

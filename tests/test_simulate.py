@@ -287,7 +287,7 @@ def test_replay_is_the_same_as_giving_the_urdf_the_logs_commands(demo, model):
 
 def test_replay_finds_the_exported_mjcf_nearer_than_the_urdf(run, demo, model, tmp_path):
     model.save(tmp_path / "model.tfit")
-    tf.simulate(demo, "waypoints", scenario=demo_scenario(), seconds=6, seed=9, output=tmp_path / "log.csv")
+    tf.simulate(demo, "waypoints", scenario=demo_scenario(), seconds=15, seed=9, output=tmp_path / "log.csv")
     errors = json.loads(run("evaluate", "model.tfit", "log.csv", "--replay", "--json", cwd=tmp_path).stdout)
     assert errors["held_out"]
     assert (np.array(errors["replay"]["mjcf"]) < 0.5 * np.array(errors["replay"]["urdf"])).all()

@@ -7,9 +7,10 @@ from pathlib import Path
 from torquefit._arrays import Floats
 from torquefit._files import check_outputs, write_files
 from torquefit.errors import InputError
+from torquefit.excitation import Request
 from torquefit.logs import read
 from torquefit.model import Estimate, Model, Results
-from torquefit.pipeline._excite import excite
+from torquefit.pipeline._excite import preview_path, run_excite
 from torquefit.pipeline._fit import OUTPUTS, run_fit
 from torquefit.pipeline._simulate import simulate, tracking_error
 from torquefit.report import true_value
@@ -17,7 +18,8 @@ from torquefit.robot import Robot
 from torquefit.sim import Stage, demo_arm
 
 _EXAMPLE = ("arm.urdf", "scenario.toml", "trajectory.csv", "train/run1.csv", "test/run2.csv")
-_DESIGN_SECONDS, _TEST_SECONDS = 30.0, 15.0
+_DESIGN = Request(seconds=30, evaluations=200)  # a short search, to keep the demo quick
+_TEST_SECONDS = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class Demo:
 def run_demo(folder: Path) -> Demo:
     """Leaves every input and output in `folder`, as an example."""
     example = urdf, scenario, trajectory, train, test = [folder / "example" / name for name in _EXAMPLE]
-    outputs = [*(folder / name for name in OUTPUTS), *example, trajectory.with_suffix(".html")]
+    outputs = [*(folder / name for name in OUTPUTS), *example, preview_path(trajectory)]
     check_outputs(outputs, [])
     if (taken := [path for path in outputs if path.exists()]) and not urdf.exists():
         raise InputError(
@@ -41,9 +43,8 @@ def run_demo(folder: Path) -> Demo:
     robot = Robot.load(urdf)
     run_test_motion = partial(simulate, robot, "multisine", scenario=scenario, seconds=_TEST_SECONDS, seed=1)
 
-    simulate(
-        robot, excite(robot, seconds=_DESIGN_SECONDS, output=trajectory), scenario=scenario, output=train
-    )
+    design = run_excite(robot, _DESIGN, trajectory)
+    simulate(robot, design.episode(), scenario=scenario, output=train)
     with_urdf = tracking_error(run_test_motion(feedforward="urdf", output=test))
     outcome, truth = run_fit(robot, read(train), read(test)), Stage.load(robot._arm, scenario).bare.truth()
     write_files(outcome.files(folder, truth))

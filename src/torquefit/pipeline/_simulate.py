@@ -161,6 +161,11 @@ def _not_simulated(arm: Arm, plan: "Plan") -> list[str]:
         for joint, q in zip(arm.joints, plan.q.T, strict=True)
         if joint.limits and not joint.limits[0] - 1e-3 <= q.min() <= q.max() <= joint.limits[1] + 1e-3
     ]
+    notices += [
+        f"{joint.name} mimics {joint.mimics[0]}, but moves on its own here. A setup file's [locked] holds it."
+        for joint in arm.joints
+        if joint.mimics
+    ]
     if not np.array_equal(arm.coupling, np.eye(len(arm.names))):
         notices.append("The transmission's coupling is not simulated: each joint has a motor of its own.")
     return notices

@@ -23,10 +23,13 @@ def speed():
     """Ours starts from parameters and ends at noisy logs. The bare rollout gets everything ready made."""
     arm = tf.Robot.load(DEMO_URDF)._arm
     plans = [sim.multisine(arm, SECONDS, np.random.default_rng(seed)) for seed in range(ROBOTS)]
+    scenario = demo_scenario()
 
     def runs(**more):
         for seed, plan in enumerate(plans):
-            yield sim.Stage.load(arm, demo_scenario(arm={"seed": seed, **more})).run(plan, seed=seed)
+            yield sim.Stage.load(arm, scenario | {"arm": scenario["arm"] | {"seed": seed, **more}}).run(
+                plan, seed=seed
+            )
 
     models, starts, controls = zip(*map(servoed, runs()), strict=True)
     whole = mujoco.mjtState.mjSTATE_FULLPHYSICS

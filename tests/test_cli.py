@@ -54,7 +54,7 @@ def test_export_gives_what_the_fit_wrote(run, job, tmp_path, kind, name):
     assert "Sensor offsets" in done.stdout
 
 
-def test_the_demo_finds_the_hidden_truth_and_leaves_a_working_example(run, tmp_path):
+def test_the_demo_finds_the_hidden_truth_tracks_better_and_leaves_a_working_example(run, tmp_path):
     lines = run("demo", "-o", tmp_path).stdout.splitlines()
     compared = np.array(
         [line[38:70].split() for line in lines if " viscous " in line or "regrouped" in line], float
@@ -65,6 +65,13 @@ def test_the_demo_finds_the_hidden_truth_and_leaves_a_working_example(run, tmp_p
     example = tmp_path / "example"
     model = tf.fit(tf.Robot.load(example / "arm.urdf"), tf.read(example / "train"))
     assert tf.evaluate(model, tf.read(example / "test"))["model_to_urdf"] < 0.05
+
+    with_urdf, with_fit = np.array([line.split()[1:3] for line in lines if line.endswith("×")], float).T
+    assert len(with_fit) == 6
+    assert (with_urdf > 5 * with_fit).all()
+    (test,), (train,), (design,) = (tf.read(example / name) for name in ("test", "train", "trajectory.csv"))
+    assert_allclose(with_urdf, 1000 * rms(test.command - test.position), atol=0.001)
+    assert_allclose(train.command[::5], design.position[::2], atol=1e-5)
 
 
 def test_the_demo_does_not_replace_a_users_files(run, tmp_path):

@@ -49,11 +49,12 @@ def replay_logs(fitted: Fitted, logs: Sequence[Recording]) -> Replay:
 
     arm, export = fitted.arm, fitted.variants["mjcf_export"]
     original, offsets = Plant.of(arm), export.coefficient(terms.Offset)
-    drives = {"rotor_inertia": terms.RotorInertia, "viscous": terms.Viscous, "coulomb": terms.Coulomb}
-    found = {name: export.coefficient(kind) for name, kind in drives.items()}
-    gains = stable_gains(replace(original, links=export.links, **found))
+    rotor, viscous, dry = map(export.coefficient, (terms.RotorInertia, terms.Viscous, terms.Coulomb))
+    gains = stable_gains(
+        replace(original, links=export.links, rotor_inertia=rotor, viscous=viscous, coulomb=dry)
+    )
     twins = [
-        ("URDF", Twin.from_plant(original, gains), 0.0),
+        ("URDF", Twin.from_plant(original, gains), 0 * offsets),
         ("new MJCF", Twin.from_mjcf(to_mjcf(export), list(arm.names), gains), offsets),
     ]
 

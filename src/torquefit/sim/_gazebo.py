@@ -45,7 +45,7 @@ def gazebo(run: Run) -> Iterator["GazeboStepper"]:
     with tempfile.TemporaryDirectory(prefix="torquefit-") as name:
         folder = Path(name)
         (folder / "world.sdf").write_bytes(world(plant, TIMESTEP / substeps))
-        command = [gazebo_python(), "-I", _SERVER, "world.sdf", str(substeps), *map(str, drag)]
+        command = [str(word) for word in (gazebo_python(), "-I", _SERVER, "world.sdf", substeps, *drag)]
         # Nothing is inherited, so that no setting of the user's joins it to a network or to another Gazebo.
         settings = {"HOME": name, "GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
         pipe = subprocess.PIPE

@@ -12,7 +12,7 @@ from torquefit.sim._mujoco_model import add_servos, compiled, describe, motor_na
 from torquefit.sim._plans import TIMESTEP, Plan
 from torquefit.sim._run import Run, Trace
 
-_STEPS_AT_ONCE = 2000
+_STEPS_AT_ONCE = 10_000
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 _INERTIAS = ("mass", "inertia", "ipos", "iquat", "sameframe")
 

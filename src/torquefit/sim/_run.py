@@ -73,9 +73,9 @@ class Run:
             self.controller or self.delay or self.pickups or self.pushes or self.plant.friction_varies
         )
 
-    def noise(self) -> tuple[Floats, Floats]:
-        """(steps, n) each, of the velocity and of the torque."""
-        shape, sizes = self.plan.q.shape, (self.sensors.velocity_noise, self.sensors.torque_noise)
+    def noise(self, rows: int) -> tuple[Floats, Floats]:
+        """(rows, n) each, of the velocity and of the torque."""
+        shape, sizes = (rows, len(self.plant.links)), (self.sensors.velocity_noise, self.sensors.torque_noise)
         velocity, torque = (
             size * random.standard_normal(shape) if np.any(size) else np.zeros(shape)
             for size, random in zip(sizes, np.random.default_rng(self.seed).spawn(2), strict=True)
@@ -115,7 +115,8 @@ class Record:
 
     @classmethod
     def of(cls, run: Run, trace: Trace) -> "Record":
-        rows, (velocity_noise, torque_noise) = slice(0, len(trace.torque), run.steps_per_row), run.noise()
+        rows = slice(0, len(trace.torque), run.steps_per_row)
+        velocity_noise, torque_noise = run.noise(len(trace.torque[rows]))
         # A semi-implicit Euler step keeps its velocities half a step from its positions.
         velocity = (trace.dq[rows] + trace.dq[1:][rows]) / 2
         return cls(
@@ -124,8 +125,8 @@ class Record:
             time=(np.arange(len(trace.torque))[rows] * TIMESTEP).round(6),
             command=run.plan.q[rows].copy(),
             position=run.sensors.counted(trace.q[rows]),
-            velocity=velocity + velocity_noise[rows],
-            torque=trace.torque[rows] + torque_noise[rows],
+            velocity=velocity + velocity_noise,
+            torque=trace.torque[rows] + torque_noise,
             link=trace.link[rows].copy(),
             pushed=trace.pushed[rows].copy(),
             saturated=(np.abs(trace.torque) >= run.plant.effort).mean(axis=0),

@@ -1,6 +1,6 @@
 """The joints' PID servos, and gains that suit an arm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -57,6 +57,6 @@ def mass_matrices(plant: Plant) -> Floats:
     (middle, reach, _), count = room(plant.arm), len(plant.links)
     poses = middle + reach * np.random.default_rng(0).uniform(-1, 1, (_POSES, count))
     poses[0] = np.clip(0, middle - reach, middle + reach)
-    q, unit = np.repeat(poses, count, axis=0), np.tile(np.eye(count), (_POSES, 1))
-    columns = replace(plant.arm.tree, gravity=np.zeros(3)).torque(plant.links, q, 0 * q, unit)
-    return columns.reshape(_POSES, count, count) + np.diag(plant.rotor_inertia)
+    q, ddq = np.repeat(poses, count + 1, axis=0), np.tile(np.eye(count + 1, count), (_POSES, 1))
+    torque = plant.arm.tree.torque(plant.links, q, 0 * q, ddq).reshape(_POSES, count + 1, count)
+    return torque[:, :-1] - torque[:, -1:] + np.diag(plant.rotor_inertia)

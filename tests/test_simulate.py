@@ -20,6 +20,11 @@ from torquefit.robot import Arm, read_urdf
 EVERY_STEP = {"sensors": {"rate": 1000}}
 DRIVES = {"rotor_inertia": 0.1, "viscous": 0.8, "coulomb": 0.6}
 SPRINGS = DRIVES | {"stiffness": 3000.0, "backlash": 0.004}
+PENDULUM = """<robot name="pendulum"><link name="base"/>
+<joint name="pivot" type="revolute"><parent link="base"/><child link="bob"/><axis xyz="0 1 0"/>
+<limit lower="-1" upper="1" effort="7" velocity="1"/></joint>
+<link name="bob"><inertial><origin xyz="0.5 0 0"/><mass value="1"/>
+<inertia ixx="0" iyy="0" izz="0" ixy="0" ixz="0" iyz="0"/></inertial></link></robot>"""
 
 
 @pytest.fixture(scope="module")
@@ -185,7 +190,7 @@ def test_an_unstable_run_is_an_error_and_leaves_nothing(
 ):
     robot = load_urdf(random_urdf(3).replace('effort="100"', f'effort="{100 * limited}"'))
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(tf.DataError, match="swung between" if limited else "diverged at"):
+    with pytest.raises(tf.DataError, match="kept swinging" if limited else "diverged at"):
         tf.simulate(
             robot,
             "multisine",
@@ -195,6 +200,21 @@ def test_an_unstable_run_is_an_error_and_leaves_nothing(
         )
     assert [path.name for path in tmp_path.iterdir()] == ["arm.urdf"]
     assert "WARNING" not in "".join(capfd.readouterr())
+
+
+def test_a_servo_that_chatters_against_one_limit_is_unstable_too(load_urdf):
+    robot = load_urdf(PENDULUM)
+    still = tf.Episode(["pivot"], [0, 1, 2, 3], [[0], [0.02], [0], [0.02]])
+    tf.simulate(robot, still, scenario={"controller": {"kd": 490}})
+    with pytest.raises(tf.DataError, match="kept swinging"):
+        tf.simulate(robot, still, scenario={"controller": {"kd": 560}})
+
+
+def test_without_gains_a_point_mass_is_held_by_its_feed_forward_alone(load_urdf):
+    still = tf.Episode(["pivot"], [0, 1], [[0], [0]])
+    log = tf.simulate(load_urdf(PENDULUM), still, scenario={"controller": {"kp": 0, "ki": 0, "kd": 0}})
+    assert_allclose(log.torque, -9.81 * 0.5)
+    assert_allclose(log.position, 0, atol=1e-9)
 
 
 def test_a_seed_sets_the_motion_and_the_noise_but_not_the_arm(demo):

@@ -21,7 +21,7 @@ from torquefit.robot import Arm, Robot
 if TYPE_CHECKING:
     from torquefit.sim import Plan, Record, Stage
 
-MOTIONS = ("multisine", "waypoints")
+_MOTIONS = ("multisine", "waypoints")
 FEEDFORWARDS = ("none", "gravity", "urdf")
 _SECONDS, _LONGEST = 30.0, 3600.0
 _DECIMALS = 9
@@ -51,9 +51,8 @@ def simulate(
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError("seed", f"It is {seed!r}.", "Give a whole number, zero or more.")
-    given = (
-        None if isinstance(trajectory, str) else only_recording(trajectory).on(robot._arm, robot._arm.setup)
-    )
+    arm = robot._arm
+    given = None if isinstance(trajectory, str) else only_recording(trajectory).on(arm, arm.setup)
     inputs = [
         *robot._inputs,
         *(given.files if given else ()),
@@ -63,38 +62,34 @@ def simulate(
     check_outputs([] if output is None else [Path(output)], inputs)
 
     if given is None:
-        arm, notices = robot._arm, robot._arm.repairs
-        plan = _random_plan(arm, str(trajectory), seconds, seed)
+        plan, notices = _random_plan(arm, str(trajectory), seconds, seed), arm.repairs
     else:
-        arm, notices = logged_arm(robot._arm, [given])
+        arm, notices = logged_arm(arm, [given])
         plan, notices = _given_plan(arm, given, seconds), guesses([given]) + notices
     stage = sim.Stage.load(arm, scenario)
     notify([*notices, *_not_simulated(arm, plan)])
     name = f"simulation of {given.name if given else trajectory}"
-    record = sim.record(stage.run(plan, planned_torque(stage, plan, feedforward), seed, name), engine)
+    record = sim.record(stage.run(plan, _feedforward(stage, plan, feedforward), seed, name), engine)
     notify(
         f"{name}: {joint} was at its effort limit for {share:.1%} of the time."
         for joint, share in zip(arm.names, record.saturated, strict=True)
         if share
     )
     if output is not None:
-        write_files({Path(output): log_file(record)}, inputs)
+        write_files({Path(output): _log_file(record)}, inputs)
     return record.episode()
 
 
-def planned_torque(stage: "Stage", plan: "Plan", feedforward: Model | str) -> Floats:
+def _feedforward(stage: "Stage", plan: "Plan", feedforward: Model | str) -> Floats:
     """(steps, n): the feed-forward, without the gravity that the scenario's controller adds itself."""
     arm, added = stage.arm, stage.scenario.controller.adds_gravity
     still = np.zeros_like(plan.q)
     weight = arm.tree.torque(arm.written, plan.q, still, still)
     if isinstance(feedforward, Model):
         if feedforward.joints != arm.names:
-            cause = (
-                f"The model is of {', '.join(feedforward.joints)}, and the run moves {', '.join(arm.names)}."
-            )
-            raise InputError(
-                "feedforward", cause, "Use this arm's model, and lock the other joints in a setup."
-            )
+            cause = f"The model is of {', '.join(feedforward.joints)}, not {', '.join(arm.names)}."
+            mend = "Give this arm's model, and hold other joints under the setup file's [locked]."
+            raise InputError("feedforward", cause, mend)
         motion = Episode(arm.names, plan.time, plan.q, velocity=plan.dq, name="the planned motion")
         # Where the controller has only the URDF's gravity, the model also supplies what that misses.
         torque = feedforward.predict(motion, gravity=added != "exact", offsets=False)
@@ -111,7 +106,7 @@ def planned_torque(stage: "Stage", plan: "Plan", feedforward: Model | str) -> Fl
     return torque if added == "none" else torque - weight
 
 
-def log_file(record: "Record") -> bytes:
+def _log_file(record: "Record") -> bytes:
     columns = {"time": record.time}
     for signal in ("position", "velocity", "torque", "command"):
         values = getattr(record, signal).round(_DECIMALS)
@@ -128,15 +123,14 @@ def tracking_error(episode: Episode) -> Floats:
 def _random_plan(arm: Arm, kind: str, seconds: float | None, seed: int) -> "Plan":
     from torquefit import sim
 
-    if kind not in MOTIONS:
-        mend = f"{suggest(kind, MOTIONS)} Or give an episode, from torquefit.read(path)."
+    if kind not in _MOTIONS:
+        mend = f"{suggest(kind, _MOTIONS)} Or give an episode, from torquefit.read(path)."
         raise InputError("trajectory", f"'{kind}' is not a kind of random motion.", mend)
     seconds = _SECONDS if seconds is None else seconds
     if not isinstance(seconds, Real) or not 1 <= float(seconds) <= _LONGEST:
         raise InputError("seconds", f"It is {seconds!r}.", f"Give a number from 1 to {_LONGEST:g}.")
-    return (sim.multisine if kind == "multisine" else sim.waypoints)(
-        arm, seconds, np.random.default_rng(seed)
-    )
+    make = sim.multisine if kind == "multisine" else sim.waypoints
+    return make(arm, seconds, np.random.default_rng(seed))
 
 
 def _given_plan(arm: Arm, given: Recording, seconds: float | None) -> "Plan":

@@ -8,7 +8,7 @@ from torquefit.sim._plans import TIMESTEP
 from torquefit.sim._run import Run, Trace
 
 _LOST = 1.0  # rad or m from the command
-_SWINGS, _SWING_SECONDS = 8, 1.0
+_SWINGS, _SWING_SECONDS = 16, 2.0
 _MEND = "Slow the motion, lighten the load, shorten the delay, or change the gains."
 
 
@@ -28,12 +28,13 @@ def check_following(run: Run, q: Floats, first: int) -> None:
 
 
 def check_calm(run: Run, trace: Trace) -> None:
-    """An unstable servo with an effort limit stays near its command, and swings from limit to limit."""
-    at_limit = np.abs(trace.torque) >= run.plant.effort
-    for k in np.flatnonzero(at_limit.any(axis=0)):
-        steps = np.flatnonzero(at_limit[:, k])
-        swings = steps[1:][np.diff(np.sign(trace.torque[steps, k])) != 0]
+    """An unstable servo with an effort limit stays near its command, and swings to that limit and away."""
+    share = np.abs(trace.torque) / run.plant.effort
+    for k in np.flatnonzero((share >= 1).any(axis=0)):
+        steps = np.flatnonzero((share[:, k] >= 1) | (share[:, k] < 0.75))
+        side = np.sign(trace.torque[steps, k]) * (share[steps, k] >= 1)
+        swings = steps[1:][np.diff(side) != 0]
         quick = np.flatnonzero((swings[_SWINGS:] - swings[:-_SWINGS]) * TIMESTEP < _SWING_SECONDS)
         if len(quick):
-            cause = f"the torque of {run.plant.arm.names[k]} swung between its limits"
+            cause = f"the torque of {run.plant.arm.names[k]} kept swinging to its limit"
             raise diverged(run, swings[quick[0]], cause)

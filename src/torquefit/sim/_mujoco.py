@@ -14,11 +14,10 @@ from torquefit.sim._run import Run, Trace
 
 _STEPS_AT_ONCE = 10_000
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
-_INERTIAS = ("mass", "inertia", "ipos", "iquat", "sameframe")
 
 
 def roll(run: Run) -> Trace:
-    """With MuJoCo's own servos and friction. It holds no lock of Python's, so runs may share threads."""
+    """With MuJoCo's own servos and friction. It releases the GIL, so runs gain from threads."""
     (model, data, controls), plan, count = servoed(run), run.plan, len(run.plant.links)
     motors = places(model, motor_names(run.plant))
     states = roll_out(model, data, controls)
@@ -66,7 +65,8 @@ class MujocoStepper:
         self._model = compiled(describe(run.plant))
         self._data = _at_start(self._model, run)
         self._motors = places(self._model, motor_names(run.plant))
-        self._owners = self._model.dof_bodyid - self._model.dof_bodyid[self._motors, None] == 0
+        # (n, MuJoCo's joints): a link's position is its motor's, and its spring's if it has one.
+        self._owners = (self._model.dof_bodyid == self._model.dof_bodyid[self._motors, None]).astype(float)
         self._pickups = sorted(run.pickups, key=lambda pickup: pickup.time)
         self._load = run.plant.gravity(run.plan.q[0])
 
@@ -75,9 +75,9 @@ class MujocoStepper:
         return State(position[self._motors], velocity[self._motors], self._owners @ position)
 
     def step(self, torque: Floats, pushed: Floats) -> None:
-        model, data, motors, plant = self._model, self._data, self._motors, self._plant
-        while self._pickups and self._pickups[0].time < data.time + TIMESTEP / 2:
+        while self._pickups and self._pickups[0].time < self._data.time + TIMESTEP / 2:
             self._pick_up(self._pickups.pop(0).load)
+        model, data, motors, plant = self._model, self._data, self._motors, self._plant
         applied = pushed @ self._owners
         applied[motors] += torque
         data.qfrc_applied = applied
@@ -91,11 +91,10 @@ class MujocoStepper:
             self._load = torque + data.qfrc_constraint[motors] - spent
 
     def _pick_up(self, load: Floats) -> None:
-        self._plant = self._plant.holding(load)
-        loaded = compiled(describe(self._plant))
-        for name in _INERTIAS:
-            getattr(self._model, f"body_{name}")[:] = getattr(loaded, f"body_{name}")
-        mujoco.mj_setConst(self._model, mujoco.MjData(self._model))
+        self._plant, before = self._plant.holding(load), self._data
+        self._model = compiled(describe(self._plant))
+        self._data = data = mujoco.MjData(self._model)
+        data.time, data.qpos, data.qvel = before.time, before.qpos, before.qvel
 
 
 def _at_start(model: mujoco.MjModel, run: Run) -> mujoco.MjData:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Flags, Floats
 from torquefit.errors import InputError, suggest
 from torquefit.robot import Arm, inertia
 
@@ -31,7 +31,7 @@ class Plant:
     @classmethod
     def of(cls, arm: Arm) -> "Plant":
         """As the URDF gives it, but for bodies that no engine would accept."""
-        possible = np.linalg.eigvalsh(inertia.to_pseudo(arm.written))[:, 0] > 0
+        possible = np.linalg.eigvalsh(inertia.to_pseudo(arm.written))[:, 0] > 1e-12
         effort, viscous, coulomb = np.array([(j.effort, j.damping, j.friction) for j in arm.joints]).T.clip(0)
         zero = np.zeros(len(arm.names))
         return cls(
@@ -49,7 +49,7 @@ class Plant:
         )
 
     @property
-    def elastic(self) -> np.ndarray:
+    def elastic(self) -> Flags:
         return np.isfinite(self.stiffness)
 
     @property

@@ -10,6 +10,7 @@ import msgspec
 from torquefit._files import read_bytes
 from torquefit._setup import SetupLike
 from torquefit.errors import InputError, suggest
+from torquefit.sim._servo import BANDWIDTH
 
 VERSION = 1
 _SEE_DOCS = "docs/simulation.md lists every key."
@@ -45,7 +46,7 @@ class ArmTable(_Table, frozen=True):
 
 
 class ControllerTable(_Table, frozen=True):
-    bandwidth: Positive = 40.0  # rad/s
+    bandwidth: Annotated[float, msgspec.Meta(ge=1, le=1000)] = BANDWIDTH
     kp: Sizes = {}
     ki: Sizes = {}
     kd: Sizes = {}

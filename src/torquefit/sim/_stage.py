@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from torquefit._arrays import Floats
@@ -34,22 +35,14 @@ class Stage:
     def bare(self) -> Plant:
         """The true arm, without its payloads."""
         table, plant = self.scenario.arm, Plant.of(self.arm)
-        plant = replace(plant, **self._per_joint("arm", plant, table.__struct_fields__[2:]))
-        for flawed, cause, key in (
-            (
-                plant.elastic & (plant.rotor_inertia == 0),
-                "is elastic, and its motor has no inertia",
-                "rotor_inertia",
-            ),
-            (
-                ~plant.elastic & (plant.backlash > 0),
-                "has backlash, which only an elastic joint can",
-                "stiffness",
-            ),
-        ):
-            if flawed.any():
-                joint = self.arm.names[flawed.argmax()]
-                raise InputError(f"{self.source}, [arm]", f"'{joint}' {cause}.", f"Give its {key}.")
+        plant = replace(plant, **self._per_joint("arm", plant))
+        place, names = f"{self.source}, [arm]", np.array(self.arm.names)
+        for joint in names[plant.elastic & (plant.rotor_inertia == 0)]:
+            raise InputError(
+                place, f"'{joint}' is elastic, and its motor is massless.", "Give its rotor_inertia."
+            )
+        for joint in names[~plant.elastic & (plant.backlash > 0)]:
+            raise InputError(place, f"'{joint}' has backlash, and is not elastic.", "Give its stiffness.")
         return plant.off_by(table.error, np.random.default_rng(table.seed)) if table.error else plant
 
     def run(
@@ -59,9 +52,7 @@ class Stage:
         for kind, events in (("payload", scenario.payload), ("push", scenario.push)):
             if late := [event.time for event in events if event.time > plan.time[-1]]:
                 cause = f"It comes at {late[0]:g} s, and the motion ends at {plan.time[-1]:g} s."
-                raise InputError(
-                    f"{self.source}, [[{kind}]]", cause, "Give an earlier time, or a longer motion."
-                )
+                raise InputError(f"{self.source}, [[{kind}]]", cause, "Give an earlier time.")
         loads = [
             Pickup(p.time, ball(arm, p.link, np.array(p.centre), p.mass, p.radius)) for p in scenario.payload
         ]
@@ -72,7 +63,7 @@ class Stage:
         return Run(
             plant,
             plan,
-            Gains(**self._per_joint("controller", gains, ("kp", "ki", "kd"))),
+            Gains(**self._per_joint("controller", gains)),
             feedforward,
             controller=None if control.adds_gravity == "none" else self._hold_up,
             delay=delay,
@@ -81,7 +72,7 @@ class Stage:
                 Push(p.time, p.seconds, np.array(p.force), ball(arm, p.link, np.array(p.point)))
                 for p in scenario.push
             ],
-            sensors=Sensors(**self._per_joint("sensors", Sensors(), scenario.sensors.__struct_fields__[1:])),
+            sensors=Sensors(**self._per_joint("sensors", Sensors())),
             seed=seed,
             steps_per_row=self._steps(1 / scenario.sensors.rate, "[sensors] rate"),
             name=name,
@@ -93,11 +84,11 @@ class Stage:
         still = np.zeros((1, len(links)))
         return self.arm.tree.torque(links, tick.q[None], still, still)[0]
 
-    def _per_joint(self, table: str, defaults: object, keys: tuple[str, ...]) -> dict[str, Any]:
-        """An (n,) array per key: the scenario's values, and the attribute of `defaults` where it has none."""
-        values, names = {}, self.arm.names
-        for key in keys:
-            place, given = f"{self.source}, [{table}] {key}", getattr(getattr(self.scenario, table), key)
+    def _per_joint(self, table: str, defaults: object) -> dict[str, Any]:
+        """An (n,) array for each key that is also an attribute of `defaults`, which fills its gaps."""
+        values, names, keys = {}, self.arm.names, msgspec.structs.asdict(getattr(self.scenario, table))
+        for key in (key for key in keys if hasattr(defaults, key)):
+            place, given = f"{self.source}, [{table}] {key}", keys[key]
             for name in (name for name in (given if isinstance(given, dict) else ()) if name not in names):
                 raise InputError(place, f"'{name}' is not one of the moving joints.", suggest(name, names))
             own = np.array(list(per_joint(given, names, np.nan, place).values()))

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 from statistics import geometric_mean
 
 import mujoco
@@ -286,6 +287,13 @@ def test_the_command_writes_a_log_that_is_read_with_its_commands_and_passes_the_
 def test_bad_input_is_named(demo, options, said):
     with pytest.raises(tf.InputError, match=said):
         tf.simulate(demo, **{"trajectory": "waypoints"} | options)
+
+
+def test_the_manuals_scenario_runs_with_every_key_at_once(demo, tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "simulation.md").read_text(encoding="utf-8")
+    (tmp_path / "real.toml").write_text(page.split("```toml")[1].split("```")[0], encoding="utf-8")
+    log = tf.simulate(demo, "waypoints", seconds=5.2, scenario=tmp_path / "real.toml")
+    assert np.abs(log.command - log.position).max() < 0.2
 
 
 def test_a_model_of_other_joints_is_refused(demo, job):

@@ -10,6 +10,7 @@ from torquefit.sim._plant import Plant
 
 BANDWIDTH = 40.0  # rad/s
 _POSES = 128
+_LEAST_DAMPING = 0.3  # of the critical
 _FRICTION_ERROR = 0.02  # rad or m, that friction at unit speed may cause
 
 
@@ -48,8 +49,9 @@ def stable_gains(
     kd = np.minimum(2 * np.sqrt(kp * inertia), 0.8 / (horizon * np.einsum("pjj->pj", yielding).max(axis=0)))
     kd /= max(1.0, horizon * np.linalg.eigvalsh(yielding * np.sqrt(np.outer(kd, kd))).max())
     damping = kd + plant.viscous
-    kp = np.min([kp, damping**2 / (2 * inertia), damping / (4 * horizon)], axis=0)
-    return Gains(kp, kp**2 / (8 * damping), kd)
+    kp = np.min([kp, (damping / (2 * _LEAST_DAMPING)) ** 2 / inertia, damping / (4 * horizon)], axis=0)
+    # Routh's criterion wants ki below kp·damping/inertia, in every pose.
+    return Gains(kp, kp * np.minimum(kp / (8 * damping), damping / (16 * inertia)), kd)
 
 
 def mass_matrices(plant: Plant) -> Floats:

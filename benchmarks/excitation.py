@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -42,25 +43,24 @@ def cpu_seconds(work):
 
 def error():
     for name in URDFS:
-        runs = [cpu_seconds(lambda: designed(name, seed=seed)) for seed in range(3)]  # noqa: B023
-        judge = judge_of(name, runs[0][1])
+        setups = {"with no floor": {"workspace": {"floor": False}}, "above the floor": None}
+        runs = {case: cpu_seconds(partial(designed, name, setup)) for case, setup in setups.items()}
+        judge = judge_of(name, runs["with no floor"][1])
         theirs, hertz, family = judge.best_multisine(30)
-        ratios = ", ".join(f"{judge.error(design.states) / theirs:.2f}" for _, design in runs)
-        print(
-            f"{name}: {ratios} of the error of the best multi-sines ({family}, {hertz} Hz), "
-            f"in at most {max(seconds for seconds, _ in runs):.0f} CPU s",
-            flush=True,
-        )
+        for case, (seconds, design) in runs.items():
+            ratio, best = judge.error(design.states) / theirs, f"{family}, {hertz} Hz"
+            print(
+                f"{name}, {case}: {ratio:.3f} of the multi-sines' error ({best}); {seconds:.0f} CPU s",
+                flush=True,
+            )
 
 
-def on_pinocchio(judge, states, gradient):
+def on_pinocchio(judge, states):
     """The product's criterion, and its gradient by the product's method, on Pinocchio's regressor."""
     weights = 1 / judge.model.effortLimit[:, None]
     table = regressor(judge.model, states, judge.rounding) * weights
     rows = table.reshape(-1, table.shape[2])
     covariance = np.linalg.inv(judge.basis.T @ (rows.T @ rows) @ judge.basis / len(table))
-    if not gradient:
-        return np.trace(covariance) / len(covariance)
     half = judge.basis @ covariance
     adjoint = (rows @ (half @ half.T)).reshape(table.shape) * (-2 / len(table) / np.trace(covariance))
     before, adjoint, slopes = (
@@ -73,31 +73,20 @@ def on_pinocchio(judge, states, gradient):
         shifted[order, :, joint] += STEP
         after = np.einsum("sjc,sjc->s", adjoint, regressor(judge.model, shifted, judge.rounding))
         slopes[order, :, joint] = (after - before) / STEP
-    return slopes
+    return np.log(np.trace(covariance) / len(covariance)), slopes
 
 
 def speed():
     for name in URDFS:
-        compare_objectives(name)
-
-
-def compare_objectives(name):
-    design = designed(name, evaluations=100)
-    judge, states = (
-        judge_of(name, design, rounding=0.1),
-        design.states[:, 4::8].copy(),
-    )  # as the search samples
-    information = Information(design.arm, judge.reference, judge.model.effortLimit)
-    ways = {"criterion": information.variance, "with its gradient": lambda x: information.log_variance(x)[1]}
-    for gradient, (label, work) in enumerate(ways.items()):
-        times = []
-        for _ in range(15):
-            ours, found = cpu_seconds(lambda: work(states))  # noqa: B023
-            theirs, expected = cpu_seconds(lambda: on_pinocchio(judge, states, gradient))  # noqa: B023
-            times.append((ours, theirs))
-        np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
-        ours, theirs = 1000 * np.min(times, axis=0)
-        print(f"{name}, {label}: {ours:.2f} ms; Pinocchio: {theirs:.2f} ms; {theirs / ours:.1f} times faster")
+        design = designed(name, evaluations=100)
+        judge = judge_of(name, design, rounding=0.1)
+        states = design.states[:, 4::8].copy()  # as many as the search samples
+        information = Information(design.arm, judge.reference, judge.model.effortLimit)
+        ways = partial(information.log_variance, states), partial(on_pinocchio, judge, states)
+        for found, expected in zip(*(way() for way in ways), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+        ours, theirs = (1000 * min(cpu_seconds(way)[0] for _ in range(20)) for way in ways)
+        print(f"{name}: objective {ours:.1f} ms; Pinocchio {theirs:.0f} ms; {theirs / ours:.1f} times faster")
 
 
 def after():

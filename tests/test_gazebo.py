@@ -54,7 +54,7 @@ def test_a_light_and_much_damped_link_keeps_its_dry_friction():
     first, second = (
         tf.simulate(robot, "waypoints", seconds=1, scenario=scenario, engine=e) for e in ("mujoco", "gazebo")
     )
-    assert (rms(second.torque - first.torque) < 0.03 * rms(first.torque)).all()
+    assert rms(second.torque - first.torque).max() < 0.03 * scenario["arm"]["coulomb"]
 
 
 @pytest.mark.usefixtures("installed")

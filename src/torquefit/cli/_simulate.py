@@ -23,7 +23,7 @@ def simulate(
     robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV log to write.")],
     trajectory: Annotated[
-        Path | None, Argument(metavar="[TRAJECTORY]", help="The positions to follow: a plan, or any log.")
+        Path | None, Argument(metavar="TRAJECTORY", help="The positions to follow: a plan, or any log.")
     ] = None,
     motion: Annotated[Motion | None, Option(help="Random motion, in place of a trajectory.")] = None,
     seconds: Annotated[

@@ -45,7 +45,7 @@ def gazebo(run: Run) -> Iterator["GazeboStepper"]:
     with tempfile.TemporaryDirectory(prefix="torquefit-") as name:
         folder = Path(name)
         (folder / "world.sdf").write_bytes(world(plant, TIMESTEP / substeps))
-        command = [gazebo_python(), "-I", _SERVER, "world.sdf", str(substeps), *map(str, drag)]
+        command = [str(word) for word in (gazebo_python(), "-I", _SERVER, "world.sdf", substeps, *drag)]
         # Nothing is inherited, so that no setting of the user's joins it to a network or to another Gazebo.
         settings = {"HOME": name, "GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
         pipe = subprocess.PIPE
@@ -64,7 +64,7 @@ def gazebo(run: Run) -> Iterator["GazeboStepper"]:
 class GazeboStepper:
     def __init__(self, process: subprocess.Popen[bytes], run: Run, substeps: int, messages: Path) -> None:
         self.process, self._messages = process, messages
-        # One Euler step leaves the position half a step ahead of the speed. Shorter steps are made to as well.
+        # One Euler step leaves the position half a step ahead of the speed; shorter steps do not.
         self._lead = (TIMESTEP - TIMESTEP / substeps) / 2
         self._state = np.array([run.plan.q[0] - self._lead * run.plan.dq[0], run.plan.dq[0]])
         self._exchange(self._state)

@@ -1,6 +1,6 @@
 """The joints' PID servos, and gains that suit an arm."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from torquefit.sim._plant import Plant
 
 BANDWIDTH = 40.0  # rad/s
 _POSES = 128
+_LEAST_DAMPING = 0.3  # of the critical
 _FRICTION_ERROR = 0.02  # rad or m, that friction at unit speed may cause
 
 
@@ -48,8 +49,9 @@ def stable_gains(
     kd = np.minimum(2 * np.sqrt(kp * inertia), 0.8 / (horizon * np.einsum("pjj->pj", yielding).max(axis=0)))
     kd /= max(1.0, horizon * np.linalg.eigvalsh(yielding * np.sqrt(np.outer(kd, kd))).max())
     damping = kd + plant.viscous
-    kp = np.min([kp, damping**2 / (2 * inertia), damping / (4 * horizon)], axis=0)
-    return Gains(kp, kp**2 / (8 * damping), kd)
+    kp = np.min([kp, (damping / (2 * _LEAST_DAMPING)) ** 2 / inertia, damping / (4 * horizon)], axis=0)
+    # Routh's criterion wants ki below kp·damping/inertia, in every pose.
+    return Gains(kp, kp * np.minimum(kp / (8 * damping), damping / (16 * inertia)), kd)
 
 
 def mass_matrices(plant: Plant) -> Floats:
@@ -57,6 +59,6 @@ def mass_matrices(plant: Plant) -> Floats:
     (middle, reach, _), count = room(plant.arm), len(plant.links)
     poses = middle + reach * np.random.default_rng(0).uniform(-1, 1, (_POSES, count))
     poses[0] = np.clip(0, middle - reach, middle + reach)
-    q, unit = np.repeat(poses, count, axis=0), np.tile(np.eye(count), (_POSES, 1))
-    columns = replace(plant.arm.tree, gravity=np.zeros(3)).torque(plant.links, q, 0 * q, unit)
-    return columns.reshape(_POSES, count, count) + np.diag(plant.rotor_inertia)
+    q, ddq = np.repeat(poses, count + 1, axis=0), np.tile(np.eye(count + 1, count), (_POSES, 1))
+    torque = plant.arm.tree.torque(plant.links, q, 0 * q, ddq).reshape(_POSES, count + 1, count)
+    return torque[:, :-1] - torque[:, -1:] + np.diag(plant.rotor_inertia)

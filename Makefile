@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+BENCHMARKS := speed intervals exports faults excitation simulation formulas networks control
 
 .PHONY: demo test lint benchmark gazebo
 
@@ -8,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/torquefit demo -o torquefit-demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,10 +18,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 benchmark: .venv/installed
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.intervals
-	$(BIN)/python -m benchmarks.exports
-	$(BIN)/python -m benchmarks.simulation
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 gazebo: .gazebo/installed
 

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("TORQUEFIT_NO_SKIPS") and reporter.stats.get("skipped"):
+    if os.environ.get("TORQUEFIT_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nTORQUEFIT_NO_SKIPS is set, so a skipped test is a failure.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
 from tests.faults import mend_in
+from torquefit.pipeline import write_prediction
 
 TEXT = random_urdf(3)
 ARM = TrueArm.near(TEXT)
@@ -245,3 +246,63 @@ def test_predict_refuses_degrees_and_bad_rows(run, job, tmp_path):
     assert np.std(np.loadtxt(out, delimiter=",", skiprows=1)[:, 1:] - SOUND["torque"]) < 0.1
     holed = write_log(tmp_path / "holed.csv", ARM.joints, **with_rows("position", 7, np.nan))
     assert "holed.csv, line 9" in run("predict", model, holed, "-o", out, status=1).stderr
+
+
+def test_a_prediction_has_the_setups_delay_undone_and_leaps_bridged(job, tmp_path, caplog):
+    log = changed(velocity=late(0.05)[1])
+    log["position"][700] = 0
+    path = write_log(tmp_path / "log.csv", ARM.joints, **log)
+    torque = job.model.predict(tf.read(path, setup={"log": {"velocity": {"delay": 0.05}}}))
+    assert np.std((torque - SOUND["torque"])[:-20]) < 0.06
+    assert "line 702" in caplog.text
+
+
+def test_the_setup_of_a_fit_serves_its_model(load_urdf, tmp_path):
+    names, setup = ["1", "2", "3"], {"log": {"ignore": ["j2"], "current": {"gain": [2, 2, 2]}}}
+    path = write_log(
+        tmp_path / "log.csv", names, TIME, position=SOUND["position"], current=SOUND["torque"] / 2
+    )
+    motion = write_log(tmp_path / "motion.csv", names, TIME, position=SOUND["position"])
+    model = tf.fit(load_urdf(TEXT, **setup), tf.read(path))
+    assert tf.evaluate(model, tf.read(path, setup=setup))["model_to_urdf"] < 1
+    assert_allclose(model.predict(tf.read(motion, setup=setup)), model.predict(tf.read(path, setup=setup)))
+
+
+def test_a_setup_file_is_never_overwritten(job, tmp_path):
+    (setup := tmp_path / "setup.toml").write_text("version = 1")
+    episodes = tf.read(job.test, setup=setup)
+    with pytest.raises(tf.InputError, match="one of the inputs"):
+        tf.check(episodes, output=setup)
+    with pytest.raises(tf.InputError, match="one of the inputs"):
+        write_prediction(job.model, episodes, setup, ())
+
+
+def test_swapped_currents_are_mended_as_currents(check):
+    log, gain = changed(torque=None, current=SOUND["torque"][:, [1, 0, 2]]), {"gain": 1}
+    (finding,), _ = check(log, {"log": {"current": gain}})
+    left, episode = check(log, {"log": {"current": gain | mend_in(finding)["log"]["current"]}})
+    assert left == []
+    assert_allclose(episode.torque, SOUND["torque"], atol=1e-6)
+
+
+def test_a_mend_reads_a_list_in_its_own_signals_order(check):
+    log = changed(torque=(SOUND["torque"] * [-1, -1, 1])[:, [1, 0, 2]])
+    (finding,), _ = check(log, {"log": {"torque": {"rename": {"j0": "j1", "j1": "j0"}, "sign": [-1, 1, 1]}}})
+    assert mend_in(finding) == {"log": {"torque": {"sign": {"j0": -1, "j1": -1}}}}
+
+
+def test_a_locked_joint_that_moves_is_named(check):
+    found = check(SOUND, {"locked": {"j2": 0.0}})[0]
+    assert [(f["code"], f["severity"], f["joint"]) for f in found] == [("zero-offset", "warning", "j2")]
+    assert check(with_rows("position", np.s_[:, 2], 1.0), {"locked": {"j2": 1.0}})[0] == []
+
+
+def test_a_log_whose_dynamics_go_unchecked_is_not_called_sound(load_urdf, tmp_path):
+    path = write_log(
+        tmp_path / "log.csv", ARM.joints, TIME, position=SOUND["position"], current=SOUND["torque"]
+    )
+    assert "cannot be checked: it lacks the torque" in str(tf.check(tf.read(path), load_urdf(TEXT)))
+
+
+def test_a_clock_in_far_too_small_a_unit_is_an_error(check):
+    assert [f["code"] for f in check(SOUND, {"log": {"time": {"unit": "ns"}}})[0]] == ["rate"]

@@ -378,3 +378,26 @@ def test_writers_at_once_lose_nothing(processes, logs, tmp_path):
     assert sorted(entry["name"] for entry in stored) == [path.name for path in logs[:4]]
     assert len(stored[0]["history"]) == 1 + 4 * 10
     assert_whole(tmp_path / "d")
+
+
+def test_add_prints_its_guesses_and_refuses_joints_that_the_robot_lacks(tmp_path, caplog):
+    (urdf := tmp_path / "arm.urdf").write_text(URDF)
+    numbered, odd = (
+        write_log(tmp_path / f"{x}.csv", list(x), **ARM.log(1, seconds=6)) for x in ("123", "abc")
+    )
+    with pytest.raises(InputError, match="not a movable joint"):
+        dataset("add", tmp_path / "data", odd, "--robot", urdf)
+    dataset("add", tmp_path / "data", numbered, "--robot", urdf)
+    assert "taken in the robot's order" in caplog.text
+
+
+def test_a_setup_that_a_dataset_cannot_pass_on_or_take_up_is_named(tmp_path, load_urdf, caplog):
+    (setup := tmp_path / "setup.toml").write_text("gravity = [0, 0, -9.8]\nlog.torque.sign = -1")
+    dataset("add", data := tmp_path / "data", log(tmp_path / "run.csv", 1), "--setup", setup)
+    robot = load_urdf(URDF)
+    tf.check(tf.read(data), tf.Robot.load(tmp_path / "arm.urdf", setup=setup))
+    assert caplog.text == ""
+    findings = tf.check(tf.read(data, setup={"log": {"torque": {"sign": 1, "scale": 2}}}), robot)
+    assert "converted once" in caplog.text
+    assert "added with has its own gravity" in caplog.text
+    assert "add its raw log again" in findings[0]["message"]

@@ -215,8 +215,8 @@ def test_rostopic_messages_are_matched_by_name_in_every_row(read):
         "9005000000,1,1005000000,,finger,0.04,0,0\n"
         "9010000000,2,1010000000,,a,b,3,4,30,40,300,400\n"
     )
-    assert episode.joints == ("a", "b")
-    assert_allclose(table(episode), [[1, 1, 2, 100, 200], [1.01, 3, 4, 300, 400]])
+    assert episode.joints == ("b", "a")
+    assert_allclose(table(episode), [[1, 2, 1, 200, 100], [1.01, 4, 3, 400, 300]])
 
 
 def test_plotjuggler_rows_of_other_topics_are_no_gaps(read):
@@ -242,12 +242,22 @@ def test_plotjuggler_rows_of_other_topics_are_no_gaps(read):
         (CLEAN, {"position": {"unit": "dge"}}, "Did you mean 'deg'"),
         (CLEAN, {"torque": {"sign": {"b": -1}}}, "'b' is not a joint of the log"),
         (CLEAN, {"torque": {"side": "motor"}}, "gear ratios"),
+        (CLEAN, {"position": {"ignore": True}}, "positions are ignored"),
+        (CLEAN, {"torque": {"columns": [2]}}, "given to another signal"),
+        (CLEAN, {"torque": {"direction_bit": -1}}, "such as 1024"),
+        (CLEAN, {"current": {"gain": 2}}, "no column is a current"),
+        (
+            CLEAN.replace("a_torque", "a_current"),
+            {"current": {"gain": 2}, "torque": {"side": "motor"}},
+            "Move it",
+        ),
+        (CLEAN.replace("a_torque", "a_torque_%"), {}, "per cent"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "gzip data is damaged"),
         (gzip.compress(b"\n" * (70 << 20), 9), {}, "unpack to"),
         (b"1," * (1 << 20), {}, "over 1 MiB"),
         (b"1," * 20_000 + b"\n", {}, "limit is 10,000"),
     ],
-    ids=range(15),
+    ids=range(21),
 )
 def test_a_log_that_cannot_be_read_gets_its_cause(read, text, setup, said):
     with pytest.raises(tf.InputError, match=said):
@@ -284,15 +294,93 @@ def test_a_log_that_changes_after_it_is_opened_is_refused(read, tmp_path):
         _ = episode.time
 
 
-def test_a_folder_gives_its_logs_by_name(tmp_path):
+def test_a_folder_gives_its_logs_by_name_and_names_what_it_passes_over(tmp_path, caplog):
     with pytest.raises(tf.InputError, match="holds no log"):
         tf.read(tmp_path)
-    for name in ("b.CSV", "a.csv", "._a.csv", "robot.urdf"):
+    for name in ("b.CSV", "a.csv", "._a.csv", "robot.urdf", "run3", "day2/c.csv", "out/robot.urdf"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(CLEAN)
     (tmp_path / "notes.txt").write_text("The second run was warm.")
     assert [episode.name[-5:] for episode in tf.read(tmp_path)] == ["a.csv", "b.CSV"]
+    assert [name for name in ("day2", "run3", "out", "robot") if f"{name}: " in caplog.text] == [
+        "day2",
+        "run3",
+    ]
 
 
 def test_an_episode_from_arrays_is_checked():
     with pytest.raises(tf.InputError, match=r"\(3, 2\)"):
         tf.Episode(["a", "b"], [0, 1, 2], np.zeros((2, 3)))
+
+
+def test_arguments_of_the_wrong_kind_get_their_cause(read, tmp_path):
+    episode, path = read(CLEAN), tmp_path / "log.csv"
+    for call in (
+        lambda: tf.read([path]),
+        lambda: tf.read(path, robot="a.urdf"),
+        lambda: tf.check(episode, "a"),
+    ):
+        with pytest.raises(tf.InputError, match="is not a"):
+            call()
+
+
+@pytest.mark.parametrize("names", ["sec,nanosec", "header.stamp.secs,header.stamp.nsecs"])
+def test_a_stamp_in_two_columns_is_their_sum(read, names):
+    assert_allclose(read(f"{names},a_position\n7,990000000,1\n8,0,2\n").time, [7.99, 8])
+
+
+@pytest.mark.parametrize("name", ["tau_J_d[0]", "j0_torque_demand", "j0_tau_hat", "j0_effort_mA"])
+def test_what_is_no_measured_torque_is_not_taken_for_one(read, load_urdf, name):
+    assert read(f"time,q[0],{name}\n0,1,2\n", load_urdf(random_urdf(0, 1))).torque is None
+
+
+def test_a_unit_may_stand_before_the_joint(read, load_urdf):
+    episode = read("time,pos_deg_j0,torque_mNm_j0\n0,180,500\n", load_urdf(random_urdf(0, 1)))
+    assert_allclose(table(episode), [[0, math.pi, 0.5]])
+
+
+def test_joints_that_are_given_by_name_are_kept_whatever_the_name():
+    joints = ("a", "ee_joint", "ref_joint", "wrist_max")
+    assert tf.Episode(joints, [0], [[1, 2, 3, 4]], torque=[[5, 6, 7, 8]]).joints == joints
+
+
+@pytest.mark.parametrize("gain", [[1, 2, 3], [1, 3], {"a": 1, "b": 2, "c": 3}])
+def test_values_per_joint_may_cover_ignored_joints(read, gain):
+    text = "time,a_pos,b_pos,c_pos,a_current,b_current,c_current\n0,0,0,0,1,1,1\n"
+    episode = read(text, ignore=["b"], current={"gain": gain}, torque={"sign": [1, 1, -1]})
+    assert episode.torque.tolist() == [[1, -3]]
+
+
+def test_a_list_is_spelled_out_where_the_logs_order_is_not_the_robots(read, load_urdf, caplog):
+    robot = load_urdf(random_urdf(0, 2))
+    tf.check(read("time,j0_pos,j1_pos\n0,1,2\n", position={"sign": [1, -1]}), robot)
+    assert "log's order" not in caplog.text
+    tf.check(read("time,j1_pos,j0_pos\n0,1,2\n", position={"sign": [1, -1]}), robot)
+    assert "not the robot's: j1 = 1, j0 = -1" in caplog.text
+
+
+def test_a_setup_that_reaches_only_the_log_or_only_the_robot_is_not_lost(read, load_urdf, tmp_path, caplog):
+    text, path = random_urdf(0, 1), tmp_path / "log.csv"
+    geared = load_urdf(text, transmission={"matrix": [[10]]})
+    assert read("time,q1\n0,5\n", geared, position={"side": "motor"}).position.tolist() == [[0.5]]
+    tf.check(tf.read(path, setup={"gravity": [0, 0, 9.81]}), geared)
+    assert "its own gravity" in caplog.text
+    with pytest.raises(tf.InputError, match="robot=robot"):
+        tf.check(tf.read(path), load_urdf(text, log={"topic": "/other"}))
+
+
+@pytest.mark.parametrize(
+    ("urdf", "header", "mend"),
+    [
+        (random_urdf(0, 2), "j1_pos,j2_pos", 'j1 = "j0", j2 = "j1"'),
+        (
+            random_urdf(0, 2).replace('name="j', 'name="left_j'),
+            "j1_pos,j0_pos",
+            'j1 = "left_j1", j0 = "left_j0"',
+        ),
+    ],
+    ids=["counted from one", "prefixed"],
+)
+def test_the_renaming_that_is_offered_keeps_the_joints_order(read, load_urdf, urdf, header, mend):
+    with pytest.raises(tf.InputError, match=mend):
+        tf.check(read(f"time,{header}\n0,1,2\n"), load_urdf(urdf))

@@ -1,8 +1,18 @@
 """What is wrong with a log."""
 
+from torquefit.checks._reading import check_joint_names, guesses
 from torquefit.checks._review import Review, review, unfit_reason
 from torquefit.checks._units import units
 from torquefit.checks._view import View
 from torquefit.checks.dynamics import estimate_gains
 
-__all__ = ["Review", "View", "estimate_gains", "review", "unfit_reason", "units"]
+__all__ = [
+    "Review",
+    "View",
+    "check_joint_names",
+    "estimate_gains",
+    "guesses",
+    "review",
+    "unfit_reason",
+    "units",
+]

@@ -1,4 +1,4 @@
-"""Faults of single channels: `dead-channel`, `unsigned` and `saturation`."""
+"""Faults of single channels: `dead-channel`, `unsigned` and `saturation`; and channels that go unused."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from torquefit.checks._view import View
 
 _DIRECTION_BITS = (1024, 2048, 32768)
 _FEWEST_ROWS = 10  # so few may well be equal
+_NEAR_ITS_LOCK = {False: 0.2, True: 0.05}  # rad, or m if it slides
 
 
 def dead_channels(view: View) -> Iterator[Finding]:
@@ -51,10 +52,35 @@ def dead_channels(view: View) -> Iterator[Finding]:
                     if unsure
                     else evidence
                 )
+                if view.moves(joint):
+                    evidence += " It moves, and leaving it out locks it: do so only if its links are light."
                 setup = {"log": {"ignore": [joint]}}
                 yield view.finding(
                     "dead-channel", "warning" if unsure else "error", joint, evidence, setup=setup
                 )
+
+
+def unused_channels(view: View) -> Iterator[Finding]:
+    if view.arm is None:
+        return
+    for joint, held in view.arm.setup.locked.items():
+        low, high = view.ranges.get(("position", joint), (held, held))
+        if max(high - held, held - low) > _NEAR_ITS_LOCK[view.slides(joint)]:
+            evidence = (
+                f"{joint} is locked at {held:g}, but is logged between {low:.3g} and {high:.3g}. "
+                "Unless its links are light, free it, or give its place under [locked]."
+            )
+            yield view.finding("zero-offset", "warning", joint, evidence)
+    for signal in ("position", "torque"):
+        if lacking := [joint for joint in view.arm.names if not view.recording.has(signal, [joint])]:
+            evidence = (
+                "Signs, order, zeros, scale and delay cannot be checked: "
+                f"it lacks the {signal} of {', '.join(lacking)}."
+            )
+            if signal == "torque" and view.recording.has("current", lacking):
+                evidence += " Its currents need [log.current] gain."
+            yield view.finding("sign", "info", None, evidence)
+            return
 
 
 def _should_vary(view: View, signal: str, joint: str, any_motion: bool) -> bool:

@@ -26,6 +26,7 @@ CHECKS: tuple[Callable[[View], Iterable[Finding]], ...] = (
     _rows.time_order,
     _rows.stale,
     _channels.dead_channels,
+    _channels.unused_channels,
     _channels.unsigned,
     _channels.saturation,
     _units.units,

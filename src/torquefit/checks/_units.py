@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from torquefit._findings import Finding
-from torquefit.checks._view import View
-from torquefit.signals import mean_step
+from torquefit.checks._view import SHORTEST_STEP, View
+from torquefit.signals import mean_step, usual_step
 
 _DEGREE = math.pi / 180
 _TOO_FAST = 30.0  # rad/s, held for a twentieth of the time
@@ -22,6 +22,9 @@ _RATIOS = {
 
 
 def units(view: View) -> Iterator[Finding]:
+    if 0 < (step := usual_step(view.time)) < SHORTEST_STEP:
+        evidence = f"Its rows are {step:.3g} s apart. Correct [log.time] unit, or [log] rate."
+        yield view.finding("rate", "error", None, evidence)
     slopes, lags = _velocity_against_position(view)
     turning = [joint for joint in view.has("position") if not view.slides(joint)]
     beyond = {joint: evidence for joint in view.has("position") if (evidence := _beyond_reach(view, joint))}

@@ -16,6 +16,7 @@ from torquefit.robot import Arm, Joint
 from torquefit.signals import Samples, Smoothing, liveliest, stretches, usual_step
 
 GAP = 0.1  # s
+SHORTEST_STEP = 2e-6  # s; no arm is logged faster
 _EXCERPT_ROWS = 40_000
 _MOST_PLACES = 200
 
@@ -102,7 +103,7 @@ class View:
         """Empty if no stretch is long enough to smooth."""
         rows = max(stretches(self.time, GAP), key=lambda rows: rows.stop - rows.start)
         time, joints = self.time[rows], self.has("position")
-        if len(np.unique(time)) < 20 or not joints:
+        if len(np.unique(time)) < 20 or not joints or usual_step(time) < SHORTEST_STEP:
             return {}
         smoothing = Smoothing(min(8.0, 0.1 / usual_step(time)), logged_velocity=False)
 

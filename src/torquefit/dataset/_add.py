@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from torquefit._files import reading
 from torquefit._progress import notify, track
-from torquefit.checks import review
+from torquefit.checks import check_joint_names, guesses, review
 from torquefit.dataset import _store
 from torquefit.dataset._describe import Describer, Statement
 from torquefit.dataset._overlap import Rows, share_rows
@@ -37,6 +37,7 @@ def add(
     robot = Robot.load(robot_path, setup=setup) if robot_path else None
     found = _recordings(folder, logs, setup, robot)
     arm = robot._arm if robot else None
+    notify(guesses(found) + (check_joint_names(arm, found) if arm else []))
 
     originals, tables = _Originals(), Tables()
     raws = [originals.note(recording.source.files) for recording in found]

@@ -115,7 +115,7 @@ class Describer:
 
     def _setup(self, recording: Recording) -> dict[str, Any]:
         """With the setup file's own keys."""
-        whole = msgspec.to_builtins(self.arm.setup) if self.arm else {}
+        whole = msgspec.to_builtins(recording.given) or {}
         return {key: value for key, value in whole.items() if value} | {
             "log": msgspec.to_builtins(recording.setup)
         }

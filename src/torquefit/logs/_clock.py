@@ -1,13 +1,15 @@
 """Finds a log's time column and its unit."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
+from torquefit._arrays import Floats
 from torquefit._setup import LogSetup
 from torquefit.errors import InputError, suggest
 from torquefit.logs._names import time_unit
-from torquefit.logs._source import Source
+from torquefit.logs._source import Columns, Source
 from torquefit.logs._units import FACTORS
 
 _PLAUSIBLE_STEPS = 4.9e-5, 0.51  # s
@@ -19,6 +21,15 @@ class Clock:
     column: str | None  # None where a rate is given
     factor: float  # seconds per unit, or per row
     steps: tuple[str, ...]
+    nanoseconds: str | None = None  # a second column, where stamps are split as ROS splits them
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.nanoseconds) if name is not None]
+
+    def seconds(self, columns: Columns) -> Floats:
+        whole = columns[str(self.column)] * self.factor
+        return whole + columns[self.nanoseconds] * 1e-9 if self.nanoseconds else whole
 
 
 def time_columns(source: Source) -> list[str]:
@@ -50,6 +61,10 @@ def find_clock(source: Source, setup: LogSetup, pair: tuple[str, str] | None = N
         return Clock(None, 1 / setup.rate, (f"Time is counted at {setup.rate:g} Hz.",))
     given = setup.time.column
     found = time_columns(source) if given is None else [column_named(source, given, "[log.time] column")]
+    for fine in source.columns:
+        whole = re.sub(r"(?i)(?<![a-z])(n|nano)(?=secs?$)", "", fine)
+        if whole != fine and whole in source.columns and found and set(found) <= {whole, fine}:
+            return Clock(whole, 1.0, (f"Time is '{whole}' plus '{fine}'.",), fine)
     if not found:
         mend = (
             "Set in your setup file either  [log]  rate = 100  or  "

@@ -16,9 +16,10 @@ from torquefit.robot import Arm
 from torquefit.signals import stretches
 
 Signals = dict[str, Columns]  # signal → joint → values
+_PER_JOINT_KEYS = ("sign", "scale", "offset", "gain", "limit")
 
 
-def per_joint(value: PerJoint, joints: Sequence[str], default: float, place: str) -> dict[str, float]:
+def _per_joint(value: PerJoint, joints: Sequence[str], default: float, place: str) -> dict[str, float]:
     if isinstance(value, dict):
         for name in value.keys() - set(joints):
             raise InputError(place, f"'{name}' is not a joint of the log.", suggest(name, joints))
@@ -42,14 +43,20 @@ class Converter:
         self.inputs = [channel.column for own in mapping.signals.values() for channel in own.values()]
         self.outputs = {signal: list(own) for signal, own in mapping.signals.items()}
         self._gains: dict[str, float] = {}
-        if setup.current.gain is not None:
-            if "current" not in self.outputs:
-                raise InputError(
-                    source.name, "Gains are given, but no column is a current.", "Set [log.current] columns."
-                )
+        self._listed = dict(mapping.listed)
+        # A planned motion has neither, and needs no gains.
+        if setup.current.gain is not None and "torque" in self.outputs and "current" not in self.outputs:
+            raise InputError(
+                source.name, "Gains are given, but no column is a current.", "Set [log.current] columns."
+            )
+        if setup.current.gain is not None and "current" in self.outputs:
+            if "torque" not in self.outputs:
+                self._refuse_keys_for_torque_columns()
             gains = self._each("current", "gain", np.nan)
             self._gains = {joint: gain for joint, gain in gains.items() if not np.isnan(gain)}
             self.outputs["torque"] = list(dict.fromkeys([*self.outputs.get("torque", ()), *self._gains]))
+            driven = (joint for joint in self._listed["current"] if joint in (*self._gains, *setup.ignore))
+            self._listed["torque"] = list(dict.fromkeys([*self._listed.get("torque", ()), *driven]))
         if setup.torque.gravity_removed and arm is None:
             raise InputError(source.name, "Adding gravity back needs the robot.", "Give the robot too.")
 
@@ -62,6 +69,29 @@ class Converter:
         }
         told = {key: value for key, value in told.items() if value}
         return [f"The setup was applied:  {'  '.join(setup_lines({'log': told}))}"] if told else []
+
+    @property
+    def guesses(self) -> list[str]:
+        """A list is easily written in the robot's order, so it is spelled out where the log's differs."""
+        said = []
+        for signal, joints in self.outputs.items():
+            in_order = [name for name in self._arm.names if name in joints] if self._arm else []
+            if in_order == [joint for joint in joints if joint in in_order]:
+                continue
+            for key in _PER_JOINT_KEYS:
+                value = getattr(getattr(self._setup, signal), key, None)
+                if isinstance(value, list) and len(set(value)) > 1:
+                    table = ", ".join(f"{j} = {x:g}" for j, x in self._each(signal, key, 0.0).items())
+                    said.append(f"[log.{signal}] {key} is in the log's order, not the robot's: {table}.")
+        return said
+
+    def per_joint(self, signal: str, value: PerJoint, default: float, key: str) -> dict[str, float]:
+        """A setup value for each joint that has this signal. It may cover the ignored joints too."""
+        joints = self.outputs.get(signal, [])
+        exact = isinstance(value, list) and len(value) == len(joints)
+        among = joints if exact else self._listed.get(signal, [])
+        values = _per_joint(value, among, default, f"[log.{signal}] {key}")
+        return {joint: values[joint] for joint in joints}
 
     def needed(self, signals: Sequence[str]) -> list[str]:
         own = (channel.column for s in self._with_sources(signals) for channel in self._channels[s].values())
@@ -110,8 +140,17 @@ class Converter:
         return [signal for signal in self._channels if signal in wanted]
 
     def _each(self, signal: str, key: str, default: float) -> dict[str, float]:
-        value = getattr(getattr(self._setup, signal), key)
-        return per_joint(value, self.outputs[signal], default, f"[log.{signal}] {key}")
+        return self.per_joint(signal, getattr(getattr(self._setup, signal), key), default, key)
+
+    def _refuse_keys_for_torque_columns(self) -> None:
+        torque, current = self._setup.torque, self._setup.current
+        told = {"rename": torque.rename, "direction_bit": torque.direction_bit}
+        told["side"] = torque.side == "motor" != current.side
+        for key in filter(told.get, told):
+            cause = (
+                f"The torques of {self._source.name} come from its currents, so this key would do nothing."
+            )
+            raise InputError(f"[log.torque] {key}", cause, "Move it to [log.current].")
 
     def _in_si(self, signal: str, joint: str, columns: Columns, time: Floats) -> Floats:
         channel, values = self._channels[signal][joint], None
@@ -122,6 +161,8 @@ class Converter:
                 np.searchsorted(stream["time"][order], time, "right")
             ]
         if bit := getattr(getattr(self._setup, signal), "direction_bit", None):
+            if bit < 0:
+                raise InputError(f"[log.{signal}] direction_bit", f"It is {bit}.", "Give one such as 1024.")
             values = np.where(values >= bit, bit - values, values)
         described = self._arm.urdf.joints.get(joint) if self._arm else None
         if channel.unit and applies(channel.unit, described.kind == "prismatic" if described else None):

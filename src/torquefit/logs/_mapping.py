@@ -15,6 +15,8 @@ from torquefit.logs._source import Source
 from torquefit.logs._units import FACTORS, unit_of
 
 Family = dict[str, Meaning]  # by column
+# In these formats, the reader has made each column's name from a joint's.
+_NAMED_BY_JOINT = ("arrays", "torquefit dataset", "ROS", "rostopic", "LeRobot")
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,14 @@ class Channel:
 @dataclass
 class Mapping:
     signals: dict[str, dict[str, Channel]] = field(default_factory=dict)  # signal → joint, in the log's order
+    listed: dict[str, list[str]] = field(default_factory=dict)  # the same joints, with the ignored ones
     steps: list[str] = field(default_factory=list)
 
 
 def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: Sequence[str]) -> Mapping:
     """`free` and `movable` are the robot's joints, or empty where there is no robot."""
     known = [*setup.rename, *(setup.joints or ()), *setup.ignore, *movable]
+    known += _joints_named_like_other_things(source, known)
     columns = [*source.columns, *(name for name in source.streams.get("command", {}) if name != "time")]
     meanings = {name: meaning for name in columns if (meaning := meaning_of(name, known))}
     mapping, chosen, open_questions = Mapping(), {}, {}
@@ -54,12 +58,19 @@ def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: S
     }
     if open_questions:
         raise _question(source, chosen, open_questions)
+    if "position" not in chosen:
+        cause = "Its positions are ignored, or their columns are given to another signal."
+        raise InputError(
+            source.name, cause, "Correct that in your setup file, or set [log.position] columns."
+        )
     if setup.position.columns is None:
         _refuse_strays(source, chosen["position"], meanings, [j for j in free if j not in setup.ignore])
 
-    order = _joint_order(source, setup, chosen["position"], free, mapping)
+    order = _joint_order(source, setup, chosen["position"], free, movable, mapping)
     for signal, family in chosen.items():
-        mapping.signals[signal] = _channels(source, setup, signal, family, order, known)
+        listed = _channels(source, setup, signal, family, order, known)
+        mapping.listed[signal] = list(listed)
+        mapping.signals[signal] = {joint: c for joint, c in listed.items() if joint not in setup.ignore}
         if not all(
             name == f"{joint}_{signal}" for joint, c in mapping.signals[signal].items() for name in [c.column]
         ):
@@ -68,6 +79,14 @@ def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: S
                 f"{signal.capitalize()} is {_shown(family)}{''.join(f', in {u}' for u in units)}."
             )
     return mapping
+
+
+def _joints_named_like_other_things(source: Source, known: Sequence[str]) -> list[str]:
+    """In a table, `ee_joint_position` would be an end effector's, and `ref_joint_position` a command."""
+    if not source.format.startswith(_NAMED_BY_JOINT):
+        return []
+    meanings = {name: meaning_of(name, known) for name in source.columns if name.endswith("_position")}
+    return [name.removesuffix("_position") for name, m in meanings.items() if not m or m.signal != "position"]
 
 
 def _options(
@@ -163,7 +182,12 @@ def _told(name: str, signal: str, joint: str | int, family: str) -> Meaning:
 
 
 def _joint_order(
-    source: Source, setup: LogSetup, positions: Family, free: Sequence[str], mapping: Mapping
+    source: Source,
+    setup: LogSetup,
+    positions: Family,
+    free: Sequence[str],
+    movable: Sequence[str],
+    mapping: Mapping,
 ) -> list[str]:
     """The joints that numbered columns stand for."""
     joints = [meaning.joint for meaning in positions.values()]
@@ -173,6 +197,9 @@ def _joint_order(
         return list(map(str, joints))
     if not free:
         return [f"joint_{k}" for k in range(1, len(joints) + 1)]
+    # A model has locked the joints that its fit ignored, and a log still holds them.
+    readings = free, [joint for joint in movable if joint in free or joint in setup.ignore], movable
+    free = next((names for names in readings if len(names) == len(joints)), free)
     if len(free) != len(joints):
         cause = f"It has {len(joints)} joints without names, and the robot has {len(free)}."
         lines = setup_lines({"log": {"joints": list(free)}})
@@ -212,6 +239,7 @@ def _channels(
         joint = joint if joint in known or joint in order else spelled.get(plain(joint), joint)
         joint = own.rename.get(renamed := setup.rename.get(joint, joint), renamed)
         if joint in setup.ignore:
+            channels[joint] = Channel(name, None)
             continue
         if joint in channels:
             cause = f"'{channels[joint].column}' and '{name}' would both be the {signal} of '{joint}'."

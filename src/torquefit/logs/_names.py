@@ -26,7 +26,7 @@ _COMMANDED = {
     "ref",
     "reference",
 }
-_COMMANDED |= {"goal", "setpoint", "action", "actions", "planned"}
+_COMMANDED |= {"goal", "setpoint", "action", "actions", "planned", "demand", "demanded", "requested"}
 _MEASURED = {"actual", "act", "measured", "meas", "present", "feedback", "fb", "observation", "observations"}
 _FOREIGN = {"error", "err", "ext", "external", "tcp", "ee", "eef", "cartesian", "pose", "wrench", "ft", "imu"}
 _FOREIGN |= {"limit", "max", "min", "gravity", "friction", "ff", "predicted", "estimated", "robot", "scaling"}
@@ -42,8 +42,10 @@ _FOREIGN |= {
     "gains",
     "temperature",
 }
+_FOREIGN |= {"feedforward", "est", "pred", "hat"}
 _TIMES = {"time", "times", "t", "timestamp", "timestamps", "stamp", "stamps", "datetime", "clock", "elapsed"}
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|°")
+_PER_CENT = re.compile(r"(?i)%|(?<![a-z])(per_?cent|pct|per_?mille)(?![a-z])")
 _BRACKETED = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
 
 
@@ -100,15 +102,25 @@ def meaning_of(name: str, joints: Sequence[str]) -> Meaning | None:
     # In "current_position" the later word is the signal; in "angular_velocity" too.
     at = places[-1]
     signal = _SIGNAL_OF.get(own[at], "position")
-    if any(own[k] in _COMMANDED for k in rest):
+    placed = found is not None or index is not None  # so no other word is a joint's name
+    # Franka's desired values end in "_d".
+    if any(own[k] in _COMMANDED for k in rest) or (placed and own[rest[-1]] == "d"):
         if signal != "position":
             return None
         signal = "command"
-    unit, length = _trailing_unit(own, [k for k in rest if k > at], signal)
-    unit = unit_of(stated, signal) if stated else unit
-    if signal == "torque" and stated and not unit and unit_of(stated, "current"):
-        signal, unit = "current", unit_of(stated, "current")
+    # A unit ends the name, or else stands between the signal and the joint.
+    end = inside.start if found and inside.stop == len(own) else len(own)
+
+    def unit_for(signal: str) -> tuple[str | None, int]:
+        unit, length = _trailing_unit(own[:end], [k for k in rest if k > at], signal)
+        return unit_of(stated, signal) if stated else unit, length
+
+    unit, length = unit_for(signal)
+    if signal == "torque" and not unit and (placed or stated) and (amperes := unit_for("current"))[0]:
+        signal, (unit, length) = "current", amperes
     odd = stated if stated and not unit else None
+    if signal == "torque" and not stated and _PER_CENT.search(body):
+        odd = "per cent"
     if index is not None:
         return Meaning(signal, index, unit, odd, body)
 

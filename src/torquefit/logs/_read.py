@@ -1,6 +1,8 @@
 """Finds the logs under the paths that a user gives, and hands each to its reader."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -13,7 +15,7 @@ from torquefit.logs._recording import Recording
 from torquefit.logs._signal_files import join, signal_files
 from torquefit.logs._source import Source
 from torquefit.logs.readers import READERS, _text
-from torquefit.robot import Robot
+from torquefit.robot import Arm, Robot
 
 _HEAD_BYTES = 8192
 # In a folder, these are surely logs; the others may be notes, and are passed over if they hold no table.
@@ -28,14 +30,23 @@ def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) 
     """
     if not paths:
         raise InputError("read", "No path was given.", "Give a log, or a folder of logs.")
-    arm = robot._arm if robot else None
+    for path in (path for path in paths if not isinstance(path, str | os.PathLike)):
+        raise InputError("read", f"A {type(path).__name__} is not a path.", "For several, use read(*paths).")
+    arm = arm_of(robot)
     given = load_setup(setup) if setup is not None else arm.setup if arm else None
     log = given.log if given else LogSetup()
     found = [job for path in paths for job in _logs_at(Path(path), log)]
     sources = [source for path, sure in track(found, "Opening logs") for source in _read(path, sure, log)]
     if not sources:
         raise InputError(paths[0], "It holds no log.", "docs/log-formats.md lists the formats.")
-    return [Episode._of(Recording(source, given, arm)) for source in sources]
+    setup_file = Path(setup).absolute() if isinstance(setup, str | os.PathLike) else None
+    return [Episode._of(Recording(source, given, arm, setup_file)) for source in sources]
+
+
+def arm_of(robot: Robot | None) -> Arm | None:
+    if robot is not None and not isinstance(robot, Robot):
+        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
+    return robot._arm if robot else None
 
 
 def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
@@ -43,8 +54,14 @@ def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
     with reading(path):
         if not path.is_dir() or _reader(path) or _has_signal_files(path, setup):
             return [(path, True)]
-        inside = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+        inside = _entries(path)
     found = list(_logs_among(inside, setup))
+    taken = {entry for entry, _ in found}
+    notify(
+        f"{entry}: It is passed over. If it is a log or holds some, name it too."
+        for entry in inside
+        if entry not in taken and _may_hold_logs(entry, setup)
+    )
     if not found:
         cause = (
             f"This folder has no '{setup.position.file}'."
@@ -53,6 +70,19 @@ def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
         )
         raise InputError(path, cause, "Give the folder that holds the logs themselves, or name the files.")
     return found
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def _may_hold_logs(entry: Path, setup: LogSetup) -> bool:
+    with suppress(OSError, InputError):
+        if entry.is_dir():
+            return any(_logs_among(_entries(entry), setup))
+        # "run3" and "run.2", but no README or LICENSE.
+        return not entry.suffix[1:2].isalpha() and not entry.name.isupper()
+    return False
 
 
 def _logs_among(entries: list[Path], setup: LogSetup) -> Iterator[tuple[Path, bool]]:

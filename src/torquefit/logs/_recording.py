@@ -10,13 +10,15 @@ import msgspec
 import numpy as np
 
 from torquefit._arrays import Floats, Integers
-from torquefit._setup import LogSetup, Setup
+from torquefit._progress import notify
+from torquefit._setup import LogSetup, PerJoint, Setup
 from torquefit.errors import DataError, InputError, suggest
 from torquefit.logs import _clean
 from torquefit.logs._clock import Clock, find_clock
 from torquefit.logs._convert import Converter
 from torquefit.logs._mapping import Mapping, map_columns
 from torquefit.logs._source import Columns, Source
+from torquefit.logs._unused import refuse_late_keys, unused_keys
 from torquefit.robot import MOVABLE, Arm
 
 DATASET = "torquefit dataset"
@@ -40,6 +42,7 @@ class Recording:
     source: Source
     given: Setup | None = None
     arm: Arm | None = None
+    setup_file: Path | None = None
 
     @property
     def name(self) -> str:
@@ -51,7 +54,8 @@ class Recording:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        return self.source.files
+        """Every input, never to be overwritten."""
+        return (*self.source.files, *filter(None, [self.setup_file]))
 
     @property
     def parts(self) -> range:
@@ -67,6 +71,8 @@ class Recording:
 
     def on(self, arm: Arm, setup: Setup | None = None) -> "Recording":
         """For this arm. `setup` counts only if the log was read without one."""
+        if setup and self.given is None:
+            refuse_late_keys(self.source, setup.log)
         return replace(self, given=self.given or setup, arm=arm)
 
     def with_setup(self, log: LogSetup) -> "Recording":
@@ -87,7 +93,9 @@ class Recording:
     def others(self) -> tuple[str, ...]:
         """The source's columns that are no joint's signal."""
         return tuple(
-            name for name in self.source.columns if name not in {self._clock.column, *self._converter.inputs}
+            name
+            for name in self.source.columns
+            if name not in {*self._clock.columns, *self._converter.inputs}
         )
 
     @cached_property
@@ -97,7 +105,17 @@ class Recording:
 
     @property
     def guesses(self) -> tuple[str, ...]:
-        return (*self.source.notes, *self._clock.steps, *self._mapping.steps)
+        unused = [] if self._amended else unused_keys(self.source, self.given, self.arm)
+        return (
+            *self.source.notes,
+            *self._clock.steps,
+            *self._mapping.steps,
+            *self._converter.guesses,
+            *unused,
+        )
+
+    def per_joint(self, signal: str, value: PerJoint, default: float, key: str) -> dict[str, float]:
+        return self._converter.per_joint(signal, value, default, key)
 
     def has(self, signal: str, joints: Sequence[str]) -> bool:
         return all(joint in self._converter.outputs.get(signal, ()) for joint in joints)
@@ -128,7 +146,7 @@ class Recording:
         return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
 
     def load_every_row(self, joints: Sequence[str], signals: Sequence[str]) -> Columns:
-        """As `load`, for a caller that must answer each row: a bad one is refused."""
+        """As `load`, for a caller that must answer each row: a missing one is refused, a leap bridged."""
         pieces = []
         for k in self.parts:
             rows = self._converted(k, signals)
@@ -141,6 +159,13 @@ class Recording:
                     raise DataError(
                         place, f"'{name}' is missing or no usable number.", "Mend or remove that row."
                     )
+            leaps = np.flatnonzero(_clean.glitches(np.column_stack(list(needed.values()))))
+            if len(leaps):
+                place = f"{self.name}, {self.source.row_word} {rows.numbers[leaps[0]]}"
+                notify([f"{place}: A position leaps away and back. {len(leaps)} such rows are interpolated."])
+            for values in (x for own in rows.signals.values() for x in own.values()):
+                values[leaps] = (values[leaps - 1] + values[leaps + 1]) / 2
+            self._converter.align(rows.time, rows.signals)
             pieces.append(_stacked(rows, joints, signals))
         return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
 
@@ -184,11 +209,13 @@ class Recording:
         return Cleaned(time, rows.numbers[kept], signals, lost, reordered)
 
     def _converted(self, part: int, signals: Sequence[str]) -> Cleaned:
-        column, wanted = self._clock.column, self._converter.needed(signals)
-        raw = self.source.parts[part](list(dict.fromkeys([*filter(None, [column]), *wanted])))
+        clock, wanted = self._clock, self._converter.needed(signals)
+        raw = self.source.parts[part](list(dict.fromkeys([*clock.columns, *wanted])))
         with np.errstate(all="ignore"):  # Garbage may overflow; it is dropped afterwards.
-            ticks = raw.columns[column] if column else self._first_rows[part] + np.arange(len(raw.numbers))
-            time = ticks * self._clock.factor
+            if clock.column:
+                time = clock.seconds(raw.columns)
+            else:
+                time = (self._first_rows[part] + np.arange(len(raw.numbers))) * clock.factor
             return Cleaned(time, raw.numbers, self._converter.convert(raw.columns, time, signals))
 
     @cached_property
@@ -213,7 +240,8 @@ class Recording:
 
     @cached_property
     def _converter(self) -> Converter:
-        transmission = self.given.transmission if self.given else None
+        setups = self.given, self.arm.setup if self.arm else None
+        transmission = next((setup.transmission for setup in setups if setup and setup.transmission), None)
         return Converter(self.source, self._mapping, self.setup, transmission, self.arm)
 
 

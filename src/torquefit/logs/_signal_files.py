@@ -33,7 +33,7 @@ def join(folder: Path, setup: LogSetup, read: Callable[[Path], Source]) -> Sourc
         own = source.load(source.columns).columns
         if setup.rate is None and (setup.time.column is not None or time_columns(source)):
             clocks = find_clock(main, setup), find_clock(source, setup)
-            wanted, time = (x[str(c.column)] * c.factor for x, c in zip((columns, own), clocks, strict=True))
+            wanted, time = (c.seconds(x) for x, c in zip((columns, own), clocks, strict=True))
             order = np.argsort(time, kind="stable")[: np.isfinite(time).sum()]
             if not len(order) or time[order[0]] > np.nanmax(wanted) or time[order[-1]] < np.nanmin(wanted):
                 raise InputError(

@@ -11,6 +11,7 @@ import numpy as np
 
 from torquefit._arrays import Floats, Integers
 from torquefit._files import reading
+from torquefit._setup import Setup
 from torquefit.errors import InputError
 from torquefit.logs._limits import check_columns
 
@@ -60,6 +61,7 @@ class Source:
     facts: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what the reader guessed or left out, as sentences
     row_word: str = "row"
+    applied: Setup | None = None  # of a dataset's episode: the setup that it was stored with
 
     @classmethod
     def of(cls, name: str, format: str, files: Iterable[Path], columns: Columns, **others: Any) -> "Source":

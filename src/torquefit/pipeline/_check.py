@@ -5,10 +5,8 @@ from pathlib import Path
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._findings import Finding
 from torquefit._progress import notify
-from torquefit.checks import review, unfit_reason
-from torquefit.logs import Episodes, recordings
-from torquefit.pipeline._match import check_joint_names
-from torquefit.pipeline._screen import guesses
+from torquefit.checks import check_joint_names, guesses, review, unfit_reason
+from torquefit.logs import Episodes, arm_of, recordings
 from torquefit.report import render_findings
 from torquefit.robot import Robot
 
@@ -24,7 +22,7 @@ def check(
 
 
 def find(episodes: Episodes, robot: Robot | None, output: PathLike | None) -> list[Finding]:
-    arm = robot._arm if robot else None
+    arm = arm_of(robot)
     logs = [log.on(arm, arm.setup) if arm else log for log in recordings(episodes)]
     inputs = [*(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
     if output is not None:
@@ -32,8 +30,9 @@ def find(episodes: Episodes, robot: Robot | None, output: PathLike | None) -> li
     notices = guesses(logs) + (check_joint_names(arm, logs) if arm else [])
     notify(notices)
     result = review(logs, arm)
-    if reason := unfit_reason(logs[0], []):
-        notify([f"{logs[0].name}: {reason}"])
+    if unfit := [log for log in logs if unfit_reason(log, [])]:
+        others = f" and {len(unfit) - 1} more" * (len(unfit) > 1)
+        notify([f"{unfit[0].name}{others}: {unfit_reason(unfit[0], [])}"])
     if output is not None:
         write_files(
             {Path(output): render_findings(logs, result, notices, with_robot=arm is not None)}, inputs

@@ -2,30 +2,10 @@
 
 from collections.abc import Sequence
 
-from torquefit._findings import setup_lines
-from torquefit.checks import unfit_reason
-from torquefit.errors import InputError, suggest
+from torquefit.checks import check_joint_names, unfit_reason
+from torquefit.errors import InputError
 from torquefit.logs import Recording
-from torquefit.robot import MOVABLE, Arm
-
-
-def check_joint_names(arm: Arm, logs: Sequence[Recording]) -> list[str]:
-    """Refuses a logged joint that the URDF lacks, unless it is plainly no part of the arm."""
-    movable = [name for name, joint in arm.urdf.joints.items() if joint.kind in MOVABLE]
-    notices = []
-    for log in logs:
-        unknown = [name for name in log.joints if name not in movable]
-        missing = [name for name in arm.names if name not in log.joints]
-        # A robot's own recorder saves every joint that it has; a table holds what someone chose.
-        if unknown and (missing or log.source.format in ("text", "arrays")):
-            cause = f"'{unknown[0]}' is not a movable joint of {arm.urdf.source}."
-            keys = {"rename": dict(zip(unknown, missing, strict=False))} if missing else {"ignore": unknown}
-            other = " or, for joints that are no part of the arm,  ignore = [...]" if missing else ""
-            mend = f"In your setup file, set  {'  '.join(setup_lines({'log': keys}))}{other}"
-            raise InputError(log.name, cause, f"{suggest(unknown[0], missing or movable)} {mend}")
-        if unknown:
-            notices.append(f"Logged joints that {arm.urdf.source} lacks are not used: {', '.join(unknown)}.")
-    return list(dict.fromkeys(notices))
+from torquefit.robot import Arm
 
 
 def logged_arm(arm: Arm, logs: Sequence[Recording]) -> tuple[Arm, list[str]]:

@@ -1,26 +1,14 @@
 """The checks as other jobs run them: report, repair, and stop where the meaning is in doubt."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from torquefit._findings import CODES, Finding
 from torquefit._progress import notify
 from torquefit.checks import Review, review
+from torquefit.checks import guesses as guesses
 from torquefit.errors import DataError, InputError, suggest
 from torquefit.logs import Recording
 from torquefit.robot import Arm
-
-
-def guesses(logs: Sequence[Recording]) -> list[str]:
-    """What the readers and the mapping guessed, each said once."""
-    where: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for log in logs:
-        where[log.guesses].append(log.name)
-    return [
-        f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {' '.join(said)}"
-        for said, names in where.items()
-        if said
-    ]
 
 
 def screen(

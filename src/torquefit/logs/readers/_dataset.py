@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from torquefit._setup import LogSetup
+from torquefit._setup import LogSetup, Setup
 from torquefit.errors import InputError
 from torquefit.logs._limits import check_columns, check_unpacked
 from torquefit.logs._manifest import FORMAT, MANIFEST, CameraEntry, Entry, Table, is_intact, load_manifest
@@ -95,6 +96,11 @@ def _source(folder: Path, entry: Entry) -> Source:
         stamps = stored(kept.stamps).load() if kept.stamps else {}
         return Camera(kept.name, kept.reference, stamps.get("time"), stamps.get("received"), kept.calibration)
 
+    try:
+        applied = msgspec.convert(entry.setup, Setup)
+    except msgspec.ValidationError as error:
+        cause = f"The setup of {entry.title} is damaged ({error})."
+        raise InputError(folder / MANIFEST, cause, "Undo the edit, or restore it from a copy.") from None
     count = -(-rows // _ROWS_PER_PART)
     known = {name: getattr(entry.identifiers, name) for name in entry.identifiers.__struct_fields__}
     facts = entry.facts | {name: value for name, value in known.items() if value is not None}
@@ -112,6 +118,7 @@ def _source(folder: Path, entry: Entry) -> Source:
         streams={name: stored(table).load() for name, table in streams.items()},
         cameras=tuple(map(camera, entry.cameras)),
         facts=facts | {"clock": entry.clock, "role": entry.role},
+        applied=applied,
     )
     if entry.joints_named:
         return source

@@ -29,6 +29,7 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     lines = text_lines(path)
     header = next(lines).strip().split(",")
     publishers: dict[tuple[tuple[str, ...], int], list[_Message]] = defaultdict(list)
+    first_order: dict[tuple[str, ...], list[str]] = {}
     unnamed, cut = sum(name.startswith("field.position") for name in header), []
     for number, line in enumerate(lines, 2):
         cells = line.strip().split(",")
@@ -36,10 +37,11 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         values = [_DIALECT.number(cell) for cell in cells[4 + len(names) :] if cell]
         count = len(names) or unnamed
         if count and len(values) in (count, 2 * count, 3 * count) and len(set(names)) == len(names):
-            order = np.argsort(names) if names else np.arange(count)
+            joints = tuple(first_order.setdefault(tuple(sorted(names)), names))
+            order = [names.index(joint) for joint in joints] or list(range(count))
             stamps = [_DIALECT.number(cells[k]) * 1e-9 for k in (2, 0)]
             ordered = np.reshape(values, (-1, count))[:, order].ravel().tolist()
-            publishers[tuple(sorted(names)), len(values)].append((number, stamps + ordered))
+            publishers[joints, len(values)].append((number, stamps + ordered))
         elif line.strip():
             cut.append(number)
     if not publishers:

@@ -54,6 +54,7 @@ FORMS = {
     "comments": "# one, two, 3\n" + CLEAN.replace("\n0.02", "\n# pause, 1, 2\n0.02"),
     "commented header": "# " + CLEAN,
     "units row": CLEAN.replace("torque\n", "torque\ns,rad,N·m\n"),
+    "spelled units row": CLEAN.replace("torque\n", "torque\n[sec],[radians],[N m]\n"),
     "empty rows": CLEAN.replace("\n0.01", "\n\n,,\n0.01") + "\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter in rows": CLEAN.replace("\n", ",\n").replace("torque,", "torque"),
@@ -378,9 +379,26 @@ def test_a_setup_that_reaches_only_the_log_or_only_the_robot_is_not_lost(read, l
             "j1_pos,j0_pos",
             'j1 = "left_j1", j0 = "left_j0"',
         ),
+        (random_urdf(0, 2), "j11_pos,j1_pos", '{ j11 = "j0" }'),
     ],
-    ids=["counted from one", "prefixed"],
+    ids=["counted from one", "prefixed", "mistyped"],
 )
 def test_the_renaming_that_is_offered_keeps_the_joints_order(read, load_urdf, urdf, header, mend):
     with pytest.raises(tf.InputError, match=mend):
         tf.check(read(f"time,{header}\n0,1,2\n"), load_urdf(urdf))
+
+
+def test_a_row_of_units_may_hold_unknown_ones_for_other_columns(read):
+    episode = read("time,a_pos,b_pos,a_tau,b_tau,heat\nms,degrees,degrees,mNm,mNm,°C\n10,180,0,500,0,20\n")
+    assert_allclose(table(episode), [[0.01, math.pi, 0, 0.5, 0]])
+
+
+def test_decimal_commas_that_begin_late_are_not_taken_for_thousands(read):
+    rest = "".join(f"{10 * k};0;0\n" for k in range(300))
+    episode = read(f"time_ms;a_position;a_torque\n{rest}3000;0,001;2,250\n")
+    assert table(episode)[-1].tolist() == [3, 0.001, 2.25]
+
+
+def test_a_slow_clock_that_may_be_in_milliseconds_is_a_printed_guess(read, caplog):
+    tf.check(read("time,a_position\n0,0\n0.25,0\n0.5,0\n"))
+    assert "in s, to judge by its values" in caplog.text

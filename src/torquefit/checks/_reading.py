@@ -52,7 +52,12 @@ def _renaming(
     by_ending = {name: other for name in unknown for other in missing if other.endswith(name)}
     if len(set(by_ending.values())) == len(unknown):
         return by_ending
-    if len(logged) == len(free) and len({re.sub(r"\d+", "", name) for name in (*logged, *free)}) == 1:
-        numbered = (sorted(names, key=lambda name: (len(name), name)) for names in (logged, free))
-        return dict(zip(*numbered, strict=True))
+    for step in (1, -1):
+        shifted = {_renumbered(name, step): name for name in free}
+        if shifted.keys() == set(logged):
+            return shifted
     return dict(zip(unknown, missing, strict=False))
+
+
+def _renumbered(name: str, step: int) -> str:
+    return re.sub(r"\d{1,3}$", lambda number: str(int(number[0]) + step), name)

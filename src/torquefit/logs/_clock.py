@@ -13,6 +13,7 @@ from torquefit.logs._source import Columns, Source
 from torquefit.logs._units import FACTORS
 
 _PLAUSIBLE_STEPS = 4.9e-5, 0.51  # s
+_SLOW_STEP = 0.11  # s; rows so far apart may be a fast log in ms, even in torquefit's own layout
 _RECENT_DATES = 1e9, 4e9  # s since 1970
 
 
@@ -78,17 +79,20 @@ def find_clock(source: Source, setup: LogSetup, pair: tuple[str, str] | None = N
         )
     (column,) = found
     unit = setup.time.unit or ("s" if column in source.seconds else time_unit(column)[1])
-    guessed, unit = unit is None, unit or _guess_unit(source, column, pair)
+    guessed, (unit, doubtful) = unit is None, (unit, False) if unit else _guess_unit(source, column, pair)
     said = f"Time is '{column}', in {unit}{', to judge by its values' if guessed else ''}."
-    return Clock(column, FACTORS["time"][unit], () if (column, unit) == ("time", "s") else (said,))
+    return Clock(
+        column, FACTORS["time"][unit], () if (column, unit, doubtful) == ("time", "s", False) else (said,)
+    )
 
 
-def _guess_unit(source: Source, column: str, pair: tuple[str, str] | None) -> str:
+def _guess_unit(source: Source, column: str, pair: tuple[str, str] | None) -> tuple[str, bool]:
+    """And whether it is in doubt."""
     columns = source.parts[0]([column, *(pair or ())]).columns
     time = columns[column][np.abs(columns[column]) < 1e20]
     steps = np.diff(time)[np.diff(time) > 0]
     if not len(steps):
-        return "s"
+        return "s", False
     step, date = float(np.quantile(steps, 0.75)), float(np.median(time))
     units = [
         u
@@ -107,4 +111,4 @@ def _guess_unit(source: Source, column: str, pair: tuple[str, str] | None) -> st
         raise InputError(
             source.name, cause, f'Say which in your setup file:  [log.time]  unit = "{units[0]}"'
         )
-    return units[0] if units else "s"
+    return units[0] if units else "s", len(units) > 1 and step > _SLOW_STEP

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from torquefit._setup import LogSetup
 from torquefit.errors import InputError
 from torquefit.logs._limits import check_columns
+from torquefit.logs._units import FACTORS, unit_of
 
 # A spreadsheet's error cell starts with "#" too.
 is_comment = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)").match
@@ -22,15 +23,12 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(
 _ACCOUNTED = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*( ?[-+]\d\d:?\d\d)?")
 _BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
-_UNIT_CELL = re.compile(
-    r"[\[(]?(|-|s|ms|us|µs|ns|(rad|deg|°|m|mm)(/s)?|rpm|n[ ·.*]?m|n|m?a)[\])]?", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    decimal: str = "."
+    decimal: str = "."  # empty if the first rows hold only whole numbers; each cell's last mark is then it
 
     def split(self, line: str) -> list[str]:
         if "[" in line:
@@ -52,6 +50,8 @@ class Dialect:
 
     def number(self, cell: str) -> float:
         """NaN for anything that is not a number with this decimal mark."""
+        if not self.decimal:
+            return Dialect(self.delimiter, max(".,", key=cell.rfind)).number(cell)
         if self.decimal == "." and "_" not in cell:
             try:
                 return float(cell)
@@ -170,7 +170,7 @@ def _header(
         cells = dialect.split(line.lstrip().lstrip("#%/ ") if commented else line)
         if not any(cells):
             continue
-        if len(cells) == width and not units and all(_UNIT_CELL.fullmatch(cell) for cell in cells):
+        if len(cells) == width and not units and _are_units(cells):
             units = [cell.strip("[]()-") for cell in cells]
         elif len(cells) in (width, width - padded) or (len(cells) > width and not any(cells[width:])):
             named = zip(cells[:width], units or [""] * width, strict=False)
@@ -184,6 +184,13 @@ def _header(
     return tuple(str(k) for k in range(1, width + 1))
 
 
+def _are_units(cells: list[str]) -> bool:
+    """Other columns may have units that are not known. Names would not repeat, as units do."""
+    texts = [text for cell in cells if (text := cell.strip("[]()-"))]
+    known = sum(any(unit_of(text, signal) for signal in FACTORS) for text in texts)
+    return known == len(texts) or (2 * known > len(texts) > len(set(texts)))
+
+
 def _decimal(rows: list[list[str]], place: object) -> str:
     """A mark before exactly three digits may group thousands, so other numbers decide first."""
     numbers = [cell for cells in rows for cell in cells if _NUMBER.fullmatch(cell)]
@@ -195,7 +202,7 @@ def _decimal(rows: list[list[str]], place: object) -> str:
     if len(counts) > 1 and counts[1][1] > 0.05 * counts[0][1]:
         cause = "Some numbers have a decimal point and others a decimal comma."
         raise InputError(place, cause, 'Use one, and name it in your setup file:  [log]  decimal = ","')
-    return counts[0][0] if counts else "."
+    return counts[0][0] if counts else ""
 
 
 def _fields(header: tuple[str, ...], rows: list[list[str]], place: object) -> dict[str, Field]:

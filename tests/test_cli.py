@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import rms, write_log
 from torquefit import _files
+from torquefit.pipeline import write_prediction
 
 OUTPUTS = ["model.tfit", "report.html", "robot.urdf", "robot.xml", "summary.json"]
 
@@ -172,3 +173,12 @@ def test_help_imports_nothing_heavy():
 
 def test_every_public_name_can_be_imported():
     assert [getattr(tf, name).__name__ for name in tf.__all__] == tf.__all__
+
+
+def test_predict_repairs_a_late_velocity_and_says_so(job, tmp_path, caplog):
+    log = job.arm.log(3)
+    late = log | {"velocity": job.arm.log(3, time=log["time"] - 0.05)["velocity"]}
+    write_prediction(job.model, tf.Episode(job.arm.joints, **late), tmp_path / "out.csv", ())
+    predicted = np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[:, 1:]
+    assert "[delay]" in caplog.text
+    assert rms((predicted - log["torque"])[20:-20]).max() < 0.08

@@ -1,5 +1,6 @@
 """What is wrong with a log."""
 
+from torquefit.checks._mend import composed, repaired
 from torquefit.checks._reading import check_joint_names, guesses
 from torquefit.checks._review import Review, review, unfit_reason
 from torquefit.checks._units import units
@@ -10,8 +11,10 @@ __all__ = [
     "Review",
     "View",
     "check_joint_names",
+    "composed",
     "estimate_gains",
     "guesses",
+    "repaired",
     "review",
     "unfit_reason",
     "units",

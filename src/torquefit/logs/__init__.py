@@ -1,6 +1,7 @@
 """Episodes, and the files that they come from."""
 
 from torquefit.logs._clean import held_runs
+from torquefit.logs._convert import per_joint
 from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
 from torquefit.logs._read import arm_of, read
 from torquefit.logs._recording import Cleaned, Recording
@@ -14,6 +15,7 @@ __all__ = [
     "arm_of",
     "held_runs",
     "only_recording",
+    "per_joint",
     "read",
     "recordings",
     "write_csv",

@@ -19,7 +19,7 @@ Signals = dict[str, Columns]  # signal → joint → values
 _PER_JOINT_KEYS = ("sign", "scale", "offset", "gain", "limit")
 
 
-def _per_joint(value: PerJoint, joints: Sequence[str], default: float, place: str) -> dict[str, float]:
+def per_joint(value: PerJoint, joints: Sequence[str], default: float, place: str) -> dict[str, float]:
     if isinstance(value, dict):
         for name in value.keys() - set(joints):
             raise InputError(place, f"'{name}' is not a joint of the log.", suggest(name, joints))
@@ -90,7 +90,7 @@ class Converter:
         joints = self.outputs.get(signal, [])
         exact = isinstance(value, list) and len(value) == len(joints)
         among = joints if exact else self._listed.get(signal, [])
-        values = _per_joint(value, among, default, f"[log.{signal}] {key}")
+        values = per_joint(value, among, default, f"[log.{signal}] {key}")
         return {joint: values[joint] for joint in joints}
 
     def needed(self, signals: Sequence[str]) -> list[str]:

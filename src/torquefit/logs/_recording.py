@@ -145,6 +145,9 @@ class Recording:
         pieces = [_stacked(self.clean(k), joints, signals) for k in (self.parts if part is None else [part])]
         return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
 
+    def every_time(self) -> Floats:
+        return np.concatenate([self._converted(k, ["position"]).time for k in self.parts])
+
     def load_every_row(self, joints: Sequence[str], signals: Sequence[str]) -> Columns:
         """As `load`, for a caller that must answer each row: a missing one is refused, a leap bridged."""
         pieces = []

@@ -10,7 +10,7 @@ import msgspec
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
 from torquefit._setup import LogSetup, TorqueSetup
-from torquefit.checks import review
+from torquefit.checks import guesses, review
 from torquefit.errors import InputError
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import Excerpt, assess, identify
@@ -18,10 +18,10 @@ from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
 from torquefit.pipeline._formula import identify_with_formulas
 from torquefit.pipeline._gains import gains_from_gravity, with_gains
-from torquefit.pipeline._match import apart, logged_arm, require_signals
+from torquefit.pipeline._match import apart, held_out, logged_arm, require_signals
 from torquefit.pipeline._method import Method
 from torquefit.pipeline._neural import identify_with_network
-from torquefit.pipeline._screen import accepted, guesses, screen, stop_on_errors
+from torquefit.pipeline._screen import accepted, screen, stop_on_errors
 from torquefit.report import as_json, render, summary_data
 from torquefit.robot import Arm, Robot
 
@@ -97,7 +97,7 @@ def run_fit(
     given, extra = (
         [log.on(robot._arm, robot._arm.setup) for log in recordings(x)] if x else [] for x in (episodes, test)
     )
-    test_logs = [*extra, *(log for log in given if log.source.facts.get("role") == "test")]
+    test_logs = [*held_out(extra), *(log for log in given if log.source.facts.get("role") == "test")]
     test_logs = list({log.digest: log for log in test_logs}.values())
     logs, notices = apart(given, test_logs)
     notices += guesses([*logs, *test_logs])

@@ -32,6 +32,13 @@ def logged_arm(arm: Arm, logs: Sequence[Recording]) -> tuple[Arm, list[str]]:
     return reduced, notices + reduced.repairs
 
 
+def held_out(logs: list[Recording]) -> list[Recording]:
+    """Of a dataset with test episodes, only those are meant for testing."""
+    if any(log.source.facts.get("role") == "test" for log in logs):
+        return [log for log in logs if log.source.facts.get("role") != "train"]
+    return logs
+
+
 def apart(train: Sequence[Recording], test: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
     """The training logs, each once and none of them a test log; and notices."""
     first = {log.digest: log for log in reversed([*test, *train])}

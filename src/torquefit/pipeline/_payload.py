@@ -9,7 +9,7 @@ import numpy as np
 from torquefit._findings import setup_lines
 from torquefit._progress import notify
 from torquefit.errors import DataError, InputError
-from torquefit.logs import Episodes, Recording, per_joint, recordings
+from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Model
 from torquefit.online import Payload, Tool, weigh
 from torquefit.pipeline._ready import ready
@@ -68,7 +68,7 @@ def _gains(joints: Sequence[str], log: Recording, found: Payload) -> dict[str, A
     known = {name: ends for name, ends in factors.items() if not math.isnan(ends[0])}
     signal, key = ("current", "gain") if log.setup.current.gain is not None else ("torque", "scale")
     table = getattr(log.setup, signal)
-    before = per_joint(getattr(table, key), log.joints, 1.0, key)
+    before = log.per_joint(signal, getattr(table, key), 1.0, key)
     after = {name: float(x * known.get(name, [1.0])[0]) for name, x in before.items()}
     return {
         "gains": [{"joint": name, "factor": ends[0], "interval": ends[1:]} for name, ends in known.items()],

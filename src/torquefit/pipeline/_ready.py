@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from torquefit._progress import notify
+from torquefit.checks import guesses
 from torquefit.errors import InputError
 from torquefit.logs import Recording
 from torquefit.model import Model
 from torquefit.pipeline._gains import with_gains
 from torquefit.pipeline._match import require_signals
-from torquefit.pipeline._screen import accepted, guesses, screen
+from torquefit.pipeline._screen import accepted, screen
 
 
 def ready(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> list[Recording]:

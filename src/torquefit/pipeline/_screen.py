@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from torquefit._findings import CODES, Finding
 from torquefit._progress import notify
 from torquefit.checks import Review, review
-from torquefit.checks import guesses as guesses
 from torquefit.errors import DataError, InputError, suggest
 from torquefit.logs import Recording
 from torquefit.robot import Arm

@@ -11,11 +11,11 @@ from torquefit._arrays import Floats
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
 from torquefit._setup import SetupLike
+from torquefit.checks import guesses
 from torquefit.errors import InputError, suggest
 from torquefit.logs import Episode, Episodes, Recording, only_recording, write_csv
 from torquefit.model import Model
 from torquefit.pipeline._match import logged_arm
-from torquefit.pipeline._screen import guesses
 from torquefit.robot import Arm, Robot
 
 if TYPE_CHECKING:

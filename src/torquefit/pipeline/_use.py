@@ -9,14 +9,15 @@ import msgspec
 
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
-from torquefit.checks import View, units
+from torquefit.checks import View, composed, guesses, repaired, units
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
-from torquefit.logs import Episodes, only_recording, recordings, write_csv
+from torquefit.logs import Episode, Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, error_table
+from torquefit.pipeline._match import held_out
 from torquefit.pipeline._ready import ready
 from torquefit.pipeline._replay import Replay, replay_logs
-from torquefit.pipeline._screen import accepted, guesses, stop_on_errors
+from torquefit.pipeline._screen import accepted, stop_on_errors
 from torquefit.report import errors_as_data
 
 
@@ -47,11 +48,7 @@ def evaluate(
 
 def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
     fitted = model._fitted
-    logs = list(recordings(episodes))
-    # Of a dataset with test episodes, only those are held out.
-    if any(log.source.facts.get("role") == "test" for log in logs):
-        logs = [log for log in logs if log.source.facts.get("role") != "train"]
-    logs = ready(model, logs, accept)
+    logs = ready(model, held_out(list(recordings(episodes))), accept)
     errors, _, notices = assess(fitted, logs)
     notify(notices)
     return Evaluation(errors, replay_logs(fitted, logs) if replay else None)
@@ -80,8 +77,13 @@ def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequen
     check_outputs([path], inputs)
     notify(guesses([recording]))
     recording.require("position", arm.names)
-    time = recording.load_every_row(arm.names, ["position"])["time"]
-    stop_on_errors(list(units(View(recording, arm))), accepted(accept))
-    torque = model.predict(episode)
+    time = recording.every_time()
+    findings = list(units(View(recording, arm)))
+    stop_on_errors(findings, accepted(accept))
+    for finding in findings:
+        finding = composed(finding, recording)
+        notify([str(finding)] if finding.repaired or finding.severity != "info" else [])
+        recording = repaired(recording, finding)
+    torque = model.predict(Episode._of(recording))
     columns = {f"{joint}_torque": column for joint, column in zip(model.joints, torque.T, strict=True)}
     write_files({path: write_csv({"time": time, **columns})}, inputs)

@@ -75,6 +75,8 @@ def test_a_fit_only_scores_the_test_episodes(data, logs, load_urdf):
     model, direct = tf.fit(robot, tf.read(data)), tf.fit(robot, tf.read(*logs[:2]))
     states = np.random.default_rng(0).normal(size=(3, 20, 3))
     assert_allclose(model.torque(*states), direct.torque(*states), atol=1e-6)
+    both = tf.fit(robot, tf.read(data), test=tf.read(data))
+    assert_allclose(both.torque(*states), model.torque(*states))
     assert tf.evaluate(model, tf.read(logs[2]))["held_out"]
     assert not tf.evaluate(model, tf.read(logs[0]))["held_out"]
 

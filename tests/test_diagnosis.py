@@ -12,6 +12,7 @@ import torquefit as tf
 from tests import faults
 from tests.arms import TrueArm, multisine, random_urdf, rms, write_log
 from tests.faults import alarms, mend_in
+from tests.simulated import DEMO_URDF, demo_scenario
 from torquefit.checks import estimate_gains
 from torquefit.signals import Samples
 
@@ -207,3 +208,10 @@ def test_a_real_arm_is_clean_until_a_sign_is_flipped(real_arms, case):
         assert codes(replace(subject, logs={name: log}).check()) == []
     joint = subject.joints[2]
     assert codes(faults.flipped(subject.arm, joint).into(subject).check()) == [("sign", joint)]
+
+
+@pytest.mark.parametrize("seed", [1, 3, 9])
+def test_joints_that_stick_at_each_stop_are_no_delay(seed):
+    robot = tf.Robot.load(DEMO_URDF)
+    log = tf.simulate(robot, "waypoints", scenario=demo_scenario(), seconds=6, seed=seed)
+    assert faults.alarms(tf.check(log, robot)) == []

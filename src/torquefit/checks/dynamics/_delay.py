@@ -18,6 +18,9 @@ _FEWEST_SECONDS = 2.0  # in one or two strokes, a shift in time can mimic almost
 _FEWEST_SAMPLES = 16
 _TRIED = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)  # s, either way
 _MARGIN = 12.0
+_SLIDING = 0.1  # rad/s
+# So long a shift pairs the torque with other strokes, which may help a little by chance.
+_LONG, _LONG_GAIN = 0.2, 0.5
 _SHORT_MEMORY = 2  # friction shapes
 _LONG_MEMORY_GAIN = 0.9  # of the error
 
@@ -26,7 +29,7 @@ _LONG_MEMORY_GAIN = 0.9  # of the error
 class Delay:
     seconds: float
     error_ratio: float  # with it undone, against without
-    sure: bool = True  # unless slow friction explains the logs better
+    sure: bool = True  # unless friction, or chance, may explain the logs as well
 
 
 def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Delay | None:
@@ -40,9 +43,12 @@ def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Dela
         return points
 
     @cache
-    def fit(delay: float, shapes: int | None) -> Refit:
+    def fit(delay: float, shapes: int | None, sliding: bool = False) -> Refit:
         # A shift must not gain by changing what the errors are measured against.
         points = replace(points_at(0.0), torque=points_at(delay).torque)
+        if sliding:
+            weight = points.weight * (np.tanh(points.dq / _SLIDING) ** 4 + 1e-4)
+            points = replace(points, weight=weight / np.maximum(weight.mean(axis=1), 1e-300)[:, None])
         return refit(
             belief, Reading.plain(belief, replace(points, friction=points.friction[:, :shapes])), _TRUST
         )
@@ -53,7 +59,12 @@ def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Dela
     def shown(delay: float, shapes: int | None) -> Delay | None:
         if _EARLIEST < delay < _LATEST or fit(0.0, shapes).cost - fit(delay, shapes).cost < _MARGIN:
             return None
-        return Delay(round(delay, 3), ratio(fit(delay, shapes), fit(0.0, shapes)))
+        # A joint that sticks gets its torque before it moves. A true delay shows while it slides, too.
+        in_motion = fit(0.0, shapes, True).cost - fit(delay, shapes, True).cost
+        if in_motion < 0:
+            return None
+        left = ratio(fit(delay, shapes), fit(0.0, shapes))
+        return Delay(round(delay, 3), left, in_motion > _MARGIN and (abs(delay) < _LONG or left < _LONG_GAIN))
 
     if points_at(0.0).samples < _FEWEST_SAMPLES or points_at(0.0).seconds < _FEWEST_SECONDS:
         return None

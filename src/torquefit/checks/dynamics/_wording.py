@@ -31,7 +31,7 @@ def _delay(delay: Delay, place: str) -> Finding:
     if not delay.sure:
         evidence = (
             f"The torque may be logged {shift}, "
-            "but this motion cannot tell that from friction that turns round slowly."
+            "but this motion cannot tell that from friction that sticks or turns round slowly."
         )
         return Finding("delay", "info", place, None, evidence, setup)
     gain = f"Shifted by that, it is fitted with {1 - delay.error_ratio:.0%} less error."

@@ -68,7 +68,7 @@ def test_impossible_torques_leave_it_physically_possible(job, seed):
     torque = -3 * job.arm.torque(*states) + random.normal(0, 5, states[0].shape)
     for row in zip(*states, torque, strict=True):
         adapter.update(*row)
-        body = job.model._fitted.dynamics.links[2] + adapter.payload
+        body = job.model._fitted.dynamics.links[2] + adapter.inertial_parameters
         assert np.linalg.eigvalsh(inertia.to_pseudo(body))[0] > 0
         assert min(*adapter.dry_friction, *adapter.viscous_friction) >= 0
     assert adapter._changes.violation(adapter._tracker._free * adapter._changes.doubts)
@@ -139,6 +139,9 @@ def test_a_force_sensor_in_a_bag_or_a_table_is_taken_out(job, tmp_path):
     assert abs(tf.adapt(job.model, tf.read(path), sensor="l3", accept=accept)["mass"]) < 0.03
     with pytest.raises(tf.InputError, match="in which frame 'ft' is"):
         tf.adapt(job.model, tf.read(path), wrench="ft", accept=accept)
+    path.write_text("\n".join(lines + lines[1:]) + "\n")
+    with pytest.raises(tf.DataError, match="steps back"):
+        tf.adapt(job.model, tf.read(path), sensor="l3", accept=accept)
 
 
 def test_the_replay_is_causal(job):
@@ -177,3 +180,13 @@ def test_a_bad_measurement_is_refused_and_changes_nothing(job):
         adapter.update(np.ones(3), np.ones(2), np.ones(3), np.ones(3))
     follow(adapter, loaded(job.arm), 4)
     assert adapter.mass == pytest.approx(1.5, rel=0.03)
+
+
+@pytest.mark.parametrize(("signal", "value"), [(1, 628.0), (2, 6e4), (3, 32767.0)])
+def test_one_wild_row_is_passed_over(job, signal, value):
+    adapter, states = tf.Adapter(job.model, 0.01), multisine(np.arange(0, 4, 0.01), 3, 5)
+    rows = np.stack([*states, loaded(job.arm).torque(*states)], axis=1)
+    rows[300, signal, 1] = value
+    for tick, row in enumerate(rows):
+        adapter.update(*row)
+        assert tick < 290 or adapter.mass == pytest.approx(1.5, rel=0.03)

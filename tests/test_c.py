@@ -149,3 +149,18 @@ def test_a_file_name_that_is_no_c_name_is_refused(job, tmp_path, name):
 def test_a_network_that_c_cannot_hold_is_refused(job, tmp_path):
     with pytest.raises(tf.InputError, match="has a transformer"):
         tf.export_c(made_model(job, network="transformer"), tmp_path / "arm.c")
+
+
+@pytest.mark.parametrize("name", ["gru", "network"])
+def test_a_file_named_like_its_own_parts_compiles(job, tmp_path, name):
+    tf.export_c(made_model(job, network="gru"), tmp_path / f"{name}.c")
+    compile_c(*STRICT, "-fsyntax-only", tmp_path / f"{name}.c")
+
+
+def test_a_header_of_the_users_own_is_not_replaced(job, tmp_path):
+    for _ in range(2):
+        tf.export_c(job.model, tmp_path / "arm.c")
+    (tmp_path / "arm.h").write_text("int mine;")
+    with pytest.raises(tf.InputError, match="not its own"):
+        tf.export_c(job.model, tmp_path / "arm.c")
+    assert (tmp_path / "arm.h").read_text() == "int mine;"

@@ -81,6 +81,8 @@ def test_a_wild_row_and_a_gap_are_no_contact(job):
     log["torque"][300] += 50
     log["velocity"][500] += 0.5
     assert tf.contacts(job.model, tf.Episode(job.arm.joints, **log))["events"] == []
+    observer, steps = tf.ContactObserver(job.model, 0.01), np.diff(log.pop("time"), prepend=-0.01)
+    assert not any(observer.step(*row).touching for row in zip(*log.values(), steps, strict=True))
 
 
 @pytest.mark.parametrize("scale", [0.8, 1.0, 1.2])

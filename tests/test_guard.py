@@ -52,7 +52,7 @@ def test_with_nothing_wrong_it_is_the_model_plus_pid(job):
 
 @pytest.mark.parametrize(
     ("change", "reason"),
-    [({"q": [0, np.nan, 0]}, "bad-measurement"), ({"age": 1.0}, "stale"), ({"dt": np.nan}, "stale")],
+    [({"q": [0, np.nan, 0]}, "bad-measurement"), ({"age": 1.0}, "stale"), ({"age": np.nan}, "stale")],
 )
 def test_without_a_measurement_it_holds_the_arms_weight(job, change, reason):
     pose, guard = np.array([0.3, -0.5, 1.0]), tf.Guard(job.model, 0.01, **GAINS)
@@ -132,3 +132,27 @@ def test_c_follows_the_same_rules_on_wild_inputs(job, tmp_path, gain):
 def test_a_bad_setting_is_refused_by_name(job, setting):
     with pytest.raises(tf.InputError, match=f"{next(iter(setting))} is"):
         tf.Guard(job.model, 0.01, **GAINS | setting)
+
+
+@pytest.mark.parametrize("dt", [0.0, np.nan, 2.0])
+def test_a_bad_clock_counts_as_one_period(job, dt):
+    torques = []
+    for given in (dt, 0.01):
+        guard = tf.Guard(job.model, 0.01, **GAINS, ki=2000, rate_limit=100)
+        guard.step(*np.zeros((5, 3)))
+        torques.append(guard.step(STILL + 0.1, STILL, STILL, STILL, STILL, dt=given))
+    assert torques[0].reasons == ("bad-clock", "rate-limit")
+    assert_allclose(torques[0].torque, torques[1].torque)
+
+
+def test_an_endless_joint_goes_the_short_way_and_a_negative_effort_is_none(job, load_urdf, tmp_path):
+    text = job.text.replace('"revolute"', '"continuous"').replace('effort="100"', 'effort="-1"')
+    model = made_model(job, load_urdf(text))
+    with pytest.raises(tf.InputError, match="no effort limit"):
+        tf.Guard(model, 0.01, **GAINS)
+    settings, code = GAINS | {"torque_limit": 1e4, "rate_limit": 1e4}, Compiled(model, tmp_path, "-O0")
+    tick = STILL + 3.15, STILL, STILL, STILL + 3.14 - 2 * np.pi, STILL
+    expected = model.stream(0.01).step(*tick[:3]) + 200 * 0.01
+    assert_allclose(tf.Guard(model, 0.01, **settings).step(*tick).torque, expected)
+    assert code.start_guard(0.01, **settings) == 0
+    assert_allclose(code.call("guard_step", code.guard, *tick, 0.01, 0.0)[1], expected)

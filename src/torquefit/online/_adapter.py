@@ -13,7 +13,7 @@ from torquefit.model import History, Model, Parts
 from torquefit.online._changes import PAYLOAD, Changes
 from torquefit.online._feed import Feed
 from torquefit.online._last_layer import LastLayer
-from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, positive
+from torquefit.online._ticks import LowPass, SpikeFilter, elapsed, fitted_of, one_row, positive
 from torquefit.online._tool import Tool
 from torquefit.online._tracker import Tracker
 
@@ -21,6 +21,8 @@ _SAMPLES_PER_CYCLE = 0.6  # as in a fit
 _UPDATES_PER_CYCLE = 8
 _MOVES = 3 * MOVING  # above the noise of a velocity at rest
 _SURPRISE = 4.0  # standard deviations along the payload's mass, which say that it changed at once
+_WILD_STATE = (0.5, 2.0, 300.0)  # a jump in q, dq or ddq that no arm makes within a tick
+_WILD_TORQUE = 5.0  # times a joint's RMS
 _NOISE_MEMORY = 3.0  # seconds of motion
 
 
@@ -60,17 +62,26 @@ class Adapter:
 
     def reset(self) -> None:
         """Returns to the model as it was fitted."""
-        band = self._fitted.smoothing.band
+        network = self._fitted.dynamics.network
         self._tracker = Tracker(self._changes.doubts, self._changes.violation)
-        dynamics = self._fitted.dynamics
-        self._layer = LastLayer(dynamics.network.design.width if dynamics.network else 0, self._changes.noise)
-        self._filters, self._speed = [(LowPass(band), LowPass(band)) for _ in range(2)], LowPass(band)
-        self._seen, self._own = Feed(dynamics, Parts()), AdaptedFeed(self, self._parts)
-        self._seen_dry: History = {}
+        self._layer = LastLayer(network.design.width if network else 0, self._changes.noise)
+        self._own = AdaptedFeed(self, self._parts)
         self._waiting: list[tuple[Floats, ...]] = []
-        self._acceleration = LowPass(2 * band)
         self._variance = self._changes.noise**2
         self._waited = self._surprise = self._unsettled = 0.0
+        self._forget_motion()
+
+    def _forget_motion(self) -> None:
+        band, sizes = self._fitted.smoothing.band, np.array(self._fitted.results.validation.torque)
+        limits = np.vstack([np.outer(_WILD_STATE, np.ones(self._count)), _WILD_TORQUE * sizes])
+        self._spikes, self._acceleration, self._speed = SpikeFilter(limits), LowPass(2 * band), LowPass(band)
+        self._filters = [(LowPass(band), LowPass(band)) for _ in range(2)]
+        self._seen = Feed(self._fitted.dynamics, Parts())
+        self._seen_dry: History = {}
+
+    @property
+    def tool(self) -> str:
+        return self._changes.tool.name
 
     @property
     def mass(self) -> float:
@@ -78,8 +89,8 @@ class Adapter:
         return float(self._tracker.values[0])
 
     @property
-    def payload(self) -> Floats:
-        """Its mass, first moments, and Ixx, Ixy, Iyy, Ixz, Iyz, Izz, about the origin of the tool's frame."""
+    def inertial_parameters(self) -> Floats:
+        """The payload's ten, in Pinocchio's order, about the origin of the tool's frame."""
         return self._tracker.values[PAYLOAD].copy()
 
     @property
@@ -130,6 +141,7 @@ class Adapter:
     ) -> Iterator[tuple[int, Floats]]:
         """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it
         saw that row: the fitted model's and the adapted one's."""
+        q, dq, ddq, torque = self._spikes(q, dq, ddq, torque)
         smooth = self._acceleration(ddq, dt)
         left = torque - self._seen.measured(q, dq, ddq, smooth, dt)
         table = np.concatenate(
@@ -142,7 +154,6 @@ class Adapter:
         turning = np.abs(self._speed(dq @ coupling.T, dt)) > _MOVES
         # At rest a joint's torque may lie anywhere within its friction.
         moving = ~(~turning @ (coupling != 0))
-        band = self._fitted.smoothing.band
         for row, step in enumerate(dt.tolist()):
             self._waited += step
             if self._waited >= self._interval:
@@ -151,8 +162,7 @@ class Adapter:
                 errors = np.array([target, target - adapted])
                 # What a broken network gave must not reach the estimates.
                 if not np.isfinite(errors).all():
-                    self._seen.restart_network()
-                    self._filters = [(LowPass(band), LowPass(band)) for _ in range(2)]
+                    self._forget_motion()
                 elif moving[row].any():
                     self._learn(
                         columns, features[row], target, moving[row], min(self._waited, 4 * self._interval)
@@ -206,4 +216,4 @@ class AdaptedFeed(Feed):
         if self.parts.gravity:
             return super().weight(q)
         still = np.zeros_like(q)
-        return self._adapter._changes.tool.regressor(q, still, still) @ self._adapter.payload
+        return self._adapter._changes.tool.regressor(q, still, still) @ self._adapter.inertial_parameters

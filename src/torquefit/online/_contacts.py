@@ -10,7 +10,7 @@ from torquefit._arrays import Flags, Floats
 from torquefit.model import History, Model, Parts
 from torquefit.online._feed import Feed
 from torquefit.online._friction import DryFriction
-from torquefit.online._ticks import LowPass, elapsed, fitted_of, one_row, per_joint, positive
+from torquefit.online._ticks import LowPass, SpikeFilter, elapsed, fitted_of, one_row, per_joint, positive
 from torquefit.online._tool import Tool
 
 # A model's errors have long tails: at rest, friction holds any torque within its band.
@@ -66,6 +66,10 @@ class ContactObserver:
         self.reset()
 
     @property
+    def tool(self) -> str:
+        return self._tool.name
+
+    @property
     def thresholds(self) -> Floats:
         return self._thresholds.copy()
 
@@ -76,7 +80,7 @@ class ContactObserver:
         self._feed = Feed(self._fitted.dynamics, Parts())
         self._dry_history: History = {}
         self._rubbing = LowPass(band / 2)
-        self._recent: Floats | None = None
+        self._spikes = SpikeFilter(0.0)
         self._velocity: Floats | None = None
         self._clock = 0.0
         self._event: Event | None = None
@@ -87,9 +91,16 @@ class ContactObserver:
         place = "ContactObserver.step"
         position, velocity, measured = one_row(place, len(self._noise), q=q, dq=dq, torque=torque)
         step = elapsed(place, dt, self._period)
-        external, excused = self._external(position, velocity, measured, step)
+        external, excused = self._external(position, velocity, measured, self._after_gap(step))
         self._judge(self._clock + step, position, external, excused)
         return Contact(external[0], self._force(position, external)[0], self._touching)
+
+    def _after_gap(self, dt: Floats) -> Floats:
+        """Starts anew if these rows do not follow the last closely."""
+        if 0 < dt[0] < max(0.5 / self._fitted.smoothing.band, 3.5 * self._period):
+            return dt
+        self.reset()
+        return np.append(self._period, dt[1:])
 
     def _external(self, q: Floats, dq: Floats, torque: Floats, dt: Floats) -> tuple[Floats, Flags]:
         """r = K·(p − ∫(τ + Cᵀ·dq − g − friction + r)) with p = M·dq; and where stiction explains it.
@@ -97,7 +108,7 @@ class ContactObserver:
         Since dp/dt − Cᵀ·dq = M·ddq + C·dq, a tick of that integral is a low-pass of the inverse dynamics at
         the velocity's change. The changes cancel in the sum, so their noise is not amplified.
         """
-        q, dq, torque = self._without_spikes(np.stack([q, dq, torque], axis=1)).swapaxes(0, 1)
+        q, dq, torque = self._spikes(q, dq, torque)
         change = (
             np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
         )
@@ -111,12 +122,6 @@ class ContactObserver:
         expected, speed = self._rubbing(signals, dt).swapaxes(0, 1)
         stuck = (np.abs(speed) < _CREEPING) & (np.abs(expected - drive.at_motors(external)) < self._stiction)
         return external, stuck @ (drive.arm.coupling != 0)
-
-    def _without_spikes(self, rows: Floats) -> Floats:
-        """The median of each row and the two before it. Controllers do log single wild rows."""
-        self._recent = np.concatenate([rows[[0, 0]] if self._recent is None else self._recent[-2:], rows])
-        a, b, c = self._recent[:-2], self._recent[1:-1], self._recent[2:]
-        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
     def _force(self, q: Floats, external: Floats) -> Floats:
         jacobian = self._tool.jacobian(q)[0][..., :3]

@@ -12,13 +12,12 @@ from torquefit.errors import InputError
 from torquefit.model import Fitted, Model, Parts
 from torquefit.online._adapter import AdaptedFeed, Adapter
 from torquefit.online._feed import Feed
-from torquefit.online._ticks import fitted_of, one_row, per_joint, positive
+from torquefit.online._ticks import ABSURD, fitted_of, one_row, per_joint, positive
 
 REASONS = (
-    *("bad-reference", "bad-measurement", "stale"),
+    *("bad-reference", "bad-measurement", "stale", "bad-clock"),
     *("bad-network", "learned-limit", "out-of-range", "torque-limit", "rate-limit"),
 )
-ABSURD = 1e6  # no state is this large, and the dynamics of one that is may overflow
 FADE_OUT, FADE_IN = 0.1, 1.0  # seconds over which the network's share is taken away, and given back
 STALE_PERIODS = 5
 _FULL_SWINGS = 50.0  # a second, from zero to the torque limit
@@ -36,15 +35,23 @@ class Bounds:
     middle: Floats  # of the training motion
     reach: Floats  # from there
     top_speed: Floats
+    endless: Floats  # one for a joint whose angle may wrap
 
     @classmethod
     def of(cls, fitted: Fitted) -> "Bounds":
-        effort, results = np.array([joint.effort for joint in fitted.arm.joints]), fitted.results
+        effort, results = np.array([joint.effort for joint in fitted.arm.joints]).clip(0), fitted.results
         lowest, highest, speed = np.array([(x.lowest, x.highest, x.top_speed) for x in results.coverage]).T
         learned = _LEARNED_SHARE * np.array(results.validation.torque)
-        reach = np.maximum((highest - lowest) / 2, 0.05)
+        endless = np.array([joint.kind == "continuous" for joint in fitted.arm.joints])
+        reach = np.where(endless, ABSURD, np.maximum((highest - lowest) / 2, 0.05))
         return cls(
-            effort, _FULL_SWINGS * effort, learned, (lowest + highest) / 2, reach, np.maximum(speed, 0.05)
+            effort,
+            _FULL_SWINGS * effort,
+            learned,
+            (lowest + highest) / 2,
+            reach,
+            np.maximum(speed, 0.05),
+            endless * 1.0,
         )
 
 
@@ -134,14 +141,16 @@ class Guard:
         rows = np.concatenate(one_row("Guard.step", self._count, finite=False, **signals))
         wanted, seen = rows[:3], rows[3:]
         reasons = set()
-        if dt is None or not 0 < dt < math.inf:
-            reasons |= set() if dt is None else {"stale"}
-            dt = self._period
-        if not age <= self._max_age:
+        if not abs(age) <= self._max_age:
             reasons.add("stale")
         if not (np.abs(seen) < ABSURD).all():
             reasons.add("bad-measurement")
         blind = bool(reasons)
+        dt = self._period if dt is None else dt
+        if not 0 < dt <= max(self._max_age, self._period):
+            # A late tick must not be allowed a large step, and its measurement is still good.
+            reasons.add("bad-clock")
+            dt = self._period
         if not blind:
             self._last_seen = seen[0]
         if (np.abs(wanted) < ABSURD).all():
@@ -156,9 +165,13 @@ class Guard:
             x[0] for x in self._feed.along(wanted[:1], wanted[1:2], wanted[2:], np.array([dt]))
         )
         learned = self._share(learned, wanted, dt, reasons)
-        if blind:
+        if not np.isfinite(physical).all():
+            reasons.add("bad-reference")
+            self._feed.history.clear()
+        if blind or not np.isfinite(physical).all():
             return self._limited(self._holding(), dt, reasons)
         error = wanted[0] - seen[0]
+        error -= self._bounds.endless * math.tau * np.floor(error / math.tau + 0.5)
         integral = np.clip(
             self._integral + self._ki * error * dt, -self._bounds.torque_limit, self._bounds.torque_limit
         )

@@ -55,7 +55,7 @@ def weigh(fitted: Fitted, tool: Tool, logs: Sequence[Recording], known: float | 
     problem = _Problem(fitted, PayloadRows.of(fitted, tool, logs), known)
     if not problem.rows.payload[..., 0].any():
         cause = f"In this motion, no joint would feel a mass at '{tool.name}'."
-        raise DataError(logs[0].name, cause, "Move the arm, or hold it where gravity loads its joints.")
+        raise DataError(logs[0].name, cause, "Name a link farther out with --tool, or move the arm.")
     for _ in range(8):
         problem.improve()
     values, half = problem.intervals()

@@ -82,10 +82,7 @@ def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
         dq = dq if samples.velocity is None else np.where(doubted, dq, samples.velocity)
         for rows in smoothing.split(samples):
             time = samples.time[rows] - start
-            dt = np.diff(time, prepend=last)
-            if not 0 < dt[0] < 0.5 / smoothing.band:
-                observer.reset()
-                dt[0] = observer._period
+            dt = observer._after_gap(np.diff(time, prepend=last))
             external, excused = observer._external(q[rows], dq[rows], samples.torque[rows], dt)
             events += observer._judge(time, q[rows], external, excused)
             pieces.append((time, external, observer._force(q[rows], external)))

@@ -10,6 +10,8 @@ from torquefit.errors import InputError
 from torquefit.kernels import relax
 from torquefit.model import Fitted, Model
 
+ABSURD = 1e6  # no state or torque is this large, and the dynamics of one that is may overflow
+
 
 def fitted_of(model: Model, place: str) -> Fitted:
     if not isinstance(model, Model):
@@ -48,8 +50,10 @@ def one_row(place: str, count: int, finite: bool = True, **signals: ArrayLike) -
         rows.append(np.array(signal, dtype=float)[None])
         if rows[-1].shape != (1, count):
             raise InputError(place, f"{name} has shape {rows[-1].shape[1:]}.", f"Give {count} numbers.")
-        if finite and not np.isfinite(rows[-1]).all():
-            raise InputError(place, f"{name} is not finite.", "Skip this tick, or stop the arm.")
+        if finite and not (np.abs(rows[-1]) < ABSURD).all():
+            raise InputError(
+                place, f"{name} is not finite, or absurdly large.", "Skip this tick, or stop the arm."
+            )
     return rows
 
 
@@ -70,3 +74,20 @@ class LowPass:
         filtered = relax(flat, retained, np.zeros(flat.shape[1]) if self._last is None else self._last)
         self._last = filtered[-1].copy()
         return filtered.reshape(signal.shape)
+
+
+class SpikeFilter:
+    """Controllers do log single wild rows. A value beyond `limits` from the median of the last three
+    becomes that median."""
+
+    def __init__(self, limits: Floats | float) -> None:
+        self._limits = limits
+        self._recent: Floats | None = None
+
+    def __call__(self, *signals: Floats) -> Floats:
+        """(signals, rows, n), as `limits` is (signals, n)."""
+        rows = np.stack(signals, axis=1)
+        self._recent = np.concatenate([rows[[0, 0]] if self._recent is None else self._recent[-2:], rows])
+        a, b = self._recent[:-2], self._recent[1:-1]
+        median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), rows))
+        return np.where(np.abs(rows - median) > self._limits, median, rows).swapaxes(0, 1)

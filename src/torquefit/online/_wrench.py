@@ -83,6 +83,10 @@ def find_wrench(log: Recording, arm: Arm, name: str | None, link: str | None) ->
         )
     table = np.column_stack([time, *values])
     table = table[np.isfinite(table).all(axis=1)]
+    if (np.diff(table[:, 0]) < -_LONGEST_HOLE).any():
+        raise DataError(
+            log.name, f"The clock of '{name}' steps back.", "Split the log there, or give --wrench none."
+        )
     table = table[np.unique(table[:, 0], return_index=True)[1]]
     if len(table) < 2:
         raise DataError(log.name, f"'{name}' holds no readings.", "Give --wrench none.")

@@ -38,7 +38,7 @@ def adapt(
     course = replay_adapter(adapter, logs, [find_wrench(log, fitted.arm, wrench, sensor) for log in logs])
     errors = np.sqrt(np.mean(course.errors**2, axis=0))
     data = {
-        "tool": adapter._changes.tool.name,
+        "tool": adapter.tool,
         "seconds": float(course.time[-1]),
         "mass": adapter.mass,
         "joints": list(model.joints),

@@ -54,7 +54,7 @@ def contacts(
         for event, force in found.events
     ]
     data = {
-        "tool": observer._tool.name,
+        "tool": observer.tool,
         "seconds": float(found.time.max()),
         "joints": list(model.joints),
         "units": [joint.torque_unit for joint in fitted.arm.joints],

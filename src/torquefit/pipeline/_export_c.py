@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
-from torquefit._files import PathLike, write_files
+from torquefit._files import PathLike, read_bytes, write_files
+from torquefit.errors import InputError
 from torquefit.export.c import to_c
 from torquefit.model import Model
 
 
 def export_c(model: Model, path: PathLike) -> None:
     """Writes the model and its guard as C99: `path`, which ends in .c, and a header beside it."""
-    write_files(to_c(model._fitted, Path(path)), model._files)
+    files, header = to_c(model._fitted, Path(path)), Path(path).with_suffix(".h")
+    if header.is_file() and b"written by torquefit" not in read_bytes(header)[:200]:
+        raise InputError(
+            header, "The header would replace this file, which is not its own.", "Choose another name."
+        )
+    write_files(files, model._files)

@@ -20,7 +20,7 @@ HELPER int within(const double *values, double size) {
 /* libm's functions would cost more than the dynamics. These series are good to about 1e-15. */
 HELPER double quick_exp(double x) {
     union { uint64_t bits; double value; } power;
-    if (x < -40) return 0;
+    if (x < -700) return 0;
     if (!(x < 700)) return exp(x);
     const int biased = (int)(x * 1.4426950408889634 + 1023.5);
     const double r = x - (biased - 1023) * 0.6931471805599453, s = r * r;

@@ -78,15 +78,17 @@ static unsigned limit_torque({{ name }}_guard *guard, const double *asked, doubl
 
 unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, const double *dq_wanted,
     const double *ddq_wanted, const double *q, const double *dq, double dt, double age, double *torque) {
-    static const double still[JOINTS] = {0};
+    static const double still[JOINTS] = {0}, turn = 6.283185307179586;
+    static const double endless[JOINTS] = {{ bounds.endless | numbers }};
     const {{ name }}_guard_settings *s = &guard->settings;
     double asked[JOINTS], error[JOINTS], integral[JOINTS];
     unsigned reasons = 0;
 
-    if (!(dt > 0 && dt < HUGE_VAL)) reasons |= {{ NAME }}_STALE, dt = s->period;
-    if (!(age <= s->max_age)) reasons |= {{ NAME }}_STALE;
+    if (!(fabs(age) <= s->max_age)) reasons |= {{ NAME }}_STALE;
     if (!within(q, {{ absurd }}) || !within(dq, {{ absurd }})) reasons |= {{ NAME }}_BAD_MEASUREMENT;
-    const int blind = reasons != 0;
+    int blind = reasons != 0;
+    /* A late tick must not be allowed a large step, and its measurement is still good. */
+    if (!(dt > 0 && dt <= greater(s->max_age, s->period))) reasons |= {{ NAME }}_BAD_CLOCK, dt = s->period;
     if (!blind) {
         for (int k = 0; k < JOINTS; k++) guard->seen[k] = q[k];
         guard->has_seen = 1;
@@ -105,6 +107,10 @@ unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, 
 {% if network %}
     reasons |= weigh_network(guard, dq_wanted, dt);
 {% endif %}
+    if (!within(asked, HUGE_VAL)) {
+        reasons |= {{ NAME }}_BAD_REFERENCE, blind = 1;
+        {{ name }}_reset(&guard->model);
+    }
     if (blind) {
         /* With no measurement there is no feedback: only the arm's weight, where it was last seen. */
         for (int k = 0; k < JOINTS; k++) asked[k] = 0;
@@ -113,6 +119,7 @@ unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, 
     } else {
         for (int k = 0; k < JOINTS; k++) {
             error[k] = guard->wanted[k] - q[k];
+            error[k] -= endless[k] * turn * floor(error[k] / turn + 0.5);
             integral[k] = clip(guard->integral[k] + s->ki[k] * error[k] * dt, -s->torque_limit[k], s->torque_limit[k]);
             asked[k] += guard->trust * guard->learned[k];
             asked[k] += s->kp[k] * error[k] + s->kd[k] * (dq_wanted[k] - dq[k]) + integral[k];

@@ -68,7 +68,7 @@ static void advance({{ name }}_state *state, const double *q, const double *dq, 
         q, dq, ddq, dt, friction, offsets, state->started, state->memory, physical, fed);
     state->started = 1;
 {% if network %}
-    network_step(state, fed, dt);
+    step_the_network(state, fed, dt);
 {% endif %}
 }
 

@@ -4,8 +4,8 @@
  * Do not compile it with -ffast-math, which would remove its tests for NaN.
  * Arrays have one entry per joint, in the order of {{ name }}_joint_name().
  */
-#ifndef {{ NAME }}_H
-#define {{ NAME }}_H
+#ifndef TORQUEFIT_{{ NAME }}_H
+#define TORQUEFIT_{{ NAME }}_H
 
 #ifdef __cplusplus
 extern "C" {

@@ -10,7 +10,7 @@
 #define REMEMBERED {{ remembered }}
 
 {% for key, values in arrays.items() %}
-static const float {{ key }}{% for size in values.shape %}[{{ size }}]{% endfor %} = {{ values | numbers }};
+static const float {{ key }}{{ "_array" if key.endswith("_state") }}{% for size in values.shape %}[{{ size }}]{% endfor %} = {{ values | numbers }};
 {% endfor %}
 
 /* sums += x * weights */
@@ -39,7 +39,7 @@ static void network_tick({{ name }}_state *state, const double *fed) {
         double fresh[3 * HIDDEN], old[3 * HIDDEN];
         for (int k = 0; k < 3 * HIDDEN; k++) fresh[k] = gru_bias[m][k], old[k] = 0;
         add_product(fresh, fed, gru_input[m], FED, 3 * HIDDEN);
-        add_product(old, before + BANK, gru_state[m], HIDDEN, 3 * HIDDEN);
+        add_product(old, before + BANK, gru_state_array[m], HIDDEN, 3 * HIDDEN);
         for (int k = 0; k < HIDDEN; k++) {
             const double reset = 0.5 + 0.5 * quick_tanh(0.5 * (fresh[k] + old[k]));
             const double kept = 0.5 + 0.5 * quick_tanh(0.5 * (fresh[HIDDEN + k] + old[HIDDEN + k]));
@@ -94,7 +94,7 @@ static void network_respond({{ name }}_state *state, double since_tick) {
 }
 
 /* The memory has a clock of its own, so the result does not depend on the loop's rate. */
-static void network_step({{ name }}_state *state, const double *fed, double dt) {
+static void step_the_network({{ name }}_state *state, const double *fed, double dt) {
     if (!state->network_started || dt > REMEMBERED) {
         state->network_started = 1;
         state->age = 0;

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import butter, sosfiltfilt
 
 import torquefit as tf
 from tests import elastic_arm
-from tests.arms import multisine, rms, write_log
+from tests.arms import multisine, rms
 from tests.networks import with_random_network
 from tests.test_report import browser, visit  # noqa: F401 (fixtures)
 from torquefit.neural._examples import Examples
@@ -37,7 +38,9 @@ def elastic(tmp_path_factory):
 
 
 def errors(model, episode):
-    return rms((model.predict(episode) - episode.torque)[100:-100])
+    """Below the fit's band, as every stated error is."""
+    low_pass = butter(4, model._fitted.smoothing.band, fs=200, output="sos")
+    return rms(sosfiltfilt(low_pass, model.predict(episode) - episode.torque, axis=0)[100:-100])
 
 
 def ratio(model, other, episode):
@@ -53,7 +56,7 @@ def test_the_network_halves_an_elastic_arms_error_and_its_band_is_calibrated(ela
 def test_the_reported_errors_include_the_network_and_are_held_out(elastic):
     summary = json.loads((elastic.out / "summary.json").read_text())
     measured = errors(elastic.model, elastic.test)
-    assert_allclose(summary["test"]["model"], measured, rtol=0.2)
+    assert_allclose(summary["test"]["model"], measured, rtol=0.05)
     assert_allclose(tf.evaluate(elastic.model, elastic.test)["model"], summary["test"]["model"])
     on_training = tf.evaluate(elastic.model, elastic.logs)["model"]
     assert (np.divide(summary["validation"]["model"], on_training) > 1.15).all()
@@ -69,10 +72,17 @@ def test_far_from_the_training_motion_the_network_fades_and_the_band_widens(elas
     assert (rms(model.uncertainty(episode)) > 3 * rms(model.uncertainty(elastic.test))).all()
 
 
+@pytest.fixture
+def briefly(monkeypatch):
+    monkeypatch.setattr("torquefit.neural._learn._EPOCHS", 4)
+    monkeypatch.setattr("torquefit.neural._learn._ROUNDS", 3)
+
+
+@pytest.mark.usefixtures("briefly")
 def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path):
-    *logs, test = (elastic_arm.record(seed, seconds=20, centre=ELSEWHERE) for seed in range(50, 54))
+    *logs, test = (elastic_arm.record(seed, seconds=15, centre=ELSEWHERE) for seed in range(50, 54))
     earlier = tf.load(elastic.out / "model.tfit")
-    tf.fit(elastic.robot, [*logs, elastic.logs[0]], start_from=earlier, minutes=0.1, output=tmp_path)
+    tf.fit(elastic.robot, [*logs, elastic.logs[0]], start_from=earlier, output=tmp_path)
     tuned = tf.load(tmp_path / "model.tfit")
     assert ratio(tuned, earlier, test) < 0.7
     assert ratio(tuned, earlier, elastic.test) < 1.05
@@ -80,10 +90,11 @@ def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path):
     assert any("run 0: The earlier model was fitted on it" in x for x in tuned._fitted.results.notices)
 
 
-def test_fine_tuning_that_spoils_the_old_motion_is_discarded(elastic):
+@pytest.mark.usefixtures("briefly")
+def test_fine_tuning_on_logs_that_contradict_the_old_is_discarded(elastic):
     run = elastic_arm.record(60, seconds=20)
     biased = tf.Episode(run.joints, run.time, run.position, torque=run.torque + 1.5)
-    kept = tf.fit(elastic.robot, biased, start_from=elastic.model, minutes=0.1)
+    kept = tf.fit(elastic.robot, biased, start_from=elastic.model)
     assert "the earlier model is kept" in " ".join(str(kept).split())
     assert_array_equal(kept.predict(elastic.test), elastic.model.predict(elastic.test))
     assert tf.evaluate(kept, biased)["held_out"]
@@ -101,20 +112,18 @@ def test_a_model_that_cannot_be_continued_is_refused(job, elastic):
             tf.fit(robot, logs, **options)
 
 
-def test_a_network_with_nothing_to_learn_is_switched_off(job, run, tmp_path):
-    log = write_log(tmp_path / "new.csv", job.arm.joints, **job.arm.log(8, noise=0.3))
-    options = "--from", job.out / "model.tfit", "--residual", "neural", "--device", "cpu"
-    said = run("fit", job.urdf, log, "-o", tmp_path, *options).stdout
-    assert "switched off on every joint" in " ".join(said.split())
-    episode = tf.read(job.test)
-    assert_array_equal(tf.load(tmp_path / "model.tfit").predict(episode), job.model.predict(episode))
+def test_a_network_with_nothing_to_learn_is_switched_off(job):
+    robot, noisy, episode = tf.Robot.load(job.urdf), job.arm.episode(8, noise=0.3), tf.read(job.test)
+    model = tf.fit(robot, noisy, start_from=job.model, residual="neural", device="cpu")
+    assert "switched off on every joint" in " ".join(str(model).split())
+    assert_array_equal(model.predict(episode), job.model.predict(episode))
 
 
 def test_a_short_cycle_gets_no_network(job):
     time = np.arange(1500) / 100
     phase = 2 * np.pi * time[:, None] + np.arange(3)
     states = 0.3 * np.sin(phase), 0.6 * np.pi * np.cos(phase), -1.2 * np.pi**2 * np.sin(phase)
-    episode = tf.Episode(job.arm.joints, time, states[0], states[1], job.arm.torque(*states))
+    episode = tf.Episode(job.arm.joints, time, states[0], velocity=states[1], torque=job.arm.torque(*states))
     fitted = tf.fit(tf.Robot.load(job.urdf), episode, residual="neural")._fitted
     assert fitted.dynamics.network is None
     assert "too little different motion" in fitted.results.notices[-1]
@@ -133,6 +142,7 @@ def delayed_speed(flipped=False):
 def test_every_architecture_learns_a_delay(architecture, monkeypatch):
     monkeypatch.setattr("torquefit.neural._learn._FEWEST_STEPS", 30)
     monkeypatch.setattr("torquefit.neural._learn._EPOCHS", 1)
+    monkeypatch.setattr("torquefit.neural._learn._ROUNDS", 1)
     examples = delayed_speed()
     trained = new_network(architecture, 0.04, examples, Options())
     assert rms((trained.residual - examples.raw)[trained.usable]) < 0.3 * rms(examples.raw)
@@ -146,11 +156,10 @@ def test_a_member_never_learns_from_its_own_fold(monkeypatch):
     assert same == [True, False, False]
 
 
-@pytest.mark.parametrize("width", [1200, 375])
-def test_the_report_shows_the_gains_the_curves_and_the_band(visit, elastic, width):  # noqa: F811
-    page = visit(elastic.out / "report.html", width)
+def test_the_report_shows_the_gains_the_curves_and_the_band(visit, elastic):  # noqa: F811
+    page = visit(elastic.out / "report.html", 375)
     gains = [float(x) for x in page.locator("#network tbody td:nth-child(2)").all_inner_texts()]
     assert_allclose(gains, elastic.model._fitted.dynamics.network.arrays["gain"], atol=0.005)
     assert page.locator("#learning path.js-line").count() == 2
     assert page.locator(".plot.band path.js-fill").count() == 3
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -15,7 +15,8 @@ from torquefit.training import different_motion, group_scale, since_start, until
 
 TICKS_PER_CYCLE = 5  # of the fit's band; its filter reaches one cycle to each side
 _SECONDS_OF_A_REPEAT = 2.0
-_REHEARSED_TICKS, _REHEARSED_SECONDS = 6000, 4.0  # in all, and in a row
+_REHEARSED_NUMBERS = 600_000  # about 1.5 MB in the model file
+_REHEARSED_SECONDS = 8.0  # in a row
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ class Examples:
         """Evenly spread pieces as one table, for a later fine-tuning to go over again."""
         length = round(_REHEARSED_SECONDS / tick)
         pieces = np.arange(len(self)) // length
-        kept = np.isin(pieces, np.linspace(0, pieces[-1], max(1, _REHEARSED_TICKS // length)).round())
+        count = max(1, _REHEARSED_NUMBERS // (length * (self.inputs.shape[1] + 2 * self.raw.shape[1] + 2)))
+        kept = np.isin(pieces, np.linspace(0, pieces[-1], count).round())
         starts = self.starts | ~np.roll(kept, 1)
         # The members' physical models average to about the one that is saved.
         target = self.targets.mean(axis=1)

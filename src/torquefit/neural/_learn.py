@@ -19,8 +19,7 @@ _CHECKPOINT = ".torquefit-checkpoint.npz"
 _ROUNDS, _PATIENCE = 10, 4
 _EPOCHS, _FEWEST_STEPS = 12, 200
 _DEFAULT_MINUTES = 1.0
-_INPUT_NOISE = 0.1  # in standard deviations
-_DECAY = 0.05
+_INPUT_NOISE = 0.03  # in standard deviations
 _TICKS_AT_ONCE = 4096
 
 
@@ -70,13 +69,13 @@ class Learner:
     def arrays(self) -> dict[str, Floats]:
         return _in_units(self._ensemble.arrays(), 1 / self._unit)
 
-    def learn(self, rate: float, weights: Floats | None = None) -> tuple[Course, int]:
+    def learn(self, rate: float, decay: float, weights: Floats) -> tuple[Course, int]:
         """The course, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
         batch, options, examples = self._batch, self.options, self.examples
         wanted = max(_FEWEST_STEPS, _EPOCHS * len(examples) / (batch.windows * batch.scored))
         steps = min(wanted, batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES))
         schedule = Schedule(
-            _ROUNDS, max(1, round(steps / _ROUNDS)), rate, _DECAY, True, _PATIENCE, options.seed
+            _ROUNDS, max(1, round(steps / _ROUNDS)), rate, decay, True, _PATIENCE, options.seed
         )
         windows, usable = self._windows(weights), self._tensor(self.usable)
         members = torch.arange(self.design.members, device=self._device)[:, None, None]
@@ -120,13 +119,13 @@ class Learner:
             [relative_error(target - output, target) for target, output in pairs]
         )
 
-    def _windows(self, weights: Floats | None) -> Windows:
+    def _windows(self, weights: Floats) -> Windows:
         examples, first, ends = self.examples, [], []
         for member in range(self.design.members):
             allowed = examples.open_to(member, self.design.tick)
             first.append(run_starts(examples.starts | ~np.roll(allowed, 1)))
             own = np.flatnonzero(allowed & self.usable)
-            ends.append(own if weights is None else np.repeat(own, weights[own].round().astype(int)))
+            ends.append(np.repeat(own, weights[own].round().astype(int)))
         return Windows(np.array(first), ends)
 
     def _forward(self, samples: Integers, scored: int, noise: float = 0.0) -> torch.Tensor:

@@ -10,12 +10,13 @@ from torquefit.model import Architecture, Design, Network, gate, nearest
 from torquefit.neural import _trust
 from torquefit.neural._ensemble import first_weights
 from torquefit.neural._examples import Examples
-from torquefit.neural._learn import Learner, Options
+from torquefit.neural._learn import Learner, Options, relative_error
 from torquefit.neural._scaling import fixed_arrays
 from torquefit.training import Course
 
 _WIDTH, _HIDDEN, _ORDER = 64, 32, 8
-_RATE, _FINE_RATE = 6e-3, 3e-3
+_AFRESH, _FURTHER = (6e-3, 0.5), (2e-3, 0.2)  # the learning rate and the weight decay
+_MOST_WEIGHT = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ def new_network(architecture: Architecture, tick: float, examples: Examples, opt
     arrays = fixed_arrays(design, examples) | first_weights(design, np.random.default_rng(options.seed))
     arrays |= {"focus": _trust.focus(design), "landmarks": np.empty((0, design.inputs + design.bank))}
     learner = Learner(design, arrays, examples, options)
-    return _finish(learner, arrays, np.ones(len(examples), bool), *learner.learn(_RATE))
+    return _trained(learner, arrays, np.ones(len(examples), bool), np.ones(len(examples)), _AFRESH)
 
 
 def tuned_network(
@@ -54,12 +55,18 @@ def tuned_network(
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
     opening = gate(distance, arrays["reach"], examples.ages(design.tick))
     before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
-    # The old motion and the new are drawn about equally often.
-    share = np.where(new, new.mean(), 1 - new.mean())
-    return _finish(learner, arrays, new, *learner.learn(_FINE_RATE, 3 * share.max() / share)), before
+    weights, left = np.ones(len(examples)), examples.held_out - before
+    if (old := ~new & learner.usable).any():
+        # Otherwise the new motion's larger errors, or its greater length, would drown the old.
+        weight = relative_error(left[new & learner.usable], left[old]) * max(1.0, new.sum() / old.sum())
+        weights[~new] = np.clip(weight, 1, _MOST_WEIGHT)
+    return _trained(learner, arrays, new, weights, _FURTHER), before
 
 
-def _finish(learner: Learner, arrays: dict[str, Floats], new: Flags, course: Course, steps: int) -> Trained:
+def _trained(
+    learner: Learner, arrays: dict[str, Floats], new: Flags, weights: Floats, pace: tuple[float, float]
+) -> Trained:
+    course, steps = learner.learn(*pace, weights)
     design, examples, usable = learner.design, learner.examples, learner.usable
     points, size = _points(learner, arrays), len(arrays["focus"])
     earlier = arrays["landmarks"].reshape(design.members, len(arrays["landmarks"]) // design.members, size)
@@ -69,7 +76,7 @@ def _finish(learner: Learner, arrays: dict[str, Floats], new: Flags, course: Cou
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
     opening = gate(distance, reach, examples.ages(design.tick))
     predicted = opening * outputs[0], outputs.var(axis=0), distance, opening
-    evidence = _trust.Evidence(examples.folds, examples.held_out, examples.raw, *predicted, reach)
+    evidence = _trust.Evidence(examples.folds, weights, examples.held_out, examples.raw, *predicted, reach)
     gain = evidence[usable].gain()
     arrays = arrays | learner.arrays() | {"gain": gain, "band": evidence[usable].band(gain), "reach": reach}
     arrays |= {"landmarks": np.concatenate(by_fold), "rehearsal": examples.rehearsal(design.tick)}

@@ -19,7 +19,7 @@ from torquefit.neural._network import Trained, new_network, tuned_network
 _MOST_TICKS = 40_000
 _FOLDS = range(3, 6)
 _FEWEST_TICKS = 5  # that each member must have to learn from, and to be judged on
-_FORGETTING = 1.03  # what fine-tuning may do to the error on the old motion
+_WORTHWHILE, _FORGETTING = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
 _SAMPLE_TICKS = 160
 
 
@@ -53,7 +53,7 @@ def continue_network(
         relative_error(errors[own], old_errors[own]) if own.any() else 1.0
         for own in (new & trained.usable, ~new & trained.usable)
     )
-    tuning = Tuning(on_new, on_old, on_new < 1 and on_old <= _FORGETTING)
+    tuning = Tuning(on_new, on_old, on_new < _WORTHWHILE and on_old < _FORGETTING)
     if tuning.accepted:
         return job.finish(trained, trained.network, trained.residual[new], tuning)
     return job.finish(trained, earlier, before[new], tuning)

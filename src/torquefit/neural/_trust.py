@@ -24,6 +24,7 @@ class Evidence:
     """Per tick, what the member that left it out made of it."""
 
     folds: Integers
+    weights: Floats  # (ticks,), in the gains
     target: Floats  # (ticks, n), the filtered residual
     raw: Floats
     output: Floats  # through the gate, but without the gain
@@ -37,13 +38,12 @@ class Evidence:
 
     def gain(self) -> Floats:
         """(n,): the least-squares factor, less its doubt between folds; zero where it hardly helps."""
+        target, output = (x * np.sqrt(self.weights[:, None]) for x in (self.target, self.output))
         folds = np.unique(self.folds)
-        others = np.array(
-            [_best_gain(self.target[self.folds != k], self.output[self.folds != k]) for k in folds]
-        )
+        others = np.array([_best_gain(target[self.folds != k], output[self.folds != k]) for k in folds])
         error = np.sqrt(len(folds) - 1) * others.std(axis=0)  # the jackknife's
-        gain = np.clip(_best_gain(self.target, self.output) - _DOUBT * error, 0, 1)
-        return np.where(_left(self.target, gain * self.output) < 1 - _LEAST_HELP, gain, 0.0)
+        gain = np.clip(_best_gain(target, output) - _DOUBT * error, 0, 1)
+        return np.where(_left(target, gain * output) < 1 - _LEAST_HELP, gain, 0.0)
 
     def band(self, gain: Floats) -> Floats:
         """(4, n), for `half_width`: shaped by a regression of the squared errors, sized by their quantile."""

@@ -73,10 +73,9 @@ class Learner:
         """The course, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
         batch, options, examples = self._batch, self.options, self.examples
         wanted = max(_FEWEST_STEPS, _EPOCHS * len(examples) / (batch.windows * batch.scored))
-        steps = min(wanted, batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES))
-        schedule = Schedule(
-            _ROUNDS, max(1, round(steps / _ROUNDS)), rate, decay, True, _PATIENCE, options.seed
-        )
+        allowed = batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES)
+        steps = max(1, round(min(wanted, allowed) / _ROUNDS))
+        schedule = Schedule(_ROUNDS, steps, rate, decay, patience=_PATIENCE, seed=options.seed)
         windows, usable = self._windows(weights), self._tensor(self.usable)
         members = torch.arange(self.design.members, device=self._device)[:, None, None]
 
@@ -92,7 +91,7 @@ class Learner:
             data = self.fed, examples.targets, examples.folds, *self._ensemble.arrays().values()
             checkpoint = Checkpoint.of(options.folder / _CHECKPOINT, (self.design, schedule), data)
         seconds = 60 * options.minutes if options.minutes else np.inf
-        return train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds), schedule.steps
+        return train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds), steps
 
     def outputs(self, shift: int = 0) -> Floats:
         """(ticks, n): at a tick of fold k, the output of member k + shift. Only member k left it out."""
@@ -115,9 +114,8 @@ class Learner:
         ]
         seen = examples.targets[usable, (folds + 1) % count]
         pairs = (seen, self.outputs(1)[usable]), (held_out, outputs)
-        return np.array(scores), np.array(
-            [relative_error(target - output, target) for target, output in pairs]
-        )
+        figures = [relative_error(target - output, target) for target, output in pairs]
+        return np.array(scores), np.array(figures)
 
     def _windows(self, weights: Floats) -> Windows:
         examples, first, ends = self.examples, [], []

@@ -1,5 +1,6 @@
 """From examples to a finished network: train it, then settle how far to trust it."""
 
+import math
 from dataclasses import dataclass
 
 import msgspec
@@ -16,7 +17,7 @@ from torquefit.training import Course
 
 _WIDTH, _HIDDEN, _ORDER = 64, 32, 8
 _AFRESH, _FURTHER = (6e-3, 0.5), (2e-3, 0.2)  # the learning rate and the weight decay
-_MOST_WEIGHT = 30.0
+_MOST_WEIGHT = 30.0  # of a tick of the old motion in fine-tuning, against one of the new
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,8 @@ class Trained:
 
 def new_network(architecture: Architecture, tick: float, examples: Examples, options: Options) -> Trained:
     _, members, joints = examples.targets.shape
-    design = Design(
-        architecture, joints, members, tick, _WIDTH, _HIDDEN * (architecture != "mlp"), _ORDER, 1, 0
-    )
+    hidden = 0 if architecture == "mlp" else _HIDDEN
+    design = Design(architecture, joints, members, tick, _WIDTH, hidden, _ORDER, landmarks=1, rehearsed=0)
     arrays = fixed_arrays(design, examples) | first_weights(design, np.random.default_rng(options.seed))
     arrays |= {"focus": _trust.focus(design), "landmarks": np.empty((0, design.inputs + design.bank))}
     learner = Learner(design, arrays, examples, options)
@@ -46,11 +46,8 @@ def tuned_network(
     """Also returns the earlier network's residual at each tick, from members that had not seen it."""
     arrays, design = earlier.arrays, earlier.design
     learner = Learner(design, arrays, examples, options)
-    points, by_fold = (
-        _points(learner, arrays),
-        arrays["landmarks"].reshape(design.members, -1, len(arrays["focus"])),
-    )
-    apart = _trust.held_out_distance(points, examples.folds, by_fold)
+    points = _points(learner, arrays)
+    apart = _trust.held_out_distance(points, examples.folds, _by_fold(arrays["landmarks"], design))
     distance = np.where(new[:, None], nearest(points, arrays["landmarks"]), apart)
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
     opening = gate(distance, arrays["reach"], examples.ages(design.tick))
@@ -66,10 +63,10 @@ def tuned_network(
 def _trained(
     learner: Learner, arrays: dict[str, Floats], new: Flags, weights: Floats, pace: tuple[float, float]
 ) -> Trained:
+    """`new` are the ticks that have no landmarks yet."""
     course, steps = learner.learn(*pace, weights)
     design, examples, usable = learner.design, learner.examples, learner.usable
-    points, size = _points(learner, arrays), len(arrays["focus"])
-    earlier = arrays["landmarks"].reshape(design.members, len(arrays["landmarks"]) // design.members, size)
+    points, earlier = _points(learner, arrays), _by_fold(arrays["landmarks"], design)
     by_fold = _trust.landmarks(points[new], examples.folds[new], earlier, learner.options.seed)
     distance = _trust.held_out_distance(points, examples.folds, by_fold)
     reach = _trust.reach(distance[usable])
@@ -87,3 +84,8 @@ def _trained(
 
 def _points(learner: Learner, arrays: dict[str, Floats]) -> Floats:
     return np.hstack([learner.fed[:, : learner.design.inputs], learner.bank]) * arrays["focus"]
+
+
+def _by_fold(landmarks: Floats, design: Design) -> Floats:
+    """They are stored one fold after another."""
+    return np.resize(landmarks, (design.members, math.ceil(len(landmarks) / design.members), landmarks.shape[1]))

@@ -67,9 +67,8 @@ class Job:
     ) -> None:
         self.fitted = fitted
         cause = "It has too little different motion to train a network on one part and judge it on another."
-        too_little = TooLittleMotionError(
-            logs[0].name, cause, "Record a minute or more that does not repeat."
-        )
+        mend = "Record a minute or more that does not repeat."
+        too_little = TooLittleMotionError(logs[0].name, cause, mend)
         if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
             raise too_little
         self.ticks = ticks = Ticks(stretches, fitted.dynamics.drive, tick)
@@ -121,14 +120,9 @@ def _results(trained: Trained, examples: Examples, physical: Errors, combined: E
     usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
     width = trained.width[usable]
     covered = np.mean(np.abs(examples.raw[usable] - trained.residual[usable]) <= width, axis=0)
-    figures = (
-        trained.network.arrays["gain"],
-        physical.model,
-        combined.model,
-        np.median(width, axis=0),
-        covered,
-    )
-    joints = zip(physical.joints, physical.units, np.column_stack(figures).tolist(), strict=True)
+    gain = trained.network.arrays["gain"]
+    table = np.column_stack([gain, physical.model, combined.model, np.median(width, axis=0), covered])
+    joints = zip(physical.joints, physical.units, table.tolist(), strict=True)
     steps = trained.steps * np.arange(len(course.figures))
     training, held_out = course.figures.T.tolist()
     longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)

@@ -1,4 +1,4 @@
-"""The figures of docs/networks.md: python -m benchmarks.networks [trust] [elastic] [baxter] [paper]"""
+"""The figures of docs/networks.md: python -m benchmarks.networks [PART ...]"""
 
 import logging
 import sys
@@ -13,7 +13,8 @@ import torch
 import torquefit as tf
 from tests import elastic_arm
 from tests.arms import multisine, rms
-from tests.shared import ARMS, scorer
+from tests.networks import with_network
+from tests.shared import ARMS, CASES, scorer
 from torquefit.logs import recordings
 from torquefit.model import Dynamics
 from torquefit.neural import Options
@@ -70,6 +71,10 @@ def error(model, episodes):
         second = round(1 / step)
         errors.append(scorer().low_pass(model.predict(episode) - episode.torque, band, step)[second:-second])
     return rms(np.concatenate(errors))
+
+
+def covered(model, episodes):
+    return np.concatenate([abs(model.predict(x) - x.torque) <= model.uncertainty(x) for x in episodes]).mean()
 
 
 def latency(model):
@@ -133,10 +138,30 @@ def trust(folder):
     motions = {name: [elastic_arm.record(seed, **own) for seed in (40, 41)] for name, own in changes.items()}
     for name, episodes in {"like the training": tests, **motions}.items():
         ratios = error(neural, episodes) / error(physical, episodes)
-        inside = np.mean([np.abs(neural.predict(x) - x.torque) <= neural.uncertainty(x) for x in episodes])
+        inside = covered(neural, episodes)
         overall = scorer().geometric_mean(ratios)
         print(
             f"  {name:26}{overall:.3f} of the physical error {ratios.round(2)}; the band covers {inside:.1%}"
+        )
+
+
+def cases(folder, names=CASES):
+    """The scorer's error on each real arm, with the network and without."""
+    for name in names:
+        case, start = scorer().Case(ARMS / "cases" / name), time.process_time()
+        robot = tf.Robot.load(case.folder / "robot.urdf", setup=case.setup if case.setup.exists() else None)
+        model = tf.fit(robot, tf.read(case.folder / "train"), residual="neural")
+        seconds, tests = time.process_time() - start, [tf.read(log.path)[0] for log in case.test]
+        with_it, without = (
+            case.errors([log.on_grid(own.predict(x)) for log, x in zip(case.test, tests, strict=True)])
+            for own in (model, with_network(model, None))
+        )
+        joints = sum(own.gain > 0 for own in model._fitted.results.network.joints)
+        figures = (
+            f"{scorer().geometric_mean(with_it / without):.3f} of the physical error, on {joints} joints"
+        )
+        print(
+            f"  {name:16}{figures}; the band covers {covered(model, tests):.1%}; {seconds:.0f} s", flush=True
         )
 
 
@@ -148,11 +173,12 @@ def baxter(folder):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     parts = {
+        "cases": cases,
         "trust": trust,
         "elastic": lambda x: compare(*elastic(x)),
         "baxter": lambda x: compare(*baxter(x)),
+        "paper": paper,
     }
-    parts["paper"] = paper
     with tempfile.TemporaryDirectory() as scratch:
         for part in sys.argv[1:] or parts:
             print(part)

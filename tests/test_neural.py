@@ -1,7 +1,6 @@
 """Training a residual network, on an elastic arm in MuJoCo and on arms that need none."""
 
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.signal import butter, sosfiltfilt
 import torquefit as tf
 from tests import elastic_arm
 from tests.arms import multisine, rms
-from tests.networks import with_random_network
+from tests.networks import with_network, with_random_network
 from tests.test_report import browser, visit  # noqa: F401 (fixtures)
 from torquefit.neural._examples import Examples
 from torquefit.neural._learn import Options
@@ -28,10 +27,7 @@ def elastic(tmp_path_factory):
     robot, test = tf.Robot.load(folder / "arm.urdf"), elastic_arm.record(30)
     logs = [elastic_arm.record(seed) for seed in range(6)]
     model = tf.fit(robot, logs, test=test, residual="neural", output=folder / "out")
-    fitted = model._fitted
-    physical = tf.Model(
-        replace(fitted, variants=fitted.variants | {"model": replace(fitted.dynamics, network=None)})
-    )
+    physical = with_network(model, None)
     return SimpleNamespace(
         robot=robot, logs=logs, test=test, model=model, physical=physical, out=folder / "out"
     )

@@ -119,5 +119,7 @@ class _PeriodWatch:
         period = float(np.median(self.seen))
         if not math.isclose(period, self.period, rel_tol=0.3):
             cause = f"The states come about {period:.2g} s apart, not {self.period:.2g} s as in training"
-            notify([f"Stream.step: {cause}, so what depends on time is wrong. Call model.stream(period=...)."])
+            notify(
+                [f"Stream.step: {cause}, so what depends on time is wrong. Call model.stream(period=...)."]
+            )
         return True

@@ -88,4 +88,6 @@ def _points(learner: Learner, arrays: dict[str, Floats]) -> Floats:
 
 def _by_fold(landmarks: Floats, design: Design) -> Floats:
     """They are stored one fold after another."""
-    return np.resize(landmarks, (design.members, math.ceil(len(landmarks) / design.members), landmarks.shape[1]))
+    return np.resize(
+        landmarks, (design.members, math.ceil(len(landmarks) / design.members), landmarks.shape[1])
+    )

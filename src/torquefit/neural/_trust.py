@@ -15,7 +15,7 @@ _FOCUS, _BANK_FOCUS = (1.5, 1.5, 1.0, 0.5, 0.7, 0.0, 0.0, 0.0), 0.25
 _LANDMARKS, _MOST_LANDMARKS = 32, 96  # in a fold, from one training and from all
 _NEAR, _FAR = 0.95, 2.0  # a quantile of the held-out distances, and a multiple of that
 _DOUBT = 1.5  # standard errors that are taken off a gain
-_LEAST_HELP = 0.02
+_LEAST_HELP, _LEAST_OVERALL_HELP = 0.02, 0.03
 _COVERAGE = 0.9
 
 
@@ -43,7 +43,10 @@ class Evidence:
         others = np.array([_best_gain(target[self.folds != k], output[self.folds != k]) for k in folds])
         error = np.sqrt(len(folds) - 1) * others.std(axis=0)  # the jackknife's
         gain = np.clip(_best_gain(target, output) - _DOUBT * error, 0, 1)
-        return np.where(_left(target, gain * output) < 1 - _LEAST_HELP, gain, 0.0)
+        left = _left(target, gain * output)
+        # Among several joints, one will often seem to gain a little by chance.
+        helps_overall = np.exp(np.log(left).mean()) < 1 - _LEAST_OVERALL_HELP
+        return np.where(helps_overall & (left < 1 - _LEAST_HELP), gain, 0.0)
 
     def band(self, gain: Floats) -> Floats:
         """(4, n), for `half_width`: shaped by a regression of the squared errors, sized by their quantile."""

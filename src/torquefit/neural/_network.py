@@ -1,5 +1,6 @@
 """From examples to a finished network: train it, then settle how far to trust it."""
 
+import math
 from dataclasses import dataclass
 
 import msgspec
@@ -10,12 +11,13 @@ from torquefit.model import Architecture, Design, Network, gate, nearest
 from torquefit.neural import _trust
 from torquefit.neural._ensemble import first_weights
 from torquefit.neural._examples import Examples
-from torquefit.neural._learn import Learner, Options
+from torquefit.neural._learn import Learner, Options, relative_error
 from torquefit.neural._scaling import fixed_arrays
 from torquefit.training import Course
 
 _WIDTH, _HIDDEN, _ORDER = 64, 32, 8
-_RATE, _FINE_RATE = 6e-3, 3e-3
+_AFRESH, _FURTHER = (6e-3, 0.5), (2e-3, 0.2)  # the learning rate and the weight decay
+_MOST_WEIGHT = 30.0  # of a tick of the old motion in fine-tuning, against one of the new
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +32,12 @@ class Trained:
 
 def new_network(architecture: Architecture, tick: float, examples: Examples, options: Options) -> Trained:
     _, members, joints = examples.targets.shape
-    design = Design(
-        architecture, joints, members, tick, _WIDTH, _HIDDEN * (architecture != "mlp"), _ORDER, 1, 0
-    )
+    hidden = 0 if architecture == "mlp" else _HIDDEN
+    design = Design(architecture, joints, members, tick, _WIDTH, hidden, _ORDER, landmarks=1, rehearsed=0)
     arrays = fixed_arrays(design, examples) | first_weights(design, np.random.default_rng(options.seed))
     arrays |= {"focus": _trust.focus(design), "landmarks": np.empty((0, design.inputs + design.bank))}
     learner = Learner(design, arrays, examples, options)
-    return _finish(learner, arrays, np.ones(len(examples), bool), *learner.learn(_RATE))
+    return _trained(learner, arrays, np.ones(len(examples), bool), np.ones(len(examples)), _AFRESH)
 
 
 def tuned_network(
@@ -45,31 +46,34 @@ def tuned_network(
     """Also returns the earlier network's residual at each tick, from members that had not seen it."""
     arrays, design = earlier.arrays, earlier.design
     learner = Learner(design, arrays, examples, options)
-    points, by_fold = (
-        _points(learner, arrays),
-        arrays["landmarks"].reshape(design.members, -1, len(arrays["focus"])),
-    )
-    apart = _trust.held_out_distance(points, examples.folds, by_fold)
+    points = _points(learner, arrays)
+    apart = _trust.held_out_distance(points, examples.folds, _by_fold(arrays["landmarks"], design))
     distance = np.where(new[:, None], nearest(points, arrays["landmarks"]), apart)
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
     opening = gate(distance, arrays["reach"], examples.ages(design.tick))
     before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
-    # The old motion and the new are drawn about equally often.
-    share = np.where(new, new.mean(), 1 - new.mean())
-    return _finish(learner, arrays, new, *learner.learn(_FINE_RATE, 3 * share.max() / share)), before
+    weights, left = np.ones(len(examples)), examples.held_out - before
+    if (old := ~new & learner.usable).any():
+        # Otherwise the new motion's larger errors, or its greater length, would drown the old.
+        weight = relative_error(left[new & learner.usable], left[old]) * max(1.0, new.sum() / old.sum())
+        weights[~new] = np.clip(weight, 1, _MOST_WEIGHT)
+    return _trained(learner, arrays, new, weights, _FURTHER), before
 
 
-def _finish(learner: Learner, arrays: dict[str, Floats], new: Flags, course: Course, steps: int) -> Trained:
+def _trained(
+    learner: Learner, arrays: dict[str, Floats], new: Flags, weights: Floats, pace: tuple[float, float]
+) -> Trained:
+    """`new` are the ticks that have no landmarks yet."""
+    course, steps = learner.learn(*pace, weights)
     design, examples, usable = learner.design, learner.examples, learner.usable
-    points, size = _points(learner, arrays), len(arrays["focus"])
-    earlier = arrays["landmarks"].reshape(design.members, len(arrays["landmarks"]) // design.members, size)
+    points, earlier = _points(learner, arrays), _by_fold(arrays["landmarks"], design)
     by_fold = _trust.landmarks(points[new], examples.folds[new], earlier, learner.options.seed)
     distance = _trust.held_out_distance(points, examples.folds, by_fold)
     reach = _trust.reach(distance[usable])
     outputs = np.array([learner.outputs(shift) for shift in range(design.members)])
     opening = gate(distance, reach, examples.ages(design.tick))
     predicted = opening * outputs[0], outputs.var(axis=0), distance, opening
-    evidence = _trust.Evidence(examples.folds, examples.held_out, examples.raw, *predicted, reach)
+    evidence = _trust.Evidence(examples.folds, weights, examples.held_out, examples.raw, *predicted, reach)
     gain = evidence[usable].gain()
     arrays = arrays | learner.arrays() | {"gain": gain, "band": evidence[usable].band(gain), "reach": reach}
     arrays |= {"landmarks": np.concatenate(by_fold), "rehearsal": examples.rehearsal(design.tick)}
@@ -80,3 +84,10 @@ def _finish(learner: Learner, arrays: dict[str, Floats], new: Flags, course: Cou
 
 def _points(learner: Learner, arrays: dict[str, Floats]) -> Floats:
     return np.hstack([learner.fed[:, : learner.design.inputs], learner.bank]) * arrays["focus"]
+
+
+def _by_fold(landmarks: Floats, design: Design) -> Floats:
+    """They are stored one fold after another."""
+    return np.resize(
+        landmarks, (design.members, math.ceil(len(landmarks) / design.members), landmarks.shape[1])
+    )

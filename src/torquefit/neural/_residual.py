@@ -19,7 +19,7 @@ from torquefit.neural._network import Trained, new_network, tuned_network
 _MOST_TICKS = 40_000
 _FOLDS = range(3, 6)
 _FEWEST_TICKS = 5  # that each member must have to learn from, and to be judged on
-_FORGETTING = 1.03  # what fine-tuning may do to the error on the old motion
+_WORTHWHILE, _FORGETTING = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
 _SAMPLE_TICKS = 160
 
 
@@ -53,7 +53,7 @@ def continue_network(
         relative_error(errors[own], old_errors[own]) if own.any() else 1.0
         for own in (new & trained.usable, ~new & trained.usable)
     )
-    tuning = Tuning(on_new, on_old, on_new < 1 and on_old <= _FORGETTING)
+    tuning = Tuning(on_new, on_old, on_new < _WORTHWHILE and on_old < _FORGETTING)
     if tuning.accepted:
         return job.finish(trained, trained.network, trained.residual[new], tuning)
     return job.finish(trained, earlier, before[new], tuning)
@@ -67,9 +67,8 @@ class Job:
     ) -> None:
         self.fitted = fitted
         cause = "It has too little different motion to train a network on one part and judge it on another."
-        too_little = TooLittleMotionError(
-            logs[0].name, cause, "Record a minute or more that does not repeat."
-        )
+        mend = "Record a minute or more that does not repeat."
+        too_little = TooLittleMotionError(logs[0].name, cause, mend)
         if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
             raise too_little
         self.ticks = ticks = Ticks(stretches, fitted.dynamics.drive, tick)
@@ -121,14 +120,9 @@ def _results(trained: Trained, examples: Examples, physical: Errors, combined: E
     usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
     width = trained.width[usable]
     covered = np.mean(np.abs(examples.raw[usable] - trained.residual[usable]) <= width, axis=0)
-    figures = (
-        trained.network.arrays["gain"],
-        physical.model,
-        combined.model,
-        np.median(width, axis=0),
-        covered,
-    )
-    joints = zip(physical.joints, physical.units, np.column_stack(figures).tolist(), strict=True)
+    gain = trained.network.arrays["gain"]
+    table = np.column_stack([gain, physical.model, combined.model, np.median(width, axis=0), covered])
+    joints = zip(physical.joints, physical.units, table.tolist(), strict=True)
     steps = trained.steps * np.arange(len(course.figures))
     training, held_out = course.figures.T.tolist()
     longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)

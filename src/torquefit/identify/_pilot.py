@@ -46,14 +46,15 @@ class Pilot:
     excerpts: list[tuple[str, Rows]]  # what it looked at, by log
     motions: list[Motion]  # from which each excerpt came
 
-    def with_terms(self, extra: Sequence[terms.AnyTerm]) -> "Pilot":
-        """With more terms to fit, and the same weights and regions."""
-        drive, smoothing = self.recipe.layout.drive, self.recipe.smoothing
-        layout = Layout(replace(drive, terms=(*drive.terms, *extra)))
+    def with_drive(self, drive: Drive) -> "Pilot":
+        """With further terms or another coupling, and the same regions and reference."""
+        layout, smoothing = Layout(drive), self.recipe.smoothing
         reference = np.pad(self.recipe.reference, (0, layout.size - self.recipe.layout.size))
         pairs = zip(self.excerpts, self.motions, strict=True)
         excerpts = [(log, rows_of(motion, layout, smoothing)) for (log, _), motion in pairs]
-        return replace(self, recipe=replace(self.recipe, layout=layout, reference=reference), excerpts=excerpts)
+        return replace(
+            self, recipe=replace(self.recipe, layout=layout, reference=reference), excerpts=excerpts
+        )
 
 
 def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None) -> Pilot:

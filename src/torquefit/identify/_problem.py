@@ -11,7 +11,7 @@ from torquefit.identify._summary import Summary
 from torquefit.model import terms
 
 # Filtered rows are not independent, and a model's errors last longer than the filter does.
-_SAMPLES_PER_CYCLE = 0.6
+INDEPENDENT_PER_CYCLE = 0.6
 # The degrees of freedom of the drive coefficients' Student prior, which lets clear ones grow freely.
 _TAILS = 0.5
 _LEAST_MOVING_SECONDS = 0.1
@@ -39,7 +39,7 @@ class Problem:
             noise = np.maximum(np.sqrt(layout.squared_errors(summary.grams, vector) / summary.weight), floor)
         return cls(layout, band, noise, _prior(layout, summary, noise, kept))
 
-    def without(self, barred: Flags) -> "Problem":
+    def barring(self, barred: Flags) -> "Problem":
         precision = np.where(barred, np.inf, self.prior.precision)
         return replace(self, prior=replace(self.prior, precision=precision))
 
@@ -49,7 +49,7 @@ class Problem:
     @property
     def weights(self) -> Floats:
         """(n,): of a second's squared error."""
-        return _SAMPLES_PER_CYCLE * self.band / self.noise**2
+        return INDEPENDENT_PER_CYCLE * self.band / self.noise**2
 
     def adapted(self, normal: Floats, start: Floats | None = None, rounds: int = 4) -> tuple[Prior, Floats]:
         """The prior with each coefficient's width re-estimated from the data (MacKay), and its solution."""
@@ -69,7 +69,9 @@ class Problem:
 
 def own_terms(layout: Layout) -> Flags:
     """The model's coefficients. Joint-side friction is there only for the URDF, which has no other."""
-    return ~layout.where(lambda term: isinstance(term, terms.Viscous | terms.Coulomb) and term.side == "joint")
+    return ~layout.where(
+        lambda term: isinstance(term, terms.Viscous | terms.Coulomb) and term.side == "joint"
+    )
 
 
 def still_joints(summary: Summary) -> Flags:

@@ -35,9 +35,8 @@ def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = No
     optional = np.isfinite(problem.prior.precision) & problem.layout.where(lambda term: not term.basic)
     normals = [problem.normal(fold) for fold in folds]
     whole = np.sum(normals, axis=0)
-    # With one fold's rows subtracted; the entries that only it filled may round below zero.
-    others = [whole - normal * (1 - 1e-12) for normal in normals]
-    *apart, problem = [problem] * (len(folds) + 1) if barred is None else map(problem.without, barred)
+    others = [without(whole, normal) for normal in normals]
+    *apart, problem = [problem] * (len(folds) + 1) if barred is None else map(problem.barring, barred)
     prior, vector = problem.adapted(whole)
     fits = [own.adapted(normal, vector) for own, normal in zip(apart, others, strict=True)]
     priors, vectors = map(list, zip(*fits, strict=True))
@@ -64,6 +63,11 @@ def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = No
     held_out = [final(others[k], priors[k], vectors[k], np.delete(every, k))[1] for k in every]
     prior, vector = final(whole, prior, vector, every)
     return Choice(problem, prior, float(chosen[1]), vector, held_out)
+
+
+def without(whole: Floats, fold: Floats) -> Floats:
+    """Not quite all is subtracted, or the entries that only the fold filled might round below zero."""
+    return whole - fold * (1 - 1e-12)
 
 
 def _scaled(prior: Prior, setting: Floats) -> Prior:

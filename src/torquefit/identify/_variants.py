@@ -19,7 +19,9 @@ _EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
 _PLAUSIBLE_FACTOR = 1.75
 
 
-def fit_variants(layout: Layout, band: float, ledger: Ledger, barred: Flags | None = None) -> dict[str, Choice]:
+def fit_variants(
+    layout: Layout, band: float, ledger: Ledger, barred: Flags | None = None
+) -> dict[str, Choice]:
     whole = total(ledger.folds)
     choices: dict[str, Choice] = {}
     for name in track(VARIANTS, "Fitting"):

@@ -1,8 +1,9 @@
 """The model, its drive terms and its file."""
 
+from torquefit.model import _formula_results as formula_results
 from torquefit.model import terms
 from torquefit.model._dynamics import Drive, Dynamics, Parts
-from torquefit.model._equations import LEGEND, equations, motor_names, spelled
+from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._model import Model, States, error_table, load
@@ -34,10 +35,12 @@ __all__ = [
     "encode",
     "equations",
     "error_table",
+    "formula_results",
     "load",
     "load_samples",
     "motor_names",
     "spelled",
+    "spelled_sum",
     "terms",
     "turning",
 ]

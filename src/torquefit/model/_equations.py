@@ -76,6 +76,11 @@ def spelled(expression: expressions.Expression, names: Sequence[str]) -> str:
     return cast(_Symbol, expressions.evaluate(expression, symbol)).within(2)
 
 
+def spelled_sum(products: Sequence[tuple[float, str]]) -> str:
+    """Of coefficients and their factors."""
+    return _sum([_product(*product) for product in products])
+
+
 def motor_names(arm: Arm) -> list[str]:
     """A motor that turns one joint goes by that joint's name; a coupled one by its angle."""
     names = []

@@ -1,5 +1,8 @@
+"""A fit with `--residual formula`."""
+
 from collections.abc import Sequence
 
+from torquefit.formulas import fit_with_formulas
 from torquefit.identify import Excerpt
 from torquefit.logs import Recording
 from torquefit.model import Fitted
@@ -10,4 +13,4 @@ from torquefit.robot import Arm
 def identify_with_formulas(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
-    raise NotImplementedError
+    return fit_with_formulas(arm, logs, method.seed, method.derivatives, method.minutes)

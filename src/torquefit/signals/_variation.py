@@ -78,4 +78,6 @@ def _simplest(gram: Floats, bands: Floats, closest: Floats, allowed: float) -> F
 def _penalty(stiffness: Floats) -> Floats:
     """The lower bands of Dᵀ·diag(stiffness)·D, where D gives the jumps."""
     size = len(_JUMP)
-    return np.array([np.pad(np.convolve(stiffness, _JUMP[: size - k] * _JUMP[k:]), (0, k)) for k in range(size)])
+    return np.array(
+        [np.pad(np.convolve(stiffness, _JUMP[: size - k] * _JUMP[k:]), (0, k)) for k in range(size)]
+    )

@@ -10,8 +10,8 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.checks.dynamics._belief import Belief
-from torquefit.checks.dynamics._slopes import slopes
 from torquefit.checks.dynamics._refit import Reading, rigid_torque
+from torquefit.checks.dynamics._slopes import slopes
 
 _MOTION, _TORQUE = ("q", "dq", "ddq", "friction"), ("torque", "weight")
 _LEAST_FACTOR = 2.5  # gains and masses that are less wrong than this are for the fit to find

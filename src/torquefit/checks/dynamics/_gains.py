@@ -6,8 +6,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from torquefit.checks.dynamics._belief import belief_in
-from torquefit.checks.dynamics._slopes import slopes
 from torquefit.checks.dynamics._points import trace_of
+from torquefit.checks.dynamics._slopes import slopes
 from torquefit.robot import Arm
 from torquefit.signals import Samples
 

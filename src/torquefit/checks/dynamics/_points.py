@@ -94,10 +94,22 @@ class Trace:
             return None
         weight = _WEIGHT_AT_REST + np.tanh(dq / MOVING) ** 2
         weight *= (moves / weight.mean(axis=1))[:, None]
-        samples = min(_MOST_SAMPLES, cycles, _SAMPLES_PER_STATE * _distinct_states(np.vstack([q[moves], dq[moves]])))
+        samples = min(
+            _MOST_SAMPLES, cycles, _SAMPLES_PER_STATE * _distinct_states(np.vstack([q[moves], dq[moves]]))
+        )
         # One column in the wrong unit must not hide the others.
         largest = min(torque.std(axis=1).max(), 20 * np.median(torque.std(axis=1)[moves]))
-        return Points(q, dq, ddq, np.stack(friction, axis=1), torque, weight, float(largest), cycles / self.band, samples)
+        return Points(
+            q,
+            dq,
+            ddq,
+            np.stack(friction, axis=1),
+            torque,
+            weight,
+            float(largest),
+            cycles / self.band,
+            samples,
+        )
 
 
 def trace_of(arm: Arm, excerpts: Sequence[Samples]) -> Trace | None:

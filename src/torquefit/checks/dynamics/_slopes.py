@@ -6,7 +6,6 @@ from torquefit._arrays import Floats
 from torquefit.checks.dynamics._points import MOVING, Points
 
 
-
 def slopes(points: Points, load: Floats, coupling: Floats, *beside: Floats) -> tuple[Floats, Floats]:
     """Each logged torque's slope against `load`, beside an offset and the drive's terms; and its error."""
     speed, rate = coupling @ points.dq, coupling @ points.ddq

@@ -7,6 +7,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit.model._channels import Channels
+from torquefit.model.terms._term import Term
 from torquefit.model.terms.expressions import (
     MOST_NODES,
     Expression,
@@ -16,7 +17,6 @@ from torquefit.model.terms.expressions import (
     signals,
     size,
 )
-from torquefit.model.terms._term import Term
 from torquefit.robot import Joint
 
 SLIP_DISTANCE = 0.001  # of the signal z

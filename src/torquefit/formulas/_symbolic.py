@@ -1,0 +1,114 @@
+"""Symbolic regression by Operon, on what the sparse terms leave."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit.formulas._guard import is_tame
+from torquefit.formulas._leftover import Candidate, Leftover
+from torquefit.formulas._library import displacement, has_angle, neighbours
+from torquefit.formulas._sympy import tidied
+from torquefit.formulas._tune import rounded
+from torquefit.model.terms.expressions import Call, Expression, FunctionName
+
+# The budget counts evaluations, so that a seed gives the same formulas on a busy machine.
+EVALUATIONS_A_SECOND = 20_000
+_PATIENCE = 10  # times its budget, after which a search on a slow machine is cut short
+_MOST_ROWS = 600
+_LONGEST = 15
+_SYMBOLS = "add,sub,mul,div,square,abs,tanh,exp,sin,constant,variable"
+_FUNCTIONS: dict[str, FunctionName] = {
+    "Add": "add",
+    "Mul": "multiply",
+    "Div": "divide",
+    "Square": "square",
+    "Abs": "abs",
+    "Tanh": "tanh",
+    "Exp": "exp",
+    "Sin": "sin",
+}
+
+
+def symbolic_terms(
+    leftover: Leftover, joint: int, target: Floats, regions: Flags, seconds: float, seed: Sequence[int]
+) -> list[Candidate]:
+    """The tame formulas on the front of size against error, for the scaled `target` in these regions."""
+    random, scale = np.random.default_rng(seed), leftover.scale[joint]
+    # Operon takes no weights, so rows at rest and outliers are left out.
+    rows = leftover.rows_in(regions)
+    rows = rows[scale[rows] > 0.5 * scale.max()]
+    rows = random.permutation(rows)[:_MOST_ROWS]
+    if len(rows) < 2 * _LONGEST or not target[rows].any():
+        return []
+    inputs, columns = [], []
+    for signal in _inputs(leftover, joint):
+        column = (leftover.filter @ leftover.samples(signal))[rows]
+        if column.std() > 0:
+            factor = float(np.mean(column**2) ** -0.5)
+            inputs.append(factor * signal)
+            columns.append(factor * column)
+    torque = target[rows] / scale[rows]
+    front = search(
+        np.transpose(columns), torque / torque.std(), inputs, seconds, int(random.integers(1 << 31))
+    )
+    forms = dict.fromkeys(rounded(form) for form in map(tidied, front) if form is not None)
+    return [Candidate(joint, form, evolved=True) for form in forms if is_tame(leftover, form)]
+
+
+def _inputs(leftover: Leftover, joint: int) -> list[Expression]:
+    near = [joint, *(k for k in neighbours(leftover.arm, joint) if leftover.moves[k])]
+    inputs: list[Expression] = [leftover.signal(name, joint) for name in ("z", "ddq", "load")]
+    inputs += [leftover.signal("dq", k) for k in near]
+    return inputs + [displacement(leftover, k) for k in near if has_angle(leftover, k)]
+
+
+def search(
+    columns: Floats,
+    target: Floats,
+    inputs: Sequence[Expression],
+    seconds: float,
+    seed: int,
+    symbols: str = _SYMBOLS,
+    longest: int = _LONGEST,
+) -> list[Expression]:
+    """Operon's front, written in the `inputs` that the (rows, inputs) columns stand for."""
+    from pyoperon.sklearn import SymbolicRegressor
+
+    evaluations = math.ceil(seconds * EVALUATIONS_A_SECOND)
+    regressor = SymbolicRegressor(
+        allowed_symbols=symbols,
+        objectives=["r2", "length"],
+        optimizer_iterations=3,
+        max_length=longest,
+        initialization_max_length=7,
+        population_size=int(np.clip(math.sqrt(evaluations), 20, 1000)),
+        generations=evaluations,
+        max_evaluations=evaluations,
+        max_time=math.ceil(_PATIENCE * seconds + 5),
+        random_state=seed,
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        regressor.fit(columns, target)
+    known = dict(zip(regressor.variables_, inputs, strict=True))
+    return [_expression(solution["tree"], known) for solution in regressor.pareto_front_]
+
+
+def _expression(tree: Any, inputs: dict[int, Expression]) -> Expression:
+    """Operon's nodes are in postfix order, with a function's first argument last."""
+    stack: list[Expression] = []
+    for node in tree.Nodes:
+        arguments = tuple(stack.pop() for _ in range(node.Arity))
+        if node.IsConstant:
+            stack.append(float(node.Value))
+        elif node.IsVariable:
+            stack.append(Call("multiply", (float(node.Value), inputs[node.HashValue])))
+        elif node.Type.name == "Sub":
+            stack.append(Call("add", (arguments[0], Call("multiply", (-1.0, arguments[1])))))
+        else:
+            stack.append(Call(_FUNCTIONS[node.Type.name], arguments))
+    return stack.pop()

@@ -8,13 +8,14 @@ import numpy as np
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, rms
 
+EFFECTS = ("ripple", "cable", "coupling")
 NOISE = 0.02  # of each joint's RMS torque
 
 
 class HiddenArm:
     """Three joints. Ripple is on j0, the cable on j1, and j2's motor also turns with j1."""
 
-    def __init__(self, folder, seed, effects=("ripple", "cable", "coupling")):
+    def __init__(self, folder, seed, effects=EFFECTS):
         random, text = np.random.default_rng([seed, 5]), random_urdf(seed)
         (folder / "arm.urdf").write_text(text)
         self.robot, self.effects, self.seed = tf.Robot.load(folder / "arm.urdf"), effects, seed

@@ -13,7 +13,7 @@ from torquefit.formulas._leftover import Candidate, Leftover
 from torquefit.formulas._library import displacement, has_angle, neighbours
 from torquefit.formulas._sympy import tidied
 from torquefit.formulas._tune import rounded
-from torquefit.model.terms.expressions import Call, Expression, FunctionName
+from torquefit.model.terms.expressions import Call, Expression, FunctionName, Signal
 
 # The budget counts evaluations, so that a seed gives the same formulas on a busy machine.
 EVALUATIONS_A_SECOND = 20_000
@@ -56,7 +56,9 @@ def symbolic_terms(
         np.transpose(columns), torque / torque.std(), inputs, seconds, int(random.integers(1 << 31))
     )
     forms = dict.fromkeys(rounded(form) for form in map(tidied, front) if form is not None)
-    return [Candidate(joint, form, evolved=True) for form in forms if is_tame(leftover, form)]
+    # A joint's own signal alone is a drive term, which the physical model has tried.
+    fresh = [form for form in forms if not (isinstance(form, Signal) and form.channel == joint)]
+    return [Candidate(joint, form, evolved=True) for form in fresh if is_tame(leftover, form)]
 
 
 def _inputs(leftover: Leftover, joint: int) -> list[Expression]:

@@ -1,0 +1,83 @@
+"""Mower, Zong and Bou-Ammar's variants, as their paper sets them up.
+
+A learner takes features and (rows, n) targets, and returns a function of features. A variant is the
+learners that are applied in turn, and whether they start from the rigid body.
+"""
+
+import warnings
+
+import numpy as np
+
+from torquefit.formulas._symbolic import search
+from torquefit.model.terms.expressions import Signal, evaluate, size
+
+_SINDY_ROWS, _SYMBOLIC_ROWS = 2500, 400
+_SECONDS_A_JOINT = 1.0
+
+
+def _some(count, *arrays):
+    rows = np.random.default_rng(0).permutation(len(arrays[0]))[:count]
+    return [array[rows] for array in arrays]
+
+
+def sindy(features, targets):
+    """Second-degree polynomials, and sequentially thresholded least squares."""
+    from pysindy import STLSQ, PolynomialLibrary
+
+    features, targets = _some(_SINDY_ROWS, features, targets)
+    library = PolynomialLibrary(degree=2).fit(features)
+    columns = np.asarray(library.transform(features))
+    # The guess only spares a first solve, whose result is not used.
+    optimizer = STLSQ(
+        threshold=0.01, alpha=1e-4, initial_guess=np.zeros((targets.shape[1], columns.shape[1]))
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        optimizer.fit(columns, targets)
+    return lambda x: np.asarray(library.transform(x)) @ optimizer.coef_.T
+
+
+def symbolic(features, targets):
+    """Sums and products only, one formula a joint."""
+    formulas = [_formula(features, target) for target in targets.T]
+    return lambda x: np.column_stack([_value(formula, x) for formula in formulas])
+
+
+def _formula(features, target):
+    """The shortest on the front whose error is near the least, on rows that the search did not get."""
+    features, target = _some(5 * _SYMBOLIC_ROWS, features, target)
+    given, kept = slice(_SYMBOLIC_ROWS), slice(_SYMBOLIC_ROWS, None)
+    inputs = [Signal("q", k) for k in range(features.shape[1])]  # only their numbers are used
+    front = search(
+        features[given], target[given], inputs, _SECONDS_A_JOINT, 0, "add,sub,mul,constant,variable", 20
+    )
+    errors = np.array([np.std(_value(formula, features[kept]) - target[kept]) for formula in front])
+    near = errors <= 1.05 * np.nanmin(errors) + 1e-6 * target.std()
+    return min((formula for formula, good in zip(front, near, strict=True) if good), key=size)
+
+
+def _value(formula, features):
+    return evaluate(formula, lambda signal: features[:, signal.channel]) + np.zeros(len(features))
+
+
+VARIANTS = {
+    "symbolic regression": (False, [symbolic]),
+    "SINDy": (False, [sindy]),
+    "rigid + symbolic regression": (True, [symbolic]),
+    "rigid + SINDy": (True, [sindy]),
+    "rigid + SINDy + symbolic regression": (True, [sindy, symbolic]),
+}
+
+
+def fit_variants(train):
+    """Yields each variant's name, whether it starts from the rigid body, and its function of features."""
+    stages = {}
+    for name, (hybrid, learners) in VARIANTS.items():
+        parts = []
+        for count, learner in enumerate(learners, 1):
+            # A variant that extends another takes over its stages.
+            if (key := (hybrid, *learners[:count])) not in stages:
+                left = train.torque - hybrid * train.rigid - sum(part(train.features) for part in parts)
+                stages[key] = learner(train.features, left)
+            parts.append(stages[key])
+        yield name, hybrid, lambda x, parts=parts: sum(part(x) for part in parts)

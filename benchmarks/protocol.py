@@ -15,8 +15,8 @@ from torquefit.signals import total_variation
 DAMPING = np.array([6.75, 6, 5.25, 4.5, 3.75, 3, 2.25])
 FEATURES = ("q", "dq", "ddq", "jerk", "inertial", "coriolis", "gravity")
 _STEP, _SECONDS, _RUNS = 0.001, 10, 10
-_KP = np.array([600, 600, 600, 600, 250, 150, 50])
-_KD = np.array([50, 50, 50, 30, 8, 6, 1])
+_KP = np.array([200, 400, 200, 300, 60, 50, 20])
+_KD = np.array([10, 30, 10, 15, 3, 3, 0.5])
 _MOST_ROWS = 10_000
 
 
@@ -78,7 +78,7 @@ def _run(engine, model, seed, seconds):
         torque[row] = data.qfrc_applied = feedback + pin.computeGeneralizedGravity(model, scratch, q[row])
         mujoco.mj_step(engine, data)
         ddq[row] = data.qacc
-    episode = tf.Episode(list(model.names)[1:], time, q, dq, torque, name=f"run {seed}")
+    episode = tf.Episode(list(model.names)[1:], time, q, velocity=dq, torque=torque, name=f"run {seed}")
     return episode, (q, dq, ddq, np.gradient(ddq, _STEP, axis=0)), torque
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from torquefit.formulas._symbolic import search
 from torquefit.model.terms.expressions import Signal, evaluate, size
 
-_SINDY_ROWS, _SYMBOLIC_ROWS = 2500, 400
-_SECONDS_A_JOINT = 1.0
+_SYMBOLIC_ROWS = 200
+_SECONDS_A_JOINT = 2.0
 
 
 def _some(count, *arrays):
@@ -20,13 +20,14 @@ def _some(count, *arrays):
     return [array[rows] for array in arrays]
 
 
-def sindy(features, targets):
-    """Second-degree polynomials, and sequentially thresholded least squares."""
+def sindy(features, targets, degree=2):
+    """Polynomials, and sequentially thresholded least squares."""
     from pysindy import STLSQ, PolynomialLibrary
 
-    features, targets = _some(_SINDY_ROWS, features, targets)
-    library = PolynomialLibrary(degree=2).fit(features)
-    columns = np.asarray(library.transform(features))
+    library = PolynomialLibrary(degree=degree).fit(features)
+    # The triangle of a QR factorisation has the same least-squares solutions, and fewer rows.
+    triangle = np.linalg.qr(np.hstack([np.asarray(library.transform(features)), targets]), mode="r")
+    columns, targets = np.hsplit(triangle, [library.n_output_features_])
     # The guess only spares a first solve, whose result is not used.
     optimizer = STLSQ(
         threshold=0.01, alpha=1e-4, initial_guess=np.zeros((targets.shape[1], columns.shape[1]))
@@ -35,6 +36,11 @@ def sindy(features, targets):
         warnings.simplefilter("ignore")
         optimizer.fit(columns, targets)
     return lambda x: np.asarray(library.transform(x)) @ optimizer.coef_.T
+
+
+def linear_sindy(features, targets):
+    """Among all the products at once, the ridge spreads a light wrist's small torques too thin to keep."""
+    return sindy(features, targets, degree=1)
 
 
 def symbolic(features, targets):
@@ -63,6 +69,7 @@ def _value(formula, features):
 VARIANTS = {
     "symbolic regression": (False, [symbolic]),
     "SINDy": (False, [sindy]),
+    "SINDy, linear terms first": (False, [linear_sindy, sindy]),
     "rigid + symbolic regression": (True, [symbolic]),
     "rigid + SINDy": (True, [sindy]),
     "rigid + SINDy + symbolic regression": (True, [sindy, symbolic]),

@@ -13,9 +13,11 @@ _CHANCE = 20.0
 _STEADY = 0.7  # the share of the regions in which it must help
 
 
-def is_convincing(saved: Floats, gains: Floats, freedom: float) -> Flags:
+def is_convincing(saved: Floats, gains: Floats, freedom: Floats | float) -> Flags:
     """Of terms that save these shares of the error in all, and these (regions, terms) amounts."""
-    return (saved > max(_WORTH, -np.expm1(-_CHANCE / freedom))) & (np.mean(gains > 0, axis=0) >= _STEADY)
+    return (saved > np.maximum(_WORTH, -np.expm1(-_CHANCE / freedom))) & (
+        np.mean(gains > 0, axis=0) >= _STEADY
+    )
 
 
 class Jury:
@@ -23,9 +25,10 @@ class Jury:
 
     def __init__(self, normals: Normals, regions: Flags, unseen: Flags) -> None:
         """`unseen` is (regions, candidates): where a candidate is new."""
-        self._normals, self._regions = normals, regions
+        self._normals = normals
         self._judges = np.intersect1d(np.flatnonzero(regions), normals.leftover.regions)
         self._unseen = unseen[self._judges]
+        self._freedom = np.array([normals.leftover.freedom(regions & own) for own in unseen.T])
         fits = [normals.fit(regions & (np.arange(len(regions)) != k)) for k in self._judges]
         self._fit, self._moves = map(np.array, zip(*fits, strict=True))
         pairs = zip(self._judges, self._moves, strict=True)
@@ -60,11 +63,8 @@ class Jury:
         gains = values * (2 * self._held_out[:, -1, :-1] - values * bend)
         errors = self._errors(self._moves[:, :, -1])[:, self._normals.joints]
         saved = np.sum(gains * self._unseen, axis=0) / (np.sum(errors * self._unseen, axis=0) + 1e-30)
-        overall, freedom = (
-            gains.sum(axis=0) / errors.sum(axis=0),
-            self._normals.leftover.freedom(self._regions),
-        )
-        stable = is_convincing(np.minimum(saved, overall), gains, freedom)
+        overall = gains.sum(axis=0) / errors.sum(axis=0)
+        stable = is_convincing(np.minimum(saved, overall), gains, self._freedom)
         stable &= np.abs(np.sign(values).sum(axis=0)) == len(values)
         stable[self.kept] = False
         return saved * stable

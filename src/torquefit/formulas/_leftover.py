@@ -55,7 +55,7 @@ class Leftover:
         kept = own_terms(layout) & ~layout.where(lambda term: isinstance(term, terms.Sine | terms.Cosine))
         problem = Problem.of(layout, self.band, total(folds), kept)
         choice = select(problem, folds)
-        free, self.bend = curvature(choice.prior, choice.lifted)
+        free, self.bend = curvature(choice.prior, choice.vector)
 
         # From here on each row is multiplied by its `scale`, which makes the problem plain least squares.
         self.scale = np.sqrt(problem.weights[:, None] * self.weights * rows.interval)

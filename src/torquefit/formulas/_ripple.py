@@ -7,7 +7,7 @@ from torquefit._arrays import Flags
 from torquefit.formulas._leftover import Candidate, Leftover
 from torquefit.formulas._library import has_angle
 from torquefit.formulas._tune import tuned
-from torquefit.model.terms.expressions import Call
+from torquefit.model.terms.expressions import Call, Expression, Signal
 
 RIPPLE = "gear ripple"
 _BINS, _PADDING = 4096, 8
@@ -43,3 +43,10 @@ def ripples(leftover: Leftover, joint: int, regions: Flags) -> list[Candidate]:
             tuned(leftover, Candidate(joint, Call("sin", (frequency * angle + phase,)), RIPPLE), regions)
         )
     return found
+
+
+def is_ripple(expression: Expression, joint: int) -> bool:
+    match expression:
+        case Call("sin", (Call("add", (Call("multiply", (float(), Signal("q", channel))), float())),)):
+            return channel == joint
+    return False

@@ -10,16 +10,18 @@ import numpy as np
 from torquefit._arrays import Flags, Floats
 from torquefit.formulas._guard import is_tame
 from torquefit.formulas._leftover import Candidate, Leftover
-from torquefit.formulas._library import displacement, has_angle, neighbours
+from torquefit.formulas._library import displacement, has_angle, library, neighbours
+from torquefit.formulas._ripple import RIPPLE, is_ripple
 from torquefit.formulas._sympy import tidied
 from torquefit.formulas._tune import rounded
 from torquefit.model.terms.expressions import Call, Expression, FunctionName, Signal
 
 # The budget counts evaluations, so that a seed gives the same formulas on a busy machine.
-EVALUATIONS_A_SECOND = 20_000
+EVALUATIONS_A_SECOND = 30_000
 _PATIENCE = 10  # times its budget, after which a search on a slow machine is cut short
 _MOST_ROWS = 600
 _LONGEST = 15
+_STRAIGHT = 0.2
 _SYMBOLS = "add,sub,mul,div,square,abs,tanh,exp,sin,constant,variable"
 _FUNCTIONS: dict[str, FunctionName] = {
     "Add": "add",
@@ -55,10 +57,30 @@ def symbolic_terms(
     front = search(
         np.transpose(columns), torque / torque.std(), inputs, seconds, int(random.integers(1 << 31))
     )
-    forms = dict.fromkeys(rounded(form) for form in map(tidied, front) if form is not None)
+    tidy = (tidied(_straightened(leftover, form)) for form in front)
+    forms = dict.fromkeys(rounded(form) for form in tidy if form is not None)
     # A joint's own signal alone is a drive term, which the physical model has tried.
     fresh = [form for form in forms if not (isinstance(form, Signal) and form.channel == joint)]
-    return [Candidate(joint, form, evolved=True) for form in fresh if is_tame(leftover, form)]
+    names = {known.expression: known.name for known in library(leftover, joint)}
+    return [
+        Candidate(joint, form, RIPPLE if is_ripple(form, joint) else names.get(form, ""), evolved=True)
+        for form in fresh
+        if is_tame(leftover, form)
+    ]
+
+
+def _straightened(leftover: Leftover, expression: Expression) -> Expression:
+    """Without the sines and tanhs whose arguments are too small to bend."""
+    if not isinstance(expression, Call):
+        return expression
+    arguments = tuple(_straightened(leftover, argument) for argument in expression.arguments)
+    with np.errstate(all="ignore"):
+        if (
+            expression.function in ("sin", "tanh")
+            and np.abs(leftover.samples(arguments[0])).max() < _STRAIGHT
+        ):
+            return arguments[0]
+    return Call(expression.function, arguments)
 
 
 def _inputs(leftover: Leftover, joint: int) -> list[Expression]:
@@ -83,7 +105,8 @@ def search(
     evaluations = math.ceil(seconds * EVALUATIONS_A_SECOND)
     regressor = SymbolicRegressor(
         allowed_symbols=symbols,
-        objectives=["r2", "length"],
+        objectives=["nmse", "length"],
+        epsilon=1e-9,
         optimizer_iterations=3,
         max_length=longest,
         initialization_max_length=7,

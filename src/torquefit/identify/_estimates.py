@@ -26,7 +26,11 @@ class Uncertainty:
 
     def __init__(self, choice: Choice, blocks: Sequence[Summary]) -> None:
         problem, layout, self.vector = choice.problem, choice.problem.layout, choice.vector
-        self.free, bend = curvature(choice.prior, choice.lifted)
+        # A basic term that the fit holds at zero is as uncertain as any other.
+        lifted = np.concatenate(
+            [self.vector[: layout.link_count], np.abs(self.vector[layout.link_count :]) + 1]
+        )
+        self.free, bend = curvature(choice.prior, lifted)
         rows = [problem.normal(block)[self.free] for block in blocks]
         self.information = np.sum([row[:, self.free] for row in rows], axis=0)
         whole = self.information + bend

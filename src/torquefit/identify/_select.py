@@ -29,12 +29,6 @@ class Choice:
     vector: Floats
     held_out: list[Floats]  # per fold, a fit whose data and choices both leave that fold out
 
-    @property
-    def lifted(self) -> Floats:
-        """The vector with no drive coefficient at zero, since one that is held there could still move."""
-        size = self.problem.layout.link_count
-        return np.concatenate([self.vector[:size], np.abs(self.vector[size:]) + 1])
-
 
 def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = None) -> Choice:
     """`barred` is (folds + 1, coefficients): what each fold's own fit, and then the whole, may not use."""

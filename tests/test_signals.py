@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.arms import multisine, rms
-from torquefit.signals import RowFilter, Samples, Smoothing, choose_band
+from torquefit.signals import RowFilter, Samples, Smoothing, choose_band, total_variation
 
 TIME = np.arange(5000) / 500
 TURNS = np.ones(2, bool)
@@ -19,15 +19,43 @@ CLOCKS = {
 }
 
 
-def relative_errors(time, position, exact, velocity=None):
-    states, _ = Smoothing(7.0, True).states_at_rows(Samples(time, position, velocity, None), TURNS)
+def relative_errors(time, position, exact, velocity=None, derivatives="filter"):
+    smoothing = Smoothing(7.0, True, derivatives)
+    states, _ = smoothing.states_at_rows(Samples(time, position, velocity, None), TURNS)
     return [np.max(rms(ours - theirs) / rms(theirs)) for ours, theirs in zip(states, exact, strict=True)]
 
 
+@pytest.mark.parametrize("derivatives", ["filter", "tv"])
 @pytest.mark.parametrize("clock", CLOCKS)
-def test_derivatives_match_the_exact_ones(clock):
+def test_derivatives_match_the_exact_ones(clock, derivatives):
     exact = multisine(CLOCKS[clock], 2, seed=1)
-    assert np.less(relative_errors(CLOCKS[clock], exact[0], exact), [1e-4, 2e-3, 0.03]).all()
+    assert np.less(
+        relative_errors(CLOCKS[clock], exact[0], exact, None, derivatives), [1e-4, 2e-3, 0.03]
+    ).all()
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-3, 1e-2])
+def test_total_variation_suits_its_weight_to_the_noise_and_beats_the_filter(noise):
+    exact = multisine(TIME, 2, seed=1)
+    noisy = exact[0] + np.random.default_rng(0).normal(0, noise, exact[0].shape)
+    ours, filtered = (relative_errors(TIME, noisy, exact, None, method)[2] for method in ("tv", "filter"))
+    assert ours < 0.5 * filtered
+
+
+def test_total_variation_keeps_the_steps_of_a_jerk():
+    jerk = 5 * np.sign(np.cos(np.pi * TIME))
+    position = np.cumsum(np.cumsum(np.cumsum(jerk))) / 500**3
+    noisy = position + np.random.default_rng(0).normal(0, 1e-5, len(TIME))
+    found = total_variation(noisy[:, None], 10.0, 4)[3][:, 0] * 500**3
+    assert np.median(np.abs(found - jerk)) < 0.1
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 40, 41, 500])
+def test_total_variation_follows_a_line_or_a_rest_of_any_length(count):
+    lines = np.arange(count)[:, None] * [0.0, 0.01] + 3
+    position, slope, *_ = total_variation(lines, 8.0, 4, stride=2)
+    assert_allclose(position, lines[::2], atol=1e-6)
+    assert_allclose(slope, np.ones_like(position) * [0, 0.01 * (count > 1)], atol=1e-6)
 
 
 def test_a_clock_that_counts_from_1970_loses_little():

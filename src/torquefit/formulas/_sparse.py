@@ -29,6 +29,8 @@ def sparse_terms(leftover: Leftover, halves: Flags) -> list[list[Candidate]]:
 def _support(gram: Floats, right: Floats) -> Flags:
     from pysindy import FROLS
 
+    if not right.any():
+        return right != 0
     # A square system with these normal equations stands for the thousands of rows.
     scale = np.abs(np.diag(gram)) ** -0.5
     values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))

@@ -102,6 +102,7 @@ def search(
     """Operon's front, written in the `inputs` that the (rows, inputs) columns stand for."""
     from pyoperon.sklearn import SymbolicRegressor
 
+    seconds = min(seconds, 1e7)  # Operon counts in whole numbers of a fixed size
     evaluations = math.ceil(seconds * EVALUATIONS_A_SECOND)
     regressor = SymbolicRegressor(
         allowed_symbols=symbols,

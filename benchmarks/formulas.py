@@ -15,6 +15,7 @@ from tests.shared import CASES
 from torquefit.model import terms
 
 SEEDS = range(10)
+MINUTES = 0.06  # for three joints; as much for each as the default gives seven
 
 
 def table(data, damping=None):
@@ -44,7 +45,7 @@ def hidden(folder):
         recovered = clean = 0
         for seed in SEEDS:
             arm = HiddenArm(folder, seed, effects)
-            model = tf.fit(arm.robot, arm.episode(), residual="formula", seed=seed)
+            model = tf.fit(arm.robot, arm.episode(), residual="formula", seed=seed, minutes=MINUTES)
             misses, false = arm.misses(model._fitted.results.formulas)
             recovered, clean = recovered + (max(misses.values(), default=1) <= 0.05), clean + (not false)
             found = "".join(f"{name} off by {miss:.1%}, " for name, miss in misses.items())

@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
 
+import lxml.html
 import numpy as np
 import pytest
 import sympy
@@ -45,7 +46,7 @@ def searched(folder, effect, seed=2):
     log = hidden.episode(seconds=40)
     torque = log.torque + effect(log.position, log.velocity)[:, None] * [0, 1, 0]
     episode = tf.Episode(log.joints, log.time, log.position, velocity=log.velocity, torque=torque)
-    pilot = run_pilot(hidden.robot._arm, recordings(episode), seed=0)
+    pilot = run_pilot(hidden.robot._arm, list(recordings(episode)), seed=0)
     return pilot, Leftover(pilot)
 
 
@@ -167,15 +168,15 @@ def test_the_report_draws_the_formulas_and_the_fronts(visit, found, width):  # n
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_names_stay_text(visit, tmp_path):  # noqa: F811
+def test_names_stay_text(tmp_path):
     hidden, name = HiddenArm(tmp_path, seed=4), MARKUP + "'\\"
     urdf, log = tmp_path / "arm.urdf", hidden.episode(seconds=30)
     urdf.write_text(urdf.read_text().replace('"j1"', quoteattr(name)))
     episode = tf.Episode(["j0", name, "j2"], log.time, log.position, velocity=log.velocity, torque=log.torque)
     model = tf.fit(tf.Robot.load(urdf), episode, residual="formula", minutes=0.002, output=tmp_path / "out")
-    formulas, page = model._fitted.results.formulas, visit(tmp_path / "out" / "report.html")
-    assert page.locator("main img").count() == 0
-    assert f"q[{name}]" in page.inner_text("section.formula >> nth=1")
+    formulas, page = model._fitted.results.formulas, lxml.html.parse(tmp_path / "out" / "report.html")
+    assert not page.xpath("//main//img")
+    assert f"q[{name}]" in page.xpath("//section[@class='formula']")[1].text_content()
     assert tomllib.loads(formulas.coupling.setup)["transmission"]["joints"] == [name, "j2"]
     assert len(sympy.parse_expr(formulas.equations[1].sympy).free_symbols) == 1
     assert "<" not in formulas.equations[1].latex
@@ -189,12 +190,21 @@ def test_the_shared_motor_of_a_real_wrist_is_found(real_arms):
     assert_allclose(with_shared_motor(pilot, Leftover(pilot)).coupling, told.coupling)
 
 
-@pytest.mark.parametrize("derivatives", ["filter", "tv"])
-def test_the_default_fit_meets_the_simulated_panda_protocol(real_arms, tmp_path, derivatives):
+def test_the_default_fit_meets_the_simulated_panda_protocol(real_arms, tmp_path):
     data = protocol.simulated(tmp_path, runs=2)
-    tf.fit(data.robot, data.train.episodes, derivatives=derivatives).save(tmp_path / "model.tfit")
-    model, test = tf.load(tmp_path / "model.tfit"), data.test
+    model, test = tf.fit(data.robot, data.train.episodes), data.test
     predicted = [model.predict(x)[rows] for x, rows in zip(test.episodes, test.rows, strict=True)]
-    assert model._fitted.smoothing.derivatives == derivatives
     assert test.relative_errors(np.concatenate(predicted)).max() < 0.001
     assert_allclose(model._fitted.dynamics.coefficient(terms.Viscous), protocol.DAMPING, rtol=0.01)
+
+
+def test_total_variation_helps_with_noisy_encoders_and_is_saved_with_the_model(job, tmp_path):
+    def noisy(log):
+        position = log["position"] + np.random.default_rng(0).normal(0, 3e-4, log["position"].shape)
+        return tf.Episode(job.arm.joints, log["time"], position, torque=log["torque"])
+
+    robot, test, errors = tf.Robot.load(job.urdf), job.arm.log(3, noise=0), {}
+    for derivatives in ("filter", "tv"):
+        tf.fit(robot, noisy(job.arm.log(1)), derivatives=derivatives).save(tmp_path / "model.tfit")
+        errors[derivatives] = rms(tf.load(tmp_path / "model.tfit").predict(noisy(test)) - test["torque"])
+    assert (errors["tv"] < errors["filter"]).all()

@@ -6,10 +6,13 @@ import numpy as np
 
 from torquefit._arrays import Flags, Floats
 from torquefit.formulas._normals import Normals
+from torquefit.model.terms.expressions import size
 
 _WORTH = 0.02  # the least share of a joint's held-out squared error that a term must save
 # A useless term saves about one part in the number of independent values, and the best of many saves more.
 _CHANCE = 20.0
+# Along one path, a long enough formula of several signals can trace anything. So each node adds to that.
+_CHANCE_A_NODE = 6.0
 _STEADY = 0.7  # the share of the regions in which it must help
 
 
@@ -29,6 +32,8 @@ class Jury:
         self._judges = np.intersect1d(np.flatnonzero(regions), normals.leftover.regions)
         self._unseen = unseen[self._judges]
         self._freedom = np.array([normals.leftover.freedom(regions & own) for own in unseen.T])
+        evolved_nodes = np.array([size(x.expression) * x.evolved for x in normals.candidates])
+        self._freedom *= _CHANCE / (_CHANCE + _CHANCE_A_NODE * evolved_nodes)
         fits = [normals.fit(regions & (np.arange(len(regions)) != k)) for k in self._judges]
         self._fit, self._moves = map(np.array, zip(*fits, strict=True))
         pairs = zip(self._judges, self._moves, strict=True)
@@ -49,8 +54,8 @@ class Jury:
 
     def _values(self) -> Floats:
         """(judges, candidates): each one's coefficient, if it were added next."""
-        size = np.diagonal(self._fit, axis1=1, axis2=2)[:, :-1]
-        return np.divide(self._fit[:, -1, :-1], size, out=np.zeros_like(size), where=size > 0)
+        power = np.diagonal(self._fit, axis1=1, axis2=2)[:, :-1]
+        return np.divide(self._fit[:, -1, :-1], power, out=np.zeros_like(power), where=power > 0)
 
     def _errors(self, vectors: Floats) -> Floats:
         """(judges, n)"""
@@ -81,4 +86,4 @@ class Jury:
 def smallest_within_noise(sizes: Sequence[int], errors: Floats, freedom: float) -> int:
     """Of squared errors that are means of `freedom` values each: the one-standard-error rule."""
     near = errors <= errors.min() * (1 + np.sqrt(2 / freedom))
-    return int(np.lexsort((errors, sizes, ~near))[0])
+    return int(np.lexsort((errors, np.array(sizes), ~near))[0])

@@ -6,6 +6,7 @@ drive terms free to move, and can take back what they had absorbed of it.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +28,7 @@ from torquefit.model import terms
 from torquefit.model.terms.expressions import Expression, Signal, SignalName, evaluate
 from torquefit.signals import RowFilter
 
-MARGIN = 0.2  # of a signal's range: how far beyond the training motion a formula must behave
+_MARGIN = 0.2  # of a signal's range: how far beyond the training motion a formula must behave
 _LEAST_ERROR = 1e-3  # of a joint's torque; explaining less than this is worth no term
 
 
@@ -82,7 +83,7 @@ class Leftover:
         if name == "z":
             return Signal(name, joint)
         values = self._samples[name][joint]
-        margin = MARGIN * np.ptp(values)
+        margin = _MARGIN * np.ptp(values)
         low, high = float(f"{values.min() - margin:.4g}"), float(f"{values.max() + margin:.4g}")
         return Signal(name, joint, (low, high))
 
@@ -114,7 +115,7 @@ class Leftover:
 
     def by_region(self, values: Floats) -> Floats:
         """(n, rows) → (regions, n) sums."""
-        return np.array([np.bincount(self.regions, own, self.region_count) for own in values]).T
+        return np.array([np.bincount(self.regions, own, self.region_count) for own in values], float).T
 
     def halves(self) -> Flags:
         """(2, regions): two sets of regions, with about as many rows."""
@@ -134,7 +135,7 @@ class Leftover:
 
 def _samples(pilot: Pilot) -> dict[SignalName, Floats]:
     """Each signal as (n, samples)."""
-    drive, names = pilot.recipe.layout.drive, ("q", "dq", "ddq", "load", "z")
+    drive, names = pilot.recipe.layout.drive, get_args(SignalName)
     sides = [drive.channels((m.q, m.dq, m.ddq), np.full(len(m.q), m.step), {}) for m in pilot.motions]
     return {
         name: np.concatenate([terms.read(Signal(name, 0), side["joint"]) for side in sides]).T.copy()

@@ -17,7 +17,7 @@ class Normals:
     """Vectors are a change to the physical parameters, the candidates' coefficients, and −1."""
 
     def __init__(self, leftover: Leftover, candidates: Sequence[Candidate]) -> None:
-        self.leftover, self.physical = leftover, len(leftover.bend)
+        self.leftover, self.candidates, self.physical = leftover, candidates, len(leftover.bend)
         self.joints = np.array([candidate.joint for candidate in candidates], dtype=int)
         size = self.physical + len(candidates) + 1
         self._regions = np.zeros((leftover.region_count, size, size))
@@ -25,7 +25,9 @@ class Normals:
         self.ridge = np.zeros(len(candidates))
         for joint, table in enumerate(leftover.tables):
             own = np.flatnonzero(self.joints == joint)
-            columns = np.array([*(leftover.column(candidates[k]) for k in own), leftover.residual[joint]])
+            columns = np.array(
+                [*(leftover.column(candidates[k]) for k in own.tolist()), leftover.residual[joint]]
+            )
             self.ridge[own] = (np.sum(columns[:-1] ** 2, axis=1) + 1e-30) / (
                 _REACH**2 * leftover.power[joint]
             )

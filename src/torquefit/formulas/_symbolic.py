@@ -84,8 +84,9 @@ def _straightened(leftover: Leftover, expression: Expression) -> Expression:
 
 
 def _inputs(leftover: Leftover, joint: int) -> list[Expression]:
+    """No acceleration: its range differs most between motions, and torque is linear in it."""
     near = [joint, *(k for k in neighbours(leftover.arm, joint) if leftover.moves[k])]
-    inputs: list[Expression] = [leftover.signal(name, joint) for name in ("z", "ddq", "load")]
+    inputs: list[Expression] = [leftover.signal(name, joint) for name in ("z", "load")]
     inputs += [leftover.signal("dq", k) for k in near]
     return inputs + [displacement(leftover, k) for k in near if has_angle(leftover, k)]
 

@@ -5,14 +5,15 @@ from torquefit.identify._errors import Excerpt, assess
 from torquefit.identify._identify import complete, identify
 from torquefit.identify._layout import Layout
 from torquefit.identify._pilot import Pilot, run_pilot
-from torquefit.identify._problem import Problem, own_terms, still_joints
+from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, own_terms, still_joints
 from torquefit.identify._recipe import outlier_weights, scatter
 from torquefit.identify._rows import MOVING, Rows, motions, too_short
-from torquefit.identify._select import select
+from torquefit.identify._select import select, without
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
-from torquefit.identify._summary import total
+from torquefit.identify._summary import Summary, total
 
 __all__ = [
+    "INDEPENDENT_PER_CYCLE",
     "MOVING",
     "Apart",
     "Excerpt",
@@ -22,6 +23,7 @@ __all__ = [
     "Problem",
     "Rows",
     "Stretch",
+    "Summary",
     "assess",
     "complete",
     "curvature",
@@ -39,4 +41,5 @@ __all__ = [
     "stretches_of",
     "too_short",
     "total",
+    "without",
 ]

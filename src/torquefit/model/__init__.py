@@ -1,9 +1,10 @@
 """The model, its drive terms and its file."""
 
+from torquefit.model import _formula_results as formula_results
 from torquefit.model import terms
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Drive, Dynamics, History, Parts
-from torquefit.model._equations import LEGEND, equations, motor_names, spelled
+from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._graph import to_onnx
@@ -60,6 +61,7 @@ __all__ = [
     "encode",
     "equations",
     "error_table",
+    "formula_results",
     "gate",
     "half_width",
     "load",
@@ -68,6 +70,7 @@ __all__ = [
     "nearest",
     "network_inputs",
     "spelled",
+    "spelled_sum",
     "terms",
     "to_onnx",
     "turning",

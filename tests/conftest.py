@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, write_log
+from tests.browser import browser, visit  # noqa: F401
 from tests.closed_loop import Rig
 from tests.shared import ARMS
 

@@ -17,8 +17,8 @@ from scipy.integrate import cumulative_trapezoid
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, rnea
+from tests.browser import MARKUP
 from tests.cramer_rao import Judge
-from tests.test_report import MARKUP, browser, visit  # noqa: F401
 from torquefit.excitation import Request
 from torquefit.excitation._information import Information
 from torquefit.excitation._limits import find_limits
@@ -291,7 +291,7 @@ def test_the_preview_never_replaces_an_input(tmp_path):
         tf.excite(tf.Robot.load(tmp_path / "arm.html"), output=tmp_path / "arm.csv")
 
 
-def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp_path):  # noqa: F811
+def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp_path):
     text = random_urdf(1, 2).replace('"j1"', quoteattr(MARKUP)).replace('"l2"', quoteattr(f"{MARKUP}: #"))
     (tmp_path / "arm.urdf").write_text(text)
     (tmp_path / "setup.toml").write_text("[workspace]\nfloor = false\nstart = 0.25")
@@ -310,7 +310,7 @@ def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp
     assert page.locator("main img").count() == 0
 
 
-def test_the_preview_shows_the_motion_and_fits_a_narrow_window(visit, free):  # noqa: F811
+def test_the_preview_shows_the_motion_and_fits_a_narrow_window(visit, free):
     page = visit(free.folder / "motion.html", 375)
     assert "clear of itself and the floor" in page.inner_text("#verdict.good")
     assert page.locator(".plot.signal path.js-line").count() == 24

@@ -18,7 +18,7 @@ import torquefit as tf
 from benchmarks import protocol
 from tests.arms import multisine, rms
 from tests.hidden import HiddenArm
-from tests.test_report import MARKUP, browser, visit  # noqa: F401
+from tests.browser import MARKUP
 from torquefit.formulas._coupling import with_shared_motor
 from torquefit.formulas._discover import discover
 from torquefit.formulas._leftover import Leftover
@@ -159,7 +159,7 @@ def test_the_printed_transmission_is_a_setup_file(found, tmp_path):
 
 
 @pytest.mark.parametrize("width", [1200, 375])
-def test_the_report_draws_the_formulas_and_the_fronts(visit, found, width):  # noqa: F811
+def test_the_report_draws_the_formulas_and_the_fronts(visit, found, width):
     page = visit(found.out / "report.html", width)
     assert page.locator(".plot.formula path.js-line").count() == 4
     assert page.locator(".plot.front .point").count() == sum(map(len, found.formulas.fronts.values())) > 0

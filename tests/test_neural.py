@@ -12,7 +12,6 @@ import torquefit as tf
 from tests import elastic_arm
 from tests.arms import multisine, rms
 from tests.networks import with_network, with_random_network
-from tests.test_report import browser, visit  # noqa: F401 (fixtures)
 from torquefit.neural._examples import Examples
 from torquefit.neural._learn import Options
 from torquefit.neural._network import new_network
@@ -152,7 +151,7 @@ def test_a_member_never_learns_from_its_own_fold(monkeypatch):
     assert same == [True, False, False]
 
 
-def test_the_report_shows_the_gains_the_curves_and_the_band(visit, elastic):  # noqa: F811
+def test_the_report_shows_the_gains_the_curves_and_the_band(visit, elastic):
     page = visit(elastic.out / "report.html", 375)
     gains = [float(x) for x in page.locator("#network tbody td:nth-child(2)").all_inner_texts()]
     assert_allclose(gains, elastic.model._fitted.dynamics.network.arrays["gain"], atol=0.005)

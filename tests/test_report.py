@@ -1,47 +1,14 @@
 """The report, in a real browser."""
 
-import os
-import shutil
 from xml.sax.saxutils import quoteattr
 
 import mujoco
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import torquefit as tf
-from tests.arms import write_log
-
-MARKUP = '</script><img src=x onerror="document.title=1">&[bold]'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("Chromium is not on PATH, and CHROMIUM does not name it")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report offline, and fails the test on any script error or request."""
-    context, problems = browser.new_context(offline=True), []
-
-    def visit(path, width=1200):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.url != path.as_uri() and problems.append(request.url))
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn]")
-        return page
-
-    yield visit
-    context.close()
-    assert problems == []
+from tests.arms import loaded, write_log
+from tests.browser import MARKUP
 
 
 @pytest.mark.parametrize("width", [1200, 375])
@@ -105,4 +72,20 @@ def test_the_check_page_marks_a_gap_where_it_is(visit, job, tmp_path, width):
     assert marks == [pytest.approx([8, 9], abs=0.02)]
     assert MARKUP in page.inner_text("#legend")
     assert page.locator("main img, main i").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_the_pages_of_adapt_and_contacts_draw_what_was_found(visit, job, tmp_path, width):
+    log = job.arm.log(4)
+    log["torque"][1000:1200] = loaded(job.arm).log(4)["torque"][1000:1200]
+    episode = tf.Episode(job.arm.joints, **log)
+    tf.adapt(job.model, episode, output=tmp_path / "adapt.html")
+    page = visit(tmp_path / "adapt.html", width)
+    assert page.eval_on_selector(".plot", "p => Array.from(p.data[0].y).at(-1)") == pytest.approx(0, abs=0.05)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    tf.contacts(job.model, episode, output=tmp_path / "contacts.html")
+    page = visit(tmp_path / "contacts.html", width)
+    marks = page.eval_on_selector(".plot", "p => p.layout.shapes.map(s => [s.x0, s.x1])")
+    assert marks == [pytest.approx([10, 12], abs=0.25)]
     assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -147,7 +147,7 @@ class Adapter:
         table = np.concatenate(
             [self._changes.columns(q, dq, ddq, smooth, dt, self._seen_dry), left[..., None]], axis=2
         )
-        features = self._seen.features if self._fitted.dynamics.network else np.empty((len(q), 0))
+        features: Floats = self._seen.features if self._fitted.dynamics.network else np.empty((len(q), 0))
         for first, second in self._filters:
             table, features = first(table, dt), second(features, dt)
         coupling = self._fitted.arm.coupling

@@ -17,7 +17,9 @@ class Tool:
             depth = arm.tree.carries.sum(axis=0)
 
             def reach(name: str) -> tuple[int, float]:
-                return depth[arm.seats[name].body], np.linalg.norm(arm.seats[name].in_body[:3, 3]).round(6)
+                return depth[arm.seats[name].body], round(
+                    float(np.linalg.norm(arm.seats[name].in_body[:3, 3])), 6
+                )
 
             link = max(reversed(moving), key=reach)
         elif link not in moving:

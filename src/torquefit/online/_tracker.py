@@ -18,7 +18,7 @@ class Tracker:
     def __init__(self, doubts: Floats, violation: Violation) -> None:
         self._doubts, self._violation = doubts, violation
         # Both are in units of the prior's widths.
-        self._information = np.eye(len(doubts))
+        self._information: Floats = np.eye(len(doubts))
         self._free = np.zeros(len(doubts))  # the estimate without its bounds
         self.values = np.zeros(len(doubts))  # always possible
 

@@ -17,7 +17,7 @@ _ROUNDING = 1e-14  # what is left of a zero after a quarter turn
 _ZERO = np.zeros(3, dtype=object)
 
 
-def rigid_torque(tree: Tree, links: Floats, q: Any, dq: Any, ddq: Any, gravity: bool = True) -> Any:
+def rigid_torque(tree: Tree, links: Floats, q: Any, dq: Any, ddq: Any, *, gravity: bool = True) -> Any:
     """(n,). The states are arrays of the tape's scalars."""
     count = len(tree.parents)
     turns = [*map(_z_onto, tree.axes), np.eye(4)]  # The base is last, at index −1.

@@ -98,7 +98,9 @@ class Bodies:
         q, links, count = self._states(tape := Tape())[0], self._dynamics.links, self._count
         coupling = self._dynamics.drive.arm.coupling
         rotors = (coupling.T * self._dynamics.coefficient(terms.RotorInertia)) @ coupling
-        columns = [rigid_torque(self._tree, links, q, self._zero, x, False) for x in np.eye(count).tolist()]
+        columns = [
+            rigid_torque(self._tree, links, q, self._zero, x, gravity=False) for x in np.eye(count).tolist()
+        ]
         pairs = [sorted((row, column)) for row in range(count) for column in range(count)]
         return tape.lines(_entries("matrix", objects(columns[a][b] + float(rotors[a, b]) for a, b in pairs)))
 
@@ -106,7 +108,7 @@ class Bodies:
         dynamics, drive, tape = self._dynamics, self._dynamics.drive, Tape()
         states, coupling = self._states(tape), drive.arm.coupling.astype(object)
         load = rigid_torque(self._tree, drive.reference, *states)
-        felt = rigid_torque(self._tree, drive.reference, *states, gravity)  # what the gain scales
+        felt = rigid_torque(self._tree, drive.reference, *states, gravity=gravity)  # what the gain scales
 
         def on(side: str) -> tuple[_TracedChannels, _TracedChannels]:
             signals, loads, centre = states, [load, felt], drive.centre
@@ -127,7 +129,7 @@ class Bodies:
             column = _bare(term.column(sides[term.side][term.part == "gain"]))[0] * values.astype(object)
             part = term.part if term.part in sums else "other"
             sums[part] = sums[part] + (column @ coupling if term.side == "motor" else column)
-        torque = rigid_torque(self._tree, dynamics.links, *states, gravity) + sums["other"]
+        torque = rigid_torque(self._tree, dynamics.links, *states, gravity=gravity) + sums["other"]
         torque = torque + sums["friction"] * tape.record("friction") + sums["offset"] * tape.record("offsets")
 
         outputs = _entries("torque", torque)

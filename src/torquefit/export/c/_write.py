@@ -13,6 +13,7 @@ from torquefit.export.c._step import Bodies
 from torquefit.export.c._tape import literal
 from torquefit.model import MEMORY_SECONDS, Fitted, Network
 from torquefit.online import _guard as guard
+from torquefit.online._ticks import ABSURD
 
 _EXAMPLE_TICKS, _EXAMPLE_STEP = 24, 0.03
 _NOT_IN_C = ("input_mean", "input_scale", "rehearsal")  # the tape holds the first two
@@ -50,7 +51,7 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
         "remembered": MEMORY_SECONDS,
         "bounds": guard.Bounds.of(fitted),
         "reasons": [reason.upper().replace("-", "_") for reason in guard.REASONS],
-        "absurd": guard.ABSURD,
+        "absurd": ABSURD,
         "range_margin": guard.RANGE_MARGIN,
         "fade_in": guard.FADE_IN,
         "fade_out": guard.FADE_OUT,

@@ -67,10 +67,8 @@ def _product(memory: Floats, addresses: Any, result: Any, count: Any, a: Any, ma
         y, z = memory[addresses[at + _TWO]], memory[addresses[at + _TWO + _ONE]]
         for i in range(count):
             first, third = row + i, row + i + _TWO * count
-            upper, lower = (
-                w * memory[first] + x * memory[first + count],
-                y * memory[third] + z * memory[third + count],
-            )
+            upper = w * memory[first] + x * memory[first + count]
+            lower = y * memory[third] + z * memory[third + count]
             memory[result + i] += upper + lower
     for k in range(rows - rows % _FOUR, rows):
         factor = memory[addresses[a + k]]

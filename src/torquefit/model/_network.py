@@ -66,10 +66,8 @@ class Network:
             share = ((count + 1) * tick - past.age) / elapsed
             return count + 1, memory[..., :width], self.advance(memory, past.fed + share * (fed - past.fed))
 
-        earlier, memory = (
-            np.where(restart, start[..., :width], past.earlier),
-            np.where(restart, start, past.memory),
-        )
+        earlier = np.where(restart, start[..., :width], past.earlier)
+        memory = np.where(restart, start, past.memory)
         _, earlier, memory = repeat(due - done, one_tick, done, earlier, memory)
         context = earlier + (age / tick - due) * (memory[..., :width] - earlier)
         return *self.respond(fed, context, age), Past(age, fed, earlier, memory)

@@ -87,9 +87,8 @@ class Design(msgspec.Struct, frozen=True):
         if self.architecture == "gru":
             return _gru("gru", self.inputs, size)
         if self.architecture == "bigru":
-            return _gru("forward", self.inputs // 2, size // 2) | _gru(
-                "backward", self.inputs // 2, size // 2
-            )
+            half = self.inputs // 2, size // 2
+            return _gru("forward", *half) | _gru("backward", *half)
         if self.architecture == "transformer":
             layer: Shapes = dict.fromkeys(("query", "key", "value"), (size, size))
             layer |= {"age": (WINDOW, HEADS, 1), "up": (size, 2 * size), "down": (2 * size, size)}

@@ -29,10 +29,8 @@ class Program:
         built = _Assembler()
         inputs = [built.reserve(value.shape) for value in graph.inputs]
         outputs = [built.emit(machine.COPY, x) for x in built.graph(graph, inputs)]
-        self._code = (
-            np.array(built.instructions, np.uint32),
-            np.concatenate(built.addresses).astype(np.uint32),
-        )
+        addresses = np.concatenate(built.addresses)
+        self._code = np.array(built.instructions, np.uint32), addresses.astype(np.uint32)
         self._memory = np.zeros(built.size)
         for places, values in built.constants.values():
             self._memory[places] = values

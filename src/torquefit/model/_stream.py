@@ -45,9 +45,7 @@ class Stream:
         if self._look_ahead:
             if ahead is None or len(ahead) != 3:
                 cause = f"The model's network looks {self._look_ahead:.3g} s ahead."
-                mend = (
-                    "Give the state that is planned for then as ahead=(q, dq, ddq), or fit a causal network."
-                )
+                mend = "Give the state planned for then as ahead=(q, dq, ddq), or fit a causal network."
                 raise InputError("Stream.step", cause, mend)
             states += self._checked(*ahead)
         if dt is not None and not dt >= 0:
@@ -119,7 +117,6 @@ class _PeriodWatch:
         period = float(np.median(self.seen))
         if not math.isclose(period, self.period, rel_tol=0.3):
             cause = f"The states come about {period:.2g} s apart, not {self.period:.2g} s as in training"
-            notify(
-                [f"Stream.step: {cause}, so what depends on time is wrong. Call model.stream(period=...)."]
-            )
+            mend = "Call model.stream(period=...)."
+            notify([f"Stream.step: {cause}, so what depends on time is wrong. {mend}"])
         return True

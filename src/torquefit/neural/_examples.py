@@ -62,9 +62,8 @@ class Examples:
         starts = self.starts | ~np.roll(kept, 1)
         # The members' physical models average to about the one that is saved.
         target = self.targets.mean(axis=1)
-        digits, powers = np.frexp(
-            np.column_stack([self.inputs, target, self.raw - self.held_out + target])[kept]
-        )
+        table = np.column_stack([self.inputs, target, self.raw - self.held_out + target])
+        digits, powers = np.frexp(table[kept])
         rounded = np.ldexp(np.round(digits * 2048) / 2048, powers)  # Three digits are plenty, and pack well.
         return np.column_stack([rounded, self.folds[kept], starts[kept]])
 

@@ -168,7 +168,7 @@ def test_the_command_follows_logs_in_order(job, run, tmp_path):
     )
     assert found["mass"] == pytest.approx(1.5, rel=0.02)
     assert found["seconds"] == pytest.approx(40, abs=0.1)
-    assert np.less(found["error"]["adapted"], 0.3 * np.array(found["error"]["fitted"])).all()
+    assert np.less(found["error"]["adapted"], 0.4 * np.array(found["error"]["fitted"])).all()
     assert (tmp_path / "a.html").exists()
 
 

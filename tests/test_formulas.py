@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from benchmarks import protocol
 from tests.arms import multisine, rms
-from tests.hidden import HiddenArm
 from tests.browser import MARKUP
+from tests.hidden import HiddenArm
 from torquefit.formulas._coupling import with_shared_motor
 from torquefit.formulas._discover import discover
 from torquefit.formulas._leftover import Leftover

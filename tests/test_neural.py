@@ -15,6 +15,7 @@ from tests.networks import with_network, with_random_network
 from torquefit.neural._examples import Examples
 from torquefit.neural._learn import Options
 from torquefit.neural._network import new_network
+from torquefit.neural._residual import Job
 
 ELSEWHERE = (1.5, -1.2, -0.8)
 
@@ -82,6 +83,8 @@ def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path):
     assert ratio(tuned, earlier, test) < 0.7
     assert ratio(tuned, earlier, elastic.test) < 1.05
     assert not tf.evaluate(tuned, logs[0])["held_out"]
+    ranges = np.array([(x.lowest - 0.02, x.highest + 0.02) for x in tuned._fitted.results.coverage]).T
+    assert all(((ranges[0] < log.position) & (log.position < ranges[1])).mean() > 0.99 for log in logs)
     assert any("run 0: The earlier model was fitted on it" in x for x in tuned._fitted.results.notices)
 
 
@@ -93,6 +96,22 @@ def test_fine_tuning_on_logs_that_contradict_the_old_is_discarded(elastic):
     assert "the earlier model is kept" in " ".join(str(kept).split())
     assert_array_equal(kept.predict(elastic.test), elastic.model.predict(elastic.test))
     assert tf.evaluate(kept, biased)["held_out"]
+    assert kept._fitted.results.validation == elastic.model._fitted.results.validation
+    with pytest.raises(tf.InputError, match="keeps its own gains"):
+        tf.fit(elastic.robot, biased, start_from=elastic.model, estimate_gains=True)
+
+
+def test_new_logs_that_repeat_old_motion_join_its_fold(elastic):
+    fitted, old = elastic.model._fitted, elastic.logs[0]
+    design, noise = fitted.dynamics.network.design, np.random.default_rng(0).normal(0, 0.1, old.torque.shape)
+    again = tf.Episode(old.joints, old.time, old.position, torque=old.torque + noise)._recording.on(
+        fitted.arm
+    )
+    new = Job(fitted, [again], design.tick, range(design.members, design.members + 1), seen=False).examples
+    earlier = Examples.rehearsed(fitted.dynamics.network.arrays["rehearsal"], design.joints, design.members)
+    folds = new.after(earlier, design.tick).folds[: len(new)]
+    assert np.mean(new.folds == earlier.folds[: len(new)]) < 0.7
+    assert np.mean(folds == earlier.folds[: len(new)]) > 0.85
 
 
 def test_a_model_that_cannot_be_continued_is_refused(job, elastic):

@@ -86,6 +86,8 @@ def _joints_named_like_other_things(source: Source, known: Sequence[str]) -> lis
     if not source.format.startswith(_NAMED_BY_JOINT):
         return []
     meanings = {name: meaning_of(name, known) for name in source.columns if name.endswith("_position")}
+    if source.format == "arrays" and not known:
+        return [name.removesuffix("_position") for name in meanings]  # exactly as a program spelled them
     return [name.removesuffix("_position") for name, m in meanings.items() if not m or m.signal != "position"]
 
 

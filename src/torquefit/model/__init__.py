@@ -8,7 +8,7 @@ from torquefit.model._equations import LEGEND, equations, motor_names, spelled, 
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._graph import to_onnx
-from torquefit.model._model import Model, States, error_table, load
+from torquefit.model._model import Model, States, error_table, fitted_of, load
 from torquefit.model._network import (
     MEMORY_SECONDS,
     Network,
@@ -61,6 +61,7 @@ __all__ = [
     "encode",
     "equations",
     "error_table",
+    "fitted_of",
     "formula_results",
     "gate",
     "half_width",

@@ -154,6 +154,13 @@ class Model:
         return f"Model({self._fitted.arm.urdf.name!r}, joints={self.joints!r})"
 
 
+def fitted_of(model: Model, place: str = "model") -> Fitted:
+    if not isinstance(model, Model):
+        cause = f"A {type(model).__name__} is not a model."
+        raise InputError(place, cause, "Give what torquefit.fit or torquefit.load returned.")
+    return model._fitted
+
+
 def load(path: PathLike) -> Model:
     """Reads a model file."""
     return Model(decode(Path(path)), file=Path(path))

@@ -1,7 +1,7 @@
 """The logs as a network learns from them: inputs and residual torques at the ticks of its clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from torquefit._arrays import Flags, Floats, Integers
 from torquefit.identify import Stretch
 from torquefit.model import MEMORY_SECONDS, Drive, Dynamics, Parts, network_inputs
 from torquefit.signals import RowFilter, interpolate
-from torquefit.training import different_motion, group_scale, since_start, until_end
+from torquefit.training import different_motion, group_scale, joined_folds, since_start, until_end
 
 TICKS_PER_CYCLE = 5  # of the fit's band; its filter reaches one cycle to each side
 _SECONDS_OF_A_REPEAT = 2.0
@@ -53,6 +53,17 @@ class Examples:
         margin = max(TICKS_PER_CYCLE, round(MEMORY_SECONDS / tick))
         return maximum_filter1d(self.folds == member, 2 * margin + 1) == 0
 
+    def after(self, earlier: "Examples", tick: float) -> "Examples":
+        """Both together. Motion that repeats the earlier joins its fold, or it would not be held out."""
+        count = self.raw.shape[1]
+        sine, cosine, speed = np.split(np.vstack([self.inputs, earlier.inputs])[:, : 3 * count], 3, axis=1)
+        spread = group_scale(sine.var(axis=0) + cosine.var(axis=0), 0.3)
+        states = np.hstack([sine / spread, cosine / spread, speed / group_scale(speed.var(axis=0), 0.3)])
+        own, old = np.split(_with_past(states, tick), [len(self)])
+        block = round(_SECONDS_OF_A_REPEAT / tick)
+        folds = joined_folds(own, self.folds, old, earlier.folds, block) if len(earlier) else self.folds
+        return replace(self, folds=folds) + earlier
+
     def rehearsal(self, tick: float) -> Floats:
         """Evenly spread pieces as one table, for a later fine-tuning to go over again."""
         length = round(_REHEARSED_SECONDS / tick)
@@ -93,8 +104,7 @@ class Ticks:
         """As `different_motion` gives them."""
         signals = (self._at_ticks([getattr(s.motion, name) for s in self.stretches]) for name in ("q", "dq"))
         states = np.hstack([x / group_scale(x.var(axis=0), 0.3) for x in signals])
-        # With its recent past, a state that two motions merely pass through is no repeat.
-        states = np.hstack([states, np.roll(states, round(MEMORY_SECONDS / self.tick), axis=0)])
+        states = _with_past(states, self.tick)
         logs = np.unique([stretch.log for stretch in self.stretches], return_inverse=True)[1]
         episodes = np.repeat(logs, [len(time) for time in self.times])
         return different_motion(states, episodes, round(_SECONDS_OF_A_REPEAT / self.tick), counts)
@@ -122,3 +132,8 @@ class Ticks:
     def _at_ticks(self, signals: Sequence[Floats]) -> Floats:
         pieces = zip(self.times, self.stretches, signals, strict=True)
         return np.concatenate([interpolate(time, stretch.motion.time, x) for time, stretch, x in pieces])
+
+
+def _with_past(states: Floats, tick: float) -> Floats:
+    """With its recent past, a state that two motions merely pass through is no repeat."""
+    return np.hstack([states, np.roll(states, round(MEMORY_SECONDS / tick), axis=0)])

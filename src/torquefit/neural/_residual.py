@@ -9,9 +9,19 @@ import numpy as np
 
 from torquefit._arrays import Floats, Integers
 from torquefit.errors import DataError
-from torquefit.identify import Apart, Excerpt, stretches_of
+from torquefit.identify import MOVING, Apart, Excerpt, stretches_of
 from torquefit.logs import Recording
-from torquefit.model import Curves, Errors, Fitted, Network, NetworkJoint, NetworkResults, Sample, Tuning
+from torquefit.model import (
+    Coverage,
+    Curves,
+    Errors,
+    Fitted,
+    Network,
+    NetworkJoint,
+    NetworkResults,
+    Sample,
+    Tuning,
+)
 from torquefit.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
 from torquefit.neural._learn import Options, relative_error
 from torquefit.neural._network import Trained, new_network, tuned_network
@@ -45,7 +55,9 @@ def continue_network(
         return add_network(fitted, logs, options, seen=False)
     design = earlier.design
     job = Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
-    examples = job.examples + Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members)
+    examples = job.examples.after(
+        Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members), design.tick
+    )
     new = np.arange(len(examples)) < len(job.examples)
     trained, before = tuned_network(earlier, examples, new, options)
     errors, old_errors = examples.held_out - trained.residual, examples.held_out - before
@@ -65,7 +77,7 @@ class Job:
     def __init__(
         self, fitted: Fitted, logs: Sequence[Recording], tick: float, counts: range, seen: bool
     ) -> None:
-        self.fitted = fitted
+        self.fitted, self.seen = fitted, seen
         cause = "It has too little different motion to train a network on one part and judge it on another."
         mend = "Record a minute or more that does not repeat."
         too_little = TooLittleMotionError(logs[0].name, cause, mend)
@@ -94,6 +106,10 @@ class Job:
         errors, excerpts = self.apart.with_residual(self.ticks.split(residual))
         validation = msgspec.structs.replace(physical, model=errors)
         results = self.fitted.results
+        if network is not trained.network:
+            validation = results.validation  # A guard and an observer take their limits from it.
+        elif not self.seen:
+            results = msgspec.structs.replace(results, coverage=self._wider(results.coverage))
         if network is trained.network or results.network is None:
             found = _results(trained, self.examples, physical, validation)
         else:
@@ -107,6 +123,23 @@ class Job:
         )
         variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
         return replace(self.fitted, variants=variants, results=results), excerpts
+
+    def _wider(self, coverage: list[Coverage]) -> list[Coverage]:
+        """With these logs' motion added."""
+        motions = [stretch.motion for stretch in self.ticks.stretches]
+        q, dq = (np.concatenate([getattr(motion, name) for motion in motions]) for name in ("q", "dq"))
+        steps = np.concatenate([np.full(len(motion.q), motion.step) for motion in motions])
+        return [
+            Coverage(
+                old.joint,
+                min(old.lowest, float(position.min())),
+                max(old.highest, float(position.max())),
+                max(old.top_speed, float(np.abs(speed).max())),
+                old.seconds_forward + float(steps @ (speed > MOVING)),
+                old.seconds_backward + float(steps @ (speed < -MOVING)),
+            )
+            for old, position, speed in zip(coverage, q.T, dq.T, strict=True)
+        ]
 
 
 def _enough(examples: Examples, tick: float) -> bool:

@@ -13,7 +13,7 @@ from torquefit.model import History, Model, Parts
 from torquefit.online._changes import PAYLOAD, Changes
 from torquefit.online._feed import Feed
 from torquefit.online._last_layer import LastLayer
-from torquefit.online._ticks import LowPass, SpikeFilter, elapsed, fitted_of, one_row, positive
+from torquefit.online._ticks import LowPass, SpikeFilter, causal, elapsed, one_row, positive
 from torquefit.online._tool import Tool
 from torquefit.online._tracker import Tracker
 
@@ -45,7 +45,7 @@ class Adapter:
         friction: bool = True,
         offsets: bool = True,
     ) -> None:
-        self._fitted = fitted = fitted_of(model, "Adapter")
+        self._fitted = fitted = causal(model, "Adapter")
         self._period, self._memory = (
             positive("Adapter", "period", period),
             positive("Adapter", "memory", memory),

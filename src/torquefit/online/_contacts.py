@@ -10,7 +10,7 @@ from torquefit._arrays import Flags, Floats
 from torquefit.model import History, Model, Parts
 from torquefit.online._feed import Feed
 from torquefit.online._friction import DryFriction
-from torquefit.online._ticks import LowPass, SpikeFilter, elapsed, fitted_of, one_row, per_joint, positive
+from torquefit.online._ticks import LowPass, SpikeFilter, causal, elapsed, one_row, per_joint, positive
 from torquefit.online._tool import Tool
 
 # A model's errors have long tails: at rest, friction holds any torque within its band.
@@ -50,7 +50,7 @@ class ContactObserver:
         self, model: Model, period: float, *, thresholds: ArrayLike | None = None, tool: str | None = None
     ) -> None:
         place = "ContactObserver"
-        self._fitted = fitted = fitted_of(model, place)
+        self._fitted = fitted = causal(model, place)
         self._period, self._tool = positive(place, "period", period), Tool(fitted.arm, tool)
         errors = fitted.results.validation
         self._noise = np.maximum(

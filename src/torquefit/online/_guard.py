@@ -12,7 +12,7 @@ from torquefit.errors import InputError
 from torquefit.model import Fitted, Model, Parts
 from torquefit.online._adapter import AdaptedFeed, Adapter
 from torquefit.online._feed import Feed
-from torquefit.online._ticks import ABSURD, fitted_of, one_row, per_joint, positive
+from torquefit.online._ticks import ABSURD, causal, one_row, per_joint, positive
 
 REASONS = (
     *("bad-reference", "bad-measurement", "stale", "bad-clock"),
@@ -83,7 +83,7 @@ class Guard:
         offsets: bool = True,
     ) -> None:
         self._adapter = model if isinstance(model, Adapter) else None
-        self._fitted = fitted = model._fitted if isinstance(model, Adapter) else fitted_of(model, "Guard")
+        self._fitted = fitted = model._fitted if isinstance(model, Adapter) else causal(model, "Guard")
         self._parts, self._count = Parts(gravity, friction, offsets), len(fitted.arm.names)
         if self._adapter:
             own = self._adapter._parts

@@ -8,16 +8,13 @@ from numpy.typing import ArrayLike
 from torquefit._arrays import Floats
 from torquefit.errors import InputError
 from torquefit.kernels import relax
-from torquefit.model import Fitted, Model
+from torquefit.model import Fitted, Model, fitted_of
 
 ABSURD = 1e6  # no state or torque is this large, and the dynamics of one that is may overflow
 
 
-def fitted_of(model: Model, place: str) -> Fitted:
-    if not isinstance(model, Model):
-        cause = f"A {type(model).__name__} is not a model."
-        raise InputError(place, cause, "Give what torquefit.fit or torquefit.load returned.")
-    if model._fitted.dynamics.look_ahead:
+def causal(model: Model, place: str) -> Fitted:
+    if fitted_of(model, place).dynamics.look_ahead:
         cause = "The model's network needs the motion that is still to come."
         raise InputError(place, cause, "Fit a causal one, such as --architecture gru.")
     return model._fitted

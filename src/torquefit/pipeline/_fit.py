@@ -103,11 +103,16 @@ def run_fit(
     notices += guesses([*logs, *test_logs])
     notify(notices)
     arm, remarks = logged_arm(robot._arm, logs)
+    gains: list[Gain] = method.start_from._fitted.results.estimated_gains if method.start_from else []
+    if method.start_from and estimate_gains:
+        raise InputError(
+            "--estimate-gains", "A model that is continued keeps its own gains.", "Leave it out."
+        )
+    logs, test_logs = ([with_gains(log, gains) for log in group] for group in (logs, test_logs))
     require_signals([*logs, *test_logs], arm, "current" if estimate_gains else "torque")
     notify(remarks)
     notices += remarks
 
-    gains: list[Gain] = []
     if estimate_gains:
         currents = [log.with_setup(_without_torque(log.setup)) for log in logs]
         first_look = review(currents, arm, accept)
@@ -134,7 +139,12 @@ def run_fit(
 
     urdf = Input("urdf", arm.urdf.source, hashlib.sha256(arm.urdf.content).hexdigest())
     inputs = [urdf, *fitted.results.inputs, *(Input("test", log.name, log.digest) for log in test_logs)]
-    changes = {"test": errors, "inputs": inputs, "notices": notices + remarks, "estimated_gains": gains}
+    changes = {
+        "test": errors,
+        "inputs": inputs,
+        "notices": [*dict.fromkeys(notices + remarks)],
+        "estimated_gains": gains,
+    }
     return Outcome(replace(fitted, results=msgspec.structs.replace(fitted.results, **changes)), excerpts)
 
 

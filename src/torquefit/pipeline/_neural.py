@@ -13,7 +13,7 @@ from torquefit._files import PathLike, write_files
 from torquefit.errors import InputError
 from torquefit.identify import Excerpt, identify
 from torquefit.logs import Recording
-from torquefit.model import Architecture, Fitted, Input, Model, to_onnx
+from torquefit.model import Architecture, Fitted, Input, Model, fitted_of, to_onnx
 from torquefit.pipeline._method import Method
 from torquefit.robot import Arm
 
@@ -46,7 +46,7 @@ def identify_with_network(
 
 def export_onnx(model: Model, path: PathLike) -> None:
     """Writes one control tick of a model with a network, with its state as an input and an output."""
-    if not model._fitted.dynamics.network:
+    if not fitted_of(model).dynamics.network:
         cause = "It is for a model with a network, and this one has none."
         raise InputError("The ONNX export", cause, "Fit with --residual neural, or export to another format.")
     write_files({Path(path): to_onnx(model._fitted.dynamics)}, model._files)
@@ -57,11 +57,11 @@ def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:
         return own.urdf.content, own.names, own.setup.locked, own.tree.gravity.tolist(), own.coupling.tolist()
 
     network = earlier.dynamics.network
+    if earlier.results.formulas or method.residual == "formula":
+        raise InputError("--from", "It continues a network, and not formulas.", "Fit afresh on all the logs.")
     if mechanism(earlier.arm) != mechanism(arm):
         cause = "That model has another URDF, mounting or transmission, or other logged or locked joints."
         raise InputError("--from", cause, "Give the robot and the setup that it was fitted with.")
-    if earlier.results.formulas or method.residual == "formula":
-        raise InputError("--from", "It continues a network, and not formulas.", "Fit afresh on all the logs.")
     if not network and method.residual != "neural":
         mend = "Add --residual neural to give it one, or fit afresh on all the logs."
         raise InputError("--from", "That model has no network to continue.", mend)
@@ -86,7 +86,7 @@ def _with_new_logs(earlier: Fitted, logs: Sequence[Recording]) -> tuple[Fitted, 
         if log not in new
     ]
     inputs += [Input("train", log.name, log.digest) for log in new]
-    return _with_results(earlier, inputs=inputs, notices=notices, test=None), new
+    return _with_results(earlier, inputs=inputs, notices=[*earlier.results.notices, *notices], test=None), new
 
 
 def _training_inputs(fitted: Fitted) -> list[Input]:

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from torquefit._progress import notify
 from torquefit.checks import guesses
-from torquefit.errors import InputError
 from torquefit.logs import Recording
-from torquefit.model import Model
+from torquefit.model import Model, fitted_of
 from torquefit.pipeline._gains import with_gains
 from torquefit.pipeline._match import require_signals
 from torquefit.pipeline._screen import accepted, screen
@@ -14,11 +13,7 @@ from torquefit.pipeline._screen import accepted, screen
 
 def ready(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> list[Recording]:
     """In the model's joints and torques, checked and repaired."""
-    if not isinstance(model, Model):
-        raise InputError(
-            "model", f"A {type(model).__name__} is not a model.", "Read one with torquefit.load(path)."
-        )
-    fitted = model._fitted
+    fitted = fitted_of(model)
     placed = [log.on(fitted.arm) for log in logs]
     notify(guesses(placed))
     placed = [with_gains(log, fitted.results.estimated_gains) for log in placed]

@@ -13,7 +13,7 @@ from torquefit.checks import View, composed, guesses, repaired, units
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
 from torquefit.logs import Episode, Episodes, only_recording, recordings, write_csv
-from torquefit.model import Errors, Model, error_table
+from torquefit.model import Errors, Model, error_table, fitted_of
 from torquefit.pipeline._match import held_out
 from torquefit.pipeline._ready import ready
 from torquefit.pipeline._replay import Replay, replay_logs
@@ -47,7 +47,7 @@ def evaluate(
 
 
 def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
-    fitted = model._fitted
+    fitted = fitted_of(model)
     logs = ready(model, held_out(list(recordings(episodes))), accept)
     errors, _, notices = assess(fitted, logs)
     notify(notices)
@@ -56,12 +56,12 @@ def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], repla
 
 def export_urdf(model: Model, path: PathLike) -> None:
     """Writes the fitted URDF: the original, with new inertias, damping and friction."""
-    write_files({Path(path): to_urdf(model._fitted.variants["urdf_export"])}, model._files)
+    write_files({Path(path): to_urdf(fitted_of(model).variants["urdf_export"])}, model._files)
 
 
 def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -> None:
     """Writes the fitted MJCF: a new one, or a copy of `into` with the fitted values put in."""
-    dynamics = model._fitted.variants["mjcf_export"]
+    dynamics = fitted_of(model).variants["mjcf_export"]
     if into is None:
         write_files({Path(path): to_mjcf(dynamics)}, model._files)
     else:
@@ -71,7 +71,7 @@ def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -
 
 
 def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequence[str]) -> None:
-    arm = model._fitted.arm
+    arm = fitted_of(model).arm
     recording = only_recording(episode).on(arm)
     inputs = [*model._files, *recording.files]
     check_outputs([path], inputs)

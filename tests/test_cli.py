@@ -75,10 +75,12 @@ def test_the_demo_finds_the_hidden_truth_tracks_better_and_leaves_a_working_exam
     assert_allclose(train.command[::5], design.position[::2], atol=1e-5)
 
 
-def test_the_demo_does_not_replace_a_users_files(run, tmp_path):
-    (tmp_path / "robot.urdf").write_text("mine")
+@pytest.mark.parametrize("name", ["robot.urdf", "example/arm.urdf"])
+def test_the_demo_does_not_replace_a_users_files(run, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
     assert "not its own" in run("demo", "-o", tmp_path, status=2).stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
 
 
 def in_log(old, new):

@@ -1,8 +1,10 @@
 """Designed motion, against Pinocchio, MuJoCo, finite differences and a browser."""
 
 import logging
+import re
 from importlib.resources import files
 from itertools import product
+from pathlib import Path
 from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
 
@@ -22,7 +24,10 @@ from tests.cramer_rao import Judge
 from torquefit.excitation import Request
 from torquefit.excitation._information import Information
 from torquefit.excitation._limits import find_limits
+from torquefit.excitation._pairs import find_pairs
+from torquefit.excitation._shapes import find_shapes
 from torquefit.pipeline import run_excite
+from torquefit.report import describe_design
 
 DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()
 POLE = {"name": "pole", "size": [0.02, 0.02, 2.0], "xyz": [-0.3, 0.3, 0.5]}
@@ -187,6 +192,10 @@ def test_after_a_model_the_design_goes_where_its_logs_did_not(load_urdf):
     assert aimed.states[0].mean() < min(-0.2, plain.states[0].mean() - 0.2)
     with pytest.raises(tf.InputError, match="model's joints are j0, j1"):
         tf.excite(load_urdf(DEMO), after=model)
+    with pytest.raises(tf.InputError, match="gravity differs"):
+        tf.excite(load_urdf(text, gravity=[0, 0, 9.81]), after=model)
+    with pytest.raises(tf.InputError, match="geometry differs"):
+        tf.excite(load_urdf(random_urdf(5, 2)), after=model)
 
 
 def test_a_mesh_is_found_in_its_package_scaled_and_kept_clear(tmp_path):
@@ -232,6 +241,35 @@ def test_a_gripper_is_held_still(load_urdf, caplog):
     text = random_urdf(1, 3).replace('<child link="l3"/>', '<child link="l3"/><mimic joint="j1"/>')
     assert quick(load_urdf(text, workspace=NO_FLOOR)).episode().joints == ("j0",)
     assert "j1, j2: These are tied by <mimic>" in caplog.text
+    assert "checked only with j1 = 0, j2 = 0." in caplog.text
+
+
+@pytest.mark.parametrize("limits", ["", 'lower="0" upper="0"', 'lower="1" upper="-1"'])
+def test_a_revolute_joint_without_a_range_is_not_taken_to_turn_freely(load_urdf, limits):
+    text = random_urdf(1, 1).replace('lower="-6" upper="6"', limits)
+    with pytest.raises(tf.InputError, match="j0 is revolute, and its range"):
+        tf.excite(load_urdf(text))
+    assert find_limits(load_urdf(text, limits={"lower": -1, "upper": 0.5})._arm).upper == [0.5]
+
+
+def test_what_the_checks_had_to_assume_is_said(load_urdf):
+    text = re.sub("(?s)<inertial>.*?</inertial>", "", random_urdf(1, 2), count=1)
+    robot = load_urdf(text.replace('effort="100"', "", 1), gravity=[0, 0, 9.81])
+    design = quick(robot, seconds=8, evaluations=30)
+    for words in ("mounted on were NOT checked", "l1: The URDF gives no mass", "one turn is used"):
+        assert words in " ".join(design.notices)
+    assert "Torque was NOT checked for 1 of" in describe_design(design).replace("\n", " ")
+
+
+def test_more_clearance_never_leaves_a_pair_unchecked(load_urdf):
+    camera = {"name": "camera", "link": "tool", "size": [0.04] * 3, "xyz": [0.12, 0, -0.03]}
+    checked = []
+    for clearance in (0.02, 0.1):
+        arm = load_urdf(DEMO, workspace={"clearance": clearance, "boxes": [camera]})._arm
+        poses = find_limits(arm).random_states(np.random.default_rng(0), 100)[0]
+        checked.append(find_pairs(arm, find_shapes(arm, Path("arm.urdf")), poses).names)
+    assert ("hand", "camera") in checked[0]
+    assert checked[0] == checked[1]
 
 
 CEILING = {"name": "ceiling", "size": [3, 3, 0.1], "xyz": [0, 0, 1.0]}
@@ -275,6 +313,9 @@ def test_the_start_moves_out_of_an_obstacle_unless_the_pair_is_ignored(load_urdf
         ({"workspace": {"boxes": [POLE | {"size": [1, 0, 1]}]}}, {}, "size of 'pole'"),
         ({"workspace": {"boxes": [POLE | {"link": "tol"}]}}, {}, "'tol' is not a link"),
         ({}, {"seconds": float("nan")}, "seconds: It is nan"),
+        ({"locked": {"elbow": 90}}, {}, "elbow is held at 90"),
+        ({}, {"seed": 1.5}, "seed: It is 1.5"),
+        ({}, {"rate": "100"}, "rate: It is '100'"),
         ({}, {"slow": 0.5}, "slow: It is 0.5"),
         ({}, {"after": "model.tfit"}, "not a model"),
         ({}, {"output": "motion.html"}, "does not tell its format"),

@@ -57,13 +57,14 @@ class Design:
 
 def design(arm: Arm, description: Path, request: Request) -> Design:
     """`description` is the robot's file, from which those of its meshes are found."""
+    _check_locked(arm)
     arm, notices = _without_grippers(arm)
     earlier = _earlier_fit(arm, request)
     limits, shapes = find_limits(arm), find_shapes(arm, description)
     # What is allowed, and the start pose, must not depend on the seed.
     reference = limits.random_states(np.random.default_rng(0), _REFERENCE_STATES)
     pairs = find_pairs(arm, shapes, reference[0, :_TRIAL_POSES])
-    notices += [*limits.notices, *pairs.notices]
+    notices += [*_assumptions(arm, shapes, earlier), *limits.notices, *pairs.notices]
     notify(notices)
     dynamics = earlier.dynamics if earlier else _urdf_dynamics(arm)
     guard = _guard_from_start(dynamics, limits, pairs, reference[0, :_TRIAL_POSES])
@@ -87,6 +88,32 @@ def design(arm: Arm, description: Path, request: Request) -> Design:
     return Design(arm, time, played(time), guard, audit, shapes, notices)
 
 
+def _check_locked(arm: Arm) -> None:
+    for name, position in arm.setup.locked.items():
+        joint = arm.urdf.joints[name]
+        low, high = joint.limits or (-np.inf, np.inf)
+        if not low - 1e-3 <= position <= high + 1e-3:
+            cause = f"{name} is held at {position:g}, and its range is from {low:g} to {high:g}."
+            mend = f"Give its position in {joint.position_unit}."
+            raise InputError(f"{arm.setup_source}, [locked]", cause, mend)
+
+
+def _assumptions(arm: Arm, shapes: Shapes, earlier: Fitted | None) -> list[str]:
+    """What the checks rest on, and the written motion does not show."""
+    notices = []
+    if held := ", ".join(f"{name} = {position:g}" for name, position in arm.setup.locked.items()):
+        notices.append(f"The motion leaves out the locked joints, and is checked only with {held}.")
+    if shapes.floor is None and arm.setup.workspace.floor is None:
+        notices.append(
+            "Gravity is not along −z, so the floor and what the arm is mounted on were NOT checked. "
+            "The setup file's [workspace] floor and boxes give them."
+        )
+    if not earlier and (guessed := arm.written[:, 0] < arm.prior[:, 0] / 2).any():
+        links = ", ".join(arm.joints[k].child for k in np.flatnonzero(guessed))
+        notices.append(f"{links}: The URDF gives no mass, so the torque that was checked is a guess.")
+    return notices
+
+
 def _without_grippers(arm: Arm) -> tuple[Arm, list[str]]:
     """Joints that mimic another cannot be commanded apart, so they and their leaders are held."""
     tied = {name for joint in arm.joints if joint.mimics for name in (joint.name, joint.mimics[0])}
@@ -105,6 +132,12 @@ def _earlier_fit(arm: Arm, request: Request) -> Fitted | None:
     if request.after.joints != arm.names:
         cause = f"The model's joints are {', '.join(request.after.joints)}; not {', '.join(arm.names)}."
         raise InputError("after", cause, "Give a model of this robot, and hold other joints under [locked].")
+    # The model's torque is what is checked, so it must be that of the arm as it now stands.
+    ours, theirs = arm.tree, request.after._fitted.arm.tree
+    for part, slack in (("gravity", 0.1), ("placements", 0.01), ("axes", 0.01)):
+        if not np.allclose(getattr(ours, part), getattr(theirs, part), atol=slack):
+            cause = f"The model's {'gravity' if part == 'gravity' else 'geometry'} differs from the robot's."
+            raise InputError("after", cause, "Give the URDF, gravity and [locked] that it was fitted with.")
     return request.after._fitted
 
 

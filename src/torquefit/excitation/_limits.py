@@ -68,7 +68,7 @@ def find_limits(arm: Arm) -> Limits:
             cause = f"The {key} of {arm.names[k]} is {given[key][k]:g}."
             raise InputError(place, cause, "Give a limit above zero, or hold the joint under [locked].")
     start = _per_joint(arm.setup.workspace.start, arm, f"{arm.setup_source}, [workspace] start")
-    lower, upper = _ranges(arm, start, place)
+    lower, upper, wound = _ranges(arm, start, place)
 
     kind = arm.tree.slides.astype(int)
     top_speed, effort = (
@@ -87,6 +87,7 @@ def find_limits(arm: Arm) -> Limits:
         return [f"{names}: {sentence} The setup file's [limits] {key} sets it."] if joints.any() else []
 
     notices = [
+        *tell(wound, "The range is over a turn, so one turn is used: mind the cables.", "lower and upper"),
         *tell(unknown, "No speed limit is known, so it is taken as 1 rad/s or 0.25 m/s.", "velocity"),
         *tell(capped, "The URDF's speed limit is cut to 3.14 rad/s or 1 m/s.", "velocity"),
         *tell(guessed, "No acceleration limit is known, so top speed takes 0.5 s.", "acceleration"),
@@ -95,19 +96,22 @@ def find_limits(arm: Arm) -> Limits:
     return Limits(lower, upper, velocity, acceleration, torque, setup.margin, start, notices)
 
 
-def _ranges(arm: Arm, start: Floats, place: str) -> tuple[Floats, Floats]:
+def _ranges(arm: Arm, start: Floats, place: str) -> tuple[Floats, Floats, Flags]:
+    """The lower and upper ends, and which ranges were cut to one turn."""
     setup = arm.setup.limits
     lower, upper = np.array([joint.limits or (-np.inf, np.inf) for joint in arm.joints]).T
     lower = np.fmax(lower, _per_joint(setup.lower, arm, f"{place} lower"))
     upper = np.fmin(upper, _per_joint(setup.upper, arm, f"{place} upper"))
+    wound = ~arm.tree.slides & (upper - lower > 2 * np.pi)
     for k, joint in enumerate(arm.joints):
         low, high = lower[k], upper[k]
-        if joint.kind == "prismatic" and np.isinf(high - low):
-            raise InputError(place, f"{joint.name} slides without limits.", "Give its lower and upper.")
+        if joint.kind != "continuous" and np.isinf(high - low):
+            cause = f"{joint.name} is {joint.kind}, and its range in the URDF is missing, empty or reversed."
+            raise InputError(place, cause, "Give its lower and upper, here or in the URDF.")
         if low >= high:
             cause = f"{joint.name} has no room to move: its range is from {low:g} to {high:g}."
             raise InputError(place, cause, "Correct its lower and upper, or hold it under [locked].")
-        if joint.kind != "prismatic" and high - low > 2 * np.pi:
+        if wound[k]:
             # A second turn shows nothing new, and winds up cables.
             centre = np.clip(np.nan_to_num(start[k]), low + np.pi, high - np.pi)
             lower[k], upper[k] = centre - np.pi, centre + np.pi
@@ -116,7 +120,7 @@ def _ranges(arm: Arm, start: Floats, place: str) -> tuple[Floats, Floats]:
             cause = f"{joint.name} starts at {start[k]:g}, and its range is from {low:g} to {high:g}."
             mend = f"Start at least {edge:.2g} {joint.position_unit} inside it."
             raise InputError(f"{arm.setup_source}, [workspace] start", cause, mend)
-    return lower, upper
+    return lower, upper, wound
 
 
 def _per_joint(value: PerJoint | None, arm: Arm, place: str) -> Floats:

@@ -36,11 +36,11 @@ def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
         for pairs in (combinations(shapes.links, 2), _outer_pairs(arm, shapes))
     )
 
-    gaps = Distances(arm.tree, own).measure(poses, np.full(len(own), 2 * workspace.clearance))
+    gaps = Distances(arm.tree, own).measure(poses, np.full(len(own), 2 * max(workspace.clearance, _AT_JOINT)))
     neighbours = {frozenset(ends) for ends in enumerate(arm.tree.parents.tolist())}
     clearances, overlapping = dict.fromkeys(outer, workspace.clearance), set()
     for (a, b), usual, widest in zip(own, np.median(gaps, axis=1), gaps.max(axis=1), strict=True):
-        if {a.body, b.body} in neighbours and usual <= max(workspace.clearance, _AT_JOINT):
+        if {a.body, b.body} in neighbours and usual <= _AT_JOINT:
             continue  # They meet at their joint, whose limits must keep them apart.
         if widest > 0:
             clearances[a, b] = np.clip(usual / 2, 0, workspace.clearance)

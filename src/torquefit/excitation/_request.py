@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -23,10 +24,10 @@ class Request:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(name, f"It is {value}.", f"Give a number from {low} to {high}.")
-        if self.seed < 0:
-            raise InputError("seed", f"It is {self.seed}.", "Give zero or more.")
+            if not isinstance(value := getattr(self, name), Real) or not low <= float(value) <= high:
+                raise InputError(name, f"It is {value!r}.", f"Give a number from {low} to {high}.")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError("seed", f"It is {self.seed!r}.", "Give a whole number, zero or more.")
         if self.after is not None and not isinstance(self.after, Model):
             raise InputError("after", "It is not a model.", "Read one with torquefit.load(path).")
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from torquefit._arrays import Floats
-from torquefit._files import check_outputs, write_files
+from torquefit._files import check_outputs, read_bytes, write_files
 from torquefit.errors import InputError
 from torquefit.excitation import Request
 from torquefit.logs import read
@@ -35,11 +35,15 @@ def run_demo(folder: Path) -> Demo:
     example = urdf, scenario, trajectory, train, test = [folder / "example" / name for name in _EXAMPLE]
     outputs = [*(folder / name for name in OUTPUTS), *example, preview_path(trajectory)]
     check_outputs(outputs, [])
-    if (taken := [path for path in outputs if path.exists()]) and not urdf.exists():
+    own = dict(zip((urdf, scenario), demo_arm(), strict=True))
+    taken = [path for path, content in own.items() if path.exists() and read_bytes(path) != content]
+    if not urdf.exists():
+        taken += [path for path in outputs if path.exists()]
+    if taken:
         raise InputError(
             taken[0], "The demo would replace this file, which is not its own.", "Choose another folder."
         )
-    write_files(dict(zip((urdf, scenario), demo_arm(), strict=True)))
+    write_files(own)
     robot = Robot.load(urdf)
     run_test_motion = partial(simulate, robot, "multisine", scenario=scenario, seconds=_TEST_SECONDS, seed=1)
 

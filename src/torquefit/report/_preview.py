@@ -57,15 +57,19 @@ def render_preview(design: Design) -> bytes:
 
 def _verdict(design: Design) -> str:
     shapes = design.shapes
-    avoided = ["itself", *([] if shapes.floor is None else [f"the floor at {shapes.floor:g} m"])]
+    itself = "itself (but for links that always overlap)" if design.guard.pairs.notices else "itself"
+    avoided = [itself, *([] if shapes.floor is None else [f"the floor at {shapes.floor:g} m"])]
     if boxes := len(shapes.obstacles) - (shapes.floor is not None):
         avoided.append(f"{boxes} box{'es' if boxes > 1 else ''}")
     listed = " and ".join(filter(None, [", ".join(avoided[:-1]), avoided[-1]]))
     collisions = f"The arm stays clear of {listed}, and knows of nothing else."
     if design.warning:
         collisions = f"Collisions were NOT checked for {len(shapes.unchecked)} of its links."
-    margin = design.guard.limits.margin
-    return f"{design.time[-1]:g} s from rest to rest, within the limits less {margin:.0%}. {collisions}"
+    limits = design.guard.limits
+    kept = f"{design.time[-1]:g} s from rest to rest, within the limits less {limits.margin:.0%}."
+    if unlimited := np.isinf(limits.torque).sum():
+        kept += f" Torque was NOT checked for {unlimited} of its joints."
+    return f"{kept} {collisions}"
 
 
 def _joints(design: Design) -> list[dict[str, Any]]:

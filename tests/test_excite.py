@@ -215,6 +215,23 @@ def test_a_mesh_is_found_in_its_package_scaled_and_kept_clear(tmp_path):
         assert ours[k] == pytest.approx(theirs["tool", other], abs=5e-4)
 
 
+def test_a_collada_mesh_is_read_in_its_own_unit(load_urdf, tmp_path):
+    (tmp_path / "tool.dae").write_text("""<?xml version="1.0"?><COLLADA version="1.4.1">
+<asset><unit name="millimeter" meter="0.001"/><up_axis>Z_UP</up_axis></asset>
+<library_geometries><geometry id="g"><mesh><source id="p">
+<float_array id="a" count="12">0 0 0 20 0 0 0 40 0 0 0 60</float_array>
+<technique_common><accessor source="#a" count="4" stride="3"><param name="X" type="float"/>
+<param name="Y" type="float"/><param name="Z" type="float"/></accessor></technique_common></source>
+<vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
+<triangles count="4"><input semantic="VERTEX" source="#v" offset="0"/><p>0 1 2 0 1 3 0 2 3 1 2 3</p>
+</triangles></mesh></geometry></library_geometries>
+<library_visual_scenes><visual_scene id="s"><node id="n"><instance_geometry url="#g"/></node></visual_scene>
+</library_visual_scenes><scene><instance_visual_scene url="#s"/></scene></COLLADA>""")
+    arm = load_urdf(DEMO.replace(TOOL_BOX, '<mesh filename="tool.dae"/>'))._arm
+    [tool] = [shape for shape in find_shapes(arm, tmp_path / "arm.urdf").links if shape.name == "tool"]
+    assert_allclose(tool.half_size, [0.01, 0.02, 0.03], rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("shape", "cause"),
     [

@@ -1,6 +1,7 @@
 """The convex shapes of the arm and of what is round it, and the links that have none."""
 
 import contextlib
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -135,7 +136,7 @@ def _mesh_file(address: str, description: Path) -> Path | None:
 def _hull(file: Path, scale: Floats) -> tuple[Any, Floats] | None:
     """A mesh's convex hull about the centre of its bounding box, and that centre."""
     try:
-        points = np.array(coal.MeshLoader().load(str(file)).vertices()) * scale
+        points = np.array(coal.MeshLoader().load(str(file)).vertices()) * scale * _metres_per_unit(file)
         hull = ConvexHull(points)
     except (ValueError, RuntimeError, QhullError):
         return None
@@ -144,6 +145,14 @@ def _hull(file: Path, scale: Floats) -> tuple[Any, Floats] | None:
     corners.extend(list(points[hull.vertices] - centre))
     faces.extend([coal.Triangle(*face) for face in np.searchsorted(hull.vertices, hull.simplices).tolist()])
     return coal.Convex(corners, faces), centre
+
+
+def _metres_per_unit(file: Path) -> float:
+    """Coal leaves out the unit that a COLLADA file declares."""
+    if file.suffix.lower() != ".dae":
+        return 1.0
+    unit = re.search(rb"""<unit\s[^>]*\bmeter\s*=\s*["']([^"']*)""", file.read_bytes())
+    return float(unit[1]) if unit else 1.0
 
 
 def _add_boxes(shapes: Shapes, arm: Arm) -> None:

@@ -342,3 +342,20 @@ def test_the_exported_mjcf_does_not_creep_under_less_than_its_dry_friction(model
     mujoco.mj_step(engine, data, 500)
     assert data.ctrl[5] > 0.1
     assert abs(data.qpos[5]) < 1e-4
+
+
+def test_the_setup_of_the_arms_logs_does_not_touch_a_designed_motion(load_urdf, tmp_path):
+    robot = load_urdf(random_urdf(3), log={"position": {"unit": "deg"}})
+    time = np.arange(101) / 100
+    q = 0.3 * np.sin(np.pi / 2 * time[:, None]) ** 2 * np.ones(3)
+    path = write_log(
+        tmp_path / "plan.csv", robot.joints, time, position=q, velocity=0 * q, acceleration=0 * q
+    )
+    assert tf.simulate(robot, tf.read(path, robot=robot)).command[-1] == pytest.approx(0.3, abs=1e-3)
+
+
+def test_an_endless_joint_is_followed_through_its_wrap(load_urdf):
+    robot, time = load_urdf(random_urdf(3, kinds=("continuous",))), np.arange(101) / 100
+    q = 3 + 0.3 * np.sin(np.pi / 2 * time[:, None]) ** 2 * np.ones(3)
+    log = tf.simulate(robot, tf.Episode(robot.joints, time, (q + np.pi) % (2 * np.pi) - np.pi))
+    assert log.command[-1] == pytest.approx(3.3, abs=1e-3)

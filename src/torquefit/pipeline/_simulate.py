@@ -10,7 +10,7 @@ import numpy as np
 from torquefit._arrays import Floats
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
-from torquefit._setup import SetupLike
+from torquefit._setup import LogSetup, SetupLike
 from torquefit.checks import guesses
 from torquefit.errors import InputError, suggest
 from torquefit.logs import Episode, Episodes, Recording, only_recording, write_csv
@@ -52,7 +52,7 @@ def simulate(
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError("seed", f"It is {seed!r}.", "Give a whole number, zero or more.")
     arm = robot._arm
-    given = None if isinstance(trajectory, str) else only_recording(trajectory).on(arm, arm.setup)
+    given = None if isinstance(trajectory, str) else _as_trajectory(only_recording(trajectory), arm)
     inputs = [
         *robot._inputs,
         *(given.files if given else ()),
@@ -133,6 +133,15 @@ def _random_plan(arm: Arm, kind: str, seconds: float | None, seed: int) -> "Plan
     return make(arm, seconds, np.random.default_rng(seed))
 
 
+def _as_trajectory(log: Recording, arm: Arm) -> Recording:
+    """The setup's [log] keys describe what the arm saves, and not the file that `excite` wrote for it."""
+    log, columns = log.on(arm, arm.setup), log.source.columns
+    planned = [name.removesuffix("_acceleration") for name in columns if name.endswith("_acceleration")]
+    own = {f"{joint}_{signal}" for joint in planned for signal in ("position", "velocity", "acceleration")}
+    designed = set(columns) == {"time", *own} or log.source.format == "arrays"
+    return log.with_setup(LogSetup()) if designed else log
+
+
 def _given_plan(arm: Arm, given: Recording, seconds: float | None) -> "Plan":
     from torquefit import sim
 
@@ -146,7 +155,8 @@ def _given_plan(arm: Arm, given: Recording, seconds: float | None) -> "Plan":
     if not 0.1 <= time[-1] - time[0] <= _LONGEST:
         cause = f"It lasts {time[-1] - time[0]:g} s, and a simulation from 0.1 to {_LONGEST:g} s."
         raise InputError(given.name, cause, "Check the unit of its time, or split it.")
-    return sim.along(time[steps > 0], table["position"][steps > 0])
+    position, wraps = table["position"][steps > 0], [joint.kind == "continuous" for joint in arm.joints]
+    return sim.along(time[steps > 0], np.where(wraps, np.unwrap(position, axis=0), position))
 
 
 def _not_simulated(arm: Arm, plan: "Plan") -> list[str]:

@@ -12,6 +12,7 @@ import torquefit as tf
 from tests import faults
 from tests.arms import TrueArm, multisine, random_urdf, rms, write_log
 from tests.faults import alarms, mend_in
+from tests.hidden import HiddenArm
 from tests.simulated import DEMO_URDF, demo_scenario
 from torquefit.checks import estimate_gains
 from torquefit.signals import Samples
@@ -215,3 +216,8 @@ def test_joints_that_stick_at_each_stop_are_no_delay(seed):
     robot = tf.Robot.load(DEMO_URDF)
     log = tf.simulate(robot, "waypoints", scenario=demo_scenario(), seconds=6, seed=seed)
     assert faults.alarms(tf.check(log, robot)) == []
+
+
+def test_ripple_and_a_shared_motor_are_no_delay(tmp_path):
+    hidden = HiddenArm(tmp_path, 100)
+    assert faults.alarms(tf.check(hidden.episode(), hidden.robot)) == []

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from torquefit._arrays import Floats
-from torquefit.errors import InputError
 from torquefit.kernels import relax
 
 Memory = dict[str, Floats]
@@ -27,7 +26,6 @@ class Channels:
 
     def of(self, signal: Floats, channel: int) -> Floats:
         """One channel's column of `signal`, repeated for every channel."""
-        check_channel(channel, signal.shape[1])
         return signal[..., channel : channel + 1] + np.zeros(signal.shape)
 
     def slip(self, distance: float) -> Floats:
@@ -62,9 +60,3 @@ class Channels:
         self._known[name] = relax(target, retained, self.before.get(name, start).copy())
         self.after[name] = self._known[name][-1].copy()
         return self._known[name]
-
-
-def check_channel(channel: int, count: int) -> None:
-    if channel >= count:
-        cause = f"It is damaged: a formula reads joint {channel + 1} of {count}."
-        raise InputError("model", cause, "Give the model.tfit that a fit wrote, or fit again.")

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from torquefit.model._channels import Channels, check_channel
+from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Dynamics
 from torquefit.model.terms import SLIP_DISTANCE, Formula, Term, expressions
 from torquefit.robot import Arm
@@ -69,7 +69,6 @@ def spelled(expression: expressions.Expression, names: Sequence[str]) -> str:
     """A discovered formula as a factor, with each signal's channel named and its limits left out."""
 
     def symbol(signal: expressions.Signal) -> _Symbol:
-        check_channel(signal.channel, len(names))
         distance = f"({SLIP_DISTANCE:g})" if signal.name == "z" else ""
         return _Symbol(f"{signal.name}[{names[signal.channel]}]{distance}")
 

@@ -18,7 +18,7 @@ from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
 from torquefit.model._results import Results
-from torquefit.model.terms import AnyTerm
+from torquefit.model.terms import AnyTerm, Formula
 from torquefit.robot import Arm, read_urdf
 from torquefit.signals import Smoothing
 
@@ -129,6 +129,8 @@ def _decode(path: Path, archive: zipfile.ZipFile) -> Fitted:
     if min(manifest.period, manifest.smoothing.band, *constants) <= 0:
         raise ValueError("a period, band or constant is not positive")
     count, terms = len(arm.names), len(manifest.terms)
+    if any(term.last_channel >= count for term in manifest.terms if isinstance(term, Formula)):
+        raise ValueError("a formula names a joint that it lacks")
     drive = Drive(arm, manifest.terms, array("reference", count, 10), array("centre", count))
     variants = {
         name: Dynamics(drive, array(f"{name}/links", count, 10), array(f"{name}/coefficients", terms, count))

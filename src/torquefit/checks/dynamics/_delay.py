@@ -19,6 +19,7 @@ _FEWEST_SAMPLES = 16
 _TRIED = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)  # s, either way
 _MARGIN = 12.0
 _SLIDING = 0.1  # rad/s
+_GAIN = 0.92  # of the error; a smaller gain may come from anything that the refit lacks
 # So long a shift pairs the torque with other strokes, which may help a little by chance.
 _LONG, _LONG_GAIN = 0.2, 0.5
 _SHORT_MEMORY = 2  # friction shapes
@@ -64,7 +65,11 @@ def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Dela
         if in_motion < 0:
             return None
         left = ratio(fit(delay, shapes), fit(0.0, shapes))
-        return Delay(round(delay, 3), left, in_motion > _MARGIN and (abs(delay) < _LONG or left < _LONG_GAIN))
+        return Delay(
+            round(delay, 3),
+            left,
+            in_motion > _MARGIN and left < (_GAIN if abs(delay) < _LONG else _LONG_GAIN),
+        )
 
     if points_at(0.0).samples < _FEWEST_SAMPLES or points_at(0.0).seconds < _FEWEST_SECONDS:
         return None

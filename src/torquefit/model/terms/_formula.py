@@ -41,6 +41,10 @@ class Formula(Term, frozen=True):
     def column(self, channels: Channels) -> Floats:
         return evaluate(self.expression, lambda signal: channels.of(read(signal, channels), signal.channel))
 
+    @property
+    def last_channel(self) -> int:
+        return max(self.channel, *(signal.channel for signal in signals(self.expression)))
+
     def acts_on(self, channel: int) -> bool:
         return channel == self.channel
 

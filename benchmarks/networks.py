@@ -88,8 +88,11 @@ def latency(model):
     return 1e6 * np.percentile(spans, [50, 99.9])
 
 
-def compare(robot, logs, tests):
-    """Every architecture, alone and as a residual, relative to the physical model."""
+def compare(robot, logs, tests, minutes=None):
+    """Every architecture, alone and as a residual, relative to the physical model.
+
+    With `minutes` the networks are hardly trained, which is enough to time their steps.
+    """
     physical = tf.fit(robot, logs)
     fitted, dynamics = physical._fitted, physical._fitted.dynamics
     job = Job.of_a_new_network(fitted, [log.on(fitted.arm) for log in recordings(logs)], seen=True)
@@ -103,7 +106,8 @@ def compare(robot, logs, tests):
     reference = error(physical, tests)
 
     def show(name, model, seconds):
-        ratio, (median, slowest) = scorer().geometric_mean(error(model, tests) / reference), latency(model)
+        ratio = scorer().geometric_mean(error(model, tests) / reference) if minutes is None else np.nan
+        median, slowest = latency(model)
         print(f"  {name:24}{ratio:8.3f}{seconds:10.0f}{median:11.0f}{slowest:11.0f}", flush=True)
 
     print(f"  {'on ' + choose_device('auto').type:24}   error  train, s median, µs  99.9%, µs")
@@ -114,7 +118,7 @@ def compare(robot, logs, tests):
             ("alone", nothing, whole, untamed),
         ):
             start = time.process_time()
-            network = new_network(architecture, job.ticks.tick, examples, Options()).network
+            network = new_network(architecture, job.ticks.tick, examples, Options(minutes=minutes)).network
             seconds = time.process_time() - start
             own = replace(base, network=replace(network, arrays=network.arrays | changes))
             show(f"{architecture}, {role}", tf.Model(replace(fitted, variants={"model": own})), seconds)
@@ -177,6 +181,7 @@ if __name__ == "__main__":
         "trust": trust,
         "elastic": lambda x: compare(*elastic(x)),
         "baxter": lambda x: compare(*baxter(x)),
+        "latency": lambda x: compare(*baxter(x), minutes=0.005),
         "paper": paper,
     }
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,6 +14,7 @@ from tests.arms import loaded, multisine, rms, write_log
 from tests.bags import Bag
 from tests.closed_loop import tracking_error
 from tests.made_models import random_network, with_network
+from tests.shared import fit_case, ur10e_log
 from torquefit.online import replay_adapter
 from torquefit.robot import inertia
 
@@ -190,3 +191,12 @@ def test_one_wild_row_is_passed_over(job, signal, value):
     for tick, row in enumerate(rows):
         adapter.update(*row)
         assert tick < 290 or adapter.mass == pytest.approx(1.5, rel=0.03)
+
+
+def test_a_real_load_that_comes_on_slowly_is_followed(real_arms):
+    """The UR10e starts upright, where the load hardly shows."""
+    logs = [ur10e_log("19_14harm50sec"), ur10e_log("19_14harm50secLoad")]
+    model = fit_case("ur10e_one_run", None)
+    found = tf.adapt(model, logs)
+    assert found["mass"] == pytest.approx(tf.payload(model, logs[1])["mass"], rel=0.1)
+    assert found["error"]["adapted"][1] < 0.25 * found["error"]["fitted"][1]

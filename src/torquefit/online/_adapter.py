@@ -68,6 +68,7 @@ class Adapter:
         self._own = AdaptedFeed(self, self._parts)
         self._waiting: list[tuple[Floats, ...]] = []
         self._variance = self._changes.noise**2
+        self._errors: deque[Floats] = deque(maxlen=_UPDATES_PER_CYCLE // 2 + 1)
         self._waited = self._surprise = self._unsettled = 0.0
         self._forget_motion()
 
@@ -176,6 +177,7 @@ class Adapter:
         band, tracker = self._fitted.smoothing.band, self._tracker
         physical = target - features @ self._layer.weights
         errors, weights = tracker.errors(columns, physical), moving / self._variance
+        self._errors.append(errors)
         along = columns[:, 0] * weights @ errors / math.sqrt(columns[:, 0] ** 2 @ weights + 1e-30)
         self._surprise += (along - self._surprise) * -math.expm1(-2 * band * seconds)
         if abs(self._surprise) > _SURPRISE:
@@ -185,8 +187,9 @@ class Adapter:
             self._unsettled -= seconds
             tracker.reopen(PAYLOAD)
         else:
-            # Live accelerations are noisier than a fit's. One large error counts as a moderate one.
-            seen = np.clip(errors**2, 0, 9 * self._variance)
+            # Live accelerations are noisier than a fit's. Only what changes within half a cycle is noise,
+            # or a load that comes on slowly would pass for it. One large error counts as a moderate one.
+            seen = np.clip((errors - self._errors[0]) ** 2 / 2, 0, 9 * self._variance)
             drawn = self._variance + moving * (seen - self._variance) * seconds / _NOISE_MEMORY
             self._variance = np.maximum(drawn, self._changes.noise**2)
         weights, retained = weights * seconds * _SAMPLES_PER_CYCLE * band, math.exp(-seconds / self._memory)

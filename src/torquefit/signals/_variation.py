@@ -8,7 +8,6 @@ time is linear in the signal's length.
 import math
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.linalg import solveh_banded
 
 from torquefit._arrays import Floats
@@ -22,6 +21,8 @@ _LOOSEST, _STIFFEST = 1e-9, 1e10  # beyond these the equations would be singular
 
 def total_variation(signal: Floats, width: float, orders: int, stride: int = 1) -> list[Floats]:
     """As `smooth`, up to the jerk. The noise is measured by what `smooth` removes at this `width`."""
+    from scipy.interpolate import BSpline  # slow to import, and most fits never come here
+
     count, spacing = len(signal), max(1.0, width / _KNOTS_PER_WIDTH)
     pieces = math.floor((count - 1) / spacing)
     if pieces < len(_JUMP):

@@ -31,7 +31,7 @@ def excite(
     import torquefit as tf
     from torquefit.excitation import Request
     from torquefit.pipeline import preview_path, run_excite
-    from torquefit.report import describe_design
+    from torquefit.report._preview import describe_design
 
     request = Request(seconds, rate, slow, tf.load(after) if after else None, seed)
     say(describe_design(run_excite(tf.Robot.load(robot, setup=setup), request, output)))

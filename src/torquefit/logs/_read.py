@@ -18,6 +18,8 @@ from torquefit.logs.readers import READERS, _text
 from torquefit.robot import Arm, Robot
 
 _HEAD_BYTES = 8192
+# A fit passes over its logs three times. Text up to this size in all is parsed only once.
+_REMEMBERED_BYTES = 160 << 20
 # In a folder, these are surely logs; the others may be notes, and are passed over if they hold no table.
 _SURE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _LIKELY_SUFFIXES = (".txt", ".dat", ".log", ".gz")
@@ -39,6 +41,8 @@ def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) 
     sources = [source for path, sure in track(found, "Opening logs") for source in _read(path, sure, log)]
     if not sources:
         raise InputError(paths[0], "It holds no log.", "docs/log-formats.md lists the formats.")
+    if sum(path.stat().st_size for path, _ in found) <= _REMEMBERED_BYTES:
+        sources = [source.remembering() if source.row_word == "line" else source for source in sources]
     setup_file = Path(setup).absolute() if isinstance(setup, str | os.PathLike) else None
     return [Episode._of(Recording(source, given, arm, setup_file)) for source in sources]
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +86,11 @@ class Source:
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in names}
         return Part(columns, np.concatenate([part.numbers for part in parts]))
 
+    def remembering(self) -> "Source":
+        """Each part keeps the columns that were last asked of it."""
+        kept = (lru_cache(maxsize=1)(part) for part in self.parts)
+        return replace(self, parts=tuple(partial(_by_tuple, part) for part in kept))
+
     def renamed(self, names: Mapping[str, str]) -> "Source":
         saved = {names.get(name, name): name for name in self.columns}
         return replace(
@@ -101,6 +106,11 @@ def flattened(name: str, array: Floats) -> Columns:
 def file_digest(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _by_tuple(load: Callable[[tuple[str, ...]], Part], wanted: Sequence[str]) -> Part:
+    part = load(tuple(wanted))
+    return Part({name: values.copy() for name, values in part.columns.items()}, part.numbers)
 
 
 def _renamed(load: Callable[[Sequence[str]], Part], saved: Mapping[str, str], wanted: Sequence[str]) -> Part:

@@ -1,17 +1,17 @@
-"""From a robot to the motion that it should be recorded on."""
+"""From a robot to the motion that it should be recorded on. The optimiser is imported on use."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
 from torquefit.errors import InputError
-from torquefit.excitation import Design, Request, design, to_csv, to_ros_yaml
 from torquefit.logs import Episode
 from torquefit.model import Model
-from torquefit.report import render_preview
 from torquefit.robot import Robot
 
-_WRITERS = {".csv": to_csv, ".yaml": to_ros_yaml, ".yml": to_ros_yaml}
+if TYPE_CHECKING:
+    from torquefit.excitation import Design, Request
 
 
 def excite(
@@ -30,21 +30,27 @@ def excite(
     `slow` plays the same path that many times slower, for a trial. `after` aims at what that model's
     logs lacked. `output` is a .csv file, or a .yaml file for ROS; a preview page is written beside it.
     """
+    from torquefit.excitation import Request
+
     return run_excite(robot, Request(seconds, rate, slow, after, seed), output).episode()
 
 
-def run_excite(robot: Robot, request: Request, output: PathLike | None = None) -> Design:
+def run_excite(robot: Robot, request: "Request", output: PathLike | None = None) -> "Design":
+    from torquefit.excitation import design, to_csv, to_ros_yaml
+    from torquefit.report._preview import render_preview
+
+    writers = {".csv": to_csv, ".yaml": to_ros_yaml, ".yml": to_ros_yaml}
     if not isinstance(robot, Robot):
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
     path = None if output is None else Path(output)
     inputs = [*robot._inputs, *(request.after._files if request.after else ())]
     if path is not None:
-        if path.suffix.lower() not in _WRITERS:
+        if path.suffix.lower() not in writers:
             raise InputError(path, "Its name does not tell its format.", "End it in .csv, or .yaml for ROS.")
         check_outputs([path, preview_path(path)], inputs)
     made = design(robot._arm, robot._inputs[0] if robot._inputs else Path(robot._arm.urdf.source), request)
     if path is not None:
-        files = {path: _WRITERS[path.suffix.lower()](made), preview_path(path): render_preview(made)}
+        files = {path: writers[path.suffix.lower()](made), preview_path(path): render_preview(made)}
         write_files(files, [*inputs, *made.shapes.files])
     notify([made.warning] if made.warning else [])
     return made

@@ -1,8 +1,7 @@
-"""The report and the summary."""
+"""The pages and the summary. `_preview` loads the optimiser, and so is imported on use."""
 
 from torquefit.report._findings_page import render_findings
 from torquefit.report._page import render, true_value
-from torquefit.report._preview import describe_design, render_preview
 from torquefit.report._summary import as_json, errors_as_data, summary_data
 from torquefit.report._timeline import Panel, aligned, render_timeline
 
@@ -10,11 +9,9 @@ __all__ = [
     "Panel",
     "aligned",
     "as_json",
-    "describe_design",
     "errors_as_data",
     "render",
     "render_findings",
-    "render_preview",
     "render_timeline",
     "summary_data",
     "true_value",

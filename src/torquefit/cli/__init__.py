@@ -1,5 +1,6 @@
 """The command line. Each command imports the library when it runs, so that help is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -65,3 +66,5 @@ def main() -> None:
     except TorquefitError as error:
         complain(f"error: {error}")
         sys.exit(1 if isinstance(error, DataError) else 2)
+    finally:
+        gc.freeze()  # The collections at the exit would visit every object of the libraries in vain.

@@ -1,3 +1,4 @@
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -58,9 +59,14 @@ def fit(
 
     Example: torquefit fit arm.urdf logs/ -o out/ --test other_day.csv
     """
+    # The imports make very many lasting objects, and collections among them cost a tenth of a short fit.
+    gc.disable()
     import torquefit as tf
     from torquefit.model import error_table
     from torquefit.pipeline import OUTPUTS
+
+    gc.freeze()
+    gc.enable()
 
     arm = tf.Robot.load(robot, setup=setup)
     model = tf.fit(

@@ -27,7 +27,7 @@ from torquefit.excitation._limits import find_limits
 from torquefit.excitation._pairs import find_pairs
 from torquefit.excitation._shapes import find_shapes
 from torquefit.pipeline import run_excite
-from torquefit.report import describe_design
+from torquefit.report._preview import describe_design
 
 DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()
 POLE = {"name": "pole", "size": [0.02, 0.02, 2.0], "xyz": [-0.3, 0.3, 0.5]}

@@ -103,7 +103,7 @@ class Ticks:
     def folds(self, counts: range) -> tuple[Integers, bool]:
         """As `different_motion` gives them."""
         signals = (self._at_ticks([getattr(s.motion, name) for s in self.stretches]) for name in ("q", "dq"))
-        states = np.hstack([x / group_scale(x.var(axis=0), 0.3) for x in signals])
+        states: Floats = np.hstack([x / group_scale(x.var(axis=0), 0.3) for x in signals])
         states = _with_past(states, self.tick)
         logs = np.unique([stretch.log for stretch in self.stretches], return_inverse=True)[1]
         episodes = np.repeat(logs, [len(time) for time in self.times])

@@ -78,7 +78,7 @@ class _Problem:
         self.fitted, self.rows, self.known = fitted, rows, known
         count, drive = rows.left.shape[1], fitted.dynamics.drive
         self.vector: Floats = np.zeros(10 + 6 * count)
-        self.scale = np.ones(count)  # logged over true torque
+        self.scale: Floats = np.ones(count)  # logged over true torque
         held_out = fitted.results.validation
         self.usual = self.noise = np.maximum(held_out.model, 1e-4 * max(held_out.torque))
         self.errors = np.zeros_like(rows.left)

@@ -16,6 +16,8 @@ from torquefit.cli import (
     _evaluate,
     _excite,
     _export,
+    _family,
+    _federate,
     _fit,
     _payload,
     _predict,
@@ -42,6 +44,8 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(_dataset.app, name="dataset")
+app.add_typer(_family.app, name="family")
+app.add_typer(_federate.app, name="federate")
 
 
 def _show_version(asked: bool) -> None:

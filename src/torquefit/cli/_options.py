@@ -22,3 +22,8 @@ ToolLink = Annotated[
 ]
 Page = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="An HTML page with plots.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread the work over the Dask cluster with this scheduler.")
+]
+Device = Annotated[str, Option(metavar="NAME", help="Where a network is trained: auto, cpu, cuda or mps.")]
+RobotFile = Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")]

@@ -1,0 +1,1 @@
+"""Families of simulated robots, and Transformers that estimate their parameters."""

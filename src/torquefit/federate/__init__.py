@@ -1,0 +1,1 @@
+"""One model from several sites, whose logs stay where they are."""

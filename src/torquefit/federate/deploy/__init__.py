@@ -1,0 +1,1 @@
+"""The rounds between real machines."""

@@ -1,0 +1,1 @@
+"""Summaries that sites share, and their sum."""

@@ -1,0 +1,1 @@
+"""Networks that sites train in rounds."""

@@ -1,1 +1,124 @@
-"""Work spread over a Dask cluster."""
+"""Work spread over a Dask cluster. Dask sends pickles both ways, so the cluster must be trusted."""
+
+import itertools
+import pickle
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from torquefit._extras import require
+from torquefit._progress import track
+from torquefit.errors import InputError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Given less than a host and a port, Dask would start a cluster of its own or guess an address.
+_ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})")
+_JOBS_PER_THREAD = 3  # in flight, so that one slow job does not leave the other threads idle
+_POLL_SECONDS = 1.0
+
+
+def check_scheduler(scheduler: str) -> None:
+    """Refuses what can be refused without a connection."""
+    require("cluster", "--scheduler", "distributed")
+    found = _ADDRESS.fullmatch(scheduler) if isinstance(scheduler, str) else None
+    if not found or not 0 < int(found["port"]) < 65536:
+        cause = f"{scheduler!r} is not the address of a scheduler."
+        raise InputError("--scheduler", cause, "Give one such as tcp://127.0.0.1:8786.")
+
+
+def in_order(
+    work: Callable[[Job], Result], jobs: Sequence[Job], scheduler: str, description: str
+) -> Iterator[Result]:
+    """`work` on every job, on the scheduler's workers. Dask runs a lost worker's jobs again."""
+    check_scheduler(scheduler)
+    import cloudpickle
+
+    # As bytes, the work passes through a scheduler that has no torquefit.
+    task, packed, own = _task(), cloudpickle.dumps(work), version("torquefit")
+    waiting = (cloudpickle.dumps(job) for job in jobs)
+    with _connect(scheduler) as client:
+        flying: deque[Any] = deque()
+        for _ in track(jobs, description):
+            room = _JOBS_PER_THREAD * max(1, _threads(client, scheduler)) - len(flying)
+            for job in itertools.islice(waiting, max(0, room)):
+                flying.append(client.submit(task, own, packed, job, pure=False))
+            theirs, outcome = _wait_for(flying.popleft(), client, scheduler)
+            if theirs != own:
+                cause = f"A worker has {f'torquefit {theirs}' if theirs else 'no torquefit'}."
+                raise InputError(scheduler, cause, f"Install torquefit {own} on every worker.")
+            result, error = pickle.loads(outcome)
+            if error:
+                raise error
+            yield result
+
+
+def _task() -> Callable[[str, bytes, bytes], tuple[str, bytes]]:
+    """A nested function travels as code, so it runs even on a worker without this module."""
+
+    def torquefit_job(wanted: str, work: bytes, job: bytes) -> tuple[str, bytes]:
+        import cloudpickle
+
+        try:
+            from torquefit import TorquefitError, __version__
+        except ImportError:
+            return "", b""
+        if __version__ != wanted:
+            return str(__version__), b""
+        try:
+            return wanted, cloudpickle.dumps((cloudpickle.loads(work)(cloudpickle.loads(job)), None))
+        except TorquefitError as error:
+            return wanted, cloudpickle.dumps((None, error))
+
+    return torquefit_job
+
+
+def _connect(scheduler: str) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(scheduler, set_as_default=False, direct_to_workers=False)  # type: ignore[no-untyped-call]
+    except (OSError, ImportError, TypeError, RuntimeError) as error:
+        cause = f"No Dask scheduler could be reached there ({error})."
+        raise InputError(scheduler, cause, "Check the address, and that the scheduler runs.") from None
+
+
+def _threads(client: Any, scheduler: str) -> int:
+    try:
+        return sum(client.nthreads().values())
+    except (OSError, RuntimeError):
+        raise _lost(scheduler) from None
+
+
+def _wait_for(future: Any, client: Any, scheduler: str) -> tuple[str, bytes]:
+    from concurrent.futures import CancelledError
+
+    import dask
+    from distributed import KilledWorker
+
+    patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    staffed = time.monotonic()
+    while True:
+        try:
+            return future.result(_POLL_SECONDS)
+        except TimeoutError:
+            if _threads(client, scheduler):
+                staffed = time.monotonic()
+            elif time.monotonic() - staffed > patience:
+                cause = f"The scheduler has had no worker for {patience:g} s."
+                raise InputError(scheduler, cause, f"Start some with:  dask worker {scheduler}") from None
+        except KilledWorker:
+            cause = "Every worker that tried one of the jobs died."
+            raise InputError(scheduler, cause, "See the workers' logs; they may need more memory.") from None
+        except (CancelledError, OSError):
+            if future.status == "error":
+                raise
+            raise _lost(scheduler) from None
+
+
+def _lost(scheduler: str) -> InputError:
+    return InputError(scheduler, "The connection to the scheduler was lost.", "Start it again, and rerun.")

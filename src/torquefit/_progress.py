@@ -1,7 +1,8 @@
 """How the library tells of notices and long work, without knowing who listens."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -16,6 +17,16 @@ display: ContextVar[Callable[[Sequence[Any], str], Iterable[Any]] | None] = Cont
 def track(items: Sequence[Item], description: str) -> Iterable[Item]:
     show = display.get()
     return show(items, description) if show else items
+
+
+@contextmanager
+def untracked() -> Iterator[None]:
+    """For work within a tracked item, since a terminal shows one bar at a time."""
+    token = display.set(None)
+    try:
+        yield
+    finally:
+        display.reset(token)
 
 
 def printable(text: str) -> str:

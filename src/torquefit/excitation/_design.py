@@ -58,7 +58,7 @@ class Design:
 def design(arm: Arm, description: Path, request: Request) -> Design:
     """`description` is the robot's file, from which those of its meshes are found."""
     _check_locked(arm)
-    arm, notices = _without_grippers(arm)
+    arm, notices = without_grippers(arm)
     earlier = _earlier_fit(arm, request)
     limits, shapes = find_limits(arm), find_shapes(arm, description)
     # What is allowed, and the start pose, must not depend on the seed.
@@ -114,7 +114,7 @@ def _assumptions(arm: Arm, shapes: Shapes, earlier: Fitted | None) -> list[str]:
     return notices
 
 
-def _without_grippers(arm: Arm) -> tuple[Arm, list[str]]:
+def without_grippers(arm: Arm) -> tuple[Arm, list[str]]:
     """Joints that mimic another cannot be commanded apart, so they and their leaders are held."""
     tied = {name for joint in arm.joints if joint.mimics for name in (joint.name, joint.mimics[0])}
     held, free = ([name for name in arm.names if (name in tied) == side] for side in (True, False))

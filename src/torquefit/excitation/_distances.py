@@ -10,22 +10,6 @@ from torquefit.excitation._shapes import Shape
 from torquefit.kernels import Tree, kernel
 
 
-def body_poses(tree: Tree, q: Floats) -> Floats:
-    """(n + 1, samples, 4, 4), in the base's frame. The base itself is last, at the index −1."""
-    poses = np.empty((len(tree.parents) + 1, len(q), 4, 4))
-    poses[-1] = np.eye(4)
-    for body, (parent, axis) in enumerate(zip(tree.parents, tree.axes, strict=True)):
-        twist, angle = np.zeros((4, 4)), q[:, body]
-        if tree.slides[body]:
-            twist[:3, 3], factors = axis, [angle, angle]
-        else:
-            twist[:3, :3], factors = np.cross(np.eye(3), axis), [np.sin(angle), 1 - np.cos(angle)]
-        series = tree.placements[body] @ np.array([np.eye(4), twist, twist @ twist])
-        local = np.column_stack([np.ones(len(q)), *factors]) @ series.reshape(3, 16)
-        poses[body] = poses[parent] @ local.reshape(-1, 4, 4)
-    return poses
-
-
 @kernel
 def _box_gaps(poses: Floats, half_sizes: Floats, pairs: Integers) -> Floats:
     """(pairs, samples): a lower bound, from the box round each shape along the other's axes."""
@@ -68,11 +52,11 @@ class Distances:
 
     def measure(self, q: Floats, within: Floats) -> Floats:
         """(pairs, samples): exact below each pair's `within`, and a lower bound beyond."""
-        return self._measure(body_poses(self._tree, q), within, np.ones_like(self._strides))[0]
+        return self._measure(self._tree.poses(q), within, np.ones_like(self._strides))[0]
 
     def shortfall(self, q: Floats, wanted: Floats) -> tuple[float, Floats]:
         """The sum of squares by which the distances fall short of `wanted`, and its gradient by q."""
-        bodies = body_poses(self._tree, q)
+        bodies = self._tree.poses(q)
         gaps, (pairs, samples), contacts = self._measure(bodies, wanted, self._strides)
         short = np.maximum(wanted[pairs] - gaps[pairs, samples], 0)
         point, normal, frames = contacts[:, 0], contacts[:, 1], bodies[:-1, samples]

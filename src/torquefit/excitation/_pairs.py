@@ -5,9 +5,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit._arrays import Flags, Floats
 from torquefit.errors import InputError, suggest
-from torquefit.excitation._distances import Distances, body_poses
+from torquefit.excitation._distances import Distances
 from torquefit.excitation._shapes import FLOOR, Shape, Shapes, upward
 from torquefit.robot import Arm
 
@@ -20,6 +20,10 @@ class Pairs:
     clearance: Floats  # (pairs,), m
     distances: Distances
     notices: list[str]
+
+    def clear(self, q: Floats) -> Flags:
+        """(samples,): whether every pair keeps its clearance."""
+        return (self.distances.measure(q, self.clearance) >= self.clearance[:, None]).all(axis=0)
 
 
 def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
@@ -58,7 +62,7 @@ def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
 def _outer_pairs(arm: Arm, shapes: Shapes) -> list[tuple[Shape, Shape]]:
     """A body whose height never changes, such as a turret's, may stand as near the floor as it does."""
     tree = arm.tree
-    frames = body_poses(tree, np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
+    frames = tree.poses(np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
     tilt = np.abs((frames @ tree.axes[..., None])[..., 0] @ upward(arm))
     lifts = np.where(tree.slides, tilt > 1e-3, tilt < 1 - 1e-6)
     rises = lifts @ tree.carries

@@ -56,6 +56,33 @@ class Tree:
         fill_regressor(self.parents, self._geometry, self.gravity, self.carries, *states, regressor)
         return regressor
 
+    def poses(self, q: Floats) -> Floats:
+        """(n + 1, samples, 4, 4), in the base's frame. The base itself is last, at the index −1."""
+        poses = np.empty((len(self.parents) + 1, len(q), 4, 4))
+        poses[-1] = np.eye(4)
+        for body, (parent, axis) in enumerate(zip(self.parents, self.axes, strict=True)):
+            twist, angle = np.zeros((4, 4)), q[:, body]
+            if self.slides[body]:
+                twist[:3, 3], factors = axis, [angle, angle]
+            else:
+                twist[:3, :3], factors = np.cross(np.eye(3), axis), [np.sin(angle), 1 - np.cos(angle)]
+            series = self.placements[body] @ np.array([np.eye(4), twist, twist @ twist])
+            local = np.column_stack([np.ones(len(q)), *factors]) @ series.reshape(3, 16)
+            poses[body] = poses[parent] @ local.reshape(-1, 4, 4)
+        return poses
+
+    def jacobians(self, q: Floats) -> Floats:
+        """(samples, pairs, 6), for each true entry of `carries` in row order.
+
+        It is the velocity of the body's origin, and its turning, per unit of the joint's speed and
+        along the base's axes.
+        """
+        poses, (joints, bodies) = self.poses(q)[:-1], np.nonzero(self.carries)
+        axes, origins = np.einsum("jsik,jk->sji", poses[..., :3, :3], self.axes), poses[..., :3, 3].swapaxes(0, 1)
+        axes, slides = axes[:, joints], self.slides[joints, None]
+        moving = np.where(slides, axes, np.cross(axes, origins[:, bodies] - origins[:, joints]))
+        return np.concatenate([moving, axes * ~slides], axis=2)
+
     @cached_property
     def _geometry(self) -> Floats:
         """(n, 13, 3): the constants of Rodrigues' formula, in the rows that the kernels name."""

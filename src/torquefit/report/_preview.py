@@ -8,7 +8,7 @@ import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit._progress import printable
-from torquefit.excitation import QUANTITIES, Design, Shape, body_poses, unit_of
+from torquefit.excitation import QUANTITIES, Design, Shape, unit_of
 from torquefit.report._plots import packed
 from torquefit.report._templates import fill
 
@@ -98,7 +98,7 @@ def _joints(design: Design) -> list[dict[str, Any]]:
 def _scene(design: Design, q: Floats) -> dict[str, Any]:
     """Each body's pose over time, and the corners of the box round each shape, in its body's frame."""
     shapes = design.shapes
-    poses = body_poses(design.arm.tree, q)
+    poses = design.arm.tree.poses(q)
 
     def outline(shape: Shape, kind: str) -> dict[str, Any]:
         corners = np.array(list(product((-1, 1), repeat=3))) * shape.half_size

@@ -38,11 +38,11 @@ def moved(pseudo: Floats, pose: Floats) -> Floats:
     return pose @ pseudo @ pose.T
 
 
-def from_central(mass: float, centre: Floats, inertia: Floats) -> Floats:
-    """The pseudo-inertia of a body given by its centre of mass and its inertia about that point."""
-    point = np.append(centre, 1.0)
-    pseudo = mass * np.outer(point, point)
-    pseudo[:3, :3] += np.trace(inertia) / 2 * np.eye(3) - inertia
+def from_central(mass: float | Floats, centre: Floats, inertia: Floats) -> Floats:
+    """The pseudo-inertias of bodies given by their centres of mass and their inertias about those points."""
+    point = np.concatenate([centre, np.ones((*np.shape(centre)[:-1], 1))], axis=-1)
+    pseudo = np.asarray(mass)[..., None, None] * (point[..., :, None] * point[..., None, :])
+    pseudo[..., :3, :3] += np.trace(inertia, axis1=-2, axis2=-1)[..., None, None] / 2 * np.eye(3) - inertia
     return pseudo
 
 

@@ -44,12 +44,21 @@ def through(points: Floats, durations: Floats) -> Plan:
     return Plan(points[move] + q, dq, ddq)
 
 
+def move_seconds(points: Floats, speed: Floats) -> Floats:
+    """(moves,): how long each move of `through` takes, if no joint passes its `speed`."""
+    return np.maximum((_PEAK_SPEED * np.abs(np.diff(points, axis=0)) / speed).max(axis=1), _SHORTEST_MOVE)
+
+
+def random_poses(arm: Arm, count: int, random: np.random.Generator) -> Floats:
+    middle, reach, _ = room(arm)
+    return middle + _MARGIN * reach * random.uniform(-1, 1, (count, len(middle)))
+
+
 def waypoints(arm: Arm, seconds: float, random: np.random.Generator) -> Plan:
     """Moves between random poses, slowed so that the last one ends on time."""
     middle, reach, speed = room(arm)
     offsets = reach * random.uniform(-1, 1, (int(seconds / _SHORTEST_MOVE) + 2, len(middle)))
-    needed = (_PEAK_SPEED * np.abs(np.diff(offsets, axis=0)) / speed).max(axis=1)
-    durations = np.maximum(needed, _SHORTEST_MOVE)
+    durations = move_seconds(offsets, speed)
     moves = max(1, int(np.searchsorted(np.cumsum(durations), seconds)))
     stretch = seconds / durations[:moves].sum()
     # A run that is too short for even one move makes a part of it.

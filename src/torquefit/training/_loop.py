@@ -27,6 +27,7 @@ class Schedule:
     falling: bool = True  # whether the rate warms up and then falls to zero
     patience: float = math.inf  # rounds without a better score, after which training stops
     seed: int = 0
+    clip: float = math.inf  # the largest norm of a step's gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ def train(
     schedule: Schedule,
     checkpoint: Checkpoint | None = None,
     seconds: float = math.inf,
+    threads: int = 1,
 ) -> Course:
     """Leaves `module` with the weights that scored lowest. No new round starts after `seconds`.
 
@@ -52,7 +54,7 @@ def train(
     whose weights all have the members on their first axis may give a score for each member.
     """
     deadline, saved = time.monotonic() + seconds, time.monotonic()
-    with _isolated():
+    with isolated(threads):
         run = _Run(module, validate, schedule)
         if checkpoint and (state := checkpoint.load(run.state())):
             run.restore(state)
@@ -73,15 +75,15 @@ def train(
 
 
 @contextmanager
-def _isolated() -> Iterator[None]:
+def isolated(threads: int = 1) -> Iterator[None]:
     """Keeps the caller's random state. One thread suits small layers, and sums alike on every machine."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
     try:
         with torch.random.fork_rng():
             yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
 class _Run:
@@ -108,6 +110,8 @@ class _Run:
         for step in range(self.done * schedule.steps, (self.done + 1) * schedule.steps):
             self.optimiser.zero_grad()
             torch.autograd.backward(loss(random))
+            if schedule.clip < math.inf:
+                torch.nn.utils.clip_grad_norm_(self.module.parameters(), schedule.clip)
             share = (step + 0.5) / (schedule.rounds * schedule.steps)
             self._step(schedule.rate * (min(share / _WARM_UP, 1 - share) if schedule.falling else 1))
         self.done += 1

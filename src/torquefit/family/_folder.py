@@ -1,0 +1,174 @@
+"""A family on disk: what it is, and shards of robots with their runs."""
+
+import hashlib
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit._files import read_bytes, reading
+from torquefit._setup import Setup
+from torquefit.errors import InputError
+from torquefit.family._parameters import NAMES
+from torquefit.robot import Arm, read_urdf
+
+FORMAT, VERSION = "torquefit family", 1
+SHARD = 32  # robots
+PERIOD = 0.008  # s, between the rows of a run
+MANIFEST, URDF, _RUNS, _SIGNALS = "family.json", "robot.urdf", "runs.json", "signals.npy"
+_OPEN_SHARDS = 64  # each holds a file open
+_AGAIN = "Delete it, and run `torquefit family generate` again: it makes only what is missing."
+
+Decoded = TypeVar("Decoded")
+Split = Literal["training", "validation", "test"]
+
+
+class Spread(msgspec.Struct, frozen=True):
+    """How a family round a URDF varies."""
+
+    mass: float = 0.3  # share, to either side; also of each body's shape and centre
+    friction: tuple[float, float] = (0.3, 3.0)  # factors
+    payload: float = 0.0  # kg, at most
+
+
+class Spec(msgspec.Struct, frozen=True):
+    """With the arm, all that decides the robots and their runs."""
+
+    seed: int = 0
+    spread: Spread | None = None  # none for the paper's family
+    engine: str = "mujoco"
+    waypoints: int = 16
+    noise: float = 0.0  # share of each velocity's and torque's deviation
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: str
+    version: int
+    spec: Spec
+    setup: Setup
+
+
+class Run(msgspec.Struct, frozen=True):
+    robot: int
+    parameters: list[list[float]]  # the true table
+    bandwidth: float  # rad/s, of its servos
+    rows: int  # of the shard's signals, which lie end to end
+    failure: str | None = None
+
+
+class Member(NamedTuple):
+    """A robot whose run finished."""
+
+    number: int
+    first_row: int
+    rows: int
+
+
+def shard_path(folder: Path, shard: int) -> Path:
+    return folder / f"shard-{shard:04d}"
+
+
+def shard_files(folder: Path, runs: Sequence[Run], urdfs: Sequence[bytes], signals: Floats) -> dict[Path, bytes]:
+    """The list of runs is last, so that its presence shows the shard to be whole."""
+    path = shard_path(folder, runs[0].robot // SHARD)
+    np.save(buffer := io.BytesIO(), signals.astype("<f4"))
+    files = {path / f"robot-{run.robot:06d}.urdf": urdf for run, urdf in zip(runs, urdfs, strict=True)}
+    return files | {path / _SIGNALS: buffer.getvalue(), path / _RUNS: msgspec.json.encode(runs)}
+
+
+def read_runs(folder: Path, shard: int) -> list[Run]:
+    """None, if the shard is not yet written."""
+    path = shard_path(folder, shard) / _RUNS
+    return _decode(path, list[Run], _AGAIN) if path.exists() else []
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path, mend = folder / MANIFEST, "Give the folder that `torquefit family generate` wrote."
+    if not path.is_file():
+        raise InputError(folder, f"It is no family: there is no {MANIFEST} in it.", mend)
+    header = _decode(path, dict[str, object], mend)
+    if header.get("format") != FORMAT:
+        raise InputError(path, "It does not describe a family.", mend)
+    if header.get("version") != VERSION:
+        cause = f"It has format version {header.get('version')!r}, and this torquefit reads up to {VERSION}."
+        raise InputError(path, cause, "Upgrade torquefit.")
+    return _decode(path, Manifest, mend)
+
+
+def _decode(path: Path, kind: type[Decoded], mend: str) -> Decoded:
+    try:
+        return msgspec.json.decode(read_bytes(path), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(path, f"It is damaged ({error}).", mend) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The runs stay on disk, and only the rows that are asked for are read."""
+
+    folder: Path
+    spec: Spec
+    arm: Arm
+    members: list[Member]
+    tables: Floats  # (members, n, 12), the truth
+    failures: dict[int, str]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Family":
+        manifest = read_manifest(folder)
+        arm = Arm(read_urdf(read_bytes(folder / URDF), str(folder / URDF)), manifest.setup, str(folder))
+        members, tables, failures, shape = [], [], {}, (len(arm.names), len(NAMES))
+        shards = sorted(int(path.parent.name[6:]) for path in folder.glob(f"shard-{'[0-9]' * 4}/{_RUNS}"))
+        for shard in shards:
+            row = 0
+            for k, run in enumerate(read_runs(folder, shard)):
+                widths = [len(values) for values in run.parameters]
+                if run.robot != shard * SHARD + k or run.rows < 0 or widths != [shape[1]] * shape[0]:
+                    raise InputError(shard_path(folder, shard), "It is damaged, or of another family.", _AGAIN)
+                if run.failure is None:
+                    members.append(Member(run.robot, row, run.rows))
+                    tables.append(np.array(run.parameters))
+                else:
+                    failures[run.robot] = run.failure
+                row += run.rows
+        return cls(folder, manifest.spec, arm, members, np.reshape(tables, (-1, *shape)), failures)
+
+    def split(self, name: Split) -> np.ndarray:
+        """Places in `members`. A robot's number decides, so a family that grows keeps its test robots."""
+        last_digits = {"training": range(8), "validation": [8], "test": [9]}[name]
+        return np.flatnonzero(np.isin([member.number % 10 for member in self.members], last_digits))
+
+    def signals(self, place: int, rows: slice = slice(None)) -> Floats:
+        """(rows, 3, n): positions, velocities and torques."""
+        number, first, count = self.members[place]
+        whole = self._shard(number // SHARD)
+        signals = np.array(whole[first : first + count][rows], dtype=float)
+        if len(whole) < first + count or not np.isfinite(signals).all():
+            raise InputError(shard_path(self.folder, number // SHARD), "Its signals are damaged.", _AGAIN)
+        return signals
+
+    @cached_property
+    def digest(self) -> str:
+        described = msgspec.json.encode([self.spec, self.arm.setup, self.members])
+        return hashlib.sha256(described + self.arm.urdf.content).hexdigest()
+
+    @cached_property
+    def _shard(self) -> Callable[[int], np.ndarray]:
+        return lru_cache(_OPEN_SHARDS)(self._map)
+
+    def _map(self, shard: int) -> np.ndarray:
+        path = shard_path(self.folder, shard) / _SIGNALS
+        try:
+            with reading(path):
+                signals = np.lib.format.open_memmap(path, "r")
+        except ValueError:
+            signals = None
+        if signals is None or signals.shape[1:] != (3, len(self.arm.names)) or signals.dtype != "<f4":
+            raise InputError(path.parent, "Its signals are damaged.", _AGAIN)
+        return signals

@@ -1,0 +1,153 @@
+"""Draws robots and simulates them, a shard at a time. A robot depends only on the seed and its number."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from torquefit import sim
+from torquefit._arrays import Floats
+from torquefit._cluster import check_scheduler, in_order
+from torquefit._files import read_bytes, write_files
+from torquefit._progress import notify, track, untracked
+from torquefit.errors import DataError, InputError, suggest
+from torquefit.excitation import find_pairs, find_shapes, without_grippers
+from torquefit.family import _around, _folder, _paper
+from torquefit.family._folder import PERIOD, SHARD, Family, Manifest, Run, Spec
+from torquefit.family._parameters import as_urdf, to_linear
+from torquefit.robot import Arm, Robot
+
+_MOST_ROBOTS = 10_000 * SHARD
+_FEWEST_WAYPOINTS = 6  # their moves last five seconds at least, which a window needs
+_POOL = 4096  # random poses, of which the clear ones are the waypoints of all robots
+_TRIAL_POSES = 128
+_BANDWIDTHS = (25.0, 60.0)  # rad/s
+_PACES = (0.55, 1.0)  # of the top speeds
+_ENCODER_STEP = 2 * np.pi / 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    runs: list[Run]
+    urdfs: list[bytes]
+    signals: Floats
+
+
+def generate(
+    folder: Path, robots: int, spec: Spec, robot: Robot | None = None, scheduler: str | None = None
+) -> Family:
+    """Makes the shards that `folder` lacks. Without a `robot`, it is the paper's family."""
+    _check(robots, spec)
+    if scheduler is not None:
+        check_scheduler(scheduler)
+    arm, notices = without_grippers(robot._arm if robot else _paper.paper_arm())
+    inputs = robot._inputs if robot else ()
+    notify([*notices, *arm.repairs, *_around.guess_notices(arm)])
+    poses = _clear_poses(arm, inputs[0] if inputs else folder)
+    if spec.engine == "gazebo" and scheduler is None:
+        sim.gazebo_python()
+    _claim(folder, Manifest(_folder.FORMAT, _folder.VERSION, spec, arm.setup), arm, inputs)
+
+    wanted = [range(first, min(first + SHARD, robots)) for first in range(0, robots, SHARD)]
+    jobs = [own for own in wanted if len(_folder.read_runs(folder, own.start // SHARD)) < len(own)]
+    work = partial(simulate_shard, arm, spec, poses)
+    if scheduler is None:
+        shards: Iterator[Shard] = map(work, track(jobs, "Simulating"))
+    else:
+        shards = in_order(work, jobs, scheduler, "Simulating")
+    for shard in shards:
+        write_files(_folder.shard_files(folder, shard.runs, shard.urdfs, shard.signals), inputs)
+    return Family.open(folder)
+
+
+def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range | list[int]) -> Shard:
+    drawn, urdfs = [], []
+
+    def planned() -> Iterator[sim.Run]:
+        for number in numbers:
+            body, motion = np.random.default_rng([spec.seed, number]).spawn(2)
+            table, urdf = _draw(arm, spec, body)
+            bandwidth = float(np.exp(motion.uniform(*np.log(_BANDWIDTHS))))
+            drawn.append(Run(number, table.tolist(), bandwidth, 0))
+            urdfs.append(urdf)
+            points = poses[motion.choice(len(poses), spec.waypoints, replace=spec.waypoints > len(poses))]
+            speed = sim.room(arm)[2] * motion.uniform(*_PACES, (spec.waypoints - 1, 1))
+            linear = to_linear(table)
+            plant = replace(sim.Plant.of(arm), links=linear[:, :10], viscous=linear[:, 10], coulomb=linear[:, 11])
+            plan, gains = sim.through(points, sim.move_seconds(points, speed)), sim.stable_gains(plant, bandwidth)
+            yield sim.Run(plant, plan, gains, steps_per_row=round(PERIOD / sim.TIMESTEP), name=f"robot {number}")
+
+    runs, signals = [], [np.empty((0, 3, len(arm.names)))]
+    with untracked():
+        for k, outcome in enumerate(sim.record_many(planned(), spec.engine)):
+            if isinstance(outcome, DataError):
+                runs.append(msgspec.structs.replace(drawn[k], failure=outcome.args[1]))
+            else:
+                runs.append(msgspec.structs.replace(drawn[k], rows=len(outcome.time)))
+                exact = np.stack([outcome.position, outcome.velocity, outcome.torque], axis=1)
+                signals.append(sensed(exact, spec, drawn[k].robot))
+    return Shard(runs, urdfs, np.concatenate(signals).astype(np.float32))
+
+
+def sensed(signals: Floats, spec: Spec, number: int) -> Floats:
+    """A run's (rows, 3, n) signals as its sensors give them. The servos saw the truth, as a drive's do."""
+    if not spec.noise:
+        return signals
+    noise = np.random.default_rng([spec.seed, number, 1]).standard_normal(signals.shape)
+    spoiled = signals + spec.noise * signals.std(axis=0) * noise
+    spoiled[:, 0] = sim.Sensors(_ENCODER_STEP).counted(signals[:, 0])
+    return spoiled
+
+
+def _draw(arm: Arm, spec: Spec, random: np.random.Generator) -> tuple[Floats, bytes]:
+    if spec.spread is None:
+        table, diameters, square = _paper.draw(random)
+        return table, _paper.urdf(table, diameters, square)
+    table = _around.draw(arm, spec.spread, random)
+    return table, as_urdf(arm, table)
+
+
+def _clear_poses(arm: Arm, description: Path) -> Floats:
+    poses = sim.random_poses(arm, _POOL, np.random.default_rng(0))
+    clear = poses[find_pairs(arm, find_shapes(arm, description), poses[:_TRIAL_POSES]).clear(poses)]
+    if len(clear) < _TRIAL_POSES:
+        cause = f"Only {len(clear)} of {_POOL} random poses are free of collisions."
+        raise InputError(arm.urdf.source, cause, "Check the floor and the boxes in the setup's [workspace].")
+    return clear
+
+
+def _claim(folder: Path, manifest: Manifest, arm: Arm, inputs: tuple[Path, ...]) -> None:
+    """Writes what the family is, or sees that the folder holds the same one."""
+    if not (folder / _folder.MANIFEST).exists():
+        if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise InputError(folder, "It holds other files, and no family.", "Name a new or empty folder.")
+        described = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+        write_files({folder / _folder.URDF: arm.urdf.content, folder / _folder.MANIFEST: described}, inputs)
+        return
+    stored = _folder.read_manifest(folder)
+    own, theirs = (msgspec.structs.asdict(x.spec) | {"setup": x.setup} for x in (manifest, stored))
+    own["robot"], theirs["robot"] = arm.urdf.content, read_bytes(folder / _folder.URDF)
+    if other := [key for key in own if msgspec.json.encode(own[key]) != msgspec.json.encode(theirs[key])]:
+        cause = f"It holds a family with another {' and '.join(other)}."
+        raise InputError(folder, cause, f"Repeat the options in its {_folder.MANIFEST}, or name a new folder.")
+
+
+def _check(robots: int, spec: Spec) -> None:
+    if spec.engine not in sim.ENGINES:
+        raise InputError("--engine", f"'{spec.engine}' is not an engine.", suggest(spec.engine, sim.ENGINES))
+    ranges = [
+        ("--robots", robots, 1, _MOST_ROBOTS),
+        ("--seed", spec.seed, 0, 2**63 - 1),
+        ("--waypoints", spec.waypoints, _FEWEST_WAYPOINTS, 1000),
+        ("--noise", spec.noise, 0, 1),
+    ]
+    if spread := spec.spread:
+        ranges += [("--mass", spread.mass, 0.01, 0.9), ("--payload", spread.payload, 0, 1e4)]
+        ranges += [("--friction", spread.friction[0], 1e-3, 1e3), ("--friction", *spread.friction[::-1], 1e3)]
+    for flag, value, low, high in ranges:
+        if math.isnan(value) or not low <= value <= high:
+            raise InputError(flag, f"It is {value}.", f"Give a value from {low} to {high}.")

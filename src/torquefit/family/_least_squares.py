@@ -1,0 +1,111 @@
+"""The least-squares summary of a log, and what it says of a robot that is known to be of the family."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.family._folder import PERIOD
+from torquefit.family._possible import as_table, to_coordinates
+from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive, total
+from torquefit.model import Drive, terms, turning
+from torquefit.robot import Arm
+from torquefit.signals import RowFilter, Samples, Smoothing
+from torquefit.sim import room
+
+_SMOOTHING = Smoothing(5.0, logged_velocity=True)
+_EDGE = math.ceil(2 * _SMOOTHING.width / PERIOD)
+_SLIDING = 0.025  # of a joint's top speed
+_TERMS = terms.Viscous(side="joint"), terms.Coulomb(side="joint"), terms.RotorInertia(side="joint"), terms.Offset(side="joint")
+_DRAWS = 64
+_FINEST = 1e-5  # of the largest torque; no error is taken to be smaller
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """Tables are (n, 12)."""
+
+    coordinates: Floats
+    step: Floats  # their standard deviations
+    deviation: Floats  # that of the table's own entries
+    unexplained: Floats  # (n,), the RMS torque that no rigid arm of these kinematics explains
+    torque: Floats  # (n,), the RMS torque
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """The family as a Gaussian over the linear parameters."""
+
+    arm: Arm
+    mean: Floats  # (n, 12)
+    root: Floats  # (12n, 12n); times its transpose, the covariance
+    seconds: float  # of a family's run. A longer log counts as no more, since model errors do not average out.
+
+    @classmethod
+    def of(cls, arm: Arm, linear: Floats, seconds: float) -> "Belief":
+        """From (robots, n, 12) parameters."""
+        flat = linear.reshape(len(linear), -1)
+        scale = flat.std(axis=0)
+        variances, axes = np.linalg.eigh(np.cov((flat / np.where(scale > 0, scale, 1)).T))
+        return cls(arm, linear.mean(axis=0), scale[:, None] * axes * np.sqrt(variances.clip(0)), seconds)
+
+    def rows(self, signals: Floats) -> tuple[Rows, Floats]:
+        """The equations of (rows, 3, n) signals, and the (n, rows) weight that each already has.
+
+        Near rest a joint sticks, and no column fits. So its equation is faded out there before the
+        filter, which would otherwise spread the misfit.
+        """
+        tree, layout = self.arm.tree, self._layout
+        samples = Samples(np.arange(len(signals)) * PERIOD, *signals.swapaxes(0, 1))
+        motion, row_filter = _SMOOTHING.motion(samples, turning(self.arm)), RowFilter(_SMOOTHING.band, PERIOD)
+        q, dq, ddq, torque = (x[_EDGE:-_EDGE] for x in (motion.q, motion.dq, motion.ddq, signals[:, 2]))
+        sliding = np.clip(np.abs(dq) / (_SLIDING * room(self.arm)[2]) - 0.5, 0, 1).T
+        centres, rigid = row_filter.centres(len(q)), tree.regressor(q, dq, ddq)
+        time = samples.time[_EDGE:-_EDGE][centres]
+        tables, ends = np.zeros((*layout.index.shape, len(time))), 10 * np.cumsum(tree.carries.sum(axis=1))
+        for k, carried in enumerate(np.split(rigid, ends[:-1])):
+            columns = np.vstack([carried, dq[:, k], np.sign(dq[:, k]), ddq[:, k], np.ones(len(q)), torque[:, k]])
+            filtered = row_filter(columns * sliding[k])
+            tables[k, : len(columns) - 1], tables[k, -1] = filtered[:-1], filtered[-1]
+        interval = np.full(len(time), row_filter.stride * PERIOD)
+        return Rows(time, interval, q[centres], dq[centres], tables), sliding[:, centres]
+
+    def summary(self, rows: Rows, sliding: Floats) -> Summary:
+        plain = Summary.of(rows, np.ones_like(sliding), "family")
+        return Summary(plain.recipe, plain.grams, sliding**2 @ rows.interval, plain.seconds, plain.moving, plain.extremes)
+
+    def guess(self, summaries: Sequence[Summary]) -> Guess:
+        """Bayes' rule, with each joint weighted by its own error. Rotors and offsets are left free."""
+        summary, layout, count = total(summaries), self._layout, len(self.mean)
+        seen = np.maximum(summary.weight, 0.1)
+        torque = np.sqrt(summary.grams[:, -1, -1] / seen)
+        floor = _FINEST * torque.max() + 1e-12
+        order = np.arange(12 * count).reshape(count, 12)
+        order = np.concatenate([order[:, :10].ravel(), order[:, 10:].T.ravel()])
+        mean, root = np.pad(self.mean.ravel()[order], (0, 2 * count)), np.zeros((layout.size, layout.size))
+        root[: len(order), : len(order)] = self.root[order]
+        root[len(order) :, len(order) :] = np.diag(np.tile(torque + floor, 2))
+        worth = INDEPENDENT_PER_CYCLE * _SMOOTHING.band * min(1, self.seconds / summary.seconds)
+        error = 0.05 * torque + floor
+        for _ in range(4):
+            normal = layout.normal_matrix(summary.grams, worth / error**2)
+            covariance = invert_positive(root.T @ normal[:-1, :-1] @ root + np.eye(layout.size))
+            shift = covariance @ root.T @ (normal[:-1, -1] - normal[:-1, :-1] @ mean)
+            error = np.sqrt(layout.squared_errors(summary.grams, mean + root @ shift) / seen) + floor
+
+        variances, axes = np.linalg.eigh(covariance)
+        draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
+        linear = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
+        coordinates = to_coordinates(linear, self.mean)
+        return Guess(coordinates[0], coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0), error, torque)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(Drive(self.arm, _TERMS, self.arm.prior, np.zeros(len(self.mean))))
+
+    @cached_property
+    def _draws(self) -> Floats:
+        return np.random.default_rng(0).standard_normal((_DRAWS, self._layout.size))

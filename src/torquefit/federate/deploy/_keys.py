@@ -1,0 +1,165 @@
+"""The coordinator's certificate and the sites' keys, as PEM files in a folder for each party.
+
+The certificate signs itself and can sign no other. A site trusts it alone, so there is no authority's key
+to guard, and the coordinator may move to another address.
+"""
+
+import os
+import re
+import ssl
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TypeVar
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key, load_pem_public_key
+from flwr.supercore.primitives.asymmetric import private_key_to_bytes, public_key_to_bytes
+
+from torquefit._files import read_bytes
+from torquefit._progress import notify
+from torquefit.errors import InputError
+
+CERTIFICATE = "coordinator.crt"
+COORDINATOR_KEY = "coordinator.key"
+SITE_KEY = "site.key"
+LIFETIME = timedelta(days=5 * 365)
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+
+Kind = TypeVar("Kind")
+
+
+@dataclass(frozen=True)
+class CoordinatorKeys:
+    certificate: Path
+    key: Path
+    sites: dict[bytes, str]  # The name of each public key that may join.
+
+    @classmethod
+    def load(cls, folder: Path) -> "CoordinatorKeys":
+        _require(folder, COORDINATOR_KEY, "coordinator")
+        if _certificate(folder).public_key() != _private_key(folder / COORDINATOR_KEY).public_key():
+            mend = "Restore the two files that were made together."
+            raise InputError(folder, f"{COORDINATOR_KEY} is not the key of {CERTIFICATE}.", mend)
+        sites: dict[bytes, str] = {}
+        for path in sorted(folder.glob("*.pub")):
+            _check_name(path.stem)
+            key = _read(path, load_pem_public_key, ec.EllipticCurvePublicKey, "an elliptic-curve public key")
+            if (owner := sites.setdefault(public_key_to_bytes(key), path.stem)) != path.stem:
+                raise InputError(path, f"This is also the key of '{owner}'.", "Give each site its own.")
+        if not sites:
+            raise InputError(folder, "It holds no site's public key.", "Run:  torquefit federate keys")
+        return cls(folder / CERTIFICATE, folder / COORDINATOR_KEY, sites)
+
+
+@dataclass(frozen=True)
+class SiteKeys:
+    folder: Path
+    key: ec.EllipticCurvePrivateKey
+    trust: ssl.SSLContext  # Accepts the coordinator's certificate, and no other.
+
+    @classmethod
+    def load(cls, folder: Path) -> "SiteKeys":
+        _require(folder, SITE_KEY, "sites/NAME")
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust.minimum_version = ssl.TLSVersion.TLSv1_3
+        trust.load_verify_locations(cadata=_certificate(folder).public_bytes(Encoding.DER))
+        trust.check_hostname = False  # Names tell apart the certificates of an authority; here is only one.
+        return cls(folder, _private_key(folder / SITE_KEY), trust)
+
+
+def make_keys(names: Sequence[str], folder: Path) -> list[Path]:
+    """Makes or adds to the coordinator's folder, makes one for each site, and returns those folders."""
+    for name in names:
+        _check_name(name)
+        if [other.lower() for other in names].count(name.lower()) > 1:
+            raise InputError(name, "This name is given twice.", "Give each site its own.")
+    home, files = folder / "coordinator", {}
+    if (home / CERTIFICATE).exists():
+        certificate = _certificate(home)
+    else:
+        key = ec.generate_private_key(ec.SECP256R1())
+        certificate = _certify(key)
+        files[home / COORDINATOR_KEY] = private_key_to_bytes(key)
+        files[home / CERTIFICATE] = certificate.public_bytes(Encoding.PEM)
+    for name in names:
+        key = ec.generate_private_key(ec.SECP256R1())
+        files[home / f"{name}.pub"] = public_key_to_bytes(key.public_key())
+        files[folder / "sites" / name / SITE_KEY] = private_key_to_bytes(key)
+        files[folder / "sites" / name / CERTIFICATE] = certificate.public_bytes(Encoding.PEM)
+    _write_new(files)
+    return list(dict.fromkeys(path.parent for path in files))
+
+
+def _certify(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "torquefit coordinator")])
+    start = datetime.now(UTC) - timedelta(days=1)  # A site's clock may be behind.
+    return (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        .not_valid_before(start)
+        .not_valid_after(start + LIFETIME)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .sign(key, SHA256())
+    )
+
+
+def _write_new(files: Mapping[Path, bytes]) -> None:
+    """All of them or none, over no other file, and from the first moment for the owner alone."""
+    written = []
+    for path, content in files.items():
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                written.append(path)
+                file.write(content)
+        except OSError as error:
+            for own in written:
+                own.unlink()
+                with suppress(OSError):
+                    own.parent.rmdir()
+            if os.path.lexists(path):
+                cause = "It exists, and keys are never overwritten."
+                raise InputError(path, cause, "Choose another name or folder.") from None
+            cause = f"It cannot be written ({error.strerror})."
+            raise InputError(path, cause, "Choose another folder, or check its permissions.") from None
+
+
+def _check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"'{name}'", "This cannot name a site.", "Use up to 40 letters, digits, _ and -.")
+
+
+def _require(folder: Path, key: str, expected: str) -> None:
+    if not os.path.lexists(folder / key):
+        mend = f"Give the folder {expected} that `torquefit federate keys` made."
+        raise InputError(folder, f"There is no {key} to be read here.", mend)
+
+
+def _certificate(folder: Path) -> x509.Certificate:
+    found = _read(folder / CERTIFICATE, x509.load_pem_x509_certificate, x509.Certificate, "a certificate")
+    if found.not_valid_after_utc < datetime.now(UTC):
+        cause = f"It expired on {found.not_valid_after_utc:%Y-%m-%d}."
+        raise InputError(folder / CERTIFICATE, cause, "Make new keys in a new folder.")
+    return found
+
+
+def _private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    what = "an elliptic-curve private key without a password"
+    key = _read(path, lambda pem: load_pem_private_key(pem, None), ec.EllipticCurvePrivateKey, what)
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        notify([f"{path}: Other users may read this key. Run:  chmod 600 {path}"])
+    return key
+
+
+def _read(path: Path, parse: Callable[[bytes], object], kind: Callable[..., Kind], what: str) -> Kind:
+    content = read_bytes(path)
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        if isinstance(found := parse(content), kind):  # type: ignore[arg-type]
+            return found  # type: ignore[return-value]
+    raise InputError(path, f"This is not {what} in PEM format.", "Restore the file, or make new keys.")

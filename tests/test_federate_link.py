@@ -1,0 +1,246 @@
+"""Keys, the coordinator's port and a site's loop, over real TLS on 127.0.0.1."""
+
+import os
+import shutil
+import socket
+import stat
+from concurrent.futures import Future
+from contextlib import contextmanager
+from datetime import timedelta
+from threading import Event, Thread
+
+import httpx
+import pytest
+from flwr.app import ConfigRecord, Message, RecordDict
+from flwr.common.serde import message_to_proto
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
+from flwr.proto.message_pb2 import ObjectTree
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.date import now
+
+from tests.deployed import PATIENCE, client_of, until
+from torquefit.errors import DataError, InputError
+from torquefit.federate.deploy import Address, CoordinatorKeys, SiteKeys, make_keys, serve
+from torquefit.federate.deploy._gate import MAX_REQUEST_BYTES
+from torquefit.federate.deploy._node import FleetClient
+from torquefit.federate.deploy.link import dismiss, open_link
+
+ANY_PORT = Address("127.0.0.1", 0)
+
+
+@pytest.fixture
+def keys(tmp_path):
+    make_keys(["north", "south"], tmp_path / "keys")
+    return tmp_path / "keys"
+
+
+def link(keys, address=ANY_PORT):
+    return open_link(CoordinatorKeys.load(keys / "coordinator"), address)
+
+
+def number(value):
+    return RecordDict({"body": ConfigRecord({"number": value})})
+
+
+def add_one(message):
+    return Message(number(message.content["body"]["number"] + 1), reply_to=message)
+
+
+def join(folder, address, client=add_one, patience=PATIENCE):
+    """A site in a thread, and its ending."""
+    ending = Future()
+
+    def work():
+        try:
+            ending.set_result(serve(client, SiteKeys.load(folder), address, patience))
+        except Exception as error:
+            ending.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return ending
+
+
+def ask(grid, value, timeout=PATIENCE):
+    """The replies of the one site that is there."""
+    (node,) = until(grid.get_node_ids)
+    return list(grid.send_and_receive([Message(number(value), node, "query")], timeout=timeout))
+
+
+@contextmanager
+def by_hand(keys, name, address):
+    """A node that makes only the calls that a test makes."""
+    public = (keys / f"coordinator/{name}.pub").read_bytes()
+    with FleetClient(SiteKeys.load(keys / "sites" / name), address) as fleet:
+        found = fleet.ActivateNode(ActivateNodeRequest(public_key=public, heartbeat_interval=PATIENCE))
+        yield fleet, Node(node_id=found.node_id)
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
+
+
+def test_each_party_gets_its_own_secret_and_no_other(keys):
+    files = contents(keys)
+    assert sorted(files) == [
+        *(f"coordinator/{name}" for name in ("coordinator.crt", "coordinator.key", "north.pub", "south.pub")),
+        *(f"sites/{site}/{name}" for site in ("north", "south") for name in ("coordinator.crt", "site.key")),
+    ]
+    secrets = {name: text for name, text in files.items() if b"PRIVATE" in text}
+    assert sorted(secrets) == ["coordinator/coordinator.key", "sites/north/site.key", "sites/south/site.key"]
+    assert len(set(secrets.values())) == 3
+    if os.name == "posix":
+        assert {stat.S_IMODE((keys / name).stat().st_mode) for name in secrets} == {0o600}
+
+
+def test_keys_are_added_to_and_never_overwritten(keys):
+    before = contents(keys)
+    with pytest.raises(InputError, match=r"north\.pub: It exists"):
+        make_keys(["east", "north"], keys)
+    assert contents(keys) == before
+    make_keys(["east"], keys)
+    assert contents(keys).items() > before.items()
+    assert contents(keys)["sites/east/coordinator.crt"] == before["coordinator/coordinator.crt"]
+
+
+@pytest.mark.parametrize("names", [["../up"], [""], ["a b"], ["north", "North"], ["line\n"]])
+def test_a_bad_name_makes_no_key(tmp_path, names):
+    with pytest.raises(InputError, match="name"):
+        make_keys(names, tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "cause"),
+    [
+        ("sites/north/site.key", "coordinator.key", "is not the key of"),
+        ("coordinator/north.pub", "coordinator.key", "not an elliptic-curve private key"),
+        ("coordinator/north.pub", "coordinator.crt", "not a certificate"),
+        ("coordinator/north.pub", "south.pub", "also the key of 'north'"),
+        ("sites/north/site.key", "north.pub", "not an elliptic-curve public key"),
+    ],
+)
+def test_a_file_in_the_wrong_place_is_named(keys, source, target, cause):
+    shutil.copy(keys / source, keys / "coordinator" / target)
+    with pytest.raises(InputError, match=cause):
+        CoordinatorKeys.load(keys / "coordinator")
+
+
+@pytest.mark.parametrize(
+    "text", ["", "9092", "host", "host:port", "host:70000", "a@b:1", "a:1/b", "::1:9092"]
+)
+def test_a_bad_address_is_refused(text):
+    with pytest.raises(InputError, match="HOST:PORT"):
+        Address.parse(text)
+
+
+def test_a_site_waits_for_the_coordinator_follows_its_restart_and_ends_with_it(keys, caplog):
+    with link(keys) as (grid, address):
+        with pytest.raises(InputError, match="cannot listen"), link(keys, address):
+            pass
+        site = join(keys / "sites/north", address)
+        assert ask(grid, 1)[0].content["body"]["number"] == 2
+        assert [node.name for node in grid.get_nodes()] == ["north"]
+    until(lambda: "No answer from" in caplog.text)
+    with link(keys, address) as (grid, _):
+        assert ask(grid, 5)[0].content["body"]["number"] == 6
+        assert not site.done()
+        dismiss(grid)
+    assert site.result(PATIENCE) is None
+
+
+def test_a_site_says_why_it_cannot_join(keys, tmp_path, monkeypatch):
+    def refusal(folder, address):
+        return str(join(folder, address, patience=0).exception(PATIENCE))
+
+    make_keys(["north"], tmp_path / "other")
+    (keys / "coordinator/south.pub").unlink()
+    with link(keys) as (_, address):
+        assert "refused this key" in refusal(keys / "sites/south", address)
+        assert "Its certificate is not" in refusal(tmp_path / "other/sites/north", address)
+        with by_hand(keys, "north", address):
+            assert "Another process has joined" in refusal(keys / "sites/north", address)
+        ahead = now() + timedelta(hours=1)
+        monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
+        assert "Set the clocks" in refusal(keys / "sites/north", address)
+    with socket.socket() as deaf:
+        deaf.bind(ANY_PORT)
+        assert "cannot be reached" in refusal(keys / "sites/north", Address(*deaf.getsockname()))
+
+
+def test_a_known_public_key_is_not_enough(keys, monkeypatch):
+    public = (keys / "coordinator/north.pub").read_bytes()
+    monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.public_key_to_bytes", lambda _: public)
+    request = ActivateNodeRequest(public_key=public, heartbeat_interval=10)
+    with link(keys) as (_, address):
+        with FleetClient(SiteKeys.load(keys / "sites/south"), address) as fleet:
+            with pytest.raises(httpx.HTTPStatusError, match="401"):
+                fleet.ActivateNode(request)
+            with pytest.raises(httpx.HTTPStatusError, match="413"):
+                fleet.ActivateNode(ActivateNodeRequest(public_key=bytes(MAX_REQUEST_BYTES)))
+        with FleetClient(SiteKeys.load(keys / "sites/north"), address) as fleet:
+            assert fleet.ActivateNode(request).node_id
+
+
+def test_the_port_speaks_only_tls(keys):
+    with link(keys) as (_, address), client_of(keys) as client:
+        assert client.get(f"https://{address}/").status_code == 404
+        with pytest.raises(httpx.TransportError):
+            client.get(f"http://{address}/")
+
+
+def test_a_site_can_neither_instruct_another_nor_read_its_messages(keys):
+    with (
+        link(keys) as (grid, address),
+        by_hand(keys, "north", address) as (north, north_node),
+        by_hand(keys, "south", address) as (south, south_node),
+    ):
+        order = Message(number(1), south_node.node_id, "train")
+        forged = message_to_proto(order)
+        forged.metadata.message_id = order.object_id
+        trees = [ObjectTree(object_id=order.object_id)]
+        north.PushMessages(
+            PushMessagesRequest(node=north_node, messages_list=[forged], message_object_trees=trees)
+        )
+        assert not south.PullMessages(PullMessagesRequest(node=south_node)).messages_list
+        grid.push_messages([order])
+        with pytest.raises(httpx.HTTPStatusError, match="401"):
+            north.PullMessages(PullMessagesRequest(node=south_node))
+        # A message comes again until it is answered, as the first may have been lost on the way.
+        for _ in range(2):
+            assert len(south.PullMessages(PullMessagesRequest(node=south_node)).messages_list) == 1
+
+
+def test_a_slow_site_is_not_left_with_old_work(keys):
+    seen, go = [], Event()
+
+    def slow(message):
+        seen.append(message.content["body"]["number"])
+        go.wait(PATIENCE)
+        return add_one(message)
+
+    with link(keys) as (grid, address):
+        site = join(keys / "sites/north", address, slow)
+        grid.push_messages([Message(number(1), *until(grid.get_node_ids), "query")])
+        until(lambda: seen)
+        assert ask(grid, 2, timeout=0.2) == []
+        go.set()
+        assert ask(grid, 3)[0].content["body"]["number"] == 4
+        dismiss(grid)
+    site.result(PATIENCE)
+    assert seen == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "error", [ValueError("row 0.123456"), DataError("log.csv", "Row 0.123456.", "Mend.")]
+)
+def test_the_text_of_a_failure_stays_at_the_site(keys, error):
+    def fail(message):
+        raise error
+
+    with link(keys) as (grid, address):
+        site = join(keys / "sites/north", address, fail)
+        (reply,) = ask(grid, 1)
+        assert reply.has_error()
+        assert "0.123456" not in repr(reply)
+        assert isinstance(site.exception(PATIENCE), InputError | DataError)
+        assert "0.123456" in str(site.exception())

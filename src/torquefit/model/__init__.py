@@ -20,7 +20,7 @@ from torquefit.model._network import (
 )
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
 from torquefit.model._network_results import Curves, NetworkJoint, NetworkResults, Sample, Tuning
-from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results
+from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results, Site
 from torquefit.model._samples import doubt_notice, load_samples, turning
 from torquefit.model._stream import Stream
 
@@ -53,6 +53,7 @@ __all__ = [
     "Parts",
     "Results",
     "Sample",
+    "Site",
     "States",
     "Stream",
     "Tuning",

@@ -1,19 +1,14 @@
 """The model file: a zip of a JSON manifest, the URDF and plain arrays. Nothing in it is executed."""
 
-import io
 import math
-import zipfile
-import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._files import reading
+from torquefit._archive import LARGEST_MEMBER, Archive, Format, Header, pack
 from torquefit._setup import Setup
-from torquefit.errors import InputError
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
@@ -22,10 +17,8 @@ from torquefit.model.terms import AnyTerm, Formula
 from torquefit.robot import Arm, read_urdf
 from torquefit.signals import Smoothing
 
-FORMAT, VERSION = "torquefit model", 1
+FORMAT = Format("torquefit model", 1, "Give the model.tfit that a fit wrote, or fit again.")
 VARIANTS = ("model", "urdf_export", "mjcf_export")
-_LARGEST_MEMBER = 256 << 20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +39,7 @@ class Fitted:
         return self.dynamics.drive.arm
 
 
-class _Header(msgspec.Struct):
-    format: str
-    version: int
-
-
-class _Manifest(_Header):
+class _Manifest(Header):
     joints: tuple[str, ...]
     setup: Setup
     terms: tuple[AnyTerm, ...]
@@ -63,66 +51,25 @@ class _Manifest(_Header):
 
 def encode(fitted: Fitted) -> bytes:
     drive, arm = fitted.dynamics.drive, fitted.arm
-    manifest = _Manifest(
-        FORMAT, VERSION, arm.names, arm.setup, drive.terms, fitted.smoothing, fitted.period, fitted.results
-    )
+    described = arm.names, arm.setup, drive.terms, fitted.smoothing, fitted.period, fitted.results
+    manifest = _Manifest(FORMAT.name, FORMAT.version, *described)
     arrays = {"reference": drive.reference, "centre": drive.centre}
     if network := fitted.dynamics.network:
         manifest.network = network.design
         arrays |= {f"network/{name}": network.arrays[name] for name in network.design.shapes()}
     for name, dynamics in fitted.variants.items():
         arrays |= {f"{name}/links": dynamics.links, f"{name}/coefficients": dynamics.coefficients}
-    members = {
-        "manifest.json": msgspec.json.format(msgspec.json.encode(manifest), indent=1),
-        "robot.urdf": arm.urdf.content,
-    }
-    for name, array in arrays.items():
-        np.save(buffer := io.BytesIO(), np.ascontiguousarray(array, dtype="<f8"))
-        members[f"{name}.npy"] = buffer.getvalue()
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, content in members.items():
-            # A ZipInfo has a fixed date, so equal models give equal files.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    return pack(manifest, arrays, {"robot.urdf": arm.urdf.content})
 
 
 def decode(path: Path) -> Fitted:
-    with reading(path), path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                return _decode(path, archive)
-        except InputError:
-            raise
-        except (*_DAMAGE, OSError) as error:
-            cause = f"It is damaged, or not a torquefit model ({error})."
-            raise InputError(path, cause, "Give the model.tfit that a fit wrote, or fit again.") from None
+    with FORMAT.open(path) as archive:
+        return _decode(path, archive)
 
 
-def _decode(path: Path, archive: zipfile.ZipFile) -> Fitted:
-    def member(name: str) -> bytes:
-        if archive.getinfo(name).file_size > _LARGEST_MEMBER:
-            raise ValueError(f"{name} unpacks to more than {_LARGEST_MEMBER >> 20} MiB")
-        return archive.read(name)
-
-    def array(name: str, *shape: int) -> Floats:
-        # The header is checked first, since NumPy would reserve whatever size it claims.
-        buffer = io.BytesIO(member(f"{name}.npy"))
-        np.lib.format.read_magic(buffer)
-        if np.lib.format.read_array_header_1_0(buffer) != (shape, False, np.dtype("<f8")):
-            raise ValueError(f"{name} is not an array of numbers with shape {shape}")
-        values = np.frombuffer(buffer.read(), "<f8").reshape(shape).astype(float)
-        if not np.isfinite(values).all():
-            raise ValueError(f"{name} is not finite")
-        return values
-
-    header = msgspec.json.decode(member("manifest.json"), type=_Header)
-    if header.format != FORMAT or header.version < 1:
-        raise ValueError(f"its format is '{header.format[:40]}', version {header.version}")
-    if header.version > VERSION:
-        cause = f"It has format version {header.version}, and this torquefit reads up to {VERSION}."
-        raise InputError(path, cause, "Upgrade torquefit.")
-    manifest = msgspec.json.decode(member("manifest.json"), type=_Manifest)
-    arm = Arm(read_urdf(member("robot.urdf"), f"{path}/robot.urdf"), manifest.setup, str(path))
+def _decode(path: Path, archive: Archive) -> Fitted:
+    manifest, array = archive.manifest(_Manifest), archive.array
+    arm = Arm(read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf"), manifest.setup, str(path))
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")
     constants = [x for term in manifest.terms for x in msgspec.structs.astuple(term) if isinstance(x, float)]
@@ -137,8 +84,8 @@ def _decode(path: Path, archive: zipfile.ZipFile) -> Fitted:
         for name in VARIANTS
     }
     if design := manifest.network:
-        if sum(map(math.prod, design.shapes().values())) * 8 > _LARGEST_MEMBER:
-            raise ValueError(f"its network unpacks to more than {_LARGEST_MEMBER >> 20} MiB")
+        if sum(map(math.prod, design.shapes().values())) * 8 > LARGEST_MEMBER:
+            raise ValueError(f"its network unpacks to more than {LARGEST_MEMBER >> 20} MiB")
         arrays = {name: array(f"network/{name}", *shape) for name, shape in design.shapes().items()}
         variants["model"] = replace(variants["model"], network=_checked(Network(design, arrays), count))
     return Fitted(variants, manifest.smoothing, manifest.period, manifest.results)

@@ -90,6 +90,16 @@ class Gain(msgspec.Struct, frozen=True):
     error: float | None  # its standard error; None where it is unknown, and the value a placeholder
 
 
+class Site(msgspec.Struct, frozen=True):
+    """One of the sites whose summaries were merged. Each list has a value per joint."""
+
+    name: str
+    seconds: float
+    errors: list[float]  # RMS, of the merged model, which saw this site
+    gaps: list[float]  # from the other sites, in multiples of the usual error; empty if it is alone
+    disagrees: bool
+
+
 class Input(msgspec.Struct, frozen=True):
     role: Literal["urdf", "train", "test"]
     name: str
@@ -110,6 +120,7 @@ class Results(msgspec.Struct, frozen=True):
     estimated_gains: list[Gain] = []
     formulas: FormulaResults | None = None
     network: NetworkResults | None = None
+    sites: list[Site] = []
 
     @property
     def on_residual(self) -> list[str]:

@@ -1,1 +1,79 @@
-COMMANDS = ()
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from torquefit.cli._options import Accept, Logs, RobotFile, SetupFile
+from torquefit.cli._terminal import say, tell_written
+
+
+def recipe(
+    robot: RobotFile,
+    logs: Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="RECIPE", help="The file for every site.")],
+    setup: SetupFile = None,
+    seed: Annotated[int, Option(metavar="N", help="Varies how the motion is cut into held-out parts.")] = 0,
+    accept: Accept = None,
+) -> None:
+    """Settle, at one site, how every site summarises its logs.
+
+    Example: torquefit federate recipe arm.urdf logs/ -o recipe.json
+    """
+    import torquefit as tf
+    from torquefit.federate.exact import recipe_text
+    from torquefit.pipeline._federate_exact import write_recipe
+
+    arm = tf.Robot.load(robot, setup=setup)
+    say(recipe_text(write_recipe(arm, tf.read(*logs, robot=arm), output, accept or (), seed)))
+    tell_written([output])
+
+
+def share(
+    robot: RobotFile,
+    logs: Logs,
+    recipe: Annotated[Path, Option("--recipe", metavar="RECIPE", help="What `federate recipe` wrote.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The summary, a .tsum file.")],
+    setup: SetupFile = None,
+    accept: Accept = None,
+) -> None:
+    """Summarise this site's logs, and print what the summary holds.
+
+    Example: torquefit federate share arm.urdf logs/ --recipe recipe.json -o north.tsum
+    """
+    import torquefit as tf
+    from torquefit.federate.exact import share_text
+    from torquefit.pipeline._federate_exact import write_share
+
+    arm = tf.Robot.load(robot, setup=setup)
+    say(share_text(write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())))
+    tell_written([output])
+
+
+def merge(
+    robot: RobotFile,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="The sites' .tsum files.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
+    setup: SetupFile = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="LOG", help="A log or folder that is only scored. May be repeated.")
+    ] = None,
+    accept: Accept = None,
+) -> None:
+    """Fit one model to the sites' summaries, as if their logs were pooled.
+
+    Example: torquefit federate merge arm.urdf north.tsum south.tsum -o out/
+    """
+    import torquefit as tf
+    from torquefit.federate.exact import sites_text
+    from torquefit.model import error_table
+    from torquefit.pipeline import OUTPUTS
+    from torquefit.pipeline._federate_exact import write_merged
+
+    arm = tf.Robot.load(robot, setup=setup)
+    fitted = write_merged(arm, files, output, tf.read(*test, robot=arm) if test else None, accept or ())
+    errors = fitted.results.headline
+    say("\n\n".join([errors.verdict(), error_table(errors), sites_text(fitted)]))
+    tell_written(output / name for name in OUTPUTS)
+
+
+COMMANDS = (recipe, share, merge)

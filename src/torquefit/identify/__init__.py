@@ -2,33 +2,40 @@
 
 from torquefit.identify._apart import Apart, Stretch, stretches_of
 from torquefit.identify._errors import Excerpt, assess
-from torquefit.identify._identify import complete, identify
+from torquefit.identify._identify import complete, conclude, identify
 from torquefit.identify._layout import Layout
-from torquefit.identify._pilot import Pilot, run_pilot
+from torquefit.identify._pilot import FOLDS, Pilot, run_pilot
 from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, own_terms, still_joints
-from torquefit.identify._recipe import outlier_weights, scatter
+from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
 from torquefit.identify._rows import MOVING, Rows, motions, too_short
 from torquefit.identify._select import select, without
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
-from torquefit.identify._summary import Summary, total
+from torquefit.identify._summary import Ledger, Summary, joined, total
+from torquefit.identify._survey import summarise
 
 __all__ = [
+    "FOLDS",
     "INDEPENDENT_PER_CYCLE",
     "MOVING",
     "Apart",
     "Excerpt",
     "Layout",
+    "Ledger",
     "Pilot",
     "Prior",
     "Problem",
+    "Recipe",
+    "Regions",
     "Rows",
     "Stretch",
     "Summary",
     "assess",
     "complete",
+    "conclude",
     "curvature",
     "identify",
     "invert_positive",
+    "joined",
     "motions",
     "outlier_weights",
     "own_terms",
@@ -39,6 +46,7 @@ __all__ = [
     "solve_positive",
     "still_joints",
     "stretches_of",
+    "summarise",
     "too_short",
     "total",
     "without",

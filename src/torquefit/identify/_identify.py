@@ -1,8 +1,10 @@
 """From logs to a fitted model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 
+import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -10,7 +12,9 @@ from torquefit._arrays import Flags
 from torquefit.identify._errors import Excerpt, errors_of
 from torquefit.identify._estimates import estimates
 from torquefit.identify._pilot import Pilot, run_pilot
-from torquefit.identify._summary import Summary, total
+from torquefit.identify._recipe import Recipe
+from torquefit.identify._select import Choice
+from torquefit.identify._summary import Ledger, Summary, total
 from torquefit.identify._survey import summarise
 from torquefit.identify._variants import fit_variants
 from torquefit.logs import Recording
@@ -33,13 +37,32 @@ def complete(
     pilot: Pilot, logs: Sequence[Recording], seed: int, barred: Flags | None = None
 ) -> tuple[Fitted, list[Excerpt]]:
     """Fits the whole logs under the pilot's recipe. `select` explains `barred`."""
-    recipe, layout, band = pilot.recipe, pilot.recipe.layout, pilot.recipe.smoothing.band
+    recipe = pilot.recipe
     ledger, notices = summarise(logs, recipe)
+    on = f"the training motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out"
+    fitted, choice = conclude(recipe, pilot.period, ledger, on, barred)
+    results = msgspec.structs.replace(
+        fitted.results,
+        notices=notices + fitted.results.notices,
+        settings={"seed": seed} | fitted.results.settings,
+        inputs=[Input("train", log.name, log.digest) for log in logs],
+    )
+    excerpts = [
+        Excerpt.of(log, rows, recipe.layout, choice.held_out, recipe.regions.of(rows))
+        for log, rows in pilot.excerpts
+        if len(rows)
+    ]
+    return replace(fitted, results=results), excerpts
+
+
+def conclude(
+    recipe: Recipe, period: float, ledger: Ledger, on: str, barred: Flags | None = None
+) -> tuple[Fitted, Choice]:
+    """All of a fit that needs no rows. `on` describes the ledger's folds."""
+    layout, band = recipe.layout, recipe.smoothing.band
     choices = fit_variants(layout, band, ledger, barred)
     choice, arm = choices["model"], layout.drive.arm
     links, drive, combinations = estimates(choice, ledger.blocks)
-
-    on = f"the training motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out"
     variants = {name: layout.dynamics(own.vector) for name, own in choices.items()}
     results = Results(
         validation=errors_of(layout, band, ledger.plain, {k: own.held_out for k, own in choices.items()}, on),
@@ -48,17 +71,12 @@ def complete(
         drive=drive,
         combinations=combinations,
         coverage=_coverage(arm, total(ledger.folds)),
-        notices=notices + _mass_notices(arm, variants["model"].links),
-        settings={"seed": seed, "link_prior": choice.prior.strength, "drive_prior": choice.drive_strength},
-        inputs=[Input("train", log.name, log.digest) for log in logs],
+        notices=_mass_notices(arm, variants["model"].links),
+        settings={"link_prior": choice.prior.strength, "drive_prior": choice.drive_strength},
+        inputs=[],
         versions={library: version(library) for library in _LIBRARIES},
     )
-    excerpts = [
-        Excerpt.of(log, rows, layout, choice.held_out, recipe.regions.of(rows))
-        for log, rows in pilot.excerpts
-        if len(rows)
-    ]
-    return Fitted(variants, recipe.smoothing, pilot.period, results), excerpts
+    return Fitted(variants, recipe.smoothing, period, results), choice
 
 
 def _coverage(arm: Arm, summary: Summary) -> list[Coverage]:

@@ -51,6 +51,15 @@ def total(summaries: Iterable[Summary]) -> Summary:
     return functools.reduce(operator.add, summaries)
 
 
+def joined(summaries: Iterable[Summary], most: int = BLOCKS) -> tuple[Summary, ...]:
+    """With the shortest neighbours added, until no more than `most` are left."""
+    blocks = list(summaries)
+    while len(blocks) > most:
+        k = min(range(len(blocks) - 1), key=lambda k: blocks[k].seconds + blocks[k + 1].seconds)
+        blocks[k : k + 2] = [blocks[k] + blocks[k + 1]]
+    return tuple(blocks)
+
+
 @dataclass(frozen=True, eq=False)
 class Ledger:
     """The same rows summarised three ways. Its size does not grow with the logs."""
@@ -60,9 +69,6 @@ class Ledger:
     blocks: tuple[Summary, ...]  # by time, for the intervals
 
     def __add__(self, other: "Ledger") -> "Ledger":
-        blocks = [*self.blocks, *other.blocks]
-        while len(blocks) > BLOCKS:
-            k = min(range(len(blocks) - 1), key=lambda k: blocks[k].seconds + blocks[k + 1].seconds)
-            blocks[k : k + 2] = [blocks[k] + blocks[k + 1]]
+        blocks = joined([*self.blocks, *other.blocks])
         folds = tuple(map(operator.add, self.folds, other.folds))
-        return Ledger(folds, tuple(map(operator.add, self.plain, other.plain)), tuple(blocks))
+        return Ledger(folds, tuple(map(operator.add, self.plain, other.plain)), blocks)

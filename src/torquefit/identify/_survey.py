@@ -12,7 +12,7 @@ from torquefit._arrays import Flags, Floats
 from torquefit._progress import track
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import Recipe
-from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch
+from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch, too_short
 from torquefit.identify._summary import Ledger
 from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
@@ -99,6 +99,8 @@ def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[s
         outliers[log] = outliers.get(log, 0.0) + result[1]
 
     notices = survey(logs, recipe.layout, recipe.smoothing, digest, collect, "Summarising")
+    if not ledgers:
+        raise too_short(logs[0].name, recipe.smoothing.band)
     for log, (odd, seconds) in outliers.items():
         if odd > _OUTLIERS_WORTH_A_NOTICE * seconds:
             cause = "the torque is far from any that the model explains, as in a bump"

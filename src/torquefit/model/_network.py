@@ -15,7 +15,7 @@ import numpy as np
 from torquefit._arrays import Floats
 from torquefit.model._channels import Channels
 from torquefit.model._network_cores import CORES
-from torquefit.model._network_design import Design
+from torquefit.model._network_design import WINDOW, Design
 from torquefit.model._tracing import repeat
 
 MEMORY_SECONDS = 0.5  # what the bank remembers; the residual fades in over it, and a longer gap restarts it
@@ -75,8 +75,12 @@ class Network:
     def start(self, fed: Floats) -> Floats:
         """The memory at the first sample: the bank as if the inputs had always been so, the core at zero."""
         design = self.design
-        rest = np.zeros((1, design.memory - 2 * design.joints))
-        return np.concatenate([banked(fed, design.joints), rest], axis=1) + np.zeros((design.members, 1, 1))
+        # One that stands alone must answer at once, so its windows too are as if that had been so.
+        windows = [fed[:, : design.inputs // 2]] * (2 * WINDOW * design.alone)
+        rest = np.zeros((1, (design.context if design.alone else design.memory) - 2 * design.joints))
+        memory = np.concatenate([banked(fed, design.joints), rest, *windows], axis=1)
+        memory = memory + np.zeros((design.members, 1, 1))
+        return self.advance(memory, fed) if design.alone else memory
 
     def advance(self, memory: Floats, fed: Floats) -> Floats:
         """One tick. The bank holds the recent speeds and loads, each as a Legendre series."""
@@ -98,7 +102,7 @@ class Network:
         members = self.features(fed, context) @ a["output_weights"] + a["output_bias"]
         mean = np.mean(members, axis=0)
         spread, distance = np.mean(np.square(members - mean), axis=0), self.distance(fed, context)
-        opening = gate(distance, a["reach"], age)
+        opening = gate(distance, a["reach"], age + MEMORY_SECONDS if self.design.alone else age)
         return a["gain"] * opening * mean, half_width(a["band"], a["reach"], spread, distance, opening)
 
     def distance(self, fed: Floats, context: Floats) -> Floats:

@@ -22,10 +22,13 @@ class Design(msgspec.Struct, frozen=True):
     order: _Size  # of the bank's polynomials
     landmarks: _Size
     rehearsed: Annotated[int, msgspec.Meta(ge=0)]  # ticks of the training logs that are kept for fine-tuning
+    alone: bool = False  # whether it gives the whole torque, and so cannot fade in
 
     def __post_init__(self) -> None:
         if (self.architecture == "mlp") != (self.hidden == 0):
             raise ValueError("the network's core does not suit its architecture")
+        if self.alone and self.architecture != "bigru":
+            raise ValueError("only the bidirectional GRU stands alone")
 
     @property
     def look_ahead(self) -> float:

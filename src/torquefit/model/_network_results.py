@@ -18,7 +18,7 @@ class NetworkJoint(msgspec.Struct, frozen=True):
     physical: float  # the RMS error without the network
     combined: float  # and with it
     band: float  # the median half-width of the 90% band
-    covered: float  # the share of unfiltered samples within it
+    covered: float | None  # the share of unfiltered samples within it; sites do not count that
 
 
 class Curves(msgspec.Struct, frozen=True):
@@ -62,13 +62,16 @@ class NetworkResults(msgspec.Struct, frozen=True):
     weights: int  # in all the members
     look_ahead: float  # seconds
     joints: list[NetworkJoint]
-    curves: Curves
-    sample: Sample
+    curves: Curves | None  # sites send neither of these
+    sample: Sample | None
     tuning: Tuning | None = None
+    sites: int = 0  # that trained it together
 
     def verdict(self) -> str:
         off = [own.joint for own in self.joints if not own.gain]
         said = [f"The network is an ensemble of {self.members} {_NAMES.get(self.architecture, 'networks')}."]
+        if self.sites:
+            said = [f"The network was trained across {self.sites} site{'s' * (self.sites > 1)}."]
         if len(off) == len(self.joints):
             said.append("It did not clearly help on held-out motion, so it is switched off on every joint.")
         elif off:
@@ -81,12 +84,13 @@ class NetworkResults(msgspec.Struct, frozen=True):
         """For the terminal."""
         names = [printable(own.joint).replace("\n", " ") for own in self.joints]
         width = max([5, *map(len, names)])
-        titles = ("gain", "physical", "+ network", "90% band", "covers")
+        titles = ("gain", "physical", "+ network", "90% band", "covers")[: 4 if self.sites else 5]
         lines = [f"{'joint':{width}}  unit" + "".join(f"{title:>10}" for title in titles)]
         for name, own in zip(names, self.joints, strict=True):
-            figures = (
-                f"{own.gain:10.2f}{own.physical:10.3f}{own.combined:10.3f}{own.band:10.3f}{own.covered:10.0%}"
-            )
-            lines.append(f"{name:{width}}  {own.unit:4}{figures}")
+            figures = f"{own.gain:10.2f}{own.physical:10.3f}{own.combined:10.3f}{own.band:10.3f}"
+            covered = "" if own.covered is None else f"{own.covered:10.0%}"
+            lines.append(f"{name:{width}}  {own.unit:4}{figures}{covered}")
         caption = "RMS errors and the band are on training motion that each prediction left out."
+        if self.sites:
+            caption = "RMS errors and the band are on motion that the sites kept from the network's training."
         return "\n".join([textwrap.fill(self.verdict(), 100), "", *lines, caption])

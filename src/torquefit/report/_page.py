@@ -20,6 +20,7 @@ def true_value(estimate: Estimate, truth: Mapping[str, float]) -> float:
 def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, float] | None = None) -> bytes:
     arm, traces = fitted.arm, torque_traces(excerpts)
     bodies = [map(inertia.to_central, inertia.to_pseudo(x)) for x in (arm.prior, fitted.dynamics.links)]
+    friction = friction_curves(fitted.dynamics, excerpts) if excerpts else []
     return fill(
         "report.html",
         arm=arm,
@@ -33,5 +34,5 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
         excitation=excitation_notes(fitted),
         true_value=truth and (lambda estimate: true_value(estimate, truth)),
         logs=list(traces),
-        plots={"traces": list(traces.values()), "friction": friction_curves(fitted.dynamics, excerpts)},
+        plots={"traces": list(traces.values()), "friction": friction},
     )

@@ -1,6 +1,7 @@
 const torquePlots = [...document.querySelectorAll(".plot.torque")];
 
-function drawTorque() {
+async function drawTorque() {
+  if (!plots.traces.length) return;
   const log = plots.traces[document.getElementById("log").selectedIndex];
   const errorsAlone = document.getElementById("residual").checked;
   const x = unpack(log.time);
@@ -26,5 +27,5 @@ function drawFriction() {
   }));
 }
 
-for (const id of ["log", "residual"]) document.getElementById(id).addEventListener("change", drawTorque);
+for (const control of document.querySelectorAll("#log, #residual")) control.addEventListener("change", drawTorque);
 drawTorque().then(() => zoomTogether(torquePlots)).then(drawFriction).then(() => { document.body.dataset.drawn = "yes"; });

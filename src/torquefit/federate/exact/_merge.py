@@ -1,0 +1,90 @@
+"""From the sites' summaries to the model that their pooled logs would give."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit.errors import DataError, InputError
+from torquefit.federate.exact._agreement import compare_sites
+from torquefit.federate.exact._recipe import FEWEST_REGIONS
+from torquefit.federate.exact._share import Share
+from torquefit.identify import FOLDS, Ledger, Summary, conclude, joined, total
+from torquefit.model import Fitted, Input
+
+_SAME_SUMS = 1e-7  # Logs that were only saved anew agree this closely.
+
+
+def merge(shares: Mapping[str, Share]) -> Fitted:
+    """By the sites' names. Neither those nor their order changes the model."""
+    _check_one_recipe(shares)
+    _check_distinct(shares)
+    ordered = dict(sorted(shares.items(), key=lambda site: site[1].logs))
+    first, ledger = next(iter(ordered.values())), _ledger(ordered)
+    on = (
+        f"the sites' motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out, "
+        "with rests and outliers counting less"
+    )
+    with threadpool_limits(1, user_api="blas"):
+        fitted, choice = conclude(first.recipe, first.shared.period, ledger, on)
+        wholes = {name: share.whole for name, share in ordered.items()}
+        sites, notices = compare_sites(first.recipe, wholes, choice.vector)
+    if len(ledger.folds) < FEWEST_REGIONS:
+        notices.append(
+            f"The motion fills only {len(ledger.folds)} regions, so the choice of terms and the stated "
+            "errors rest on little. Add sites or longer logs, and give a log with --test."
+        )
+    results = msgspec.structs.replace(
+        fitted.results,
+        notices=notices + fitted.results.notices,
+        inputs=[Input("train", f"a log of {name}", log) for name in shares for log in shares[name].logs],
+        sites=[sites[name] for name in shares],
+    )
+    return replace(fitted, results=results)
+
+
+def _check_one_recipe(shares: Mapping[str, Share]) -> None:
+    groups: dict[str, list[str]] = {}
+    for name, share in shares.items():
+        groups.setdefault(share.shared.fingerprint, []).append(name)
+    if len(groups) > 1:
+        usual, odd, *_ = sorted(groups.values(), key=len, reverse=True)
+        cause = f"It was made under another recipe than {usual[0]}, so their summaries do not add."
+        raise InputError(odd[0], cause, "Have every site run `federate share` with the same recipe.")
+
+
+def _check_distinct(shares: Mapping[str, Share]) -> None:
+    mend = "Give each log's summary once."
+    owners: dict[str, str] = {}
+    for name, share in shares.items():
+        for log in share.logs:
+            if owners.setdefault(log, name) != name:
+                cause = f"It repeats a log of {owners[log]} (SHA-256 {log[:12]}…), which would count twice."
+                raise InputError(name, cause, mend)
+    squares = {name: share.whole.grams[:, -1, -1] for name, share in shares.items()}
+    for first, second in itertools.combinations(shares, 2):
+        if (np.abs(squares[first] - squares[second]) <= _SAME_SUMS * squares[first]).all():
+            raise InputError(second, f"It repeats the sums of {first}, which would count twice.", mend)
+
+
+def _ledger(shares: Mapping[str, Share]) -> Ledger:
+    pieces = [(region, fold) for share in shares.values() for region, fold in share.folds.items()]
+    blocks = [fold for _, fold in pieces]
+    place = next(iter(shares))
+    if len(blocks) < 2:
+        cause = "It has too little motion for any of it to be held out."
+        raise DataError(place, cause, "Add another site's summary, or share more logs.")
+    whole = total(blocks)
+    if not whole.grams[:, -1, -1].any():
+        raise DataError(place, "Every torque is always 0.", "Record the torques, or name the right columns.")
+    regions = sorted({region for region, _ in pieces})
+    folds = tuple(total(fold for own, fold in pieces if own == region) for region in regions)
+    if len(folds) == 1:  # Then only sites can be held out.
+        folds = joined(blocks, FOLDS)
+    # No unweighted sums are shared, so the stated errors are weighted means.
+    factors = (whole.seconds / whole.weight)[:, None, None]
+    plain: list[Summary] = [replace(fold, grams=fold.grams * factors) for fold in folds]
+    return Ledger(folds, tuple(plain), joined(blocks))

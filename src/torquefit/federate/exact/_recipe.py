@@ -1,0 +1,130 @@
+"""The recipe as it passes between sites: plain JSON, which anyone can read before using it."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit._archive import Format, Header
+from torquefit._files import reading
+from torquefit.errors import DataError
+from torquefit.federate.exact._folds import LongRegions, least_seconds
+from torquefit.federate.exact._mechanism import Mechanism
+from torquefit.identify import MOVING, Layout, Recipe, Rows, run_pilot
+from torquefit.logs import Recording
+from torquefit.model import Drive, terms
+from torquefit.robot import Arm
+from torquefit.signals import Smoothing
+
+FORMAT = Format("torquefit recipe", 1, "Give the file that `torquefit federate recipe` wrote.")
+ROWS_PER_CENTRE = 20  # at least; the mean of only a few rows would be as good as one of them
+FEWEST_REGIONS = 4
+_MOST_REGIONS, _MOST_TERMS, _MOST_BYTES = 32, 64, 4 << 20
+_LARGEST_NUMBER = 1e12
+_BANDS = (1e-2, 1e5)  # Hz
+
+
+class SharedRecipe(Header):
+    """The fields are those of `Recipe` and its `Drive`."""
+
+    robot: Mechanism
+    smoothing: Smoothing
+    period: float
+    terms: tuple[terms.AnyTerm, ...]
+    load_links: list[list[float]]
+    centre: list[float]
+    region_scale: list[float]
+    region_centres: list[list[float]]
+    reference: list[float]
+    scatter: list[float]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the content, which unlike `Recipe.digest` is the same on every machine."""
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+    def on(self, arm: Arm, place: str) -> Recipe:
+        """Refuses an arm that it is not for."""
+        self.robot.check(arm, place)
+        layout = Layout(Drive(arm, self.terms, np.array(self.load_links), np.array(self.centre)))
+        least = least_seconds(layout, self.smoothing.band)
+        regions = LongRegions(np.array(self.region_scale), np.array(self.region_centres), least)
+        weighting = np.array(self.reference), np.array(self.scatter)
+        return Recipe(layout, self.smoothing, regions, *weighting, block_seconds=math.inf)
+
+    def validate(self) -> None:
+        """Raises ValueError unless a pilot could have made it."""
+        count, regions = len(self.robot.joints), len(self.region_centres)
+        if not (0 < regions <= _MOST_REGIONS and len(self.terms) <= _MOST_TERMS):
+            raise ValueError("it has no regions, or too many regions or terms")
+        if any(isinstance(term, terms.Formula) for term in self.terms):
+            raise ValueError("it has a formula")
+        if terms.Offset(side="joint") not in self.terms:
+            raise ValueError("it has no offset term")
+        tables = {
+            "geometry": (self.robot.geometry, (count, 17)),
+            "links": (self.robot.links, (count, 10)),
+            "load_links": (self.load_links, (count, 10)),
+            "centre": (self.centre, (count,)),
+            "region_scale": (self.region_scale, (2 * count,)),
+            "region_centres": (self.region_centres, (regions, 2 * count)),
+            "reference": (self.reference, ((10 + len(self.terms)) * count,)),
+            "scatter": (self.scatter, (count,)),
+        }
+        for name, (values, shape) in tables.items():
+            if np.shape(values) != shape or not (np.abs(values) < _LARGEST_NUMBER).all():
+                raise ValueError(f"{name} is not a table of ordinary numbers with shape {shape}")
+        constants = [x for term in self.terms for x in msgspec.structs.astuple(term) if isinstance(x, float)]
+        if min(self.scatter) <= 0 or min(self.period, *self.region_scale, *constants) < 1 / _LARGEST_NUMBER:
+            raise ValueError("a period, scale or constant is not positive")
+        if not _BANDS[0] < self.smoothing.band < _BANDS[1]:
+            raise ValueError(f"its band is {self.smoothing.band:g} Hz")
+
+
+def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRecipe:
+    """The recipe that a fit of these logs would use, less the regions that hold only a few rows."""
+    with threadpool_limits(1, user_api="blas"):
+        pilot = run_pilot(arm, logs, seed)
+    recipe, rows = pilot.recipe, Rows.joined([rows for _, rows in pilot.excerpts])
+    drive, regions = recipe.layout.drive, recipe.regions
+    moving = np.abs(rows.dq).max(axis=1) > MOVING
+    members = np.bincount(regions.of(rows)[moving], minlength=len(regions.centres))
+    centres = regions.centres[members >= ROWS_PER_CENTRE]
+    if len(centres) < FEWEST_REGIONS:
+        cause = f"A recipe from only {rows.interval @ moving:.1f} s of motion would give away its rows."
+        raise DataError(logs[0].name, cause, "Give more logs, or let a site with more motion make it.")
+    return SharedRecipe(
+        FORMAT.name,
+        FORMAT.version,
+        robot=Mechanism.of(arm),
+        smoothing=recipe.smoothing,
+        period=pilot.period,
+        terms=drive.terms,
+        load_links=drive.reference.tolist(),
+        centre=drive.centre.tolist(),
+        region_scale=regions.scale.tolist(),
+        region_centres=centres.tolist(),
+        reference=recipe.reference.tolist(),
+        scatter=recipe.scatter.tolist(),
+    )
+
+
+def read_recipe(path: Path) -> SharedRecipe:
+    with reading(path), path.open("rb") as file:
+        return decode_recipe(file.read(_MOST_BYTES + 1), path)
+
+
+def decode_recipe(content: bytes, place: Path) -> SharedRecipe:
+    with FORMAT.guarding(place):
+        if len(content) > _MOST_BYTES:
+            raise ValueError(f"it is larger than {_MOST_BYTES >> 20} MiB")
+        recipe = FORMAT.decode(content, SharedRecipe, place)
+        recipe.validate()
+        return recipe

@@ -1,0 +1,151 @@
+"""What a site shares, and its file. A file comes from another party, so every number in it is checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit._archive import Archive, Format, Header, pack
+from torquefit._arrays import Floats
+from torquefit.errors import DataError, InputError
+from torquefit.federate.exact._folds import least_seconds, long_enough, moving_seconds
+from torquefit.federate.exact._recipe import SharedRecipe, decode_recipe
+from torquefit.identify import Layout, Recipe, Summary, summarise, total
+from torquefit.logs import Recording
+from torquefit.model import terms
+from torquefit.robot import Arm
+
+FORMAT = Format("torquefit site summary", 1, "Ask its site to run `torquefit federate share` again.")
+RANGE_DECIMALS = 2  # Ranges are rounded outward, since each end is the value of one row.
+_MOST_BYTES = 16 << 20  # of a JSON member
+_LARGEST_SUM = 1e30
+_ROUNDING = 1e-9
+
+
+class _Fold(msgspec.Struct):
+    region: int
+    seconds: float
+    weight: list[float]  # per joint, as the next two
+    forward: list[float]
+    backward: list[float]
+
+
+class _Manifest(Header):
+    torquefit: Annotated[str, msgspec.Meta(max_length=100)]
+    logs: Annotated[
+        list[Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]], msgspec.Meta(min_length=1)
+    ]
+    lowest: list[float]
+    highest: list[float]
+    top_speed: list[float]
+    folds: Annotated[list[_Fold], msgspec.Meta(min_length=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    shared: SharedRecipe
+    recipe: Recipe  # the same, on this machine's arm
+    torquefit: str  # the version that made it
+    logs: list[str]  # their SHA-256, sorted
+    folds: dict[int, Summary]  # by region; each has the whole site's extremes
+
+    @property
+    def whole(self) -> Summary:
+        return total(self.folds.values())
+
+    def encode(self) -> bytes:
+        folds = [
+            _Fold(region, fold.seconds, fold.weight.tolist(), *fold.moving.tolist())
+            for region, fold in self.folds.items()
+        ]
+        ranges = (self.whole.extremes * [[-1], [1], [1]]).tolist()
+        manifest = _Manifest(FORMAT.name, FORMAT.version, self.torquefit, self.logs, *ranges, folds=folds)
+        stored = _stored(self.recipe.layout)
+        grams = np.array([fold.grams[stored] for fold in self.folds.values()])
+        return pack(manifest, {"grams": grams}, {"recipe.json": self.shared.encode()})
+
+
+def make_share(shared: SharedRecipe, recipe: Recipe, logs: Sequence[Recording]) -> tuple[Share, list[str]]:
+    """Also notices about the logs, which stay at the site."""
+    with threadpool_limits(1, user_api="blas"):
+        ledger, notices = summarise(logs, recipe)
+    whole, least = total(ledger.folds), least_seconds(recipe.layout, recipe.smoothing.band)
+    if moving_seconds(whole) < least:
+        cause = (
+            f"No joint moves for more than {moving_seconds(whole):.1f} s, and a summary of under "
+            f"{least:.1f} s would give away its rows."
+        )
+        raise DataError(logs[0].name, cause, "Give more logs, or record a longer one.")
+    extremes = np.ceil(whole.extremes * 10**RANGE_DECIMALS) / 10**RANGE_DECIMALS
+    folds = {k: replace(fold, extremes=extremes) for k, fold in long_enough(ledger.folds, least).items()}
+    return Share(shared, recipe, version("torquefit"), sorted(log.digest for log in logs), folds), notices
+
+
+def read_share(path: Path, arm: Arm) -> Share:
+    """`arm` takes the recipe's mounting wherever its own setup is silent."""
+    with FORMAT.open(path) as archive:
+        manifest = archive.manifest(_Manifest, _MOST_BYTES)
+        shared = decode_recipe(archive.member("recipe.json", _MOST_BYTES), path)
+        recipe = shared.on(shared.robot.mounted(arm, str(path)), str(path))
+        folds = _folds(archive, manifest, recipe)
+    for fold in folds.values():
+        if flaw := _flaw(fold, recipe.layout):
+            raise InputError(path, f"No logs could give this summary: {flaw}.", FORMAT.mend)
+    return Share(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds)
+
+
+def _stored(layout: Layout) -> np.ndarray:
+    """(n, columns, columns): each joint's upper triangle, without the padding."""
+    real = layout.index < layout.size
+    real[:, -1] = True
+    return np.triu(real[:, :, None] & real[:, None, :])
+
+
+def _folds(archive: Archive, manifest: _Manifest, recipe: Recipe) -> dict[int, Summary]:
+    def table(*rows: list[float]) -> Floats:
+        if any(len(row) != recipe.layout.joints for row in rows):
+            raise ValueError("a list lacks one value for each joint")
+        return np.array(rows)
+
+    regions = [fold.region for fold in manifest.folds]
+    if len(set(regions) & set(range(len(recipe.regions.centres)))) < len(regions):
+        raise ValueError("a fold's region is repeated, or is not the recipe's")
+    extremes = table(manifest.lowest, manifest.highest, manifest.top_speed) * [[-1], [1], [1]]
+    stored, folds = _stored(recipe.layout), {}
+    for fold, values in zip(
+        manifest.folds, archive.array("grams", len(regions), int(stored.sum())), strict=True
+    ):
+        grams = np.zeros(stored.shape)
+        grams[stored] = grams.swapaxes(1, 2)[stored] = values
+        weight, moving = table(fold.weight)[0], table(fold.forward, fold.backward)
+        folds[fold.region] = Summary(recipe.digest, grams, weight, fold.seconds, moving, extremes)
+    return folds
+
+
+def _flaw(fold: Summary, layout: Layout) -> str | None:
+    if max(np.abs(x).max() for x in (fold.grams, fold.moving, fold.extremes, fold.seconds)) > _LARGEST_SUM:
+        return "its numbers are absurdly large"
+    counts = np.array([fold.weight, fold.moving.sum(axis=0)])
+    if (
+        fold.weight.min() < _ROUNDING
+        or fold.moving.min() < 0
+        or counts.max() > fold.seconds * (1 + _ROUNDING)
+    ):
+        return "its seconds and weights contradict each other"
+    if (fold.extremes[0] + fold.extremes[1]).min() < 0 or fold.extremes[2].min() < 0:
+        return "a joint's range is empty"
+    # Columns differ in size by many orders, and the small ones must be judged too.
+    size = np.sqrt(np.abs(np.diagonal(fold.grams, axis1=1, axis2=2))) + 1e-100
+    if np.linalg.eigvalsh(fold.grams / size[:, :, None] / size[:, None, :]).min() < -_ROUNDING:
+        return "it is not positive semi-definite"
+    # An offset's column is all ones, so its square is the weight.
+    squares = np.diag(layout.normal_matrix(fold.grams, np.ones(layout.joints)))[layout.link_count : -1]
+    offsets = squares.reshape(-1, layout.joints)[layout.drive.terms.index(terms.Offset(side="joint"))]
+    if not np.allclose(offsets, fold.weight, rtol=1e-6, atol=0):
+        return "its sums are not of as many rows as it claims"
+    return None

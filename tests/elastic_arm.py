@@ -22,8 +22,8 @@ def _inertia(mass, length):
     return mass * 0.0012, across, across
 
 
-def urdf():
-    """The arm as if it were rigid."""
+def urdf(tip=False):
+    """The arm as if it were rigid. With `tip`, a frame marks the end of its last link."""
     parts, parent = ['<robot name="elastic"><link name="base"/>'], "base"
     for name, (place, axis, mass, length) in zip(JOINTS, _LINKS, strict=True):
         ixx, iyy, izz = _inertia(mass, length)
@@ -37,6 +37,9 @@ def urdf():
   <inertia ixx="{ixx}" iyy="{iyy}" izz="{izz}" ixy="0" ixz="0" iyz="0"/>
 </inertial></link>""")
         parent = f"{name}_link"
+    if tip:
+        parts.append(f"""<link name="tip"/><joint name="tip_joint" type="fixed">
+  <parent link="{parent}"/> <child link="tip"/> <origin xyz="{length} 0 0"/></joint>""")
     return "".join([*parts, "</robot>"])
 
 

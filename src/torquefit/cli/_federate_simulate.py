@@ -1,1 +1,61 @@
-COMMANDS = ()
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from torquefit.cli import _federate_options as training
+from torquefit.cli._options import Accept, RobotFile, SetupFile
+from torquefit.cli._terminal import say, tell_written
+from torquefit.errors import InputError
+
+
+def simulate(
+    robot: RobotFile,
+    sites: Annotated[
+        list[Path], Argument(metavar="SITE...", help="For each site, a log or a folder of logs.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
+    setup: SetupFile = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="LOG", help="A log or folder that is only scored. May be repeated.")
+    ] = None,
+    accept: Accept = None,
+    network: training.NetworkKind = None,
+    strategy: training.StrategyName = None,
+    rounds: training.Rounds = None,
+    per_round: training.PerRound = None,
+    steps: training.Steps = None,
+    clip: training.Clip = None,
+    noise: training.Noise = None,
+    seed: training.Seed = None,
+) -> None:
+    """Try a whole federation in one process: merge the sites, then train a network across them.
+
+    Example: torquefit federate simulate arm.urdf north/ south/ west/ -o out/
+    """
+    settings = training.settings_of(
+        network=network,
+        strategy=strategy,
+        rounds=rounds,
+        per_round=per_round,
+        steps=steps,
+        quorum=1,
+        clip=clip,
+        noise=noise,
+        seed=seed,
+    )
+    import torquefit as tf
+    from torquefit.federate.rounds import OUTPUTS
+    from torquefit.pipeline._rounds import simulate_federation
+
+    for path in sites:
+        if sites.count(path) > 1:
+            raise InputError(path, "It is given twice, and would count twice.", "Give each site once.")
+    arm = tf.Robot.load(robot, setup=setup)
+    logs = {str(path): tf.read(path, robot=arm) for path in sites}
+    tests = tf.read(*test, robot=arm) if test else None
+    say(simulate_federation(arm, logs, settings, output, tests, accept or ()).text())
+    tell_written(output / name for name in OUTPUTS)
+
+
+COMMANDS = (simulate,)

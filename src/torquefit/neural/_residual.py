@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from torquefit._arrays import Floats, Integers
-from torquefit.errors import DataError
+from torquefit.errors import DataError, InputError
 from torquefit.identify import MOVING, Apart, Excerpt, stretches_of
 from torquefit.logs import Recording
 from torquefit.model import (
@@ -54,6 +54,9 @@ def continue_network(
     if earlier is None:
         return add_network(fitted, logs, options, seen=False)
     design = earlier.design
+    if design.members < _FOLDS[0]:
+        cause = "That model's network was trained across sites, and keeps no motion to go over again."
+        raise InputError("--from", cause, "Give the merged model instead, with --residual neural.")
     job = Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
     examples = job.examples.after(
         Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members), design.tick

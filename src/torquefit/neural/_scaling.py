@@ -10,21 +10,30 @@ from torquefit.training import group_scale, since_start, until_end
 
 
 def fixed_arrays(design: Design, examples: Examples) -> dict[str, Floats]:
-    sine, cosine, speed, acceleration, load, *friction = np.split(examples.inputs.var(axis=0), 8)
+    moments = examples.inputs.mean(axis=0), examples.inputs.var(axis=0)
+    return scaling_arrays(design, *moments, bank_sizes(design, examples))
+
+
+def scaling_arrays(design: Design, mean: Floats, variance: Floats, sizes: Floats) -> dict[str, Floats]:
+    """From the inputs' moments and `bank_sizes`."""
+    sine, cosine, speed, acceleration, load, *friction = np.split(variance, 8)
     position = group_scale(sine + cosine)
     scales = position, position, group_scale(speed), group_scale(acceleration), group_scale(load, 0.01)
-    arrays = {
-        "input_mean": examples.inputs.mean(axis=0),
+    transition, inflow = _legendre(design.order, design.tick)
+    return {
+        "input_mean": mean,
         "input_scale": np.concatenate([*scales, np.ones(len(friction) * design.joints)]),
-        **_legendre(design.order, design.tick),
+        "bank_transition": transition * sizes / sizes[:, None],
+        "bank_inflow": inflow / sizes[:, None],
     }
-    # Higher coefficients are smaller. Each is stored in units of its own size, relative to the first's.
-    bank = scaled(design, arrays, examples)[1].reshape(len(examples), design.order, -1)
-    sizes = group_scale(np.mean(bank**2, axis=(0, 2)), 0.02)[:, None]
-    sizes /= sizes[0]
-    arrays["bank_transition"] = arrays["bank_transition"] * sizes.T / sizes
-    arrays["bank_inflow"] = arrays["bank_inflow"] / sizes
-    return arrays
+
+
+def bank_sizes(design: Design, examples: Examples) -> Floats:
+    """Higher coefficients are smaller. Each is stored in units of its own size, relative to the first's."""
+    moments = examples.inputs.mean(axis=0), examples.inputs.var(axis=0)
+    bank = scaled(design, scaling_arrays(design, *moments, np.ones(design.order)), examples)[1]
+    sizes = group_scale(np.mean(bank.reshape(len(examples), design.order, -1) ** 2, axis=(0, 2)), 0.02)
+    return sizes / sizes[0]
 
 
 def scaled(design: Design, arrays: dict[str, Floats], examples: Examples) -> tuple[Floats, Floats]:
@@ -43,10 +52,10 @@ def scaled(design: Design, arrays: dict[str, Floats], examples: Examples) -> tup
     return fed, bank.reshape(len(fed), -1)
 
 
-def _legendre(order: int, tick: float) -> dict[str, Floats]:
+def _legendre(order: int, tick: float) -> tuple[Floats, Floats]:
     """The linear system whose state is a sliding window's Legendre series (Voelker and others, 2019)."""
     row, column = np.ogrid[:order, :order]
     rates = (2 * row + 1) / MEMORY_SECONDS
     system = rates * np.where(row < column, -1.0, -((-1.0) ** (row - column))), rates * (-1.0) ** row
     transition, inflow, *_ = cont2discrete((*system, np.eye(order), np.zeros((order, 1))), tick)
-    return {"bank_transition": transition, "bank_inflow": inflow}
+    return transition, inflow

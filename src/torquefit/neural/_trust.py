@@ -37,16 +37,9 @@ class Evidence:
         return replace(self, **{name: x[ticks] for name, x in vars(self).items() if name != "reach"})
 
     def gain(self) -> Floats:
-        """(n,): the least-squares factor, less its doubt between folds; zero where it hardly helps."""
         target, output = (x * np.sqrt(self.weights[:, None]) for x in (self.target, self.output))
-        folds = np.unique(self.folds)
-        others = np.array([_best_gain(target[self.folds != k], output[self.folds != k]) for k in folds])
-        error = np.sqrt(len(folds) - 1) * others.std(axis=0)  # the jackknife's
-        gain = np.clip(_best_gain(target, output) - _DOUBT * error, 0, 1)
-        left = _left(target, gain * output)
-        # Among several joints, one will often seem to gain a little by chance.
-        helps_overall = np.exp(np.log(left).mean()) < 1 - _LEAST_OVERALL_HELP
-        return np.where(helps_overall & (left < 1 - _LEAST_HELP), gain, 0.0)
+        folds = (self.folds == k for k in np.unique(self.folds))
+        return safe_gain(np.array([products(target[own], output[own]) for own in folds]))
 
     def band(self, gain: Floats) -> Floats:
         """(4, n), for `half_width`: shaped by a regression of the squared errors, sized by their quantile."""
@@ -74,9 +67,32 @@ class Evidence:
         return residual, width
 
 
+def products(target: Floats, output: Floats) -> Floats:
+    """(3, n): the sums of target², target · output and output². They give the error at any gain."""
+    return np.sum([target**2, target * output, output**2], axis=1)
+
+
+def squared_error(sums: Floats, gain: Floats) -> Floats:
+    """(n,), from `products`."""
+    return np.maximum(sums[0] - 2 * gain * sums[1] + gain**2 * sums[2], 0.0)
+
+
+def safe_gain(by_fold: Floats) -> Floats:
+    """(n,): the least-squares factor, less its doubt between folds; zero where it hardly helps."""
+    sums = by_fold.sum(axis=0)
+    others = np.array([_best_gain(sums - own) for own in by_fold])
+    error = np.sqrt(len(by_fold) - 1) * others.std(axis=0)  # the jackknife's
+    gain = np.clip(_best_gain(sums) - _DOUBT * error, 0, 1)
+    left = _left(sums, gain)
+    # Among several joints, one will often seem to gain a little by chance.
+    helps_overall = np.exp(np.log(left).mean()) < 1 - _LEAST_OVERALL_HELP
+    return np.where(helps_overall & (left < 1 - _LEAST_HELP), gain, 0.0)
+
+
 def left_at_best_gain(target: Floats, output: Floats) -> Floats:
     """(n,): the share of the target's RMS that remains."""
-    return _left(target, _best_gain(target, output).clip(0, 1) * output)
+    sums = products(target, output)
+    return _left(sums, _best_gain(sums).clip(0, 1))
 
 
 def focus(design: Design) -> Floats:
@@ -112,9 +128,9 @@ def _centres(points: Floats, count: int, seed: int) -> Floats:
         return kmeans2(points[:: len(points) // 2000 + 1], count, minit="points", rng=seed)[0]
 
 
-def _best_gain(target: Floats, output: Floats) -> Floats:
-    return np.sum(target * output, axis=0) / (np.sum(output**2, axis=0) + 1e-100)
+def _best_gain(sums: Floats) -> Floats:
+    return sums[1] / (sums[2] + 1e-100)
 
 
-def _left(target: Floats, output: Floats) -> Floats:
-    return np.sqrt((np.sum((target - output) ** 2, axis=0) + 1e-100) / (np.sum(target**2, axis=0) + 1e-100))
+def _left(sums: Floats, gain: Floats) -> Floats:
+    return np.sqrt((squared_error(sums, gain) + 1e-100) / (sums[0] + 1e-100))

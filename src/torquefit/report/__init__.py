@@ -2,6 +2,7 @@
 
 from torquefit.report._findings_page import render_findings
 from torquefit.report._page import render, true_value
+from torquefit.report._rounds import render_rounds
 from torquefit.report._summary import as_json, errors_as_data, summary_data
 from torquefit.report._timeline import Panel, aligned, render_timeline
 
@@ -12,6 +13,7 @@ __all__ = [
     "errors_as_data",
     "render",
     "render_findings",
+    "render_rounds",
     "render_timeline",
     "summary_data",
     "true_value",

@@ -1,0 +1,147 @@
+"""Everything that passes between the coordinator and a site: one JSON body, and perhaps the weights.
+
+Each side takes the other's messages as untrusted. JSON has no NaN, and the types bound the rest.
+"""
+
+import hashlib
+from typing import Annotated, ClassVar, TypeVar
+
+import msgspec
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from msgspec import Meta, Struct
+
+from torquefit._arrays import Floats
+from torquefit.federate.rounds._settings import MOST_BATCH, MOST_CLIP, MOST_NOISE, MOST_STEPS, Kind
+from torquefit.model import Fitted
+
+VERSION = 1
+MOST_BOXES, MOST_PLACES = 100, 12
+# A site's failures, in words that cannot hold a value or a path.
+OTHER_MODEL, FAILED = "it has another model, or another version of torquefit", "it failed"
+
+_Number = Annotated[float, Meta(ge=-1e18, le=1e18)]
+_Size = Annotated[float, Meta(ge=0, le=1e18)]
+_Positive = Annotated[float, Meta(ge=1e-12, le=1e18)]
+_Count = Annotated[int, Meta(ge=1, le=10**6)]
+_Corner = tuple[_Number, _Number, _Number]
+Body = TypeVar("Body", bound=Struct)
+
+
+class UnsoundError(Exception):
+    """A message that cannot be used. Its text is always ours, never the sender's."""
+
+
+class Moments(Struct, frozen=True):
+    """Of one site's training motion, or of all."""
+
+    mean: list[_Number]  # of a network's inputs
+    variance: list[_Size]
+    bank: list[_Positive]  # as `bank_sizes`
+    target_mean: list[_Number]  # per joint, of the torque that is learned
+    target_variance: list[_Size]
+
+
+class Task(Struct, frozen=True):
+    kind: ClassVar[str] = "query"
+    model: str  # as `fingerprint`
+    network: Kind
+
+
+class Description(Struct, frozen=True):
+    """The answer to a bare `Task`."""
+
+    ticks: _Count  # that the site learns from
+    moments: Moments
+    # Round the tool's path in each log, in metres.
+    boxes: Annotated[list[tuple[_Corner, _Corner]], Meta(max_length=MOST_BOXES)]
+    # Each is the mean of many ticks' inputs.
+    places: Annotated[list[list[_Number]], Meta(min_length=1, max_length=MOST_PLACES)]
+    counts: list[_Count]  # of the ticks in each place
+    scatter: list[_Size]  # the inputs' variance about the places
+
+
+class Train(Task, frozen=True):
+    kind: ClassVar[str] = "train"
+    moments: Moments
+    steps: Annotated[int, Meta(ge=1, le=MOST_STEPS)]
+    batch: Annotated[int, Meta(ge=1, le=MOST_BATCH)]
+    rate: Annotated[float, Meta(gt=0, le=1)]
+    proximal: _Size
+    clip: Annotated[float, Meta(ge=0, le=MOST_CLIP)]
+    noise: Annotated[float, Meta(ge=0, le=MOST_NOISE)]
+    seed: Annotated[int, Meta(ge=0)]
+
+
+class Trained(Struct, frozen=True):
+    """Comes with the site's new weights."""
+
+    error: _Size  # of the weights that it was sent, on held-out motion, as a share of the physical model's
+
+
+class Judge(Task, frozen=True):
+    kind: ClassVar[str] = "evaluate"
+    moments: Moments
+    places: Annotated[list[list[_Number]], Meta(min_length=1, max_length=1024)]
+    reach: _Positive  # from the places, where the network starts to fade
+
+
+class Verdict(Struct, frozen=True):
+    """Sums over a site's held-out ticks, per joint."""
+
+    ticks: _Count
+    physical: list[_Size]  # the physical model's squared errors
+    products: tuple[list[_Size], list[_Number], list[_Size]]  # as `neural.products`
+    widths: tuple[list[_Size], list[_Size]]  # that hold 90% of the errors, without the network and with it
+
+
+def fingerprint(fitted: Fitted) -> str:
+    """Of all that decides what a site would learn."""
+    dynamics, drive = fitted.dynamics, fitted.dynamics.drive
+    digest = hashlib.sha256(msgspec.json.encode([VERSION, drive.arm.names, drive.terms, fitted.smoothing]))
+    for array in (dynamics.links, dynamics.coefficients, drive.reference, drive.centre):
+        digest.update(array.astype("<f8").tobytes())
+    return digest.hexdigest()[:32]
+
+
+def brief(values: Floats) -> list:  # type: ignore[type-arg]
+    """As nested lists with five digits, which is plenty and keeps messages short."""
+    return np.vectorize(lambda x: float(f"{x:.5g}"), otypes=[float])(values).tolist()
+
+
+def record_of(weights: Floats) -> ArrayRecord:
+    return ArrayRecord({"weights": Array(weights.astype("<f4"))})
+
+
+def content_of(body: Struct, arrays: ArrayRecord | None = None) -> RecordDict:
+    content = RecordDict({"body": ConfigRecord({"version": VERSION, "json": msgspec.json.encode(body)})})
+    if arrays is not None:
+        content["arrays"] = arrays
+    return content
+
+
+def body_of(message: Message, kind: type[Body]) -> Body:
+    record = message.content.config_records.get("body") or ConfigRecord()
+    if record.get("version") != VERSION:
+        raise UnsoundError(OTHER_MODEL)
+    try:
+        return msgspec.json.decode(record["json"], type=kind)  # type: ignore[arg-type]
+    except (KeyError, TypeError, RecursionError, msgspec.DecodeError):
+        raise UnsoundError("its message is malformed") from None
+
+
+def weights_of(record: ArrayRecord | None, size: int) -> Floats:
+    """The header is compared, not parsed, since NumPy would reserve whatever size it claims."""
+    like, array = record_of(np.zeros(size))["weights"].data, record.get("weights") if record else None
+    header = len(like) - 4 * size
+    if array is None or len(array.data) != len(like) or array.data[:header] != like[:header]:
+        raise UnsoundError("its weights have the wrong shape")
+    weights = np.frombuffer(array.data, "<f4", offset=header)
+    if not np.isfinite(weights).all():
+        raise UnsoundError("its weights are not finite")
+    return weights
+
+
+def check_lengths(length: int, *lists: list[float] | list[int]) -> None:
+    if any(len(own) != length for own in lists):
+        raise UnsoundError("its figures have the wrong shape")

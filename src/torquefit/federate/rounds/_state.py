@@ -1,0 +1,84 @@
+"""All that the coordinator knows after a round. Its checkpoint holds exactly this."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from torquefit._files import read_bytes, write_files
+from torquefit._progress import notify
+from torquefit.federate.rounds._messages import Description, Moments, UnsoundError, check_lengths
+from torquefit.federate.rounds._networks import PLACED, learner_of
+from torquefit.federate.rounds._settings import Settings
+from torquefit.model import Design
+
+CHECKPOINT = ".torquefit-rounds.json"
+_VERSION = 1
+
+
+class Round(msgspec.Struct, frozen=True):
+    """Each mapping is by the sites' names."""
+
+    number: int
+    weights: dict[str, float]
+    errors: dict[str, float]  # before the round, on held-out motion, as a share of the physical model's
+    left_out: dict[str, str]  # why
+
+    def text(self) -> str:
+        return "; ".join(
+            [f"Round {self.number}: {', '.join(self.weights)}"]
+            + [f"without {name}, since {why}" for name, why in self.left_out.items()]
+        )
+
+
+class State(msgspec.Struct):
+    model: str  # its fingerprint
+    settings: Settings
+    sites: dict[str, Description] = {}
+    moments: Moments | None = None  # of the sites that were there at the start
+    weights: bytes = b""  # in single precision
+    rounds: list[Round] = []
+    to_sites: int = 0  # bytes, of the messages as Flower serialises them
+    from_sites: int = 0
+    version: int = _VERSION
+
+    def save(self, path: Path) -> None:
+        write_files({path: msgspec.json.encode(self)})
+
+    def resumed(self, path: Path, design: Design) -> "State":
+        """The saved state if it is of this same training, and else this one."""
+        if not path.is_file():
+            return self
+        with suppress(ValueError, UnsoundError):
+            saved = msgspec.json.decode(read_bytes(path), type=State)
+            if (saved.version, saved.model, saved.settings) == (_VERSION, self.model, self.settings):
+                saved._check(design)
+                done = f"round {len(saved.rounds)} of {self.settings.rounds}"
+                notify([f"{path}: Training resumes after {done}."])
+                return saved
+        notify([f"{path}: It is damaged or from another run, so training starts afresh."])
+        return self
+
+    def _check(self, design: Design) -> None:
+        if self.moments is None:
+            raise UnsoundError
+        check_moments(self.moments, design)
+        for site in self.sites.values():
+            check_description(site, design)
+        weights, size = np.frombuffer(self.weights, "<f4"), len(learner_of(design, self.moments).vector())
+        named = {name for past in self.rounds for name in past.weights}
+        if len(weights) != size or not np.isfinite(weights).all() or not named <= self.sites.keys():
+            raise UnsoundError
+
+
+def check_moments(moments: Moments, design: Design) -> None:
+    check_lengths(design.inputs, moments.mean, moments.variance)
+    check_lengths(design.order, moments.bank)
+    check_lengths(design.joints, moments.target_mean, moments.target_variance)
+
+
+def check_description(site: Description, design: Design) -> None:
+    check_moments(site.moments, design)
+    check_lengths(PLACED * design.joints, site.scatter, *site.places)
+    check_lengths(len(site.places), site.counts)

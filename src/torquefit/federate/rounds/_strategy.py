@@ -1,0 +1,98 @@
+"""The Flower strategy: whom to ask, which updates to believe, and their weighted average."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from torquefit._arrays import Floats
+from torquefit.federate.rounds import _messages as messages
+from torquefit.federate.rounds._messages import Judge, Train, Trained, UnsoundError, Verdict
+from torquefit.federate.rounds._model import gate_of
+from torquefit.federate.rounds._networks import Learner
+from torquefit.federate.rounds._post import Post
+from torquefit.federate.rounds._state import Round, State
+from torquefit.federate.rounds._weights import shares
+
+# Adam moves a weight by a few times its rate at most, and noise stays within as many deviations.
+_FARTHEST = 10
+
+
+class Averaging(Strategy):
+    """FedAvg and its relatives, with a quorum. An aggregate is None if the quorum was missed."""
+
+    def __init__(self, state: State, post: Post, learner: Learner) -> None:
+        self._state, self._settings, self._post, self._learner = state, state.settings, post, learner
+        self._asked: list[str] = []
+        self._missed = False
+        self.left_out: dict[str, str] = {}  # of the last exchange
+        self.verdicts: dict[str, Verdict] = {}
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """A random few of the sites; or all of them, once those were not enough."""
+        settings, present = self._settings, self._post.present
+        order = np.random.default_rng([settings.seed, server_round]).permutation(len(present))
+        self._asked = present if self._missed else sorted(present[k] for k in order[: settings.per_round])
+        self._start = arrays["weights"].numpy()
+
+        def task(name: str) -> Train:
+            seed = zlib.crc32(f"{settings.seed} {server_round} {name}".encode())
+            proximal = settings.proximal * (settings.strategy == "fedprox")
+            work = settings.steps, settings.batch, settings.rate_in(server_round), proximal
+            given = self._state.model, settings.network, self._learner.moments
+            return Train(*given, *work, settings.clip, settings.noise, seed)
+
+        return [self._post.message(name, task(name), arrays) for name in self._asked]
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        settings, state = self._settings, self._state
+        farthest = _FARTHEST * (
+            settings.rate_in(server_round) * settings.steps + settings.noise * settings.clip
+        )
+
+        def parse(reply: Message) -> tuple[Floats, float]:
+            weights = messages.weights_of(reply.content.array_records.get("arrays"), len(self._start))
+            if np.abs(weights.astype(float) - self._start).max() > farthest:
+                raise UnsoundError("its weights moved farther than training can move them")
+            return weights, messages.body_of(reply, Trained).error
+
+        answers, self.left_out = self._post.read(self._asked, replies, parse)
+        self._missed = len(answers) < settings.quorum
+        if self._missed:
+            return None, None
+        sites = [state.sites[name] for name in answers]
+        weights = shares(settings.strategy, sites, list(state.sites.values()), self._learner)
+        updates, errors = zip(*answers.values(), strict=True)
+        by_name = (dict(zip(answers, own, strict=True)) for own in (weights.tolist(), errors))
+        state.rounds.append(Round(server_round, next(by_name), next(by_name), self.left_out))
+        return messages.record_of(weights @ np.array(updates)), MetricRecord({"sites": len(answers)})
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        self._asked, state = self._post.present, self._state
+        task = Judge(
+            state.model, self._settings.network, self._learner.moments, *gate_of(state, self._learner)
+        )
+        self.judged = task
+        return [self._post.message(name, task, arrays) for name in self._asked]
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
+        def parse(reply: Message) -> Verdict:
+            own = messages.body_of(reply, Verdict)
+            messages.check_lengths(self._learner.design.joints, own.physical, *own.products, *own.widths)
+            return own
+
+        self.verdicts, self.left_out = self._post.read(self._asked, replies, parse)
+        count = len(self.verdicts)
+        return MetricRecord({"sites": count}) if count >= self._settings.quorum else None
+
+    def summary(self) -> None:
+        """Flower would log the settings here; the report has them."""

@@ -1,7 +1,7 @@
 """A first look at a bounded share of the logs, which settles the recipe."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,10 +57,18 @@ class Pilot:
         )
 
 
-def run_pilot(arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None) -> Pilot:
+def run_pilot(
+    arm: Arm,
+    logs: Sequence[Recording],
+    seed: int,
+    derivatives: str | None = None,
+    band_from: Callable[[float], float] = float,
+) -> Pilot:
+    """`band_from` gives the band to use, from the one that suits these logs."""
     place = logs[0].name + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
     excerpts = _excerpts(arm, logs)
     band, period = _band_and_period(arm, [samples for _, samples in excerpts], place)
+    band = band_from(band)
     seconds = _MOST_CYCLES / band / len(excerpts)
     excerpts = [(name, _liveliest(samples, max(2, round(seconds / period)))) for name, samples in excerpts]
 

@@ -5,16 +5,18 @@ So does the difference between two matrices whose rows or weights nearly agree. 
 shares one set of folds, with no row in two of them, and neither blocks of time nor unweighted sums.
 """
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Integers
-from torquefit.identify import MOVING, Layout, Regions, Rows, Summary
+from torquefit._arrays import Floats, Integers
+from torquefit.identify import MOVING, Layout, Regions, Rows, Summary, total
 
 ROWS_PER_CYCLE = 4  # of the band, at least, in a log that is fast enough
 _ROWS_PER_COLUMN = 2
+_CELL_WIDTH = 4.0  # standard deviations of the positions that the recipe was made from
 
 
 def least_seconds(layout: Layout, band: float) -> float:
@@ -27,31 +29,42 @@ def moving_seconds(fold: Summary) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class LongRegions(Regions):
-    """A region that a part of a log visits too briefly gives its rows to the nearest other ones.
+class SiteRegions(Regions):
+    """One site's regions, made to serve every site.
 
-    That depends on the part alone, so the folds are the same however the logs are spread over sites.
+    A row's fold depends only on its own part of a log, and so not on how the logs are spread over sites.
     """
 
     least: float  # seconds
 
     def of(self, rows: Rows) -> Integers:
+        count, joints = len(self.centres), rows.q.shape[1]
+        # All far motion on one side is nearest to one centre, and would make one huge fold. So the numbers
+        # of the regions turn by a step that depends on roughly where the part lies.
+        away = rows.q.mean(axis=0) / self.scale[:joints] - self.centres[:, :joints].mean(axis=0)
+        cell = np.round(away / _CELL_WIDTH).astype("<i8")
+        labels = (super().of(rows) + (zlib.crc32(cell.tobytes()) if cell.any() else 0) % count) % count
         moving = rows.interval[:, None] * (np.abs(rows.dq) > MOVING)
-        kept = np.arange(len(self.centres))
-        while True:
-            labels = kept[Regions(self.scale, self.centres[kept]).of(rows)]
-            seconds = ((labels == kept[:, None]) @ moving).max(axis=1)
-            if len(kept) == 1 or seconds.min() >= self.least:
-                return labels
-            kept = np.delete(kept, seconds.argmin())
+        seconds = {int(region): moving[labels == region].sum(axis=0) for region in np.unique(labels)}
+        for region, members in _groups(seconds, self.least).items():
+            labels[np.isin(labels, members)] = region
+        return labels
 
 
 def long_enough(folds: Sequence[Summary], least: float) -> dict[int, Summary]:
-    """By region. Very short logs can still leave a short fold, which joins the next shortest."""
-    kept = {region: fold for region, fold in enumerate(folds) if fold.seconds}
-    while len(kept) > 1:
-        shortest, second, *_ = sorted(kept, key=lambda region: moving_seconds(kept[region]))
-        if moving_seconds(kept[shortest]) >= least:
-            break
-        kept[second] += kept.pop(shortest)
-    return kept
+    """By region. Only logs that are each shorter than `least` can leave a short fold to be joined here."""
+    seconds = {region: fold.moving.sum(axis=0) for region, fold in enumerate(folds) if fold.seconds}
+    return {region: total(folds[k] for k in members) for region, members in _groups(seconds, least).items()}
+
+
+def _groups(moving: Mapping[int, Floats], least: float) -> dict[int, list[int]]:
+    """The shortest region joins the next shortest until none is short. `moving` is seconds per joint."""
+    groups = {region: [region] for region in moving}
+
+    def seconds(region: int) -> float:
+        return float(np.sum([moving[k] for k in groups[region]], axis=0).max())
+
+    while len(groups) > 1 and min(map(seconds, groups)) < least:
+        shortest, second, *_ = sorted(groups, key=seconds)
+        groups[second] += groups.pop(shortest)
+    return groups

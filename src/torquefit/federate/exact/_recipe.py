@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from torquefit._archive import Format, Header
 from torquefit._files import reading
 from torquefit.errors import DataError
-from torquefit.federate.exact._folds import LongRegions, least_seconds
+from torquefit.federate.exact._folds import SiteRegions, least_seconds
 from torquefit.federate.exact._mechanism import Mechanism
 from torquefit.identify import MOVING, Layout, Recipe, Rows, run_pilot
 from torquefit.logs import Recording
@@ -26,6 +26,7 @@ FEWEST_REGIONS = 4
 _MOST_REGIONS, _MOST_TERMS, _MOST_BYTES = 32, 64, 4 << 20
 _LARGEST_NUMBER = 1e12
 _BANDS = (1e-2, 1e5)  # Hz
+_BAND_SHARE, _SLOW_BAND = 0.7, 5.0
 
 
 class SharedRecipe(Header):
@@ -55,7 +56,7 @@ class SharedRecipe(Header):
         self.robot.check(arm, place)
         layout = Layout(Drive(arm, self.terms, np.array(self.load_links), np.array(self.centre)))
         least = least_seconds(layout, self.smoothing.band)
-        regions = LongRegions(np.array(self.region_scale), np.array(self.region_centres), least)
+        regions = SiteRegions(np.array(self.region_scale), np.array(self.region_centres), least)
         weighting = np.array(self.reference), np.array(self.scatter)
         return Recipe(layout, self.smoothing, regions, *weighting, block_seconds=math.inf)
 
@@ -89,9 +90,9 @@ class SharedRecipe(Header):
 
 
 def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRecipe:
-    """The recipe that a fit of these logs would use, less the regions that hold only a few rows."""
+    """As a fit of these logs would make it, with a cautious band, and no region of only a few rows."""
     with threadpool_limits(1, user_api="blas"):
-        pilot = run_pilot(arm, logs, seed)
+        pilot = run_pilot(arm, logs, seed, band_from=_cautious)
     recipe, rows = pilot.recipe, Rows.joined([rows for _, rows in pilot.excerpts])
     drive, regions = recipe.layout.drive, recipe.regions
     moving = np.abs(rows.dq).max(axis=1) > MOVING
@@ -114,6 +115,11 @@ def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRec
         reference=recipe.reference.tolist(),
         scatter=recipe.scatter.tolist(),
     )
+
+
+def _cautious(band: float) -> float:
+    """Other sites may move more slowly, and a band that is too wide costs more than one too narrow."""
+    return min(band, max(_SLOW_BAND, float(f"{_BAND_SHARE * band:.2g}")))
 
 
 def read_recipe(path: Path) -> SharedRecipe:

@@ -1,3 +1,143 @@
-from typer import Typer
+from pathlib import Path
+from typing import Annotated
 
-app = Typer(no_args_is_help=True, rich_markup_mode=None)
+from typer import Argument, Option, Typer
+
+from torquefit._extras import require
+from torquefit.cli._options import Accept, AsJson, Device, Logs, Scheduler, SetupFile
+from torquefit.cli._simulate import Engine
+from torquefit.cli._terminal import complain, say, show, tell_written
+from torquefit.errors import DataError, InputError
+
+app = Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="""Estimate each link's parameters with a Transformer that was trained on simulated robots.
+
+    Example: torquefit family generate --robot arm.urdf --robots 512 -o family/
+    """,
+)
+_SHOWN_FAILURES = 3
+
+
+@app.command()
+def generate(
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The family's folder.")],
+    robots: Annotated[int, Option(metavar="N", help="How many. A larger number extends a family.")] = 1024,
+    seed: Annotated[int, Option(metavar="N", help="Varies the robots and their motion.")] = 0,
+    robot: Annotated[
+        Path | None,
+        Option("--robot", metavar="ROBOT", help="The arm to vary. By default, the paper's family."),
+    ] = None,
+    setup: SetupFile = None,
+    mass: Annotated[
+        float | None, Option(metavar="SHARE", help="How far its masses and shapes vary.  [default: 0.3]")
+    ] = None,
+    friction: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="Factors on its friction.  [default: 0.3 3]"),
+    ] = None,
+    payload: Annotated[
+        float | None, Option(metavar="KG", help="The heaviest payload that it carries.")
+    ] = None,
+    waypoints: Annotated[int, Option(metavar="N", help="In each robot's run.")] = 16,
+    noise: Annotated[
+        float, Option(metavar="SHARE", help="Sensor noise, over each velocity's and torque's deviation.")
+    ] = 0.0,
+    engine: Annotated[Engine, Option(help="The simulator.")] = Engine.MUJOCO,
+    scheduler: Scheduler = None,
+) -> None:
+    """Draw robots with the same kinematics, and simulate each. Run it again to resume.
+
+    Example: torquefit family generate --robot arm.urdf --robots 512 --noise 0.02 -o family/
+    """
+    import msgspec
+
+    import torquefit as tf
+    from torquefit.family import Spec, Spread, _generate
+
+    ranges = {"mass": mass, "friction": friction, "payload": payload}
+    for name in (
+        name for name, value in {**ranges, "setup": setup}.items() if value is not None and not robot
+    ):
+        raise InputError(
+            f"--{name}", "The paper's family has its own ranges and setup.", "Add --robot ROBOT."
+        )
+    spread = msgspec.structs.replace(Spread(), **{key: x for key, x in ranges.items() if x is not None})
+    spec = Spec(seed, spread if robot else None, engine.value, waypoints, noise)
+    arm = tf.Robot.load(robot, setup=setup) if robot else None
+    family = _generate.generate(output, robots, spec, arm, scheduler)
+    for number, reason in list(family.failures.items())[:_SHOWN_FAILURES]:
+        complain(f"note: Robot {number} failed. {reason}")
+    if not family.members:
+        mend = "Check the URDF's effort limits and inertias, or narrow the ranges and name a new folder."
+        raise DataError(output, f"All {len(family.failures)} runs failed.", mend)
+    failed = f", and {len(family.failures)} whose runs failed (see each shard's runs.json)" * bool(
+        family.failures
+    )
+    say(f"{output} holds {len(family.members)} robots{failed}.")
+
+
+@app.command()
+def train(
+    family: Annotated[Path, Argument(metavar="DIR", help="The folder that `family generate` wrote.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The estimator file.")],
+    informed: Annotated[
+        bool, Option("--informed", help="Give it the least-squares summary too, which is far more accurate.")
+    ] = False,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="About how long the training may take.  [default: 10]")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Train for this many steps instead, which a seed repeats.")
+    ] = None,
+    paper: Annotated[
+        bool, Option("--paper", help="Train on the paper's schedule instead: 50 epochs, for a GPU.")
+    ] = False,
+    seed: Annotated[int, Option(metavar="N", help="Varies the first weights and the batches.")] = 0,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Train an estimator, and score it on robots that it never saw. Run it again to resume.
+
+    Example: torquefit family train family/ -o arm.tfam --informed --minutes 2
+    """
+    require("neural", "family train", "torch")
+    from torquefit.family._budget import Budget
+    from torquefit.family._train import train_to_file
+
+    outcome = train_to_file(family, output, informed, Budget(minutes, steps, paper, seed, device))
+    show(outcome.data(), as_json, lambda _: outcome.text())
+    tell_written([output])
+
+
+@app.command()
+def estimate(
+    estimator: Annotated[Path, Argument(metavar="ESTIMATOR", help="The file that `family train` wrote.")],
+    logs: Logs,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="A folder for the figures, a URDF and plots."),
+    ] = None,
+    robot: Annotated[
+        Path | None,
+        Option("--robot", metavar="ROBOT", help="Your arm, to check its kinematics and copy its URDF."),
+    ] = None,
+    setup: SetupFile = None,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate an arm's masses, inertias and friction from a few seconds of its motion.
+
+    Example: torquefit family estimate arm.tfam log.csv -o estimate/
+    """
+    require("neural", "family estimate", "torch")
+    import torquefit as tf
+    from torquefit.family import estimate_text
+    from torquefit.pipeline._family import OUTPUTS, run_estimate
+
+    arm = tf.Robot.load(robot, setup=setup) if robot else None
+    data = run_estimate(estimator, tf.read(*logs, setup=setup), output, arm, accept or ())
+    show(data, as_json, estimate_text)
+    if output:
+        tell_written(output / name for name in OUTPUTS)

@@ -26,8 +26,10 @@ def window(start: int) -> slice:
     return slice(start, start + SPAN - STRIDE + 1, STRIDE)
 
 
-def varying_entries(tree: Tree) -> Integers:
+def varying_entries(tree: Tree, jacobians: bool) -> Integers:
     """Of the flattened link Jacobians."""
+    if not jacobians:
+        return np.empty(0, np.int64)
     q = np.random.default_rng(0).uniform(-1, 1, (16, len(tree.parents)))
     return np.flatnonzero(np.ptp(tree.jacobians(q).reshape(len(q), -1), axis=0) > 1e-9)
 
@@ -42,7 +44,7 @@ class Features:
     @classmethod
     def of(cls, tree: Tree, jacobians: bool, signals: Floats) -> "Features":
         """Scaled to some (samples, 3, n) signals of the training robots."""
-        entries = varying_entries(tree) if jacobians else np.empty(0, np.int64)
+        entries = varying_entries(tree, jacobians)
         raw = _raw(tree, entries, signals)
         return cls(tree, entries, raw.mean(axis=0), np.maximum(raw.std(axis=0), 1e-9))
 

@@ -2,15 +2,18 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
+from torquefit._archive import Format, Header
 from torquefit._arrays import Floats
 from torquefit._files import read_bytes, reading
 from torquefit._setup import Setup
@@ -18,14 +21,12 @@ from torquefit.errors import InputError
 from torquefit.family._parameters import NAMES
 from torquefit.robot import Arm, read_urdf
 
-FORMAT, VERSION = "torquefit family", 1
+FORMAT = Format("torquefit family", 1, "Give the folder that `torquefit family generate` wrote.")
 SHARD = 32  # robots
 PERIOD = 0.008  # s, between the rows of a run
 MANIFEST, URDF, _RUNS, _SIGNALS = "family.json", "robot.urdf", "runs.json", "signals.npy"
-_OPEN_SHARDS = 64  # each holds a file open
-_AGAIN = "Delete it, and run `torquefit family generate` again: it makes only what is missing."
+_AGAIN = "Delete this folder, and run `torquefit family generate` again: it makes only what is missing."
 
-Decoded = TypeVar("Decoded")
 Split = Literal["training", "validation", "test"]
 
 
@@ -47,9 +48,7 @@ class Spec(msgspec.Struct, frozen=True):
     noise: float = 0.0  # share of each velocity's and torque's deviation
 
 
-class Manifest(msgspec.Struct, frozen=True):
-    format: str
-    version: int
+class Manifest(Header):
     spec: Spec
     setup: Setup
 
@@ -74,7 +73,9 @@ def shard_path(folder: Path, shard: int) -> Path:
     return folder / f"shard-{shard:04d}"
 
 
-def shard_files(folder: Path, runs: Sequence[Run], urdfs: Sequence[bytes], signals: Floats) -> dict[Path, bytes]:
+def shard_files(
+    folder: Path, runs: Sequence[Run], urdfs: Sequence[bytes], signals: Floats
+) -> dict[Path, bytes]:
     """The list of runs is last, so that its presence shows the shard to be whole."""
     path = shard_path(folder, runs[0].robot // SHARD)
     np.save(buffer := io.BytesIO(), signals.astype("<f4"))
@@ -85,27 +86,18 @@ def shard_files(folder: Path, runs: Sequence[Run], urdfs: Sequence[bytes], signa
 def read_runs(folder: Path, shard: int) -> list[Run]:
     """None, if the shard is not yet written."""
     path = shard_path(folder, shard) / _RUNS
-    return _decode(path, list[Run], _AGAIN) if path.exists() else []
+    try:
+        return msgspec.json.decode(read_bytes(path), type=list[Run]) if path.exists() else []
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(path.parent, f"Its {_RUNS} is damaged ({error}).", _AGAIN) from None
 
 
 def read_manifest(folder: Path) -> Manifest:
-    path, mend = folder / MANIFEST, "Give the folder that `torquefit family generate` wrote."
-    if not path.is_file():
-        raise InputError(folder, f"It is no family: there is no {MANIFEST} in it.", mend)
-    header = _decode(path, dict[str, object], mend)
-    if header.get("format") != FORMAT:
-        raise InputError(path, "It does not describe a family.", mend)
-    if header.get("version") != VERSION:
-        cause = f"It has format version {header.get('version')!r}, and this torquefit reads up to {VERSION}."
-        raise InputError(path, cause, "Upgrade torquefit.")
-    return _decode(path, Manifest, mend)
-
-
-def _decode(path: Path, kind: type[Decoded], mend: str) -> Decoded:
-    try:
-        return msgspec.json.decode(read_bytes(path), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(path, f"It is damaged ({error}).", mend) from None
+    if not (path := folder / MANIFEST).is_file():
+        raise InputError(folder, f"It is no family: there is no {MANIFEST} in it.", FORMAT.mend)
+    content = read_bytes(path)
+    with FORMAT.guarding(path):
+        return FORMAT.decode(content, Manifest, path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +122,9 @@ class Family:
             for k, run in enumerate(read_runs(folder, shard)):
                 widths = [len(values) for values in run.parameters]
                 if run.robot != shard * SHARD + k or run.rows < 0 or widths != [shape[1]] * shape[0]:
-                    raise InputError(shard_path(folder, shard), "It is damaged, or of another family.", _AGAIN)
+                    raise InputError(
+                        shard_path(folder, shard), "It is damaged, or of another family.", _AGAIN
+                    )
                 if run.failure is None:
                     members.append(Member(run.robot, row, run.rows))
                     tables.append(np.array(run.parameters))
@@ -138,6 +132,15 @@ class Family:
                     failures[run.robot] = run.failure
                 row += run.rows
         return cls(folder, manifest.spec, arm, members, np.reshape(tables, (-1, *shape)), failures)
+
+    @property
+    def files(self) -> list[Path]:
+        shards = {shard_path(self.folder, member.number // SHARD) for member in self.members}
+        return [
+            self.folder / MANIFEST,
+            self.folder / URDF,
+            *(x / name for x in shards for name in (_RUNS, _SIGNALS)),
+        ]
 
     def split(self, name: Split) -> np.ndarray:
         """Places in `members`. A robot's number decides, so a family that grows keeps its test robots."""
@@ -147,28 +150,20 @@ class Family:
     def signals(self, place: int, rows: slice = slice(None)) -> Floats:
         """(rows, 3, n): positions, velocities and torques."""
         number, first, count = self.members[place]
-        whole = self._shard(number // SHARD)
-        signals = np.array(whole[first : first + count][rows], dtype=float)
-        if len(whole) < first + count or not np.isfinite(signals).all():
-            raise InputError(shard_path(self.folder, number // SHARD), "Its signals are damaged.", _AGAIN)
-        return signals
+        start, stop, stride = rows.indices(count)
+        path, shape = shard_path(self.folder, number // SHARD) / _SIGNALS, (3, len(self.arm.names))
+        with reading(path), path.open("rb") as file, suppress(ValueError):
+            np.lib.format.read_magic(file)
+            stored, *layout = np.lib.format.read_array_header_1_0(file)
+            if stored[1:] == shape and layout == [False, np.dtype("<f4")]:
+                size = math.prod(shape)
+                flat = np.fromfile(file, "<f4", (stop - start) * size, offset=4 * size * (first + start))
+                signals = flat.reshape(stop - start, *shape)[::stride]
+                if np.isfinite(signals).all():
+                    return signals.astype(float)
+        raise InputError(path.parent, "Its signals are damaged.", _AGAIN)
 
     @cached_property
     def digest(self) -> str:
         described = msgspec.json.encode([self.spec, self.arm.setup, self.members])
         return hashlib.sha256(described + self.arm.urdf.content).hexdigest()
-
-    @cached_property
-    def _shard(self) -> Callable[[int], np.ndarray]:
-        return lru_cache(_OPEN_SHARDS)(self._map)
-
-    def _map(self, shard: int) -> np.ndarray:
-        path = shard_path(self.folder, shard) / _SIGNALS
-        try:
-            with reading(path):
-                signals = np.lib.format.open_memmap(path, "r")
-        except ValueError:
-            signals = None
-        if signals is None or signals.shape[1:] != (3, len(self.arm.names)) or signals.dtype != "<f4":
-            raise InputError(path.parent, "Its signals are damaged.", _AGAIN)
-        return signals

@@ -50,7 +50,7 @@ def generate(
     poses = _clear_poses(arm, inputs[0] if inputs else folder)
     if spec.engine == "gazebo" and scheduler is None:
         sim.gazebo_python()
-    _claim(folder, Manifest(_folder.FORMAT, _folder.VERSION, spec, arm.setup), arm, inputs)
+    _claim(folder, Manifest(_folder.FORMAT.name, _folder.FORMAT.version, spec, arm.setup), arm, inputs)
 
     wanted = [range(first, min(first + SHARD, robots)) for first in range(0, robots, SHARD)]
     jobs = [own for own in wanted if len(_folder.read_runs(folder, own.start // SHARD)) < len(own)]
@@ -77,9 +77,16 @@ def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range | list[in
             points = poses[motion.choice(len(poses), spec.waypoints, replace=spec.waypoints > len(poses))]
             speed = sim.room(arm)[2] * motion.uniform(*_PACES, (spec.waypoints - 1, 1))
             linear = to_linear(table)
-            plant = replace(sim.Plant.of(arm), links=linear[:, :10], viscous=linear[:, 10], coulomb=linear[:, 11])
-            plan, gains = sim.through(points, sim.move_seconds(points, speed)), sim.stable_gains(plant, bandwidth)
-            yield sim.Run(plant, plan, gains, steps_per_row=round(PERIOD / sim.TIMESTEP), name=f"robot {number}")
+            plant = replace(
+                sim.Plant.of(arm), links=linear[:, :10], viscous=linear[:, 10], coulomb=linear[:, 11]
+            )
+            plan, gains = (
+                sim.through(points, sim.move_seconds(points, speed)),
+                sim.stable_gains(plant, bandwidth),
+            )
+            yield sim.Run(
+                plant, plan, gains, steps_per_row=round(PERIOD / sim.TIMESTEP), name=f"robot {number}"
+            )
 
     runs, signals = [], [np.empty((0, 3, len(arm.names)))]
     with untracked():
@@ -101,6 +108,14 @@ def sensed(signals: Floats, spec: Spec, number: int) -> Floats:
     spoiled = signals + spec.noise * signals.std(axis=0) * noise
     spoiled[:, 0] = sim.Sensors(_ENCODER_STEP).counted(signals[:, 0])
     return spoiled
+
+
+def some_tables(arm: Arm, spec: Spec, count: int) -> Floats:
+    """(count, n, 12), of robots that are drawn as the family's are, and are none of them."""
+    random = np.random.default_rng([spec.seed, _MOST_ROBOTS])
+    if spec.spread is None:
+        return np.array([_paper.draw(random)[0] for _ in range(count)])
+    return np.array([_around.draw(arm, spec.spread, random) for _ in range(count)])
 
 
 def _draw(arm: Arm, spec: Spec, random: np.random.Generator) -> tuple[Floats, bytes]:
@@ -133,7 +148,9 @@ def _claim(folder: Path, manifest: Manifest, arm: Arm, inputs: tuple[Path, ...])
     own["robot"], theirs["robot"] = arm.urdf.content, read_bytes(folder / _folder.URDF)
     if other := [key for key in own if msgspec.json.encode(own[key]) != msgspec.json.encode(theirs[key])]:
         cause = f"It holds a family with another {' and '.join(other)}."
-        raise InputError(folder, cause, f"Repeat the options in its {_folder.MANIFEST}, or name a new folder.")
+        raise InputError(
+            folder, cause, f"Repeat the options in its {_folder.MANIFEST}, or name a new folder."
+        )
 
 
 def _check(robots: int, spec: Spec) -> None:

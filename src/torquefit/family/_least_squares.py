@@ -1,8 +1,7 @@
 """The least-squares summary of a log, and what it says of a robot that is known to be of the family."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from torquefit._arrays import Floats
 from torquefit.family._folder import PERIOD
 from torquefit.family._possible import as_table, to_coordinates
-from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive, total
+from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
 from torquefit.model import Drive, terms, turning
 from torquefit.robot import Arm
 from torquefit.signals import RowFilter, Samples, Smoothing
@@ -19,7 +18,12 @@ from torquefit.sim import room
 _SMOOTHING = Smoothing(5.0, logged_velocity=True)
 _EDGE = math.ceil(2 * _SMOOTHING.width / PERIOD)
 _SLIDING = 0.025  # of a joint's top speed
-_TERMS = terms.Viscous(side="joint"), terms.Coulomb(side="joint"), terms.RotorInertia(side="joint"), terms.Offset(side="joint")
+_TERMS = (
+    terms.Viscous(side="joint"),
+    terms.Coulomb(side="joint"),
+    terms.RotorInertia(side="joint"),
+    terms.Offset(side="joint"),
+)
 _DRAWS = 64
 _FINEST = 1e-5  # of the largest torque; no error is taken to be smaller
 
@@ -31,8 +35,32 @@ class Guess:
     coordinates: Floats
     step: Floats  # their standard deviations
     deviation: Floats  # that of the table's own entries
-    unexplained: Floats  # (n,), the RMS torque that no rigid arm of these kinematics explains
+    unexplained: Floats  # (n,), the RMS torque that the best guess leaves
     torque: Floats  # (n,), the RMS torque
+
+    @property
+    def clues(self) -> Floats:
+        """What the informed network reads."""
+        sizes = np.log(np.append(self.step, self.unexplained) + 1e-12)
+        return np.concatenate([self.coordinates.ravel(), sizes])
+
+    @property
+    def misfit(self) -> float:
+        """The share of all the torque that is unexplained."""
+        return float(np.linalg.norm(self.unexplained) / max(float(np.linalg.norm(self.torque)), 1e-12))
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    rows: Rows
+    sliding: Floats  # (n, rows), the factor that each equation already has
+
+    def summary(self, within: slice) -> Summary:
+        """Of the rows that these samples alone would give."""
+        first, last = within.start * PERIOD + self.rows.time[0], within.stop * PERIOD - self.rows.time[0]
+        inside = np.flatnonzero((first <= self.rows.time) & (self.rows.time < last))
+        rows, sliding = self.rows[inside], self.sliding[:, inside]
+        return replace(Summary.of(rows, np.ones_like(sliding), "family"), weight=sliding**2 @ rows.interval)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +70,9 @@ class Belief:
     arm: Arm
     mean: Floats  # (n, 12)
     root: Floats  # (12n, 12n); times its transpose, the covariance
-    seconds: float  # of a family's run. A longer log counts as no more, since model errors do not average out.
+    seconds: (
+        float  # of a family's run. A longer log counts as no more, since model errors do not average out.
+    )
 
     @classmethod
     def of(cls, arm: Arm, linear: Floats, seconds: float) -> "Belief":
@@ -52,8 +82,8 @@ class Belief:
         variances, axes = np.linalg.eigh(np.cov((flat / np.where(scale > 0, scale, 1)).T))
         return cls(arm, linear.mean(axis=0), scale[:, None] * axes * np.sqrt(variances.clip(0)), seconds)
 
-    def rows(self, signals: Floats) -> tuple[Rows, Floats]:
-        """The equations of (rows, 3, n) signals, and the (n, rows) weight that each already has.
+    def equations(self, signals: Floats) -> Equations:
+        """Of (rows, 3, n) signals.
 
         Near rest a joint sticks, and no column fits. So its equation is faded out there before the
         filter, which would otherwise spread the misfit.
@@ -67,19 +97,17 @@ class Belief:
         time = samples.time[_EDGE:-_EDGE][centres]
         tables, ends = np.zeros((*layout.index.shape, len(time))), 10 * np.cumsum(tree.carries.sum(axis=1))
         for k, carried in enumerate(np.split(rigid, ends[:-1])):
-            columns = np.vstack([carried, dq[:, k], np.sign(dq[:, k]), ddq[:, k], np.ones(len(q)), torque[:, k]])
+            columns = np.vstack(
+                [carried, dq[:, k], np.sign(dq[:, k]), ddq[:, k], np.ones(len(q)), torque[:, k]]
+            )
             filtered = row_filter(columns * sliding[k])
             tables[k, : len(columns) - 1], tables[k, -1] = filtered[:-1], filtered[-1]
         interval = np.full(len(time), row_filter.stride * PERIOD)
-        return Rows(time, interval, q[centres], dq[centres], tables), sliding[:, centres]
+        return Equations(Rows(time, interval, q[centres], dq[centres], tables), sliding[:, centres])
 
-    def summary(self, rows: Rows, sliding: Floats) -> Summary:
-        plain = Summary.of(rows, np.ones_like(sliding), "family")
-        return Summary(plain.recipe, plain.grams, sliding**2 @ rows.interval, plain.seconds, plain.moving, plain.extremes)
-
-    def guess(self, summaries: Sequence[Summary]) -> Guess:
+    def guess(self, summary: Summary) -> Guess:
         """Bayes' rule, with each joint weighted by its own error. Rotors and offsets are left free."""
-        summary, layout, count = total(summaries), self._layout, len(self.mean)
+        layout, count = self._layout, len(self.mean)
         seen = np.maximum(summary.weight, 0.1)
         torque = np.sqrt(summary.grams[:, -1, -1] / seen)
         floor = _FINEST * torque.max() + 1e-12
@@ -100,7 +128,9 @@ class Belief:
         draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
         linear = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
         coordinates = to_coordinates(linear, self.mean)
-        return Guess(coordinates[0], coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0), error, torque)
+        return Guess(
+            coordinates[0], coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0), error, torque
+        )
 
     @cached_property
     def _layout(self) -> Layout:

@@ -40,7 +40,9 @@ class Encoder(nn.Module):
         self.positions: torch.Tensor
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1), False)
 
-    def forward(self, windows: torch.Tensor, clues: torch.Tensor, steps: torch.Tensor | None = None) -> torch.Tensor:
+    def forward(
+        self, windows: torch.Tensor, clues: torch.Tensor, steps: torch.Tensor | None = None
+    ) -> torch.Tensor:
         """(batch, steps, features) and (batch, clues) → (batch, outputs).
 
         Of windows that are not whole, `steps` are the (batch, steps) places that were kept.

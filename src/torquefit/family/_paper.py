@@ -80,4 +80,6 @@ def _links(diameters: Floats, square: bool) -> Floats:
     across = (masses * gyration).sum(axis=1)
     along = (masses * (lengths * share - centre[:, None]) ** 2).sum(axis=1)
     zero = np.zeros(6)
-    return np.column_stack([mass, zero, zero, centre, across + along, across + along, 2 * across, *[zero] * 3])
+    return np.column_stack(
+        [mass, zero, zero, centre, across + along, across + along, 2 * across, *[zero] * 3]
+    )

@@ -78,7 +78,10 @@ class Tree:
         along the base's axes.
         """
         poses, (joints, bodies) = self.poses(q)[:-1], np.nonzero(self.carries)
-        axes, origins = np.einsum("jsik,jk->sji", poses[..., :3, :3], self.axes), poses[..., :3, 3].swapaxes(0, 1)
+        axes, origins = (
+            np.einsum("jsik,jk->sji", poses[..., :3, :3], self.axes),
+            poses[..., :3, 3].swapaxes(0, 1),
+        )
         axes, slides = axes[:, joints], self.slides[joints, None]
         moving = np.where(slides, axes, np.cross(axes, origins[:, bodies] - origins[:, joints]))
         return np.concatenate([moving, axes * ~slides], axis=2)

@@ -1,5 +1,6 @@
 """The pages and the summary. `_preview` loads the optimiser, and so is imported on use."""
 
+from torquefit.report._estimate import render_estimate
 from torquefit.report._findings_page import render_findings
 from torquefit.report._page import render, true_value
 from torquefit.report._rounds import render_rounds
@@ -12,6 +13,7 @@ __all__ = [
     "as_json",
     "errors_as_data",
     "render",
+    "render_estimate",
     "render_findings",
     "render_rounds",
     "render_timeline",

@@ -1,5 +1,6 @@
 """A fixed-base arm: its URDF, with the setup that says how it is mounted and driven."""
 
+import copy
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -95,6 +96,12 @@ class Arm:
                 leader, multiplier, offset = joint.mimics or ("", 0.0, 0.0)
                 locked[joint.name] = multiplier * locked.get(leader, 0.0) + offset
         return Arm(self.urdf, msgspec.structs.replace(self.setup, locked=locked), self.setup_source)
+
+    def with_prior(self, links: Floats) -> "Arm":
+        """This arm, with other (n, 10) links for a fit or a check to start from."""
+        arm = copy.copy(self)
+        arm.prior = links
+        return arm
 
     def flat_states(
         self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike

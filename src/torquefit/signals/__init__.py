@@ -2,7 +2,7 @@
 
 from torquefit.signals._band import choose_band
 from torquefit.signals._clock import interpolate, liveliest, mean_step, stretches, usual_step
-from torquefit.signals._filters import RowFilter
+from torquefit.signals._filters import RowFilter, smooth
 from torquefit.signals._motion import Derivatives, Motion, Samples, Smoothing, evenly_spaced
 from torquefit.signals._variation import total_variation
 
@@ -17,6 +17,7 @@ __all__ = [
     "interpolate",
     "liveliest",
     "mean_step",
+    "smooth",
     "stretches",
     "total_variation",
     "usual_step",

@@ -3,7 +3,17 @@
 from torquefit.sim._demo_arm import demo_arm
 from torquefit.sim._engines import ENGINES, record, record_many
 from torquefit.sim._gazebo import gazebo_python
-from torquefit.sim._plans import TIMESTEP, Plan, along, move_seconds, multisine, random_poses, room, through, waypoints
+from torquefit.sim._plans import (
+    TIMESTEP,
+    Plan,
+    along,
+    move_seconds,
+    multisine,
+    random_poses,
+    room,
+    through,
+    waypoints,
+)
 from torquefit.sim._plant import Pickup, Plant, Push, ball
 from torquefit.sim._replay import Twin
 from torquefit.sim._run import Controller, Record, Run, Sensors, Tick

@@ -2,7 +2,7 @@
 
 from torquefit.training._checkpoint import Checkpoint
 from torquefit.training._device import choose_device
-from torquefit.training._loop import Course, Schedule, isolated, train
+from torquefit.training._loop import Course, Schedule, isolated, seconds_per_step, train
 from torquefit.training._splits import different_motion, group_scale, joined_folds
 from torquefit.training._windows import Windows, run_starts, since_start, until_end
 
@@ -17,6 +17,7 @@ __all__ = [
     "isolated",
     "joined_folds",
     "run_starts",
+    "seconds_per_step",
     "since_start",
     "train",
     "until_end",

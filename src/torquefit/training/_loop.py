@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,8 +12,10 @@ import torch
 from torquefit._arrays import Floats, Integers
 from torquefit._progress import notify, track
 from torquefit.training._checkpoint import Checkpoint
+from torquefit.training._orthogonal import Orthogonal
 
 _WARM_UP = 0.05  # of the steps
+_TIMED_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Schedule:
     patience: float = math.inf  # rounds without a better score, after which training stops
     seed: int = 0
     clip: float = math.inf  # the largest norm of a step's gradient
+    orthogonal: tuple[str, ...] = ()  # the beginnings of the names of matrices that take Muon's steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,19 @@ def train(
     return Course(run.figures[: run.done + 1], run.kept, late)
 
 
+def seconds_per_step(
+    module: torch.nn.Module, loss: Callable[[np.random.Generator], torch.Tensor], schedule: Schedule
+) -> float:
+    """From a few steps at a rate of zero, which leave the weights as they are."""
+    run = _Run(
+        module, lambda: (np.zeros(()), np.zeros(0)), replace(schedule, rounds=2, steps=_TIMED_STEPS, rate=0)
+    )
+    run.one_round(loss)  # The first steps are slow.
+    started = time.monotonic()
+    run.one_round(loss)
+    return (time.monotonic() - started) / _TIMED_STEPS
+
+
 @contextmanager
 def isolated(threads: int = 1) -> Iterator[None]:
     """Keeps the caller's random state. One thread suits small layers, and sums alike on every machine."""
@@ -91,7 +107,12 @@ class _Run:
         self, module: torch.nn.Module, validate: Callable[[], tuple[Floats, Floats]], schedule: Schedule
     ) -> None:
         self.module, self.validate, self.schedule = module, validate, schedule
-        self.optimiser = torch.optim.AdamW(module.parameters(), weight_decay=schedule.decay, fused=True)
+        named = dict(module.named_parameters())
+        matrices = [
+            named.pop(k) for k in list(named) if k.startswith(schedule.orthogonal) and named[k].ndim == 2
+        ]
+        adam = torch.optim.AdamW(named.values(), weight_decay=schedule.decay, fused=True)
+        self.optimisers = [adam, Orthogonal(matrices)] if matrices else [adam]
         # A step of zero makes the optimiser's state, for a checkpoint to fill.
         for weights in module.parameters():
             weights.grad = torch.zeros_like(weights)
@@ -108,7 +129,7 @@ class _Run:
         torch.manual_seed(int(random.integers(1 << 62)))
         self.module.train()
         for step in range(self.done * schedule.steps, (self.done + 1) * schedule.steps):
-            self.optimiser.zero_grad()
+            self.module.zero_grad()
             torch.autograd.backward(loss(random))
             if schedule.clip < math.inf:
                 torch.nn.utils.clip_grad_norm_(self.module.parameters(), schedule.clip)
@@ -134,12 +155,14 @@ class _Run:
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         groups = {"weights": self.module.state_dict(), "best": self.best}
-        groups |= {f"moments{k}": own for k, own in self.optimiser.state_dict()["state"].items()}
+        moments = (own for optimiser in self.optimisers for own in optimiser.state_dict()["state"].values())
+        groups |= {f"moments{k}": own for k, own in enumerate(moments)}
         return {f"{group}.{name}": value for group, own in groups.items() for name, value in own.items()}
 
     def _step(self, rate: float) -> None:
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
 
     def _validate(self) -> tuple[Floats, Floats]:
         self.module.eval()

@@ -1,0 +1,54 @@
+"""The motion and the torques that an estimator was trained on, and how a log differs from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit._arrays import Floats
+from torquefit.robot import Arm
+
+_ROOM = 0.05  # of a range
+_OFTEN = 0.05  # of the time
+_SLOWER = 0.5  # times the slowest run's RMS speed
+_ROUGHER = 2.0  # times the largest misfit
+
+
+@dataclass(frozen=True, eq=False)
+class Familiar:
+    low: Floats  # (2, n), of the positions and the velocities
+    high: Floats
+    slowest: Floats  # (n,), the least RMS speed of a run
+    misfit: Floats  # (1,), the largest share of a run's torque that least squares left unexplained
+
+    @classmethod
+    def of(cls, runs: Iterable[Floats], misfits: Iterable[float]) -> "Familiar":
+        figures = [
+            (x[:, :2].min(axis=0), x[:, :2].max(axis=0), np.sqrt((x[:, 1] ** 2).mean(axis=0))) for x in runs
+        ]
+        low, high, speed = map(np.array, zip(*figures, strict=True))
+        return cls(low.min(axis=0), high.max(axis=0), speed.min(axis=0), np.array([max(misfits)]))
+
+    def tally(self, signals: Floats) -> Floats:
+        """(3, n), sums over the rows: of positions outside, of velocities outside, of squared speeds."""
+        room = _ROOM * (self.high - self.low)
+        outside = (signals[:, :2] < self.low - room) | (signals[:, :2] > self.high + room)
+        return np.vstack([outside.sum(axis=0), (signals[:, 1] ** 2).sum(axis=0)])
+
+    def warnings(self, arm: Arm, mean_tally: Floats, misfit: float) -> list[str]:
+        odd = {
+            "goes where they never did": mean_tally[0] > _OFTEN,
+            "moves faster than they did": mean_tally[1] > _OFTEN,
+            "moves far less than any of theirs": np.sqrt(mean_tally[2]) < _SLOWER * self.slowest,
+        }
+        names = np.array(arm.names)
+        causes = "; ".join(f"{', '.join(names[joints])} {how}" for how, joints in odd.items() if joints.any())
+        doubt = "so the intervals may be too narrow"
+        warnings = [f"The motion is unlike that of the training robots, {doubt}: {causes}."] if causes else []
+        if misfit > _ROUGHER * self.misfit[0]:
+            warnings.append(
+                f"The torques are unlike those of the training robots, {doubt}: rigid links and plain "
+                f"friction leave {100 * misfit:.2g}% of them unexplained, against {100 * self.misfit[0]:.2g}% "
+                "at most in training. A family with more --noise allows for more."
+            )
+        return warnings

@@ -1,0 +1,89 @@
+"""How near estimates come to the truth."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from torquefit._arrays import Flags, Floats
+from torquefit.family import _paper
+from torquefit.family._folder import Family, Spec
+from torquefit.family._parameters import KINDS, NAMES
+from torquefit.report import aligned
+
+
+class Scores(msgspec.Struct, frozen=True):
+    r2_pooled: float  # about one mean of all min-max scaled targets, as in the paper
+    rmse: float  # of those scaled targets
+    r2_mean: float  # of the next
+    r2_per_target: dict[str, float]  # each about its own mean
+    r2_per_kind: dict[str, float]
+    coverage: float | None  # the share of the truths that lie within their intervals
+
+    def cells(self) -> list[str]:
+        figures = self.r2_pooled, self.rmse, self.r2_mean, *self.r2_per_kind.values()
+        return [*(f"{x:.3f}" for x in figures), "" if self.coverage is None else f"{self.coverage:.0%}"]
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """How the training went. The scores are of the test robots."""
+
+    family: Spec
+    robots: dict[str, int]  # by split
+    steps: int
+    curve: list[tuple[int, float, float]]  # on validation robots: steps, pooled R², mean R²
+    whole_run: Scores
+    one_window: Scores
+    family_mean: Scores  # of answering with each target's mean
+
+    def data(self) -> dict[str, Any]:
+        """As `family train --json` prints it: the scores of whole runs stand at the top."""
+        data = msgspec.to_builtins(self)
+        return data.pop("whole_run") | data
+
+    def text(self) -> str:
+        kinds = list(self.whole_run.r2_per_kind)
+        rows = {
+            "a whole run": self.whole_run,
+            "one window": self.one_window,
+            "the family's mean": self.family_mean,
+        }
+        table = [["from", "pooled R²", "RMSE", "mean R²", *kinds, "in the intervals"]]
+        table += [[name, *scores.cells()] for name, scores in rows.items()]
+        trained = f"Trained for {self.steps} steps on {self.robots['training']} robots."
+        return f"{trained} On {self.robots['test']} others, with R² by kind of parameter:\n\n{aligned(table)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    names: list[str]
+    targets: Flags  # (n, 12)
+    low: Floats  # (targets,), over the training robots
+    high: Floats
+
+    @classmethod
+    def of(cls, family: Family) -> "Yardstick":
+        tables = family.tables[family.split("training")]
+        targets = _paper.targets() if family.spec.spread is None else np.ptp(tables, axis=0) > 1e-14
+        names = [f"{family.arm.names[joint]}.{NAMES[k]}" for joint, k in np.argwhere(targets)]
+        return cls(names, targets, tables[:, targets].min(axis=0), tables[:, targets].max(axis=0))
+
+    def scores(
+        self, truth: Floats, value: Floats, low: Floats | None = None, high: Floats | None = None
+    ) -> Scores:
+        """Of (robots, n, 12) tables."""
+        scaled, estimated = ((x[:, self.targets] - self.low) / (self.high - self.low) for x in (truth, value))
+        squares = ((estimated - scaled) ** 2).mean(axis=0)
+        each, kinds = 1 - squares / scaled.var(axis=0), np.array(KINDS)[np.nonzero(self.targets)[1]]
+        covered = None if low is None or high is None else ((low <= truth) & (truth <= high))[:, self.targets]
+        return Scores(
+            r2_pooled=float(1 - squares.mean() / scaled.var()),
+            rmse=float(np.sqrt(squares.mean())),
+            r2_mean=float(each.mean()),
+            r2_per_target=dict(zip(self.names, each.tolist(), strict=True)),
+            r2_per_kind={
+                kind: float(each[kinds == kind].mean()) for kind in dict.fromkeys(KINDS) if kind in kinds
+            },
+            coverage=None if covered is None else float(covered.mean()),
+        )

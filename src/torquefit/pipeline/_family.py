@@ -1,0 +1,52 @@
+"""Estimates a real arm's parameters with a family's estimator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torquefit._files import check_outputs, write_files
+from torquefit._progress import notify
+from torquefit.checks import check_joint_names, guesses
+from torquefit.errors import InputError
+from torquefit.family import as_urdf, described, kinematics, require_kinematics
+from torquefit.family._estimate import estimate
+from torquefit.family._file import decode
+from torquefit.logs import Episodes, recordings
+from torquefit.pipeline._match import require_signals
+from torquefit.pipeline._screen import accepted, screen
+from torquefit.report import as_json, render_estimate
+from torquefit.robot import Robot
+
+OUTPUTS = ("estimate.json", "report.html", "robot.urdf")
+
+
+def run_estimate(
+    path: Path, episodes: Episodes, folder: Path | None, robot: Robot | None, accept: Sequence[str]
+) -> dict[str, Any]:
+    """With a `robot`, its kinematics are checked, and the URDF that is written is a copy of its own."""
+    trained = decode(path)
+    arm = target = trained.estimator.arm
+    if robot is not None:
+        target = require_kinematics(robot._arm, arm.names, kinematics(arm.tree), path)
+    logs = [log.on(arm) for log in recordings(episodes)]
+    inputs = [path, *(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
+    check_outputs([folder / name for name in OUTPUTS] if folder else [], inputs)
+    for log in logs:
+        if missing := [name for name in arm.names if name not in log.joints]:
+            cause = f"It lacks {', '.join(missing)}, so it is not of the arm that {path} was trained for."
+            mend = "Train on a family round this arm; or, if only the names differ, use [log] rename."
+            raise InputError(log.name, cause, mend)
+    notify([*guesses(logs), *check_joint_names(arm, logs)])
+    require_signals(logs, arm)
+    logs = screen(
+        logs, arm.with_prior(trained.estimator.belief.mean[:, :10]), accepted(accept), fitting=False
+    )[0].recordings
+
+    found = estimate(trained, logs)
+    notify(found.warnings)
+    data = described(arm, found.estimate, trained.estimator.population, found.seconds, found.warnings)
+    if folder:
+        page = render_estimate(arm, data, *found.torques(arm))
+        contents = as_json(data), page, as_urdf(target, found.estimate.value)
+        write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}, inputs)
+    return data

@@ -1,11 +1,15 @@
 """Work spread over a Dask cluster. Dask sends pickles both ways, so the cluster must be trusted."""
 
 import itertools
+import logging
 import pickle
 import re
 import time
+import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -21,9 +25,23 @@ _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})"
 _JOBS_PER_THREAD = 3  # in flight, so that one slow job does not leave the other threads idle
 _POLL_SECONDS = 1.0
 
+# The scheduler for work that lies too deep in a job to be handed one. `using` sets it.
+in_use: ContextVar[str | None] = ContextVar("in_use", default=None)
 
-def check_scheduler(scheduler: str) -> None:
-    """Refuses what can be refused without a connection."""
+
+@contextmanager
+def using(scheduler: str | None) -> Iterator[None]:
+    """Tries the cluster at once, so that a mistake in it does not wait for the work before its turn."""
+    if scheduler is not None:
+        list(in_order(abs, [0], scheduler, "Reaching the cluster"))
+    token = in_use.set(scheduler)
+    try:
+        yield
+    finally:
+        in_use.reset(token)
+
+
+def _check(scheduler: str) -> None:
     require("cluster", "--scheduler", "distributed")
     found = _ADDRESS.fullmatch(scheduler) if isinstance(scheduler, str) else None
     if not found or not 0 < int(found["port"]) < 65536:
@@ -32,10 +50,19 @@ def check_scheduler(scheduler: str) -> None:
 
 
 def in_order(
-    work: Callable[[Job], Result], jobs: Sequence[Job], scheduler: str, description: str
+    work: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    scheduler: str,
+    description: str,
+    count: int | None = None,
 ) -> Iterator[Result]:
-    """`work` on every job, on the scheduler's workers. Dask runs a lost worker's jobs again."""
-    check_scheduler(scheduler)
+    """`work` on every job, on the scheduler's workers. Dask runs a lost worker's jobs again.
+
+    Given their `count`, the jobs are drawn only as the workers have room for them.
+    """
+    _check(scheduler)
+    if count is None:
+        count = len(jobs := list(jobs))
     import cloudpickle
 
     # As bytes, the work passes through a scheduler that has no torquefit.
@@ -43,10 +70,13 @@ def in_order(
     waiting = (cloudpickle.dumps(job) for job in jobs)
     with _connect(scheduler) as client:
         flying: deque[Any] = deque()
-        for _ in track(jobs, description):
+        for _ in track(range(count), description):
             room = _JOBS_PER_THREAD * max(1, _threads(client, scheduler)) - len(flying)
             for job in itertools.islice(waiting, max(0, room)):
-                flying.append(client.submit(task, own, packed, job, pure=False))
+                with warnings.catch_warnings():
+                    # Data that was scattered instead would be lost with the worker that held it.
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    flying.append(client.submit(task, own, packed, job, pure=False))
             theirs, outcome = _wait_for(flying.popleft(), client, scheduler)
             if theirs != own:
                 cause = f"A worker has {f'torquefit {theirs}' if theirs else 'no torquefit'}."
@@ -77,14 +107,23 @@ def _task() -> Callable[[str, bytes, bytes], tuple[str, bytes]]:
     return torquefit_job
 
 
-def _connect(scheduler: str) -> Any:
+@contextmanager
+def _connect(scheduler: str) -> Iterator[Any]:
     from distributed import Client
 
     try:
-        return Client(scheduler, set_as_default=False, direct_to_workers=False)  # type: ignore[no-untyped-call]
+        client = Client(scheduler, set_as_default=False, direct_to_workers=False)  # type: ignore[no-untyped-call]
     except (OSError, ImportError, TypeError, RuntimeError) as error:
         cause = f"No Dask scheduler could be reached there ({error})."
         raise InputError(scheduler, cause, "Check the address, and that the scheduler runs.") from None
+    # Dask logs tracebacks for the failures that are explained here.
+    logger = logging.getLogger("distributed.client")
+    disabled, logger.disabled = logger.disabled, True
+    try:
+        with client:
+            yield client
+    finally:
+        logger.disabled = disabled
 
 
 def _threads(client: Any, scheduler: str) -> int:
@@ -101,23 +140,25 @@ def _wait_for(future: Any, client: Any, scheduler: str) -> tuple[str, bytes]:
     from distributed import KilledWorker
 
     patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-    staffed = time.monotonic()
+    staffed, seconds = time.monotonic(), _POLL_SECONDS
     while True:
         try:
-            return future.result(_POLL_SECONDS)
-        except TimeoutError:
-            if _threads(client, scheduler):
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > patience:
-                cause = f"The scheduler has had no worker for {patience:g} s."
-                raise InputError(scheduler, cause, f"Start some with:  dask worker {scheduler}") from None
+            return future.result(seconds)
         except KilledWorker:
             cause = "Every worker that tried one of the jobs died."
             raise InputError(scheduler, cause, "See the workers' logs; they may need more memory.") from None
-        except (CancelledError, OSError):
-            if future.status == "error":
+        except (CancelledError, OSError) as error:
+            if future.status == "error" and error is future.exception():
                 raise
-            raise _lost(scheduler) from None
+            if not isinstance(error, TimeoutError):
+                raise _lost(scheduler) from None
+        # A result that is ready may need longer to arrive.
+        seconds = 2 * seconds if future.done() else _POLL_SECONDS
+        if _threads(client, scheduler):
+            staffed = time.monotonic()
+        elif time.monotonic() - staffed > patience:
+            cause = f"The scheduler has had no worker for {patience:g} s."
+            raise InputError(scheduler, cause, f"Start some with:  dask worker {scheduler}")
 
 
 def _lost(scheduler: str) -> InputError:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from torquefit.cli._options import Accept, Logs, SetupFile
+from torquefit.cli._options import Accept, Logs, Scheduler, SetupFile
 from torquefit.cli._terminal import say, tell_written
 
 
@@ -54,6 +54,7 @@ def fit(
     device: Annotated[
         str, Option(metavar="NAME", help="Where a network is trained: auto, cpu, cuda or mps.")
     ] = "auto",
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit a model, and write it with a report and simulator files.
 
@@ -83,6 +84,7 @@ def fit(
         architecture=architecture.value if architecture else None,
         start_from=tf.load(start_from) if start_from else None,
         device=device,
+        scheduler=scheduler,
     )
     results = model._fitted.results
     say("\n\n".join([results.headline.verdict(), error_table(results.headline), *results.on_residual]))

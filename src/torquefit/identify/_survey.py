@@ -1,13 +1,15 @@
 """The one pass over whole logs, a part at a time."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from torquefit import _cluster
 from torquefit._arrays import Flags, Floats
 from torquefit._progress import track
 from torquefit.identify._layout import Layout
@@ -17,9 +19,10 @@ from torquefit.identify._summary import Ledger
 from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
 from torquefit.model import Dynamics, doubt_notice, load_samples
-from torquefit.signals import Smoothing
+from torquefit.signals import Samples, Smoothing
 
 Result = TypeVar("Result")
+_Job = tuple[Recording, int]  # a log, and one of its parts
 _MOST_THREADS = 4  # each holds a part of a log in memory
 _OUTLIERS_WORTH_A_NOTICE = 0.01
 
@@ -43,15 +46,18 @@ def survey(
     collect: Callable[[Recording, Result], None],
     description: str,
     model: Dynamics | None = None,
+    scheduler: str | None = None,
 ) -> list[str]:
-    """Runs `digest` in threads on each part's stretches, and `collect` on the results in order.
+    """Runs `digest` on each part's stretches, in threads or on a cluster, and `collect` in order.
 
     Returns notices about the logs' velocities and short stretches. `model` is as for `rows_of`.
     """
     arm = layout.drive.arm
 
-    def work(job: tuple[Recording, int]) -> tuple[_Tally, Result | None]:
-        samples = load_samples(job[0], arm, job[1], smoothing.logged_velocity)
+    def load(job: _Job) -> Samples:
+        return load_samples(job[0], arm, job[1], smoothing.logged_velocity)
+
+    def work(samples: Samples) -> tuple[_Tally, Result | None]:
         if not len(samples.time):
             return _Tally(0.0, np.zeros(layout.joints, bool)), None
         found = list(motions(samples, arm, smoothing))
@@ -62,13 +68,13 @@ def survey(
         return _Tally(unused, doubted), digest(pieces) if pieces else None
 
     jobs = [(log, part) for log in logs for part in range(len(log.parts))]
-    threads = min(thread_count(), _MOST_THREADS)
     tallies: dict[Recording, list[_Tally]] = {log: [] for log in logs}
-    for batch in track([jobs[k : k + threads] for k in range(0, len(jobs), threads)], description):
-        for (log, _), (tally, result) in zip(batch, in_threads(work, batch), strict=True):
-            tallies[log].append(tally)
-            if result is not None:
-                collect(log, result)
+    for (log, _), (tally, result) in zip(
+        jobs, _results(load, work, jobs, scheduler, description), strict=True
+    ):
+        tallies[log].append(tally)
+        if result is not None:
+            collect(log, result)
 
     notices = []
     for log, own in tallies.items():
@@ -78,6 +84,26 @@ def survey(
             cause = f"stretches under {shortest_stretch(smoothing.band):.1f} s are too short to filter"
             notices.append(f"{log.name}: {tally.unused_seconds:.1f} s were left out, since {cause}.")
     return notices
+
+
+def _results(
+    load: Callable[[_Job], Samples],
+    work: Callable[[Samples], Result],
+    jobs: list[_Job],
+    scheduler: str | None,
+    description: str,
+) -> Iterator[Result]:
+    def on_a_worker(samples: Samples) -> Result:
+        with threadpool_limits(1, user_api="blas"):  # as here, so that the sums round alike
+            return work(samples)
+
+    if scheduler is not None:
+        # Workers get the samples and not the files, so they need no shared disk, and any format will do.
+        yield from _cluster.in_order(on_a_worker, map(load, jobs), scheduler, description, len(jobs))
+        return
+    threads = min(thread_count(), _MOST_THREADS)
+    for batch in track([jobs[k : k + threads] for k in range(0, len(jobs), threads)], description):
+        yield from in_threads(lambda job: work(load(job)), batch)
 
 
 def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[str]]:
@@ -98,7 +124,8 @@ def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[s
         ledgers[:] = [reduce(operator.add, [*ledgers, result[0]])]
         outliers[log] = outliers.get(log, 0.0) + result[1]
 
-    notices = survey(logs, recipe.layout, recipe.smoothing, digest, collect, "Summarising")
+    scheduler = _cluster.in_use.get()
+    notices = survey(logs, recipe.layout, recipe.smoothing, digest, collect, "Summarising", None, scheduler)
     if not ledgers:
         raise too_short(logs[0].name, recipe.smoothing.band)
     for log, (odd, seconds) in outliers.items():

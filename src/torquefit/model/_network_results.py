@@ -18,7 +18,7 @@ class NetworkJoint(msgspec.Struct, frozen=True):
     physical: float  # the RMS error without the network
     combined: float  # and with it
     band: float  # the median half-width of the 90% band
-    covered: float | None  # the share of unfiltered samples within it; sites do not count that
+    covered: float | None = None  # the share of unfiltered samples within it; sites do not count that
 
 
 class Curves(msgspec.Struct, frozen=True):
@@ -62,8 +62,8 @@ class NetworkResults(msgspec.Struct, frozen=True):
     weights: int  # in all the members
     look_ahead: float  # seconds
     joints: list[NetworkJoint]
-    curves: Curves | None  # sites send neither of these
-    sample: Sample | None
+    curves: Curves | None = None  # sites send neither of these
+    sample: Sample | None = None
     tuning: Tuning | None = None
     sites: int = 0  # that trained it together
 

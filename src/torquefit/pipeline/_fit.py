@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from torquefit._cluster import using
 from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._progress import notify
 from torquefit._setup import LogSetup, TorqueSetup
@@ -59,6 +60,7 @@ def fit(
     architecture: str | None = None,
     start_from: Model | None = None,
     device: str = "auto",
+    scheduler: str | None = None,
 ) -> Model:
     """Identifies the dynamics of the joints that `episodes` logged.
 
@@ -70,9 +72,11 @@ def fit(
     `residual` adds "formula" or "neural" to the physical model, within about `minutes`.
     `derivatives` is "filter" or "tv". A network has an `architecture` and is trained on `device`;
     `start_from` continues an earlier model.
+
+    With the address of a Dask `scheduler`, its workers summarise the logs, with the same result.
     """
     folder = None if output is None else Path(output)
-    method = Method(seed, residual, derivatives, minutes, architecture, start_from, device, folder)
+    method = Method(seed, residual, derivatives, minutes, architecture, start_from, device, folder, scheduler)
     if not isinstance(robot, Robot):
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
@@ -80,7 +84,8 @@ def fit(
     inputs = (*robot._inputs, *earlier, *(file for log in logs for file in log.files))
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
-    outcome = run_fit(robot, episodes, test, method, accepted(accept), estimate_gains)
+    with using(method.scheduler):
+        outcome = run_fit(robot, episodes, test, method, accepted(accept), estimate_gains)
     if output is not None:
         write_files(outcome.files(Path(output)), inputs)
     return Model(outcome.fitted, inputs)

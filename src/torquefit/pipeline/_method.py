@@ -24,6 +24,7 @@ class Method:
     start_from: Model | None = None
     device: str = "auto"
     folder: Path | None = None  # where long work may keep a checkpoint
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -36,6 +37,8 @@ class Method:
         if self.start_from is not None:
             if not isinstance(self.start_from, Model):
                 raise InputError("start_from", "It is not a model.", "Read one with torquefit.load(path).")
+            if self.scheduler is not None:
+                raise InputError("scheduler", "Continuing a model gives a cluster no work.", "Leave it out.")
             return
         if self.residual != "neural" and (self.architecture or self.device != "auto"):
             name = "architecture" if self.architecture else "device"

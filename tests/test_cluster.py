@@ -1,0 +1,129 @@
+"""A real Dask scheduler and workers, each in a process of its own."""
+
+import os
+import socket
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import distributed  # noqa: F401  (its defaults must be in place before one is changed)
+import pytest
+
+import torquefit as tf
+from tests import cluster as clusters
+from torquefit._cluster import in_order
+
+cluster = clusters.cluster
+pytestmark = pytest.mark.usefixtures("impatient")
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Also fails a test whose client reaches for any other host, as Dask does to find its own address."""
+    hosts = set()
+
+    def connect(self, address, original=socket.socket.connect):
+        hosts.add(address[0])
+        assert address[0] == "127.0.0.1"
+        return original(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", connect)
+    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+        yield
+    assert hosts <= {"127.0.0.1"}
+
+
+def test_results_come_in_order_from_both_workers_with_few_jobs_in_flight(cluster):
+    drawn = []
+
+    def work(job):
+        time.sleep(0.3 if job == 0 else 0.02)
+        return job, os.getpid()
+
+    results = in_order(work, (drawn.append(k) or k for k in range(30)), cluster.address, "Working", 30)
+    first = next(results)
+    assert 2 <= len(drawn) <= 6
+    numbers, workers = zip(first, *results, strict=True)
+    assert numbers == tuple(range(30))
+    assert set(workers) == {worker.pid for worker in cluster.workers}
+
+
+@pytest.mark.parametrize("error", [tf.DataError("run.csv", "It is bad.", "Mend it."), TimeoutError("late")])
+def test_a_workers_error_arrives_as_it_was_raised(cluster, error):
+    def work(_):
+        raise error
+
+    with pytest.raises(type(error)) as caught:
+        list(in_order(work, [0], cluster.address, "Working"))
+    assert str(caught.value) == str(error)
+
+
+def test_the_command_writes_the_local_model_bit_for_bit(cluster, job, run, tmp_path):
+    run("fit", job.urdf, *job.logs, "--test", job.test, "-o", tmp_path, "--scheduler", cluster.address)
+    for name in ("model.tfit", "robot.urdf", "robot.xml"):
+        assert (tmp_path / name).read_bytes() == (job.out / name).read_bytes()
+
+
+def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_path):
+    """This is the last test on the shared cluster, which it leaves a worker short."""
+    robot, episodes = tf.Robot.load(job.urdf), [job.arm.episode(seed, seconds=8) for seed in range(12)]
+    victim, marker = cluster.workers[0], tmp_path / "busy"
+
+    def stall_a_worker(_):
+        """The victim's next summary never ends, so it is sure to die with a job in hand."""
+        from torquefit.identify import Recipe
+
+        if os.getpid() == pid:
+            Recipe.summarise = lambda *_: (marker.touch(), time.sleep(600))
+        time.sleep(0.1)
+        return os.getpid()
+
+    pid = victim.pid
+    assert pid in list(in_order(stall_a_worker, range(6), cluster.address, "Stalling"))
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(tf.fit, robot, episodes, scheduler=cluster.address)
+        while not (marker.exists() or fitting.done()):
+            time.sleep(0.05)
+        assert not fitting.done()
+        victim.kill()
+        fitting.result().save(tmp_path / "spread.tfit")
+    tf.fit(robot, episodes).save(tmp_path / "local.tfit")
+    assert (tmp_path / "spread.tfit").read_bytes() == (tmp_path / "local.tfit").read_bytes()
+
+
+def test_a_cluster_that_cannot_do_the_work_is_explained(tmp_path):
+    def refusal():
+        with pytest.raises(tf.InputError) as caught:
+            list(in_order(abs, [0], started.address, "Working"))
+        return str(caught.value)
+
+    with clusters.running(tmp_path, workers=0) as started:
+        assert "no worker for 3 s" in refusal()
+        started.add_worker("import torquefit; torquefit.__version__ = '0.0.1'")
+        assert f"A worker has torquefit 0.0.1. Install torquefit {tf.__version__}" in refusal()
+        started.workers[0].kill()
+        started.add_worker("sys.modules['torquefit'] = None")
+        assert "A worker has no torquefit" in refusal()
+        started.workers[1].kill()
+        threading.Timer(1.0, started.scheduler.kill).start()
+        assert "connection to the scheduler was lost" in refusal()
+        assert "No Dask scheduler could be reached" in refusal()
+
+
+@pytest.mark.parametrize("address", ["", "127.0.0.1", ":8786", "inproc://a/1/2", "127.0.0.1:99999", 8786])
+def test_what_is_no_address_is_refused_before_dask_guesses(job, address):
+    with pytest.raises(tf.InputError, match="not the address of a scheduler"):
+        tf.fit(tf.Robot.load(job.urdf), tf.read(*job.logs), scheduler=address)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(tf.InputError, match=r"\.\[cluster\]"):
+        list(in_order(abs, [0], "127.0.0.1:8786", "Working"))
+
+
+def test_a_continued_model_takes_no_scheduler(job):
+    with pytest.raises(tf.InputError, match="no work"):
+        tf.fit(tf.Robot.load(job.urdf), tf.read(job.test), start_from=job.model, scheduler="127.0.0.1:8786")

@@ -31,7 +31,7 @@ NetworkKind = Annotated[
 StrategyName = Annotated[_Strategy | None, Option(help="How the sites are weighed. By default, fedavg.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training. By default, 30.")]
 PerRound = Annotated[int | None, Option(metavar="N", help="The most sites in a round. By default, 4.")]
-Steps = Annotated[int | None, Option(metavar="N", help="Steps at a site in a round. By default, 100.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Steps at a site in a round. By default, 50.")]
 Quorum = Annotated[int | None, Option(metavar="N", help="The fewest sites that make a round. By default, 2.")]
 Clip = Annotated[float | None, Option(metavar="LENGTH", help="Sites shorten their updates to this.")]
 Noise = Annotated[
@@ -46,4 +46,5 @@ def settings_of(**options: Any) -> "Settings":
     from torquefit.federate.rounds import Settings
 
     given = {name: value for name, value in options.items() if value is not None}
-    return Settings(**given | {name: str(given[name]) for name in ("network", "strategy") if name in given})
+    choices: dict[str, Any] = {name: x.value for name, x in given.items() if isinstance(x, StrEnum)}
+    return Settings(**given | choices)

@@ -92,13 +92,8 @@ def run_rounds(
     with_quorum("The last judgement", judge)
     notify(f"{name}: It did not judge the network, since {why}." for name, why in strategy.left_out.items())
     learner.assign(arrays["weights"].numpy())
-    trainers = {name for past in state.rounds for name in past.weights}
     verdicts = strategy.verdicts
-    return Outcome(
-        with_network(fitted, learner, strategy.judged, list(verdicts.values()), len(trainers)),
-        state,
-        verdicts,
-    )
+    return Outcome(with_network(fitted, state, learner, list(verdicts.values())), state, verdicts)
 
 
 def _pooled(sites: Sequence[Description]) -> Moments:

@@ -10,8 +10,8 @@ from scipy.cluster.vq import kmeans2
 from torquefit._arrays import Floats, Integers
 from torquefit.errors import DataError
 from torquefit.excitation import body_poses
-from torquefit.federate.rounds._messages import MOST_BOXES, MOST_PLACES, Description, Moments, brief
-from torquefit.federate.rounds._networks import PLACED, learner_of, tick_of
+from torquefit.federate.rounds._messages import MOST_BOXES, MOST_PLACES, PLACED, Description, Moments, brief
+from torquefit.federate.rounds._networks import learner_of, tick_of
 from torquefit.identify import Stretch, stretches_of
 from torquefit.logs import Recording
 from torquefit.model import WINDOW, Design, Dynamics, Fitted

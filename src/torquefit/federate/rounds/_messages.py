@@ -4,7 +4,7 @@ Each side takes the other's messages as untrusted. JSON has no NaN, and the type
 """
 
 import hashlib
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,10 +13,11 @@ from msgspec import Meta, Struct
 
 from torquefit._arrays import Floats
 from torquefit.federate.rounds._settings import MOST_BATCH, MOST_CLIP, MOST_NOISE, MOST_STEPS, Kind
-from torquefit.model import Fitted
+from torquefit.model import Design, Fitted
 
 VERSION = 1
 MOST_BOXES, MOST_PLACES = 100, 12
+PLACED = 5  # of each joint's eight inputs, the first ones, which say where a motion is
 # A site's failures, in words that cannot hold a value or a path.
 OTHER_MODEL, FAILED = "it has another model, or another version of torquefit", "it failed"
 
@@ -104,7 +105,7 @@ def fingerprint(fitted: Fitted) -> str:
     return digest.hexdigest()[:32]
 
 
-def brief(values: Floats) -> list:  # type: ignore[type-arg]
+def brief(values: Floats) -> list[Any]:
     """As nested lists with five digits, which is plenty and keeps messages short."""
     return np.vectorize(lambda x: float(f"{x:.5g}"), otypes=[float])(values).tolist()
 
@@ -145,3 +146,15 @@ def weights_of(record: ArrayRecord | None, size: int) -> Floats:
 def check_lengths(length: int, *lists: list[float] | list[int]) -> None:
     if any(len(own) != length for own in lists):
         raise UnsoundError("its figures have the wrong shape")
+
+
+def check_moments(moments: Moments, design: Design) -> None:
+    check_lengths(design.inputs, moments.mean, moments.variance)
+    check_lengths(design.order, moments.bank)
+    check_lengths(design.joints, moments.target_mean, moments.target_variance)
+
+
+def check_description(site: Description, design: Design) -> None:
+    check_moments(site.moments, design)
+    check_lengths(PLACED * design.joints, site.scatter, *site.places)
+    check_lengths(len(site.places), site.counts)

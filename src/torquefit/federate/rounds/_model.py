@@ -30,35 +30,38 @@ def check_physical(fitted: Fitted) -> None:
         raise InputError("MODEL", "It already has a network.", "Give the model that 'federate merge' wrote.")
 
 
-def gate_of(state: State, learner: Learner) -> tuple[list[list[float]], float]:
-    """The places of the sites that took part, and how far from those the network is trusted."""
-    names = sorted({name for past in state.rounds for name in past.weights})
-    sites = [state.sites[name] for name in names]
+def judgement(state: State, learner: Learner) -> Judge:
+    """The last task. It has the places of the sites that trained, and how far from those to trust."""
+    sites = [state.sites[name] for name in state.trainers]
     places = [place for site in sites for place in site.places]
     thinned = places[:1] if learner.design.alone else places[:: len(places) // _MOST_PLACES + 1]
-    return thinned, _REACH * radius(sites, learner)
+    return Judge(
+        state.model, state.settings.network, learner.moments, thinned, _REACH * radius(sites, learner)
+    )
 
 
-def with_network(
-    fitted: Fitted, learner: Learner, task: Judge, verdicts: Sequence[Verdict], sites: int
-) -> Fitted:
-    """`verdicts` answer `task`, for the weights that `learner` has. `sites` is how many trained them."""
-    alone, ticks = learner.design.alone, [own.ticks for own in verdicts]
+def with_network(fitted: Fitted, state: State, learner: Learner, verdicts: Sequence[Verdict]) -> Fitted:
+    """`verdicts` answer the `judgement` of the weights that `learner` has."""
+    design, alone, ticks = learner.design, learner.design.alone, [own.ticks for own in verdicts]
     products = np.array([own.products for own in verdicts])
-    gain = np.ones(learner.design.joints) if alone else safe_gain(products)
+    gain = np.ones(design.joints) if alone else safe_gain(products)
     without, whole = np.average([own.widths for own in verdicts], axis=0, weights=ticks)
     width = without + gain * (whole - without)
-    network = _network(learner, task, gain, width, without)
+    network = _network(learner, judgement(state, learner), gain, width, without)
 
     squares = np.sum([own.physical for own in verdicts], axis=0), squared_error(products.sum(axis=0), gain)
     physical, combined = np.sqrt(np.array(squares) / sum(ticks))
     results, errors = fitted.results, fitted.results.validation
-    rows = zip(
-        errors.joints, errors.units, np.array([gain, physical, combined, width]).T.tolist(), strict=True
+    table = np.column_stack([gain, physical, combined, width]).tolist()
+    rows = zip(errors.joints, errors.units, table, strict=True)
+    found = NetworkResults(
+        architecture=design.architecture,
+        members=1,
+        weights=len(learner.vector()),
+        look_ahead=design.look_ahead,
+        joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in rows],
+        sites=len(state.trainers),
     )
-    joints = [NetworkJoint(joint, unit, g, p, c, w, None) for joint, unit, (g, p, c, w) in rows]
-    design, size = network.design, len(learner.vector())
-    found = NetworkResults(design.architecture, 1, size, design.look_ahead, joints, None, None, sites=sites)
     if alone:
         on = f"the sites' held-out motion for the model, and else on {errors.on}"
         errors = msgspec.structs.replace(errors, model=combined.tolist(), on=on)
@@ -73,7 +76,7 @@ def with_network(
 def _network(learner: Learner, task: Judge, gain: Floats, width: Floats, without: Floats) -> Network:
     """`width` is the band's, and `without` what it is where the gate is shut."""
     design = msgspec.structs.replace(learner.design, landmarks=len(task.places))
-    arrays = {name: np.zeros(shape) for name, shape in design.shapes().items()}
+    arrays: dict[str, Floats] = {name: np.zeros(shape) for name, shape in design.shapes().items()}
     arrays |= learner.fixed | learner.arrays() | {"gain": gain, "reach": task.reach * np.array([1, FAR])}
     arrays["output_weights"] = learner.unit * arrays["output_weights"]
     arrays["output_bias"] = learner.unit * arrays["output_bias"] + learner.offset

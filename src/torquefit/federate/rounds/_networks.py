@@ -9,16 +9,16 @@ from torch.nn import Parameter
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from torquefit._arrays import Floats, Integers
-from torquefit.federate.rounds._messages import Moments
+from torquefit.federate.rounds._messages import PLACED, Moments
 from torquefit.federate.rounds._recurrence import last_states
 from torquefit.federate.rounds._settings import Kind
 from torquefit.model import WINDOW, Design, Fitted
 from torquefit.neural import TICKS_PER_CYCLE, Ensemble, Examples, first_weights, focus, scaled, scaling_arrays
 from torquefit.training import until_end
 
-PLACED = 5  # of each joint's eight inputs, the first ones, which say where a motion is
 _WIDTH, _ORDER, _GRU_SIZE = 32, 8, 64
 _INPUT_NOISE = 0.03  # in standard deviations
+_TICKS_AT_ONCE = 256
 _LINEAR = 1e-6  # tanh passes a signal this small unchanged, to twelve digits
 
 
@@ -40,6 +40,7 @@ def learner_of(design: Design, moments: Moments, seed: int = 0) -> "Learner":
 class Learner(torch.nn.Module, ABC):
     """It works in units of each joint's deviation: torque = `offset` + `unit` · output."""
 
+    batch: int
     decay: float
 
     def __init__(self, design: Design, moments: Moments) -> None:
@@ -61,6 +62,11 @@ class Learner(torch.nn.Module, ABC):
     def arrays(self) -> dict[str, Floats]:
         """The weights as `Design.weights` lists them, with the output in `unit`s."""
 
+    def torque(self, ticks: Integers) -> Floats:
+        with torch.no_grad():
+            pieces = [self(own).numpy() for own in np.array_split(ticks, len(ticks) // _TICKS_AT_ONCE + 1)]
+        return self.offset + self.unit * np.concatenate(pieces)
+
     def vector(self) -> Floats:
         return parameters_to_vector(self.parameters()).detach().numpy()
 
@@ -77,7 +83,7 @@ class Learner(torch.nn.Module, ABC):
 class _Residual(Learner):
     """One narrow member of the ensemble that a fit trains."""
 
-    decay = 0.1
+    batch, decay = 256, 0.1
 
     def __init__(self, design: Design, moments: Moments, random: np.random.Generator) -> None:
         super().__init__(design, moments)
@@ -102,7 +108,7 @@ class _Plain(Learner):
     It reads sin q, cos q and dq, and knows nothing of the physical model.
     """
 
-    decay = 0.0
+    batch, decay = 64, 0.0
 
     def __init__(self, design: Design, moments: Moments, random: np.random.Generator) -> None:
         super().__init__(design, moments)
@@ -125,13 +131,13 @@ class _Plain(Learner):
 
     def arrays(self) -> dict[str, Floats]:
         own = {name: x.detach().numpy().astype(float) for name, x in self.named_parameters()}
-        arrays = {name: np.zeros(shape) for name, shape in self.design.weights().items()}
+        arrays: dict[str, Floats] = {name: np.zeros(shape) for name, shape in self.design.weights().items()}
         for k, name in enumerate(("forward", "backward")):
-            *inputs, arrays[f"{name}_bias"][:] = np.hstack(own["inputs"][:, k])
+            *inputs, arrays[f"{name}_bias"][:] = np.concatenate(own["inputs"][:, k], axis=1)
             arrays[f"{name}_input"][0, : len(inputs)] = inputs
-            arrays[f"{name}_state"][0] = np.hstack(own["state"][:, k])
+            arrays[f"{name}_state"][0] = np.concatenate(own["state"][:, k], axis=1)
         # The model's perceptron stands in for the linear layer.
-        arrays["context_weights"][0, self.design.bank :] = _LINEAR * np.vstack(own["head"])
+        arrays["context_weights"][0, self.design.bank :] = _LINEAR * np.concatenate(own["head"])
         arrays["second_weights"][0] = np.eye(self.design.joints)
         arrays["output_weights"][0] = np.eye(self.design.joints) / _LINEAR
         arrays["output_bias"][0] = own["bias"]

@@ -13,7 +13,7 @@ from torquefit._progress import notify
 from torquefit.errors import DataError
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._messages import Description, Task, UnsoundError
-from torquefit.federate.rounds._state import State, check_description
+from torquefit.federate.rounds._state import State
 from torquefit.model import Design
 
 Answer = TypeVar("Answer")
@@ -48,7 +48,7 @@ class Post:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def message(self, name: str, task: Task, arrays: ArrayRecord | None = None) -> Message:
-        return Message(messages.content_of(task, arrays), self._nodes[name], task.kind, ttl=self._timeout)
+        return Message(messages.content_of(task, arrays), self._nodes[name], task.kind)
 
     def exchange(self, sent: Iterable[Message]) -> list[Message]:
         sent = list(sent)
@@ -72,7 +72,7 @@ class Post:
 
     def _meet(self, names: list[str]) -> None:
         def parse(reply: Message) -> Description:
-            check_description(site := messages.body_of(reply, Description), self._design)
+            messages.check_description(site := messages.body_of(reply, Description), self._design)
             return site
 
         task = Task(self._state.model, self._state.settings.network)

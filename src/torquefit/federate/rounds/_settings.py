@@ -10,7 +10,7 @@ Kind = Literal["residual", "gru"]
 StrategyName = Literal["fedavg", "fedprox", "fedcubeq", "fedcubenq", "uniform", "rarity"]
 
 MOST_STEPS, MOST_BATCH, MOST_CLIP, MOST_NOISE = 100_000, 8192, 1000.0, 1000.0
-_RATES = {"residual": 8e-3, "gru": 5e-3}
+_RATE = 0.015  # in the first round; it falls evenly to nothing
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -18,13 +18,13 @@ class Settings(msgspec.Struct, frozen=True):
     strategy: StrategyName = "fedavg"
     rounds: int = 30
     per_round: int = 4  # sites
-    steps: int = 100  # at a site, in a round
+    steps: int = 50  # at a site, in a round
     quorum: int = 2  # the fewest sound updates that make a round
     clip: float = 0.0  # the greatest length of an update; zero for any
     noise: float = 0.0  # the deviation of what a site adds to each weight, in units of `clip`
     seed: int = 0
-    batch: int = 64
-    rate: float | None = None  # a steady learning rate, in place of the network's own falling one
+    batch: int | None = None  # ticks; by default, as suits the network
+    rate: float | None = None  # a steady learning rate, in place of the falling one
     proximal: float = 0.75  # FedProx's μ
 
     def __post_init__(self) -> None:
@@ -46,4 +46,4 @@ class Settings(msgspec.Struct, frozen=True):
 
     def rate_in(self, number: int) -> float:
         """The learning rate in a round, counted from one."""
-        return self.rate or _RATES[self.network] * (1 - (number - 1) / self.rounds)
+        return self.rate or _RATE * (1 - (number - 1) / self.rounds)

@@ -1,6 +1,7 @@
 """A site's side: it describes its motion, trains the weights that it is sent, and judges them."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from flwr.app import Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from threadpoolctl import ThreadpoolController
 
-from torquefit._arrays import Floats, Integers
+from torquefit._arrays import Floats
 from torquefit._progress import notify
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._lessons import Lessons
@@ -20,7 +21,7 @@ from torquefit.model import MEMORY_SECONDS, Fitted, gate, nearest
 from torquefit.neural import products, relative_error
 
 _TASKS = {task.kind: task for task in (Task, Train, Judge)}
-_TICKS_AT_ONCE = 256
+_TICKS_SCORED = 128  # in a round
 _COVERAGE = 0.9
 
 
@@ -32,6 +33,7 @@ class Site:
         self.fitted, self.lessons = fitted, Lessons.of(fitted, logs)
         self._fingerprint, self._threads = messages.fingerprint(fitted), ThreadpoolController()
         self._noises = np.random.default_rng(seed)
+        self._describe = cache(self.lessons.describe)
         self._last: Learner | None = None
 
     def answer(self, message: Message) -> Message:
@@ -50,7 +52,7 @@ class Site:
         if task.model != self._fingerprint:
             raise UnsoundError(messages.OTHER_MODEL)
         if not isinstance(task, Train | Judge):
-            return messages.content_of(self.lessons.describe(design_of(task.network, self.fitted)))
+            return messages.content_of(self._describe(design_of(task.network, self.fitted)))
         learner = self._learner(task)
         start = messages.weights_of(message.content.array_records.get("arrays"), len(learner.vector()))
         learner.assign(start)
@@ -65,6 +67,7 @@ class Site:
         """The last one serves again, with its scaled inputs, if it is the same."""
         design, last = design_of(task.network, self.fitted), self._last
         if last is None or (last.design, last.moments) != (design, task.moments):
+            messages.check_moments(task.moments, design)
             last = learner_of(design, task.moments)
             last.read(self.lessons.examples(design))
             self._last = last
@@ -94,23 +97,18 @@ class Site:
         return clipped + self._noises.normal(0, task.noise * task.clip, len(update))
 
     def _error(self, learner: Learner) -> float:
-        ticks = self.lessons.held_out[:: len(self.lessons.held_out) // _TICKS_AT_ONCE + 1]
-        errors = self.lessons.examples(learner.design).targets[ticks, 0] - _torque(learner, ticks)
+        ticks = self.lessons.held_out[:: len(self.lessons.held_out) // _TICKS_SCORED + 1]
+        errors = self.lessons.examples(learner.design).targets[ticks, 0] - learner.torque(ticks)
         return float(f"{relative_error(errors, self.lessons.residual.targets[ticks, 0]):.4g}")
 
     def _judge(self, learner: Learner, task: Judge) -> Verdict:
         examples, ticks = self.lessons.examples(learner.design), self.lessons.held_out
-        output = _torque(learner, ticks)
+        output = learner.torque(ticks)
         if not learner.design.alone:
+            messages.check_lengths(messages.PLACED * learner.design.joints, *task.places)
             distance = nearest(learner.placed(examples.inputs[ticks]), learner.placed(np.array(task.places)))
             output *= gate(distance, task.reach * np.array([1, FAR]), np.array(MEMORY_SECONDS))
         physical = np.sum(self.lessons.residual.targets[ticks, 0] ** 2, axis=0)
         widths = np.quantile(np.abs([examples.raw[ticks], examples.raw[ticks] - output]), _COVERAGE, axis=1)
         sums = products(examples.targets[ticks, 0], output)
         return Verdict(len(ticks), physical.tolist(), tuple(sums.tolist()), tuple(brief(widths)))
-
-
-def _torque(learner: Learner, ticks: Integers) -> Floats:
-    with torch.no_grad():
-        pieces = [learner(own).numpy() for own in np.array_split(ticks, len(ticks) // _TICKS_AT_ONCE + 1)]
-    return learner.offset + learner.unit * np.concatenate(pieces)

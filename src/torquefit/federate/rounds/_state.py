@@ -8,8 +8,14 @@ import numpy as np
 
 from torquefit._files import read_bytes, write_files
 from torquefit._progress import notify
-from torquefit.federate.rounds._messages import Description, Moments, UnsoundError, check_lengths
-from torquefit.federate.rounds._networks import PLACED, learner_of
+from torquefit.federate.rounds._messages import (
+    Description,
+    Moments,
+    UnsoundError,
+    check_description,
+    check_moments,
+)
+from torquefit.federate.rounds._networks import learner_of
 from torquefit.federate.rounds._settings import Settings
 from torquefit.model import Design
 
@@ -43,6 +49,11 @@ class State(msgspec.Struct):
     from_sites: int = 0
     version: int = _VERSION
 
+    @property
+    def trainers(self) -> list[str]:
+        """The sites whose updates have counted."""
+        return sorted({name for past in self.rounds for name in past.weights})
+
     def save(self, path: Path) -> None:
         write_files({path: msgspec.json.encode(self)})
 
@@ -67,18 +78,5 @@ class State(msgspec.Struct):
         for site in self.sites.values():
             check_description(site, design)
         weights, size = np.frombuffer(self.weights, "<f4"), len(learner_of(design, self.moments).vector())
-        named = {name for past in self.rounds for name in past.weights}
-        if len(weights) != size or not np.isfinite(weights).all() or not named <= self.sites.keys():
+        if len(weights) != size or not np.isfinite(weights).all() or set(self.trainers) - set(self.sites):
             raise UnsoundError
-
-
-def check_moments(moments: Moments, design: Design) -> None:
-    check_lengths(design.inputs, moments.mean, moments.variance)
-    check_lengths(design.order, moments.bank)
-    check_lengths(design.joints, moments.target_mean, moments.target_variance)
-
-
-def check_description(site: Description, design: Design) -> None:
-    check_moments(site.moments, design)
-    check_lengths(PLACED * design.joints, site.scatter, *site.places)
-    check_lengths(len(site.places), site.counts)

@@ -10,8 +10,8 @@ from flwr.serverapp.strategy import Strategy
 
 from torquefit._arrays import Floats
 from torquefit.federate.rounds import _messages as messages
-from torquefit.federate.rounds._messages import Judge, Train, Trained, UnsoundError, Verdict
-from torquefit.federate.rounds._model import gate_of
+from torquefit.federate.rounds._messages import Train, Trained, UnsoundError, Verdict
+from torquefit.federate.rounds._model import judgement
 from torquefit.federate.rounds._networks import Learner
 from torquefit.federate.rounds._post import Post
 from torquefit.federate.rounds._state import Round, State
@@ -27,6 +27,7 @@ class Averaging(Strategy):
     def __init__(self, state: State, post: Post, learner: Learner) -> None:
         self._state, self._settings, self._post, self._learner = state, state.settings, post, learner
         self._asked: list[str] = []
+        self._start: Floats = np.empty(0)  # the weights that they were sent
         self._missed = False
         self.left_out: dict[str, str] = {}  # of the last exchange
         self.verdicts: dict[str, Verdict] = {}
@@ -41,11 +42,18 @@ class Averaging(Strategy):
         self._start = arrays["weights"].numpy()
 
         def task(name: str) -> Train:
-            seed = zlib.crc32(f"{settings.seed} {server_round} {name}".encode())
-            proximal = settings.proximal * (settings.strategy == "fedprox")
-            work = settings.steps, settings.batch, settings.rate_in(server_round), proximal
-            given = self._state.model, settings.network, self._learner.moments
-            return Train(*given, *work, settings.clip, settings.noise, seed)
+            return Train(
+                model=self._state.model,
+                network=settings.network,
+                moments=self._learner.moments,
+                steps=settings.steps,
+                batch=settings.batch or self._learner.batch,
+                rate=settings.rate_in(server_round),
+                proximal=settings.proximal if settings.strategy == "fedprox" else 0.0,
+                clip=settings.clip,
+                noise=settings.noise,
+                seed=zlib.crc32(f"{settings.seed} {server_round} {name}".encode()),
+            )
 
         return [self._post.message(name, task(name), arrays) for name in self._asked]
 
@@ -53,13 +61,11 @@ class Averaging(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         settings, state = self._settings, self._state
-        farthest = _FARTHEST * (
-            settings.rate_in(server_round) * settings.steps + settings.noise * settings.clip
-        )
+        natural = settings.rate_in(server_round) * settings.steps + settings.noise * settings.clip
 
         def parse(reply: Message) -> tuple[Floats, float]:
             weights = messages.weights_of(reply.content.array_records.get("arrays"), len(self._start))
-            if np.abs(weights.astype(float) - self._start).max() > farthest:
+            if np.abs(weights.astype(float) - self._start).max() > _FARTHEST * natural:
                 raise UnsoundError("its weights moved farther than training can move them")
             return weights, messages.body_of(reply, Trained).error
 
@@ -69,19 +75,16 @@ class Averaging(Strategy):
             return None, None
         sites = [state.sites[name] for name in answers]
         weights = shares(settings.strategy, sites, list(state.sites.values()), self._learner)
-        updates, errors = zip(*answers.values(), strict=True)
-        by_name = (dict(zip(answers, own, strict=True)) for own in (weights.tolist(), errors))
-        state.rounds.append(Round(server_round, next(by_name), next(by_name), self.left_out))
+        errors = {name: error for name, (_, error) in answers.items()}
+        counted = dict(zip(answers, weights.tolist(), strict=True))
+        state.rounds.append(Round(server_round, counted, errors, self.left_out))
+        updates = [update for update, _ in answers.values()]
         return messages.record_of(weights @ np.array(updates)), MetricRecord({"sites": len(answers)})
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._asked, state = self._post.present, self._state
-        task = Judge(
-            state.model, self._settings.network, self._learner.moments, *gate_of(state, self._learner)
-        )
-        self.judged = task
+        self._asked, task = self._post.present, judgement(self._state, self._learner)
         return [self._post.message(name, task, arrays) for name in self._asked]
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:

@@ -1,0 +1,240 @@
+"""The figures of docs/federated-networks.md: python -m benchmarks.federation [PART ...]"""
+
+import argparse
+import itertools
+import json
+import logging
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from msgspec.structs import replace
+
+import torquefit as tf
+from tests import elastic_arm
+from tests.shared import ARMS
+from torquefit.federate.rounds import LocalGrid, Settings, run_rounds
+from torquefit.federate.rounds._networks import learner_of, tick_of
+from torquefit.federate.rounds._settings import StrategyName
+from torquefit.identify import stretches_of
+from torquefit.logs import recordings
+from torquefit.neural import Ticks
+from torquefit.pipeline._rounds import merge_sites, prepare_site
+from torquefit.signals import interpolate
+
+# The middle of each workspace, in joint angles, and its clients: ten of the 18 share two workspaces.
+WORKSPACES = {
+    (0.0, 0.0, 0.8): 5,
+    (0.7, -0.3, 1.2): 5,
+    (-1.0, -0.9, 0.5): 2,
+    (1.6, 0.5, -0.7): 2,
+    (-1.8, -1.2, 1.7): 2,
+    (2.6, -0.6, -0.6): 2,
+}
+_SETTLING = 1.5  # seconds at each end of a test log that are not scored, as the GRU's windows are not full
+_PAPER = Settings("gru", rounds=500, batch=1024, rate=1e-3)
+_EPOCHS = 10  # of the paper, in a round
+_GRU_ROUNDS, _GRU_STEPS, _RESIDUAL_STEPS = 80, {"elastic": 10, "baxter": 5}, 25
+_CLIP, _NOISES = 1.0, (0.0, 0.01, 0.1, 1.0)
+
+
+@dataclass
+class Scenario:
+    robot: tf.Robot
+    logs: dict  # by site
+    tests: list
+
+    @cached_property
+    def merged(self):
+        return merge_sites(self.robot, self.logs)
+
+    @cached_property
+    def sites(self):
+        return {
+            name: prepare_site(self.merged[0], logs, seed=k)
+            for k, (name, logs) in enumerate(self.logs.items())
+        }
+
+    @cached_property
+    def pooled(self):
+        return prepare_site(self.merged[0], [log for logs in self.logs.values() for log in logs])
+
+    def error(self, predict):
+        """The mean absolute error against the logged, unfiltered torque, in N·m."""
+        errors = []
+        for log in self.tests:
+            inside = (log.time >= log.time[0] + _SETTLING) & (log.time <= log.time[-1] - _SETTLING)
+            torque = log.torque[:, [log.joints.index(joint) for joint in self.merged[0].joints]]
+            errors.append(np.abs(predict(log) - torque)[inside].mean())
+        return float(np.mean(errors))
+
+    def train(self, settings, sites=None):
+        (model, shared), plain = self.merged, settings.network == "gru"
+        grid = LocalGrid({name: site.answer for name, site in (sites or self.sites).items()})
+        outcome = run_rounds(grid, model._fitted, settings)
+        sent = outcome.state.to_sites + outcome.state.from_sites + (0 if plain else shared)
+        predict = self._predictor(outcome) if plain else tf.Model(outcome.fitted).predict
+        return {"error": self.error(predict), "bytes": None if sites else sent}
+
+    def _predictor(self, outcome):
+        """The plain GRU at all ticks at once. `Model.predict` takes 30 times as long for the same."""
+        learner = learner_of(outcome.fitted.dynamics.network.design, outcome.state.moments)
+        learner.assign(np.frombuffer(outcome.state.weights, "<f4"))
+
+        def predict(log):
+            times, examples = self._test_ticks[log.name]
+            learner.read(examples)
+            return interpolate(log.time, times, learner.torque(np.arange(len(times))))
+
+        return predict
+
+    @cached_property
+    def _test_ticks(self):
+        fitted, found = self.merged[0]._fitted, {}
+        for log in self.tests:
+            stretches = stretches_of(fitted, [own.on(fitted.arm) for own in recordings(log)], 1000)
+            ticks = Ticks(stretches, fitted.dynamics.drive, tick_of(fitted))
+            examples = ticks.examples(
+                np.zeros(len(ticks.inputs), int), [fitted.dynamics], fitted.smoothing.band
+            )
+            found[log.name] = np.concatenate(ticks.times), examples
+        return found
+
+    def central(self, settings):
+        """As many steps as the federation takes in all. Few rounds, since each restarts the optimiser."""
+        return self.train(_in_one_place(settings, 1), {"all": self.pooled})
+
+    def alone(self, settings):
+        """Each site takes as many steps as it would in the federation."""
+        own = _in_one_place(settings, len(self.sites))
+        return {"error": np.mean([self.train(own, dict([site]))["error"] for site in self.sites.items()])}
+
+    def fitted_alone(self):
+        return {
+            "error": np.mean([self.error(tf.fit(self.robot, logs).predict) for logs in self.logs.values()])
+        }
+
+
+def _in_one_place(settings, sites, rounds=10):
+    steps = settings.rounds * settings.per_round * settings.steps // sites
+    return replace(settings, rounds=rounds, steps=steps // rounds, quorum=1)
+
+
+def elastic(seed, folder):
+    """Each client has one to three runs of 20 s, and the test has 20 s of other motion in every workspace."""
+    (folder / "arm.urdf").write_text(elastic_arm.urdf(tip=True))
+    random = np.random.default_rng(seed)
+
+    def runs(centre, count):
+        return [elastic_arm.record(random.integers(1 << 32), 20, centre=centre) for _ in range(count)]
+
+    centres = [centre for centre, clients in WORKSPACES.items() for _ in range(clients)]
+    logs = {f"site {k:02}": runs(centre, random.integers(1, 4)) for k, centre in enumerate(centres)}
+    return Scenario(tf.Robot.load(folder / "arm.urdf"), logs, [runs(centre, 1)[0] for centre in WORKSPACES])
+
+
+def baxter():
+    """Each training run is a site."""
+    case = ARMS / "cases" / "baxter"
+    logs = {path.stem: list(tf.read(path)) for path in sorted((case / "train").iterdir())}
+    return Scenario(tf.Robot.load(case / "robot.urdf"), logs, list(tf.read(case / "test")))
+
+
+def jobs(part, seed, full):
+    """By row, a function of the scenario. Every strategy gets the same budget."""
+
+    def gru(scenario, strategy="fedavg"):
+        if not full:
+            return Settings("gru", strategy, _GRU_ROUNDS, steps=_GRU_STEPS[part], seed=seed)
+        ticks = np.mean([len(site.lessons.learned) for site in scenario.sites.values()])
+        steps = _EPOCHS * int(np.ceil(ticks / _PAPER.batch))
+        return replace(_PAPER, strategy=strategy, steps=steps, seed=seed)
+
+    def residual(**changes):
+        return lambda x: x.train(replace(short, **changes))
+
+    short, strategies = Settings(steps=_RESIDUAL_STEPS, seed=seed), get_args(StrategyName)
+    rows = {
+        "physical, merged": lambda x: {"error": x.error(x.merged[0].predict), "bytes": x.merged[1]},
+        "GRU, each site alone": lambda x: x.alone(gru(x)),
+        **{f"GRU, {name}": lambda x, name=name: x.train(gru(x, name)) for name in strategies},
+        "GRU, central": lambda x: x.central(gru(x)),
+        **{f"residual, {name}": residual(strategy=name) for name in strategies},
+        "residual, central": lambda x: x.central(short),
+    }
+    if part == "elastic" or seed == 0:  # Baxter's logs are the same for every seed.
+        rows = {"physical, each site alone": Scenario.fitted_alone} | rows
+    if part == "elastic":
+        rows |= {f"residual, clip {_CLIP:g}, noise {x:g}": residual(clip=_CLIP, noise=x) for x in _NOISES}
+    if part == "elastic" and seed == 0 and not full:
+        rows["GRU, fedavg, four times the rounds"] = lambda x: x.train(
+            replace(gru(x), rounds=4 * _GRU_ROUNDS)
+        )
+    return rows
+
+
+def measure(part, seeds, full, folder):
+    """By row, each seed's result. A result that `folder` holds is not computed again."""
+    table, real = {}, cache(baxter)
+    for seed in range(seeds):
+        scenario = real if part == "baxter" else cache(partial(elastic, seed, folder))
+        for row, job in jobs(part, seed, full).items():
+            path = folder / f"{part}{' full' * full} {seed} {row}.json"
+            if not path.exists():
+                start = time.process_time()
+                result = job(scenario()) | {"seconds": time.process_time() - start}
+                path.write_text(json.dumps(result))
+                print(f"  seed {seed}, {row}: {result}", file=sys.stderr, flush=True)
+            table.setdefault(row, []).append(json.loads(path.read_text()))
+    return table
+
+
+def show(table):
+    def figures(row, key="error"):
+        return np.array([own.get(key) or np.nan for own in table[row]])
+
+    def spread(values, digits):
+        return f"{values.mean():.{digits}f}" + (
+            f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
+        )
+
+    print(f"  {'':36}{'error, N·m':18}MB")
+    for row in table:
+        print(
+            f"  {row:36}{spread(figures(row), 3):18}{figures(row, 'bytes').mean() / 1e6:.1f}".removesuffix(
+                "nan"
+            )
+        )
+    for network, new in itertools.product(("GRU", "residual"), ("fedcubenq", "rarity")):
+        for old in "fedavg", "uniform":
+            gain = 100 * (1 - figures(f"{network}, {new}") / figures(f"{network}, {old}"))
+            print(f"  {network}: {new} gains {spread(gain, 1)}% over {old}; by seed, {gain.round(1)}")
+    for key in "error", "bytes":
+        ratio = figures("residual, fedavg", key) / figures("GRU, fedavg", key)
+        print(f"  merged physics + residual has {spread(ratio, 3)} of the {key} of the GRU under FedAvg")
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="elastic or baxter; by default, both")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument(
+        "--full", action="store_true", help="give the GRU the paper's budget, which takes days"
+    )
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="keep each result here, and resume from those"
+    )
+    asked = parser.parse_args()
+    if unknown := set(asked.parts) - set(_GRU_STEPS):
+        parser.error(f"there is no part {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        (kept := asked.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        for part in asked.parts or _GRU_STEPS:
+            print(part)
+            show(measure(part, asked.seeds, asked.full, kept))

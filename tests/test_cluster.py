@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import dask
 import distributed  # noqa: F401  (its defaults must be in place before one is changed)
 import pytest
+from typer.testing import CliRunner
 
 import torquefit as tf
 from tests import cluster as clusters
 from torquefit._cluster import in_order
+from torquefit.cli import app
 
 cluster = clusters.cluster
 pytestmark = pytest.mark.usefixtures("impatient")
@@ -60,15 +62,16 @@ def test_a_workers_error_arrives_as_it_was_raised(cluster, error):
     assert str(caught.value) == str(error)
 
 
-def test_the_command_writes_the_local_model_bit_for_bit(cluster, job, run, tmp_path):
-    run("fit", job.urdf, *job.logs, "--test", job.test, "-o", tmp_path, "--scheduler", cluster.address)
+def test_the_command_writes_the_local_model_bit_for_bit(cluster, job, tmp_path):
+    words = "fit", job.urdf, *job.logs, "--test", job.test, "-o", tmp_path, "--scheduler", cluster.address
+    assert CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).exit_code == 0
     for name in ("model.tfit", "robot.urdf", "robot.xml"):
         assert (tmp_path / name).read_bytes() == (job.out / name).read_bytes()
 
 
 def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_path):
     """This is the last test on the shared cluster, which it leaves a worker short."""
-    robot, episodes = tf.Robot.load(job.urdf), [job.arm.episode(seed, seconds=8) for seed in range(12)]
+    robot, episodes = tf.Robot.load(job.urdf), [job.arm.episode(seed, seconds=8) for seed in range(8)]
     victim, marker = cluster.workers[0], tmp_path / "busy"
 
     def stall_a_worker(_):

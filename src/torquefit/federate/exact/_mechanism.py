@@ -8,7 +8,7 @@ from torquefit._setup import Setup, Transmission
 from torquefit.errors import InputError
 from torquefit.robot import MOVABLE, Arm
 
-_MEND = "Give the robot and the setup that the recipe was made with."
+_MEND = "Give the robot and the setup that the recipe was made with, and log the same joints."
 
 
 class Mechanism(msgspec.Struct, frozen=True):

@@ -12,7 +12,7 @@ from torquefit.errors import DataError, InputError
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.federate.exact._recipe import FEWEST_REGIONS
 from torquefit.federate.exact._share import Share
-from torquefit.identify import FOLDS, Ledger, Summary, conclude, joined, total
+from torquefit.identify import FOLDS, Ledger, conclude, joined, total
 from torquefit.model import Fitted, Input
 
 _SAME_SUMS = 1e-7  # Logs that were only saved anew agree this closely.
@@ -86,5 +86,5 @@ def _ledger(shares: Mapping[str, Share]) -> Ledger:
         folds = joined(blocks, FOLDS)
     # No unweighted sums are shared, so the stated errors are weighted means.
     factors = (whole.seconds / whole.weight)[:, None, None]
-    plain: list[Summary] = [replace(fold, grams=fold.grams * factors) for fold in folds]
-    return Ledger(folds, tuple(plain), joined(blocks))
+    plain = tuple(replace(fold, grams=fold.grams * factors) for fold in folds)
+    return Ledger(folds, plain, joined(blocks))

@@ -1,6 +1,7 @@
 """The parties of a deployment as processes on 127.0.0.1, and a relay that reads what passes between them."""
 
 import io
+import re
 import ssl
 import subprocess
 import sys
@@ -11,12 +12,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import httpx
+import numpy as np
 from flwr.common.serde import message_from_proto
 from flwr.proto.control_pb2 import StartRunRequest
 from flwr.proto.fab_pb2 import Fab
 from flwr.proto.fleet_pb2 import PullMessagesResponse, PushMessagesRequest
 
-PATIENCE = 600  # Seconds. Only a failing test waits so long.
+PATIENCE = 300  # Seconds. Only a failing test waits so long.
 PROTOBUF = {"content-type": "application/protobuf"}
 
 
@@ -149,3 +151,18 @@ class _Forward(BaseHTTPRequestHandler):
 
 def _messages(kind, body):
     return [message_from_proto(message) for message in kind.FromString(bytes(body)).messages_list]
+
+
+def quoted_rows(traffic, log):
+    """The rows of a CSV log whose position, velocity or torque is in `traffic`, for every joint.
+
+    It finds doubles and singles at any offset, and text of five digits or more, in any order.
+    """
+    traffic, table = bytes(traffic), np.loadtxt(log, delimiter=",", skiprows=1)[:, 1:]
+    figures = {f"{float(text):.5g}" for text in re.findall(rb"-?\d+\.\d+(?:e-?\d+)?", traffic)}
+    forms = [np.vectorize(lambda value: f"{value:.5g}" in figures)(table)]
+    for size in (4, 8):
+        words = [np.frombuffer(traffic, f"<u{size}", (len(traffic) - k) // size, k) for k in range(size)]
+        forms.append(np.isin(table.astype(f"<f{size}").view(f"<u{size}"), np.concatenate(words)))
+    by_signal = np.reshape(forms, (len(forms), len(table), 3, -1))
+    return np.flatnonzero(by_signal.all(axis=3).any(axis=(0, 2))).tolist()

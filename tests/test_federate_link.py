@@ -10,16 +10,18 @@ from datetime import timedelta
 from threading import Event, Thread
 
 import httpx
+import numpy as np
 import pytest
-from flwr.app import ConfigRecord, Message, RecordDict
+from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.common.serde import message_to_proto
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest, PushMessagesRequest
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.date import now
 
-from tests.deployed import PATIENCE, client_of, until
-from torquefit.errors import DataError, InputError
+from tests.arms import TrueArm, random_urdf, write_log
+from tests.deployed import PATIENCE, Relay, client_of, quoted_rows, until
+from torquefit.errors import InputError
 from torquefit.federate.deploy import Address, CoordinatorKeys, SiteKeys, make_keys, serve
 from torquefit.federate.deploy._gate import MAX_REQUEST_BYTES
 from torquefit.federate.deploy._node import FleetClient
@@ -230,17 +232,34 @@ def test_a_slow_site_is_not_left_with_old_work(keys):
     assert seen == [1, 3]
 
 
-@pytest.mark.parametrize(
-    "error", [ValueError("row 0.123456"), DataError("log.csv", "Row 0.123456.", "Mend.")]
-)
-def test_the_text_of_a_failure_stays_at_the_site(keys, error):
-    def fail(message):
-        raise error
-
+def test_a_site_that_cannot_take_part_tells_both_sides_and_leaves(keys, monkeypatch):
+    monkeypatch.setattr("torquefit.federate.deploy._state._GRACE_SECONDS", PATIENCE)
     with link(keys) as (grid, address):
-        site = join(keys / "sites/north", address, fail)
-        (reply,) = ask(grid, 1)
-        assert reply.has_error()
-        assert "0.123456" not in repr(reply)
-        assert isinstance(site.exception(PATIENCE), InputError | DataError)
-        assert "0.123456" in str(site.exception())
+        site = join(
+            keys / "sites/north", address, lambda asked: Message(Error(2, "it is off"), reply_to=asked)
+        )
+        sent = grid.push_messages([Message(number(1), *until(grid.get_node_ids), "query")])
+        assert "cannot take part, since it is off" in str(site.exception(PATIENCE))
+        assert not grid.get_node_ids()
+        assert [reply.error.reason for reply in grid.pull_messages(sent)] == ["it is off"]
+
+
+@pytest.mark.parametrize("form", ["<f8", "<f4", "text"])
+def test_the_relay_catches_a_site_that_sends_one_row(keys, tmp_path, form):
+    """The control for the deployment's test, which finds none."""
+    log = write_log(tmp_path / "log.csv", "abc", **TrueArm.near(random_urdf(3)).log(1))
+    angles = np.loadtxt(log, delimiter=",", skiprows=1)[700, 1:4]
+
+    def leak(message):
+        quote = f"{angles.round(7).tolist()}" if form == "text" else angles.astype(form).tobytes()
+        return Message(number(quote), reply_to=message)
+
+    with link(keys) as (grid, address), Relay(keys) as relay:
+        relay.upstream = address
+        site = join(keys / "sites/north", Address.parse(relay.address), leak)
+        until(grid.get_node_ids)
+        assert quoted_rows(relay.traffic, log) == []
+        ask(grid, 1)
+        dismiss(grid)
+        site.result(PATIENCE)
+    assert quoted_rows(relay.traffic, log) == [700]

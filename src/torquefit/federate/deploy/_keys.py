@@ -12,13 +12,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key, load_pem_public_key
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from flwr.supercore.primitives.asymmetric import private_key_to_bytes, public_key_to_bytes
 
 from torquefit._files import read_bytes
@@ -30,8 +31,6 @@ COORDINATOR_KEY = "coordinator.key"
 SITE_KEY = "site.key"
 LIFETIME = timedelta(days=5 * 365)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
-
-Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
@@ -97,14 +96,14 @@ def make_keys(names: Sequence[str], folder: Path) -> list[Path]:
 
 
 def _certify(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "torquefit coordinator")])
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "torquefit coordinator")])
     start = datetime.now(UTC) - timedelta(days=1)  # A site's clock may be behind.
     return (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
         .not_valid_before(start)
         .not_valid_after(start + LIFETIME)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .sign(key, SHA256())
     )
 
@@ -157,9 +156,9 @@ def _private_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def _read(path: Path, parse: Callable[[bytes], object], kind: Callable[..., Kind], what: str) -> Kind:
+def _read(path: Path, parse: Callable[[bytes], object], kind: type, what: str) -> Any:
     content = read_bytes(path)
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        if isinstance(found := parse(content), kind):  # type: ignore[arg-type]
-            return found  # type: ignore[return-value]
+        if isinstance(found := parse(content), kind):
+            return found
     raise InputError(path, f"This is not {what} in PEM format.", "Restore the file, or make new keys.")

@@ -13,8 +13,8 @@ from typing import TypeVar
 from uuid import uuid4
 
 import httpx
-from flwr.app import Error, Message, RecordDict
-from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, HEARTBEAT_PATIENCE, ErrorCode
+from flwr.app import Message, RecordDict
+from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, HEARTBEAT_PATIENCE
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fleet_pb2 import (
     ActivateNodeRequest,
@@ -30,7 +30,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from torquefit._progress import notify
-from torquefit.errors import InputError, TorquefitError
+from torquefit.errors import InputError
 from torquefit.federate.deploy._address import Address
 from torquefit.federate.deploy._keys import CERTIFICATE, SiteKeys
 
@@ -38,8 +38,7 @@ FAREWELL = "query.farewell"
 LAPSE_SECONDS = HEARTBEAT_PATIENCE * HEARTBEAT_MIN_INTERVAL  # A site that is silent for so long is gone.
 _LONGEST_PAUSE = 1.0
 _SHORTEST_PAUSE = 0.05
-# An exception's text may quote a log, so it stays at the site.
-_FAILED = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "The site stopped; its own terminal says why.")
+_MATCH = "Check that the site and the coordinator have the same model.tfit and version of torquefit."
 _PROXY_FAILURES = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
 
 Answer = TypeVar("Answer")
@@ -61,7 +60,10 @@ class _RefusedError(Exception):
 
 
 def serve(client: Callable[[Message], Message], keys: SiteKeys, address: Address, patience: float) -> None:
-    """Answers until training is over. It waits `patience` seconds for a coordinator that is away."""
+    """Answers until training is over, or until `client` replies with an error.
+
+    It waits `patience` seconds for a coordinator that is away.
+    """
     with FleetClient(keys, address) as fleet:
         site = _Site(fleet, keys, address, patience)
         while True:
@@ -94,15 +96,13 @@ class _Site:
 
     def answer(self, node: Node, client: Callable[[Message], Message]) -> None:
         while (message := self._next(node)).metadata.message_type != FAREWELL:
-            try:
-                reply = client(message)
-            except Exception as error:
-                self._part(node, Message(_FAILED, reply_to=message))
-                if isinstance(error, TorquefitError):
-                    raise
-                raise self._strange(f"{type(error).__name__}: {error}") from error
+            reply = client(message)
             self._call(self._fleet.PushMessages, _push(node, reply))
-        self._part(node, Message(RecordDict(), reply_to=message))
+            if reply.has_error():
+                cause = f"This site cannot take part, since {reply.error.reason}."
+                raise InputError(self._address, cause, _MATCH)
+        with suppress(httpx.HTTPError, ValueError):  # A last word is not worth waiting for.
+            self._fleet.PushMessages(_push(node, Message(RecordDict(), reply_to=message)))
 
     def explain(self, status: int) -> InputError:
         if status == HTTPStatus.FORBIDDEN:
@@ -151,11 +151,6 @@ class _Site:
         except (ValueError, TypeError) as error:
             raise self._strange(str(error)) from None
 
-    def _part(self, node: Node, reply: Message) -> None:
-        """A last word, which is not worth waiting for."""
-        with suppress(httpx.HTTPError, ValueError):
-            self._fleet.PushMessages(_push(node, reply))
-
     def _call(self, route: Callable[..., Answer], request: object) -> Answer:
         """Tries again while the coordinator is away."""
         deadline = None
@@ -185,7 +180,7 @@ class _Site:
 
     def _strange(self, what: str) -> InputError:
         cause = f"This site cannot use what the coordinator sent ({what})."
-        return InputError(self._address, cause, "Install the same version of torquefit on both.")
+        return InputError(self._address, cause, _MATCH)
 
 
 def _push(node: Node, reply: Message) -> PushMessagesRequest:

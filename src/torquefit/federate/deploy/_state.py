@@ -14,6 +14,8 @@ from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.federation import NoOpFederationManager
 from flwr.superlink.grid import InMemoryGrid
 
+_GRACE_SECONDS = 2
+
 
 class _NoObjects(InMemoryObjectStore):
     """Messages are small and travel whole, so a site that dies leaves none half sent."""
@@ -35,6 +37,13 @@ class _State(InMemoryLinkState):
                 if message.metadata.dst_node_id == node_id and not answered:
                     message.metadata.delivered_at = ""
             return super().get_message_ins(node_id, limit, run_id=run_id)
+
+    def deactivate_node(self, node_id: int) -> bool:
+        """Leaves time to read its last reply, which Flower drops once the node's time is up."""
+        with self.lock:
+            if left := super().deactivate_node(node_id):
+                self.nodes[node_id].online_until += _GRACE_SECONDS
+            return left
 
     def start_session(self, run_id: int) -> str:
         return ""  # Sessions are for objects.

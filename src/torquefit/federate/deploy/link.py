@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
@@ -33,6 +34,13 @@ def open_link(keys: CoordinatorKeys, address: Address) -> Iterator[tuple[Grid, A
         finally:
             server.should_exit = True
             thread.join()
+
+
+def await_return(grid: Grid, sites: int) -> None:
+    """Gives running sites time to notice a restart, so that the quickest do not train on without the rest."""
+    deadline = time.monotonic() + LAPSE_SECONDS
+    while len(list(grid.get_node_ids())) < sites and time.monotonic() < deadline:
+        time.sleep(0.1)
 
 
 def dismiss(grid: Grid) -> None:

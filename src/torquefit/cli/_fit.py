@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from torquefit.cli._options import Accept, Logs, Scheduler, SetupFile
+from torquefit.cli._options import Accept, Device, Logs, Scheduler, SetupFile
 from torquefit.cli._terminal import say, tell_written
 
 
@@ -51,10 +51,11 @@ def fit(
     start_from: Annotated[
         Path | None, Option("--from", metavar="MODEL", help="Continue this model on the new logs.")
     ] = None,
-    device: Annotated[
-        str, Option(metavar="NAME", help="Where a network is trained: auto, cpu, cuda or mps.")
-    ] = "auto",
+    device: Device = "auto",
     scheduler: Scheduler = None,
+    prior: Annotated[
+        Path | None, Option(metavar="ESTIMATE", help="Start from the links that `family estimate` found.")
+    ] = None,
 ) -> None:
     """Fit a model, and write it with a report and simulator files.
 
@@ -85,6 +86,7 @@ def fit(
         start_from=tf.load(start_from) if start_from else None,
         device=device,
         scheduler=scheduler,
+        prior=prior,
     )
     results = model._fitted.results
     say("\n\n".join([results.headline.verdict(), error_table(results.headline), *results.on_residual]))

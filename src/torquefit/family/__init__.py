@@ -10,7 +10,7 @@ from torquefit.family._result import (
     estimate_text,
     kinematics,
     prior_file,
-    read_prior,
+    prior_links,
     require_kinematics,
 )
 
@@ -22,6 +22,6 @@ __all__ = [
     "estimate_text",
     "kinematics",
     "prior_file",
-    "read_prior",
+    "prior_links",
     "require_kinematics",
 ]

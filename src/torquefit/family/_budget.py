@@ -21,7 +21,7 @@ _PAPER_EPOCHS, _PAPER_BATCH, _PAPER_RATE, _PAPER_DROPOUT = 50, 64, 1e-4, 0.4
 _RATE, _DECAY = 4e-3, 0.01
 # Attention costs the square of a window's length, and a few of its steps already tell much. So most
 # batches hold many thinned windows.
-_TOKENS, _LENGTHS, _ODDS = 512, (8, 16, 64), (0.0, 1.0, 0.0)
+_TOKENS, _LENGTHS, _ODDS = 512, (16, LENGTH), (0.9, 0.1)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,8 @@ class Budget:
 
     def _prefix(self, path: Path) -> str:
         """The clock would not give the same number of steps twice, so a checkpoint's name has it."""
-        return f".{path.name}.checkpoint-{'' if self.steps or self.paper else f'{self.minutes or _MINUTES:g}min-'}"
+        timed = "" if self.steps or self.paper else f"{self.minutes or _MINUTES:g}min-"
+        return f".{path.name}.checkpoint-{timed}"
 
     def _resumed_steps(self, path: Path | None) -> int | None:
         if path is None:

@@ -71,7 +71,7 @@ def estimate(trained: Trained, logs: Sequence[Recording]) -> Finding:
 
     guess = estimator.belief.guess(summaries[0])
     if guess.misfit > _OTHER_KINEMATICS:
-        cause = f"No arm with the kinematics of the estimator's fits it: {guess.misfit:.0%} of the torque is left."
+        cause = f"The estimator's kinematics leave {guess.misfit:.0%} of its torque unexplained."
         mend = "Use an estimator of this arm's own family, and check the log's signs, zeros and units."
         raise DataError(place, cause, mend)
     with isolated():
@@ -87,7 +87,8 @@ def estimate(trained: Trained, logs: Sequence[Recording]) -> Finding:
 
 def _stretches(logs: Sequence[Recording], arm: Arm) -> Iterator[Floats]:
     """(rows, 3, n) signals as a family's runs have them, of each stretch that is long enough."""
-    for log, part in track([(log, part) for log in logs for part in range(len(log.parts))], "Reading"):
+    parts = [(log, part) for log in logs for part in range(len(log.parts))]
+    for log, part in track(parts, "Reading"):
         samples = load_samples(log, arm, part)
         for stretch in (samples[rows] for rows in _RATES.split(samples)):
             count = int((stretch.time[-1] - stretch.time[0]) / PERIOD + 1e-3) + 1

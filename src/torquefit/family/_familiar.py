@@ -46,9 +46,10 @@ class Familiar:
         doubt = "so the intervals may be too narrow"
         warnings = [f"The motion is unlike that of the training robots, {doubt}: {causes}."] if causes else []
         if misfit > _ROUGHER * self.misfit[0]:
+            own, usual = (f"{100 * share:.3g}%" for share in (misfit, self.misfit[0]))
             warnings.append(
                 f"The torques are unlike those of the training robots, {doubt}: rigid links and plain "
-                f"friction leave {100 * misfit:.2g}% of them unexplained, against {100 * self.misfit[0]:.2g}% "
-                "at most in training. A family with more --noise allows for more."
+                f"friction leave {own} of them unexplained, against {usual} at most in training. "
+                "A family with more --noise allows for more."
             )
         return warnings

@@ -14,6 +14,8 @@ _OFFSETS = (0, 2, 4, 6)  # rows: the secondary sampling, at 0, 16, 32 and 48 ms
 SPAN = LENGTH * STRIDE  # rows
 SECONDS = SPAN * PERIOD
 _FARTHEST = 6.0  # standard deviations
+# The Jacobians only restate the positions, and at full size their many entries drown the torques.
+_JACOBIAN_WEIGHT = 0.2
 
 
 def window_starts(rows: int, secondary: bool = False) -> Integers:
@@ -46,7 +48,9 @@ class Features:
         """Scaled to some (samples, 3, n) signals of the training robots."""
         entries = varying_entries(tree, jacobians)
         raw = _raw(tree, entries, signals)
-        return cls(tree, entries, raw.mean(axis=0), np.maximum(raw.std(axis=0), 1e-9))
+        scale = np.maximum(raw.std(axis=0), 1e-9)
+        scale[signals[0].size :] /= _JACOBIAN_WEIGHT
+        return cls(tree, entries, raw.mean(axis=0), scale)
 
     def __call__(self, windows: Floats) -> np.ndarray:
         """(windows, steps, 3, n) → (windows, steps, features)."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from torquefit import sim
 from torquefit._arrays import Floats
-from torquefit._cluster import check_scheduler, in_order
+from torquefit._cluster import in_order, using
 from torquefit._files import read_bytes, write_files
 from torquefit._progress import notify, track, untracked
 from torquefit.errors import DataError, InputError, suggest
@@ -42,14 +42,14 @@ def generate(
 ) -> Family:
     """Makes the shards that `folder` lacks. Without a `robot`, it is the paper's family."""
     _check(robots, spec)
-    if scheduler is not None:
-        check_scheduler(scheduler)
     arm, notices = without_grippers(robot._arm if robot else _paper.paper_arm())
     inputs = robot._inputs if robot else ()
     notify([*notices, *arm.repairs, *_around.guess_notices(arm)])
     poses = _clear_poses(arm, inputs[0] if inputs else folder)
-    if spec.engine == "gazebo" and scheduler is None:
-        sim.gazebo_python()
+    # A missing engine or cluster is to show before the folder is taken.
+    with using(scheduler):
+        if spec.engine == "gazebo" and scheduler is None:
+            sim.gazebo_python()
     _claim(folder, Manifest(_folder.FORMAT.name, _folder.FORMAT.version, spec, arm.setup), arm, inputs)
 
     wanted = [range(first, min(first + SHARD, robots)) for first in range(0, robots, SHARD)]
@@ -64,7 +64,7 @@ def generate(
     return Family.open(folder)
 
 
-def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range | list[int]) -> Shard:
+def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard:
     drawn, urdfs = [], []
 
     def planned() -> Iterator[sim.Run]:

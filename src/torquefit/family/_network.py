@@ -24,6 +24,8 @@ class Encoder(nn.Module):
         super().__init__()
         width = design.width
         self.embed = nn.Linear(features, width)
+        # As in the first Transformer, the inputs start out louder than the positions.
+        nn.init.normal_(self.embed.weight, std=0.5)
         self.embed_clues = nn.Linear(clues, width) if design.informed else None
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(

@@ -16,7 +16,7 @@ _LEAST = 0.05  # of the family's mean mass, and of its mean variance along the t
 
 
 def to_coordinates(linear: Floats, usual: Floats) -> Floats:
-    """(..., n, 12) linear parameters, made possible first where they are not. `usual` is the family's mean."""
+    """Of (..., n, 12) linear parameters, made possible first. `usual` is the family's mean."""
     usual_mass, _, usual_covariance = _moments(usual, 0.0)
     mass, centre, covariance = _moments(linear, _LEAST * usual_mass)
     variances, axes = np.linalg.eigh(covariance)

@@ -8,7 +8,6 @@ import numpy as np
 
 from torquefit._archive import Format, Header
 from torquefit._arrays import Floats
-from torquefit._files import read_bytes
 from torquefit.errors import InputError
 from torquefit.family._parameters import NAMES, to_linear, units
 from torquefit.family._population import LEVEL, Population
@@ -84,10 +83,8 @@ def estimate_text(data: dict[str, Any]) -> str:
     return f"From {data['seconds']:.0f} s of motion:\n\n{aligned([header, *rows])}"
 
 
-def read_prior(path: Path, arm: Arm) -> Floats:
-    """(n, 10): the links of the estimate at `path`, which is its file or the folder of that."""
-    path = prior_file(path)
-    content = read_bytes(path)
+def prior_links(content: bytes, path: Path, arm: Arm) -> Floats:
+    """(n, 10), of the estimate that was read from `path`. None is quite flat, as `Arm.prior` has it."""
     with _FORMAT.guarding(path):
         result = _FORMAT.decode(content, _Result, path)
         values = {(x.joint, x.name): x.value for x in result.parameters}

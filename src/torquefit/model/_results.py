@@ -101,7 +101,7 @@ class Site(msgspec.Struct, frozen=True):
 
 
 class Input(msgspec.Struct, frozen=True):
-    role: Literal["urdf", "train", "test"]
+    role: Literal["urdf", "prior", "train", "test"]
     name: str
     sha256: str
 

@@ -8,12 +8,13 @@ from pathlib import Path
 import msgspec
 
 from torquefit._cluster import using
-from torquefit._files import PathLike, check_outputs, write_files
+from torquefit._files import PathLike, check_outputs, read_bytes, write_files
 from torquefit._progress import notify
 from torquefit._setup import LogSetup, TorqueSetup
 from torquefit.checks import guesses, review
 from torquefit.errors import InputError
 from torquefit.export import to_mjcf, to_urdf
+from torquefit.family import prior_file, prior_links
 from torquefit.identify import Excerpt, assess, identify
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
@@ -61,6 +62,7 @@ def fit(
     start_from: Model | None = None,
     device: str = "auto",
     scheduler: str | None = None,
+    prior: PathLike | None = None,
 ) -> Model:
     """Identifies the dynamics of the joints that `episodes` logged.
 
@@ -74,13 +76,17 @@ def fit(
     `start_from` continues an earlier model.
 
     With the address of a Dask `scheduler`, its workers summarise the logs, with the same result.
+    `prior` is what `torquefit family estimate` wrote: its links take the place of the URDF's as the prior.
     """
     folder = None if output is None else Path(output)
-    method = Method(seed, residual, derivatives, minutes, architecture, start_from, device, folder, scheduler)
+    estimate = None if prior is None else prior_file(Path(prior))
+    method = Method(
+        seed, residual, derivatives, minutes, architecture, start_from, device, folder, scheduler, estimate
+    )
     if not isinstance(robot, Robot):
         raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
-    earlier = start_from._files if start_from else ()
+    earlier = start_from._files if start_from else [estimate] if estimate else ()
     inputs = (*robot._inputs, *earlier, *(file for log in logs for file in log.files))
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
@@ -108,6 +114,14 @@ def run_fit(
     notices += guesses([*logs, *test_logs])
     notify(notices)
     arm, remarks = logged_arm(robot._arm, logs)
+    priors = []
+    if method.prior:
+        content = read_bytes(method.prior)
+        arm = arm.with_prior(prior_links(content, method.prior, arm))
+        priors.append(Input("prior", str(method.prior), hashlib.sha256(content).hexdigest()))
+        remarks.append(
+            f"{method.prior}: Where the logs say nothing, the links stay at this estimate, not the URDF's."
+        )
     gains: list[Gain] = method.start_from._fitted.results.estimated_gains if method.start_from else []
     if method.start_from and estimate_gains:
         raise InputError(
@@ -143,7 +157,12 @@ def run_fit(
     notify(remarks)
 
     urdf = Input("urdf", arm.urdf.source, hashlib.sha256(arm.urdf.content).hexdigest())
-    inputs = [urdf, *fitted.results.inputs, *(Input("test", log.name, log.digest) for log in test_logs)]
+    inputs = [
+        urdf,
+        *priors,
+        *fitted.results.inputs,
+        *(Input("test", log.name, log.digest) for log in test_logs),
+    ]
     changes = {
         "test": errors,
         "inputs": inputs,

@@ -25,6 +25,7 @@ class Method:
     device: str = "auto"
     folder: Path | None = None  # where long work may keep a checkpoint
     scheduler: str | None = None
+    prior: Path | None = None  # a family's estimate
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -39,6 +40,8 @@ class Method:
                 raise InputError("start_from", "It is not a model.", "Read one with torquefit.load(path).")
             if self.scheduler is not None:
                 raise InputError("scheduler", "Continuing a model gives a cluster no work.", "Leave it out.")
+            if self.prior is not None:
+                raise InputError("prior", "A model that is continued keeps its own links.", "Leave it out.")
             return
         if self.residual != "neural" and (self.architecture or self.device != "auto"):
             name = "architecture" if self.architecture else "device"

@@ -1,5 +1,6 @@
 """One deployment, as separate processes over TLS, in which the coordinator and then a site are killed."""
 
+import asyncio
 import inspect
 import json
 import os
@@ -15,7 +16,6 @@ from flwr.common.serde import message_to_proto
 from flwr.proto.control_pb2 import StartRunResponse
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 from flwr.superlink.main import create_app
-from starlette.testclient import TestClient
 
 import torquefit as tf
 from tests.arms import write_log
@@ -140,8 +140,9 @@ def test_flowers_own_superlink_takes_that_run_from_anyone(monkeypatch, tmp_path)
     """The control. This SuperLink has no socket and no executor, so nothing runs."""
     monkeypatch.setenv("FLWR_HOME", str(tmp_path))
     monkeypatch.delenv("FLWR_DATABASE", raising=False)
-    response = TestClient(create_app()).post(
-        START_RUN, content=run_request().SerializeToString(), headers=PROTOBUF
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app()), base_url="https://127.0.0.1")
+    response = asyncio.run(
+        client.post(START_RUN, content=run_request().SerializeToString(), headers=PROTOBUF)
     )
     assert response.status_code == 200
     assert StartRunResponse.FromString(response.content).run_id

@@ -135,6 +135,14 @@ def test_a_bad_address_is_refused(text):
         Address.parse(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "loopback"),
+    [("[::1]:1", True), ("localhost:1", True), ("0.0.0.0:1", False), ("a.example:1", False)],
+)
+def test_an_address_keeps_its_spelling(text, loopback):
+    assert (str(Address.parse(text)), Address.parse(text).is_loopback) == (text, loopback)
+
+
 def test_a_site_waits_for_the_coordinator_follows_its_restart_and_ends_with_it(keys, caplog):
     with link(keys) as (grid, address):
         with pytest.raises(InputError, match="cannot listen"), link(keys, address):

@@ -140,10 +140,8 @@ class _Site:
                 self._fleet.SendNodeHeartbeat(request)
 
     def _next(self, node: Node) -> Message:
-        pause = _SHORTEST_PAUSE
-        while not (
-            found := self._call(self._fleet.PullMessages, PullMessagesRequest(node=node)).messages_list
-        ):
+        request, pause = PullMessagesRequest(node=node), _SHORTEST_PAUSE
+        while not (found := self._call(self._fleet.PullMessages, request).messages_list):
             time.sleep(pause)
             pause = min(1.5 * pause, _LONGEST_PAUSE)
         try:
@@ -152,7 +150,7 @@ class _Site:
             raise self._strange(str(error)) from None
 
     def _call(self, route: Callable[..., Answer], request: object) -> Answer:
-        """Tries again while the coordinator is away."""
+        """Tries again while the coordinator is away. Its refusal is a `_RefusedError`."""
         deadline = None
         while True:
             try:
@@ -172,9 +170,7 @@ class _Site:
                 deadline = time.monotonic() + self._patience
                 notify([f"No answer from {self._address}. Trying again for {self._patience:g} s."])
             if time.monotonic() >= deadline:
-                mend = (
-                    "Check that it runs, that its --listen is this address, and that no firewall is between."
-                )
+                mend = "Check that it runs, that its --listen is this address, and any firewall between."
                 raise InputError(self._address, f"The coordinator cannot be reached ({why}).", mend)
             time.sleep(_LONGEST_PAUSE)
 

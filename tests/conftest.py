@@ -7,10 +7,13 @@ import pytest
 from hypothesis import settings
 
 import torquefit as tf
+import torquefit.federate  # turns Flower's telemetry off before any test imports Flower
 from tests.arms import TrueArm, random_urdf, write_log
 from tests.browser import browser, visit  # noqa: F401
 from tests.closed_loop import Rig
+from tests.cluster import cluster  # noqa: F401
 from tests.shared import ARMS
+from torquefit.sim import gazebo_python
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -28,6 +31,14 @@ def real_arms():
     if not ARMS.is_dir():
         pytest.skip("the recordings of real arms are not at ../shared/arms")
     return ARMS
+
+
+@pytest.fixture
+def gazebo_installed():
+    try:
+        gazebo_python()
+    except tf.InputError:
+        pytest.skip("Gazebo is not installed; `make gazebo` installs it")
 
 
 @pytest.fixture

@@ -8,10 +8,13 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from typer.main import get_command
+from typer.testing import CliRunner
 
 import torquefit as tf
 from tests.arms import rms, write_log
 from torquefit import _files
+from torquefit.cli import app
 from torquefit.pipeline import write_prediction
 
 OUTPUTS = ["model.tfit", "report.html", "robot.urdf", "robot.xml", "summary.json"]
@@ -171,6 +174,19 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Example: torquefit fit" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_every_command_explains_itself_with_an_example():
+    def commands(command, words):
+        yield words, command
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from commands(inner, [*words, name])
+
+    for words, command in list(commands(get_command(app), []))[1:]:
+        text = " ".join(CliRunner().invoke(app, [*words, "--help"]).output.split())
+        assert f"Example: torquefit {' '.join(words)}" in text
+        assert "\\" not in text
+        assert [parameter.name for parameter in command.params if not parameter.help] == [], words
 
 
 def test_every_public_name_can_be_imported():

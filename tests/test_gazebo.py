@@ -11,18 +11,10 @@ import torquefit as tf
 from tests.arms import random_urdf, rms
 from tests.simulated import DEMO_URDF, disagreements
 from torquefit import sim
-from torquefit.sim._gazebo import gazebo, gazebo_python
+from torquefit.sim._gazebo import gazebo
 
 
-@pytest.fixture
-def installed():
-    try:
-        gazebo_python()
-    except tf.InputError:
-        pytest.skip("Gazebo is not installed; `make gazebo` installs it")
-
-
-@pytest.mark.usefixtures("installed")
+@pytest.mark.usefixtures("gazebo_installed")
 def test_without_dry_friction_the_engines_agree_to_rounding(run, load_urdf, tmp_path):
     text = random_urdf(5, 4, ("revolute", "prismatic"), branching=True).replace('"100"', '"900"')
     robot = load_urdf(text)
@@ -40,7 +32,7 @@ def test_without_dry_friction_the_engines_agree_to_rounding(run, load_urdf, tmp_
     assert_allclose(log.torque, other.torque, atol=1e-6)
 
 
-@pytest.mark.usefixtures("installed")
+@pytest.mark.usefixtures("gazebo_installed")
 def test_parameters_fitted_on_either_engines_log_agree(load_urdf):
     scenario = {"arm": {"error": 0.2, "viscous": [1.5, 1, 0.6], "coulomb": [1, 1.2, 0.5]}}
     shares = disagreements(load_urdf(random_urdf(3)), scenario, seconds=10)
@@ -48,7 +40,7 @@ def test_parameters_fitted_on_either_engines_log_agree(load_urdf):
     assert max(shares.values()) < 0.05, shares
 
 
-@pytest.mark.usefixtures("installed")
+@pytest.mark.usefixtures("gazebo_installed")
 def test_a_light_and_much_damped_link_keeps_its_dry_friction():
     robot, scenario = tf.Robot.load(DEMO_URDF), {"arm": {"viscous": 0.6, "coulomb": 0.5}}
     first, second = (
@@ -57,7 +49,7 @@ def test_a_light_and_much_damped_link_keeps_its_dry_friction():
     assert rms(second.torque - first.torque).max() < 0.03 * scenario["arm"]["coulomb"]
 
 
-@pytest.mark.usefixtures("installed")
+@pytest.mark.usefixtures("gazebo_installed")
 def test_gazebo_is_on_loopback_alone_and_ends_with_its_run():
     arm = tf.Robot.load(DEMO_URDF)._arm
     with gazebo(sim.Stage.load(arm, None).run(sim.waypoints(arm, 1, np.random.default_rng(0)))) as engine:

@@ -21,6 +21,7 @@ from torquefit.training import (
     run_starts,
     train,
 )
+from torquefit.training._orthogonal import Orthogonal
 
 SCHEDULE = Schedule(rounds=5, steps=40, rate=0.1)
 X = torch.linspace(-1, 1, 50)[:, None]
@@ -49,6 +50,17 @@ def fit_line(schedule=SCHEDULE, dies_at=None, **options):
 
     course = train(line, loss, validate, schedule, **options)
     return [line.weight.item(), line.bias.item()], course, len(steps)
+
+
+@pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
+def test_an_orthogonal_step_treats_strong_and_weak_directions_alike(shape):
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
+    weights = torch.zeros(shape, requires_grad=True)
+    weights.grad = torch.tensor((left * np.geomspace(1, 100, 8)) @ right, dtype=torch.float32)
+    optimiser = Orthogonal([weights])
+    optimiser.param_groups[0]["lr"] = 1 / (0.2 * 20**0.5)
+    optimiser.step()
+    assert_allclose(left.T @ -weights.detach().numpy() @ right.T, np.eye(8), atol=0.35)
 
 
 def test_a_seed_repeats_a_run_and_leaves_the_callers_random_state():

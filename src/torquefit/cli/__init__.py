@@ -5,6 +5,7 @@ import sys
 from typing import Annotated
 
 import typer
+import typer.core
 
 import torquefit
 from torquefit.cli import (
@@ -26,6 +27,8 @@ from torquefit.cli import (
 from torquefit.cli._terminal import complain, listen
 from torquefit.errors import DataError, TorquefitError
 
+# The Typer that Flower allows would escape the brackets of plain help for Rich, as "\[required]".
+typer.core.HAS_RICH = False
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )

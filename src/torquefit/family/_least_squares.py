@@ -24,7 +24,8 @@ _TERMS = (
     terms.RotorInertia(side="joint"),
     terms.Offset(side="joint"),
 )
-_DRAWS = 64
+_ROUNDS, _DRAWS = 5, 64
+_CLEAR = 3.0  # standard deviations
 _FINEST = 1e-5  # of the largest torque; no error is taken to be smaller
 
 
@@ -106,7 +107,11 @@ class Belief:
         return Equations(Rows(time, interval, q[centres], dq[centres], tables), sliding[:, centres])
 
     def guess(self, summary: Summary) -> Guess:
-        """Bayes' rule, with each joint weighted by its own error. Rotors and offsets are left free."""
+        """Bayes' rule, with each joint weighted by its own error.
+
+        The family has no rotor inertias or torque offsets, and a real arm does. So each of those is
+        left free where the log clearly shows it, lest it pass for a link.
+        """
         layout, count = self._layout, len(self.mean)
         seen = np.maximum(summary.weight, 0.1)
         torque = np.sqrt(summary.grams[:, -1, -1] / seen)
@@ -118,11 +123,14 @@ class Belief:
         root[len(order) :, len(order) :] = np.diag(np.tile(torque + floor, 2))
         worth = INDEPENDENT_PER_CYCLE * _SMOOTHING.band * min(1, self.seconds / summary.seconds)
         error = 0.05 * torque + floor
-        for _ in range(4):
+        for attempt in range(_ROUNDS):
             normal = layout.normal_matrix(summary.grams, worth / error**2)
             covariance = invert_positive(root.T @ normal[:-1, :-1] @ root + np.eye(layout.size))
             shift = covariance @ root.T @ (normal[:-1, -1] - normal[:-1, :-1] @ mean)
             error = np.sqrt(layout.squared_errors(summary.grams, mean + root @ shift) / seen) + floor
+            if attempt == _ROUNDS - 2:
+                unclear = np.abs(shift) < _CLEAR * np.sqrt(np.diag(covariance))
+                root[len(order) :, unclear] = 0
 
         variances, axes = np.linalg.eigh(covariance)
         draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])

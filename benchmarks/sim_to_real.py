@@ -1,0 +1,70 @@
+"""The real arms' figures of docs/families.md: python -m benchmarks.sim_to_real [CASE ...] [--folder DIR]
+
+It trains an informed estimator on a family round each case's URDF, estimates from the real training
+log, and scores the torques on the case's test logs.
+"""
+
+import argparse
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import torquefit as tf
+from tests.shared import ARMS, scorer
+from torquefit.family import Spec, Spread
+from torquefit.family._budget import Budget
+from torquefit.family._generate import generate
+from torquefit.family._train import train_to_file
+from torquefit.identify import MOVING
+from torquefit.pipeline._family import run_estimate
+from torquefit.report import aligned
+
+CASES = ("panda", "ur10e_one_run")
+ROBOTS, STEPS, SPEC = 256, 300, Spec(spread=Spread(), waypoints=8, noise=0.02)
+
+
+def urdf_torque(path, case, log):
+    """With the URDF's damping and friction, on the states that the scorer gives its own references."""
+    arm = tf.Robot.load(path)._arm.with_only(case.joints)
+    q = scorer().low_pass(log.on_grid(log.position), 2 * case.band, log.step)
+    dq = np.gradient(q, log.step, axis=0)
+    viscous, coulomb = np.array([(joint.damping, joint.friction) for joint in arm.joints]).T
+    rigid = arm.tree.torque(arm.written, q, dq, np.gradient(dq, log.step, axis=0))
+    return rigid + viscous * dq + coulomb * np.tanh(dq / MOVING)
+
+
+def measure(name, folder):
+    source, score = ARMS / "cases" / name, scorer()
+    case, robot = score.Case(source), tf.Robot.load(source / "robot.urdf")
+    generate(folder / "family", ROBOTS, SPEC, robot)
+    if not (folder / "arm.tfam").exists():
+        print(train_to_file(folder / "family", folder / "arm.tfam", True, Budget(steps=STEPS)).text())
+    run_estimate(folder / "arm.tfam", tf.read(source / "train"), folder / "estimate", robot, ())
+
+    urdfs = {"the URDF": source / "robot.urdf", "the estimate's URDF": folder / "estimate/robot.urdf"}
+    models = {
+        "fit": tf.fit(robot, tf.read(source / "train"), output=folder / "fit"),
+        "fit --prior": tf.fit(robot, tf.read(source / "train"), prior=folder / "estimate"),
+    }
+    urdfs["the fit's URDF"] = folder / "fit/robot.urdf"
+    predictions = {key: [urdf_torque(path, case, log) for log in case.test] for key, path in urdfs.items()}
+    for key, model in models.items():
+        predictions[key] = [log.on_grid(model.predict(tf.read(log.path)[0])) for log in case.test]
+    errors = {key: case.errors(own) for key, own in predictions.items()}
+    rows = [
+        [key, f"{score.geometric_mean(own):.3f}", *(f"{x:.2f}" for x in own)] for key, own in errors.items()
+    ]
+    print(aligned([[name, "N·m", *np.array(case.joints)[case.scored]], *rows]), flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=CASES)
+    parser.add_argument("--folder", type=Path, help="keeps the families and estimators")
+    arguments = parser.parse_args()
+    logging.basicConfig(format="note: %(message)s")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.cases:
+            measure(name, (arguments.folder or Path(scratch)) / name)

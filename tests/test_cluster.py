@@ -1,6 +1,7 @@
 """A real Dask scheduler and workers, each in a process of its own."""
 
 import os
+import shutil
 import socket
 import sys
 import threading
@@ -9,13 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import distributed  # noqa: F401  (its defaults must be in place before one is changed)
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import torquefit as tf
 from tests import cluster as clusters
-from torquefit._cluster import in_order
+from torquefit._cluster import in_order, using
 from torquefit.cli import app
+from torquefit.identify import Recipe, run_pilot, summarise
+from torquefit.logs import Recording
 
 cluster = clusters.cluster
 pytestmark = pytest.mark.usefixtures("impatient")
@@ -69,6 +73,29 @@ def test_the_command_writes_the_local_model_bit_for_bit(cluster, job, tmp_path):
         assert (tmp_path / name).read_bytes() == (job.out / name).read_bytes()
 
 
+@pytest.mark.parametrize("kind", ["text", "dataset", "unseen"])
+def test_workers_read_large_logs_themselves_if_they_see_them(
+    cluster, job, kind, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("torquefit.logs._read._REMEMBERED_BYTES", 0)
+    monkeypatch.setattr("torquefit.logs._table._PART_BYTES", 100_000)
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(job.logs[0], "run.csv")
+    if kind == "dataset":
+        assert CliRunner().invoke(app, ["dataset", "add", "set", "run.csv"]).exit_code == 0
+    # Each process finds its own working folder at the last of these.
+    path = {"text": "run.csv", "dataset": "set", "unseen": "/proc/self/cwd/run.csv"}[kind]
+    logs = [tf.read(path)[0]._recording]
+    recipe = run_pilot(job.model._fitted.arm, logs, seed=0).recipe
+    local, _ = summarise(logs, recipe)
+    if kind != "unseen":
+        monkeypatch.setattr(Recording, "load", None)
+    with using(cluster.address):
+        spread, _ = summarise(logs, recipe)
+    assert np.array_equal([fold.grams for fold in spread.folds], [fold.grams for fold in local.folds])
+    assert ("A worker lacks it" in caplog.text) == (kind == "unseen")
+
+
 def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_path):
     """This is the last test on the shared cluster, which it leaves a worker short."""
     robot, episodes = tf.Robot.load(job.urdf), [job.arm.episode(seed, seconds=8) for seed in range(8)]
@@ -76,8 +103,6 @@ def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_
 
     def stall_a_worker(_):
         """The victim's next summary never ends, so it is sure to die with a job in hand."""
-        from torquefit.identify import Recipe
-
         if os.getpid() == pid:
             Recipe.summarise = lambda *_: (marker.touch(), time.sleep(600))
         time.sleep(0.1)

@@ -7,13 +7,13 @@ from functools import reduce
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from torquefit import _cluster
 from torquefit._arrays import Flags, Floats
 from torquefit._progress import track
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import Recipe
+from torquefit.identify._remote import on_cluster
 from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch, too_short
 from torquefit.identify._summary import Ledger
 from torquefit.kernels import in_threads, thread_count
@@ -21,8 +21,8 @@ from torquefit.logs import Recording
 from torquefit.model import Dynamics, doubt_notice, load_samples
 from torquefit.signals import Samples, Smoothing
 
+Job = TypeVar("Job")
 Result = TypeVar("Result")
-_Job = tuple[Recording, int]  # a log, and one of its parts
 _MOST_THREADS = 4  # each holds a part of a log in memory
 _OUTLIERS_WORTH_A_NOTICE = 0.01
 
@@ -54,8 +54,8 @@ def survey(
     """
     arm = layout.drive.arm
 
-    def load(job: _Job) -> Samples:
-        return load_samples(job[0], arm, job[1], smoothing.logged_velocity)
+    def load(log: Recording, part: int) -> Samples:
+        return load_samples(log, arm, part, smoothing.logged_velocity)
 
     def work(samples: Samples) -> tuple[_Tally, Result | None]:
         if not len(samples.time):
@@ -69,9 +69,11 @@ def survey(
 
     jobs = [(log, part) for log in logs for part in range(len(log.parts))]
     tallies: dict[Recording, list[_Tally]] = {log: [] for log in logs}
-    for (log, _), (tally, result) in zip(
-        jobs, _results(load, work, jobs, scheduler, description), strict=True
-    ):
+    if scheduler is None:
+        results = _in_batches(lambda job: work(load(*job)), jobs, description)
+    else:
+        results = on_cluster(load, work, jobs, scheduler, description)
+    for (log, _), (tally, result) in zip(jobs, results, strict=True):
         tallies[log].append(tally)
         if result is not None:
             collect(log, result)
@@ -86,24 +88,10 @@ def survey(
     return notices
 
 
-def _results(
-    load: Callable[[_Job], Samples],
-    work: Callable[[Samples], Result],
-    jobs: list[_Job],
-    scheduler: str | None,
-    description: str,
-) -> Iterator[Result]:
-    def on_a_worker(samples: Samples) -> Result:
-        with threadpool_limits(1, user_api="blas"):  # as here, so that the sums round alike
-            return work(samples)
-
-    if scheduler is not None:
-        # Workers get the samples and not the files, so they need no shared disk, and any format will do.
-        yield from _cluster.in_order(on_a_worker, map(load, jobs), scheduler, description, len(jobs))
-        return
+def _in_batches(work: Callable[[Job], Result], jobs: list[Job], description: str) -> Iterator[Result]:
     threads = min(thread_count(), _MOST_THREADS)
     for batch in track([jobs[k : k + threads] for k in range(0, len(jobs), threads)], description):
-        yield from in_threads(lambda job: work(load(job)), batch)
+        yield from in_threads(work, batch)
 
 
 def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[str]]:

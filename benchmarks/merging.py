@@ -1,0 +1,124 @@
+"""Exact federation and Dask: python -m benchmarks.merging [baxter] [recipes] [flags] [intervals] [cluster]"""
+
+import logging
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import torquefit as tf
+from tests.arms import TrueArm, multisine, random_urdf, write_log
+from tests.cluster import running
+from tests.shared import ARMS, scorer, ur10e_log
+from torquefit._cluster import using
+from torquefit.checks import review
+from torquefit.federate.exact import make_recipe, make_share, merge
+from torquefit.federate.exact._agreement import compare_sites
+from torquefit.identify import run_pilot, summarise
+from torquefit.pipeline._federate_exact import _training_logs, agree, summarise_site
+from torquefit.report import true_value
+
+BAXTER = ARMS / "cases" / "baxter"
+
+
+def training(folder):
+    return _training_logs(tf.Robot.load(folder / "robot.urdf"), tf.read(folder / "train"))
+
+
+def unchecked_shares(arm, logs, maker=0):
+    """Each log as a site, under the recipe of one of them."""
+    shared = make_recipe(arm, [logs[maker]])
+    recipe = shared.on(arm, "recipe")
+    return {f"site {k}": make_share(shared, recipe, [log])[0] for k, log in enumerate(logs)}
+
+
+@cache
+def baxter_case():
+    return scorer().Case(BAXTER)
+
+
+def held_out_error(model):
+    case = baxter_case()
+    predictions = [log.on_grid(model.predict(tf.read(log.path)[0])) for log in case.test]
+    return scorer().geometric_mean(case.errors(predictions))
+
+
+@cache
+def pooled_error():
+    return held_out_error(tf.fit(tf.Robot.load(BAXTER / "robot.urdf"), tf.read(BAXTER / "train")))
+
+
+def baxter():
+    robot, paths = tf.Robot.load(BAXTER / "robot.urdf"), sorted((BAXTER / "train").iterdir())
+    recipe = agree(robot, tf.read(paths[0]))
+    shares = {path.name: summarise_site(robot, tf.read(path), recipe) for path in paths}
+    fitted = merge(shares)
+    model, sizes = tf.Model(fitted), [len(share.encode()) / 1e3 for share in shares.values()]
+    print(
+        f"recipe of {paths[0].name}: held-out error over pooled {held_out_error(model) / pooled_error():.4f}"
+    )
+    print(f"recipe {len(recipe.encode()) / 1e3:.0f} kB, summaries {min(sizes):.0f} to {max(sizes):.0f} kB")
+    print(f"largest gap of a site: {max(max(site.gaps) for site in fitted.results.sites):.1f}")
+    together = tf.Model(merge({"all": summarise_site(robot, tf.read(*paths), recipe)}))
+    difference = max(np.abs(model.predict(x) - together.predict(x)).max() for x in tf.read(BAXTER / "test"))
+    print(f"largest difference from the pooled logs under that recipe: {difference:.1e} N·m")
+
+
+def recipes():
+    arm, logs = training(BAXTER)
+    for maker, log in enumerate(logs):
+        fitted = merge(unchecked_shares(arm, logs, maker))
+        ratio = held_out_error(tf.Model(fitted)) / pooled_error()
+        gap = max(max(site.gaps) for site in fitted.results.sites)
+        print(f"{Path(log.name).name:34} {fitted.smoothing.band} Hz  over pooled {ratio:.4f}  gap {gap:.1f}")
+
+
+def flags():
+    arm, logs = training(ARMS / "cases" / "ur10e_six_runs")
+    shares = unchecked_shares(arm, [*logs, ur10e_log("14harm50secLoad")._recording.on(arm)])
+    recipe = shares["site 0"].recipe
+    sites, _ = compare_sites(recipe, {name: x.whole for name, x in shares.items()}, recipe.reference)
+    print("UR10e gaps, the last with a payload:", *(f"{max(site.gaps):.1f}" for site in sites.values()))
+
+
+def intervals(trials=12):
+    hits = []
+    for seed in range(trials):
+        with tempfile.TemporaryDirectory() as folder:
+            (urdf := Path(folder) / "arm.urdf").write_text(random_urdf(seed))
+            arm, true = tf.Robot.load(urdf)._arm, TrueArm.near(urdf.read_text(), seed)
+        logs = [true.episode(3 * seed + k, noise=0.1, memory=0.3)._recording for k in range(3)]
+        results, truth = merge(unchecked_shares(arm, logs)).results, true.truth()
+        for estimate in (*results.links, *results.combinations, *results.drive):
+            if estimate.label == "measured":
+                hits.append(estimate.low <= true_value(estimate, truth) <= estimate.high)
+    print(f"95% intervals of three merged sites hold the truth in {np.mean(hits):.1%} of {len(hits)}")
+
+
+def cluster():
+    def seconds(scheduler):
+        with using(scheduler):
+            start = time.process_time()
+            summarise(logs, recipe)
+            return time.process_time() - start
+
+    arm, slow = training(BAXTER)
+    recipe, clock = run_pilot(arm, slow[:1], seed=0).recipe, np.arange(60_000) / 1000
+    with tempfile.TemporaryDirectory() as folder, running(folder) as started:
+        signals = dict(zip(("position", "velocity", "torque"), multisine(clock, 7, 0), strict=True))
+        path = write_log(Path(folder) / "fast.csv", arm.names, clock, **signals)
+        logs = [episode._recording for episode in tf.read(*[path] * 12)]
+        start = time.process_time()
+        logs = review(logs, None).recordings
+        checking, local, spread = time.process_time() - start, seconds(None), seconds(started.address)
+    print(f"CPU seconds here: checks {checking:.1f}; summaries {local:.1f}, or {spread:.1f} with a cluster")
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    parts = {part.__name__: part for part in (baxter, recipes, flags, intervals, cluster)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

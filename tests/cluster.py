@@ -24,7 +24,7 @@ async def serve(kind, *arguments, **options):
 
 sys.addaudithook(only_loopback)
 """
-_SCHEDULER = "asyncio.run(serve(Scheduler))"
+_SCHEDULER = "sys.modules['torquefit'] = None; asyncio.run(serve(Scheduler))"  # It must not need it.
 _WORKER = "asyncio.run(serve(Worker, sys.argv[1], nthreads=1, memory_limit=0))"
 # The profiler and the monitors cost an idle node a tenth of a core.
 _QUIET = {

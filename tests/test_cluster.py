@@ -23,6 +23,14 @@ from torquefit.logs import Recording
 
 cluster = clusters.cluster
 pytestmark = pytest.mark.usefixtures("impatient")
+# A worker whose first job finds an old torquefit, whose second finds none, and which dies of its third.
+AILING = """
+import os
+from importlib import metadata
+real = metadata.version
+answers = iter([lambda: "0.0.1", lambda: real("not installed"), lambda: os._exit(1)])
+metadata.version = lambda name: next(answers)() if name == "torquefit" else real(name)
+"""
 
 
 @pytest.fixture
@@ -121,20 +129,19 @@ def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_
     assert (tmp_path / "spread.tfit").read_bytes() == (tmp_path / "local.tfit").read_bytes()
 
 
-def test_a_cluster_that_cannot_do_the_work_is_explained(tmp_path):
+def test_a_cluster_that_cannot_do_the_work_is_explained(tmp_path, monkeypatch):
     def refusal():
         with pytest.raises(tf.InputError) as caught:
             list(in_order(abs, [0], started.address, "Working"))
         return str(caught.value)
 
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with clusters.running(tmp_path, workers=0) as started:
         assert "no worker for 3 s" in refusal()
-        started.add_worker("import torquefit; torquefit.__version__ = '0.0.1'")
+        started.add_worker(AILING)
         assert f"A worker has torquefit 0.0.1. Install torquefit {tf.__version__}" in refusal()
-        started.workers[0].kill()
-        started.add_worker("sys.modules['torquefit'] = None")
         assert "A worker has no torquefit" in refusal()
-        started.workers[1].kill()
+        assert "Every worker that tried one of the jobs died" in refusal()
         threading.Timer(1.0, started.scheduler.kill).start()
         assert "connection to the scheduler was lost" in refusal()
         assert "No Dask scheduler could be reached" in refusal()

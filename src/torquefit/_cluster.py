@@ -91,14 +91,17 @@ def _task() -> Callable[[str, bytes, bytes], tuple[str, bytes]]:
     """A nested function travels as code, so it runs even on a worker without this module."""
 
     def torquefit_job(wanted: str, work: bytes, job: bytes) -> tuple[str, bytes]:
+        from importlib import metadata
+
         import cloudpickle
 
         try:
-            from torquefit import TorquefitError, __version__
+            from torquefit.errors import TorquefitError
+
+            if (installed := metadata.version("torquefit")) != wanted:
+                return installed, b""
         except ImportError:
             return "", b""
-        if __version__ != wanted:
-            return str(__version__), b""
         try:
             return wanted, cloudpickle.dumps((cloudpickle.loads(work)(cloudpickle.loads(job)), None))
         except TorquefitError as error:

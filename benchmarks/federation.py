@@ -39,7 +39,7 @@ WORKSPACES = {
 _SETTLING = 1.5  # seconds at each end of a test log that are not scored, as the GRU's windows are not full
 _PAPER = Settings("gru", rounds=500, batch=1024, rate=1e-3)
 _EPOCHS = 10  # of the paper, in a round
-_GRU_ROUNDS, _GRU_STEPS, _RESIDUAL_STEPS = 80, {"elastic": 10, "baxter": 5}, 25
+_GRU_ROUNDS, _GRU_STEPS, _RESIDUAL_STEPS = 80, {"elastic": 10, "baxter": 4}, 25
 _CLIP, _NOISES = 1.0, (0.0, 0.01, 0.1, 1.0)
 
 
@@ -164,17 +164,18 @@ def jobs(part, seed, full):
         "GRU, each site alone": lambda x: x.alone(gru(x)),
         **{f"GRU, {name}": lambda x, name=name: x.train(gru(x, name)) for name in strategies},
         "GRU, central": lambda x: x.central(gru(x)),
-        **{f"residual, {name}": residual(strategy=name) for name in strategies},
+        "residual, fedavg": residual(),
         "residual, central": lambda x: x.central(short),
     }
-    if part == "elastic" or seed == 0:  # Baxter's logs are the same for every seed.
-        rows = {"physical, each site alone": Scenario.fitted_alone} | rows
-    if part == "elastic":
+    if part == "elastic" or full:
+        rows["physical, each site alone"] = Scenario.fitted_alone
+        rows |= {f"residual, {name}": residual(strategy=name) for name in strategies}
         rows |= {f"residual, clip {_CLIP:g}, noise {x:g}": residual(clip=_CLIP, noise=x) for x in _NOISES}
     if part == "elastic" and seed == 0 and not full:
         rows["GRU, fedavg, four times the rounds"] = lambda x: x.train(
             replace(gru(x), rounds=4 * _GRU_ROUNDS)
         )
+        rows["residual, fedavg, four times the steps"] = residual(steps=4 * _RESIDUAL_STEPS)
     return rows
 
 
@@ -189,7 +190,7 @@ def measure(part, seeds, full, folder):
                 start = time.process_time()
                 result = job(scenario()) | {"seconds": time.process_time() - start}
                 path.write_text(json.dumps(result))
-                print(f"  seed {seed}, {row}: {result}", file=sys.stderr, flush=True)
+                print(f"  seed {seed}, {row}: {result['error']:.3f}", file=sys.stderr, flush=True)
             table.setdefault(row, []).append(json.loads(path.read_text()))
     return table
 
@@ -203,15 +204,16 @@ def show(table):
             f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
         )
 
-    print(f"  {'':36}{'error, N·m':18}MB")
-    for row in table:
+    print(f"  {'':40}{'error, N·m':18}MB")
+    for row in sorted(table):
         print(
-            f"  {row:36}{spread(figures(row), 3):18}{figures(row, 'bytes').mean() / 1e6:.1f}".removesuffix(
+            f"  {row:40}{spread(figures(row), 3):18}{figures(row, 'bytes').mean() / 1e6:.1f}".removesuffix(
                 "nan"
             )
         )
-    for network, new in itertools.product(("GRU", "residual"), ("fedcubenq", "rarity")):
-        for old in "fedavg", "uniform":
+    pairs = itertools.product(("GRU", "residual"), ("fedcubenq", "rarity"), ("fedavg", "uniform"))
+    for network, new, old in pairs:
+        if f"{network}, {new}" in table:
             gain = 100 * (1 - figures(f"{network}, {new}") / figures(f"{network}, {old}"))
             print(f"  {network}: {new} gains {spread(gain, 1)}% over {old}; by seed, {gain.round(1)}")
     for key in "error", "bytes":

@@ -66,7 +66,7 @@ class Train(Task, frozen=True):
     kind: ClassVar[str] = "train"
     moments: Moments
     steps: Annotated[int, Meta(ge=1, le=MOST_STEPS)]
-    batch: Annotated[int, Meta(ge=1, le=MOST_BATCH)]
+    batch: Annotated[int, Meta(ge=16, le=MOST_BATCH)]  # The gradient at a single tick would show that tick.
     rate: Annotated[float, Meta(gt=0, le=1)]
     proximal: _Size
     clip: Annotated[float, Meta(ge=0, le=MOST_CLIP)]

@@ -82,7 +82,7 @@ class Scenario:
         return {"error": self.error(predict), "bytes": None if sites else sent}
 
     def _predictor(self, outcome):
-        """The plain GRU at all ticks at once. `Model.predict` takes 30 times as long for the same."""
+        """The plain GRU at all ticks at once. `Model.predict` gives the same, but tick by tick."""
         learner = learner_of(outcome.fitted.dynamics.network.design, outcome.state.moments)
         learner.assign(np.frombuffer(outcome.state.weights, "<f4"))
 
@@ -115,9 +115,8 @@ class Scenario:
         return {"error": np.mean([self.train(own, dict([site]))["error"] for site in self.sites.items()])}
 
     def fitted_alone(self):
-        return {
-            "error": np.mean([self.error(tf.fit(self.robot, logs).predict) for logs in self.logs.values()])
-        }
+        models = (tf.fit(self.robot, logs) for logs in self.logs.values())
+        return {"error": np.mean([self.error(model.predict) for model in models])}
 
 
 def _in_one_place(settings, sites, rounds=10):
@@ -172,9 +171,8 @@ def jobs(part, seed, full):
         rows |= {f"residual, {name}": residual(strategy=name) for name in strategies}
         rows |= {f"residual, clip {_CLIP:g}, noise {x:g}": residual(clip=_CLIP, noise=x) for x in _NOISES}
     if part == "elastic" and seed == 0 and not full:
-        rows["GRU, fedavg, four times the rounds"] = lambda x: x.train(
-            replace(gru(x), rounds=4 * _GRU_ROUNDS)
-        )
+        longer = 4 * _GRU_ROUNDS
+        rows["GRU, fedavg, four times the rounds"] = lambda x: x.train(replace(gru(x), rounds=longer))
         rows["residual, fedavg, four times the steps"] = residual(steps=4 * _RESIDUAL_STEPS)
     return rows
 
@@ -200,17 +198,13 @@ def show(table):
         return np.array([own.get(key) or np.nan for own in table[row]])
 
     def spread(values, digits):
-        return f"{values.mean():.{digits}f}" + (
-            f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
-        )
+        mean = f"{values.mean():.{digits}f}"
+        return f"{mean} ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else mean
 
     print(f"  {'':40}{'error, N·m':18}MB")
     for row in sorted(table):
-        print(
-            f"  {row:40}{spread(figures(row), 3):18}{figures(row, 'bytes').mean() / 1e6:.1f}".removesuffix(
-                "nan"
-            )
-        )
+        sent = figures(row, "bytes").mean() / 1e6
+        print(f"  {row:40}{spread(figures(row), 3):18}{'' if np.isnan(sent) else round(sent, 1)}")
     pairs = itertools.product(("GRU", "residual"), ("fedcubenq", "rarity"), ("fedavg", "uniform"))
     for network, new, old in pairs:
         if f"{network}, {new}" in table:
@@ -226,12 +220,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help="elastic or baxter; by default, both")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument(
-        "--full", action="store_true", help="give the GRU the paper's budget, which takes days"
-    )
-    parser.add_argument(
-        "--keep", type=Path, metavar="DIR", help="keep each result here, and resume from those"
-    )
+    parser.add_argument("--full", action="store_true", help="the paper's budget for the GRU; it takes days")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each result here, and resume")
     asked = parser.parse_args()
     if unknown := set(asked.parts) - set(_GRU_STEPS):
         parser.error(f"there is no part {unknown.pop()}")

@@ -66,12 +66,15 @@ class NetworkResults(msgspec.Struct, frozen=True):
     sample: Sample | None = None
     tuning: Tuning | None = None
     sites: int = 0  # that trained it together
+    alone: bool = False  # whether it gives the whole torque
 
     def verdict(self) -> str:
         off = [own.joint for own in self.joints if not own.gain]
         said = [f"The network is an ensemble of {self.members} {_NAMES.get(self.architecture, 'networks')}."]
         if self.sites:
             said = [f"The network was trained across {self.sites} site{'s' * (self.sites > 1)}."]
+        if self.alone:
+            said.append("It gives the whole torque; the exported URDF and MJCF are the merged model's.")
         if len(off) == len(self.joints):
             said.append("It did not clearly help on held-out motion, so it is switched off on every joint.")
         elif off:

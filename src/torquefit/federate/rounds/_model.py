@@ -19,10 +19,6 @@ from torquefit.neural import focus, safe_gain, squared_error
 FAR = 2.0  # times the reach, where the network is gone
 _REACH = 2.0  # times the RMS distance of the training motion from its places
 _MOST_PLACES = 512
-_ALONE = (
-    "The network gives the whole torque, everywhere: this model has no physical part, and so none without a "
-    "past. Its parameters, and the URDF and MJCF that it exports, are the merged model's."
-)
 
 
 def check_physical(fitted: Fitted) -> None:
@@ -61,14 +57,14 @@ def with_network(fitted: Fitted, state: State, learner: Learner, verdicts: Seque
         look_ahead=design.look_ahead,
         joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in rows],
         sites=len(state.trainers),
+        alone=alone,
     )
     if alone:
         on = f"the sites' held-out motion for the model, and else on {errors.on}"
         errors = msgspec.structs.replace(errors, model=combined.tolist(), on=on)
     else:
         errors = msgspec.structs.replace(errors, on=f"{errors.on}, without the network")
-    notices = results.notices + [_ALONE] * alone
-    results = msgspec.structs.replace(results, validation=errors, test=None, network=found, notices=notices)
+    results = msgspec.structs.replace(results, validation=errors, test=None, network=found)
     dynamics = replace(without_physics(fitted.dynamics) if alone else fitted.dynamics, network=network)
     return replace(fitted, variants=fitted.variants | {"model": dynamics}, results=results)
 

@@ -30,11 +30,9 @@ class Outcome:
         return self.fitted.results.network
 
     def error(self, names: Iterable[str]) -> float:
-        """On these sites' held-out motion, as a share of the physical model's: the mean over joints."""
-        verdicts, gain = (
-            [self.verdicts[name] for name in names],
-            np.array([x.gain for x in self.network.joints]),
-        )
+        """On these sites' held-out motion, as a share of the physical model's (a geometric mean)."""
+        verdicts = [self.verdicts[name] for name in names]
+        gain = np.array([own.gain for own in self.network.joints])
         left = squared_error(np.sum([own.products for own in verdicts], axis=0), gain)
         physical = np.sum([own.physical for own in verdicts], axis=0)
         return float(np.exp(np.mean(np.log((left + 1e-100) / (physical + 1e-100))) / 2))
@@ -64,13 +62,13 @@ class Outcome:
 
     def table(self) -> list[list[str]]:
         """By site; its first row is the header."""
-        return [["site", "learned from, s", "rounds", "weight", "error"]] + [
-            [
-                *(own["name"], f"{own['seconds']:.0f}", str(own["rounds"]), f"{own['weight']:.1%}"),
-                "not judged" if own["error"] is None else f"{own['error']:.2f}",
-            ]
-            for own in self.sites()
-        ]
+        table = [["site", "learned from, s", "rounds", "weight", "error"]]
+        for own in self.sites():
+            error = "not judged" if own["error"] is None else f"{own['error']:.2f}"
+            table.append(
+                [own["name"], f"{own['seconds']:.0f}", str(own["rounds"]), f"{own['weight']:.1%}", error]
+            )
+        return table
 
     def text(self) -> str:
         test = self.fitted.results.test

@@ -42,9 +42,8 @@ class Post:
                 return
             if time.monotonic() >= deadline:
                 sound = len(self._nodes.keys() - self._refused.keys())
-                raise too_few(
-                    f"After {self._timeout:g} s, {sound} of {wanted} sites are there", self._refused
-                )
+                cause = f"After {self._timeout:g} s, {sound} of {wanted} sites are there"
+                raise too_few(cause, self._refused)
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def message(self, name: str, task: Task, arrays: ArrayRecord | None = None) -> Message:
@@ -79,9 +78,8 @@ class Post:
         found, refused = self.read(names, self.exchange(self.message(name, task) for name in names), parse)
         self._state.sites |= found
         self._described |= found.keys()
-        notify(
-            f"{name}: It is left out, since {why}." for name, why in refused.items() - self._refused.items()
-        )
+        untold = sorted(refused.items() - self._refused.items())
+        notify(f"{name}: It is left out, since {why}." for name, why in untold)
         self._refused = refused
 
 
@@ -95,7 +93,6 @@ def _sound(reply: Message | None) -> Message:
     if reply is None or (reply.has_error() and reply.error.code != ErrorCode.CLIENT_APP_RAISED_EXCEPTION):
         raise UnsoundError("it did not answer")
     if reply.has_error():
-        raise UnsoundError(
-            messages.OTHER_MODEL if reply.error.reason == messages.OTHER_MODEL else messages.FAILED
-        )
+        other = reply.error.reason == messages.OTHER_MODEL
+        raise UnsoundError(messages.OTHER_MODEL if other else messages.FAILED)
     return reply

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
-BENCHMARKS := speed intervals exports faults excitation simulation formulas networks control
+BENCHMARKS := speed intervals exports faults excitation simulation formulas networks control \
+	family sim_to_real merging federation
 
 .PHONY: demo test lint benchmark gazebo
 

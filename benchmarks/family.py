@@ -22,6 +22,7 @@ import torch
 import torquefit as tf
 from torquefit._files import write_files
 from torquefit._findings import CODES
+from torquefit._tables import aligned
 from torquefit.family import Spec, _folder, as_urdf
 from torquefit.family._budget import Budget
 from torquefit.family._file import decode, encode
@@ -33,7 +34,6 @@ from torquefit.family._scores import Yardstick
 from torquefit.family._spans import spans_of
 from torquefit.family._train import scores, train_estimator
 from torquefit.model import terms
-from torquefit.report import aligned
 
 
 class Size(NamedTuple):

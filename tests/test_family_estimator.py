@@ -152,7 +152,7 @@ def test_the_page_draws_and_keeps_names_as_text(job, visit, width):
     ("motion", "said"),
     [
         ({"shift": [0, 1.5, 0]}, "j1 goes where"),
-        ({"top": 2.5, "size": 1.6}, "faster"),
+        ({"top": 2.5, "size": 2.5}, "faster"),
         ({"size": 0.1}, "far less"),
     ],
 )

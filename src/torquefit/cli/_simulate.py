@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from torquefit._tables import aligned
 from torquefit.cli._options import SetupFile
 from torquefit.cli._terminal import say, tell_written
 from torquefit.errors import InputError, suggest
@@ -64,8 +65,8 @@ def simulate(
         seed=seed,
         output=output,
     )
-    width = max(5, *map(len, log.joints))
-    say(f"{'joint':{width}}  RMS tracking error")
+    rows = [["joint", "RMS tracking error", ""]]
     for name, error in zip(log.joints, tracking_error(log), strict=True):
-        say(f"{name:{width}}  {1000 * error:10.3f} m{arm._arm.urdf.joints[name].position_unit}")
+        rows.append([name, f"{1000 * error:.3f}", f"m{arm._arm.urdf.joints[name].position_unit}"])
+    say(aligned(rows))
     tell_written([output])

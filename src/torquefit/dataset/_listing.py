@@ -8,6 +8,7 @@ from typing import Any, get_args
 import msgspec
 
 from torquefit._progress import printable
+from torquefit._tables import aligned
 from torquefit.logs._manifest import Entry, Labels, load_manifest
 
 
@@ -28,8 +29,7 @@ def listing_text(folder: Path) -> str:
         labels, task = msgspec.structs.astuple(entry.labels), entry.identifiers.task or ""
         cells = (str(entry.id), entry.name, entry.role, f"{entry.seconds:.1f}", *labels, _cut(task))
         rows.append([one_line(cell) for cell in (*cells, _notes(entry))])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = [aligned(rows)]
 
     totals = _summary(episodes)
     roles = ", ".join(f"{n['episodes']} {role} ({n['seconds']:.1f} s)" for role, n in totals["roles"].items())

@@ -8,11 +8,11 @@ import numpy as np
 
 from torquefit._archive import Format, Header
 from torquefit._arrays import Floats
+from torquefit._tables import aligned
 from torquefit.errors import InputError
 from torquefit.family._parameters import NAMES, to_linear, units
 from torquefit.family._population import LEVEL, Population
 from torquefit.kernels import Tree
-from torquefit.report import aligned
 from torquefit.robot import Arm, inertia
 
 FILE = "estimate.json"

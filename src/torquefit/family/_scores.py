@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from torquefit._arrays import Flags, Floats
+from torquefit._tables import aligned
 from torquefit.family import _paper
 from torquefit.family._folder import Family, Spec
 from torquefit.family._parameters import KINDS, NAMES
-from torquefit.report import aligned
 
 
 class Scores(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from torquefit.identify._layout import Layout
 from torquefit.identify._pilot import FOLDS, Pilot, run_pilot
 from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, own_terms, still_joints
 from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
-from torquefit.identify._rows import MOVING, Rows, motions, too_short
+from torquefit.identify._rows import MOVING, WEIGHT_AT_REST, Rows, motions, too_short
 from torquefit.identify._select import select, without
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
 from torquefit.identify._summary import Ledger, Summary, joined, total
@@ -17,6 +17,7 @@ __all__ = [
     "FOLDS",
     "INDEPENDENT_PER_CYCLE",
     "MOVING",
+    "WEIGHT_AT_REST",
     "Apart",
     "Excerpt",
     "Layout",

@@ -17,7 +17,7 @@ from torquefit.signals import Motion, RowFilter, Samples, Smoothing
 SAMPLES_PER_CYCLE = 24
 MOVING = 0.01  # rad/s
 # At rest the torque may lie anywhere within the friction, whatever the parameters are.
-_WEIGHT_AT_REST = 0.05
+WEIGHT_AT_REST = 0.05
 # The smoothing is less sure this many of its widths from the ends of a stretch.
 _EDGE_WIDTHS = 2
 _SAMPLES_AT_ONCE = 2048  # so that the unfiltered regressor stays in the processor's cache
@@ -63,7 +63,7 @@ class Rows:
         """(n, rows): one while a joint's motors all turn, and little while one rests."""
         turning = np.tanh(self.dq @ arm.coupling.T / MOVING) ** 2
         slowest = np.array([turning[:, drives != 0].min(axis=1) for drives in arm.coupling.T])
-        return _WEIGHT_AT_REST + (1 - _WEIGHT_AT_REST) * slowest
+        return WEIGHT_AT_REST + (1 - WEIGHT_AT_REST) * slowest
 
 
 def shortest_stretch(band: float) -> float:

@@ -3,7 +3,7 @@
 from torquefit.logs._clean import held_runs
 from torquefit.logs._convert import per_joint
 from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
-from torquefit.logs._read import arm_of, read
+from torquefit.logs._read import read
 from torquefit.logs._recording import Cleaned, Recording
 from torquefit.logs._table import write_csv
 
@@ -12,7 +12,6 @@ __all__ = [
     "Episode",
     "Episodes",
     "Recording",
-    "arm_of",
     "held_runs",
     "only_recording",
     "per_joint",

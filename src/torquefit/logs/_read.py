@@ -15,7 +15,7 @@ from torquefit.logs._recording import Recording
 from torquefit.logs._signal_files import join, signal_files
 from torquefit.logs._source import Source
 from torquefit.logs.readers import READERS, _text
-from torquefit.robot import Arm, Robot
+from torquefit.robot import Robot, arm_of
 
 _HEAD_BYTES = 8192
 # A fit passes over its logs three times. Text up to this size in all is parsed only once.
@@ -34,7 +34,7 @@ def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) 
         raise InputError("read", "No path was given.", "Give a log, or a folder of logs.")
     for path in (path for path in paths if not isinstance(path, str | os.PathLike)):
         raise InputError("read", f"A {type(path).__name__} is not a path.", "For several, use read(*paths).")
-    arm = arm_of(robot)
+    arm = None if robot is None else arm_of(robot)
     given = load_setup(setup) if setup is not None else arm.setup if arm else None
     log = given.log if given else LogSetup()
     found = [job for path in paths for job in _logs_at(Path(path), log)]
@@ -45,12 +45,6 @@ def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) 
         sources = [source.remembering() if source.row_word == "line" else source for source in sources]
     setup_file = Path(setup).absolute() if isinstance(setup, str | os.PathLike) else None
     return [Episode._of(Recording(source, given, arm, setup_file)) for source in sources]
-
-
-def arm_of(robot: Robot | None) -> Arm | None:
-    if robot is not None and not isinstance(robot, Robot):
-        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
-    return robot._arm if robot else None
 
 
 def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:

@@ -13,6 +13,7 @@ from torquefit._arrays import Floats
 from torquefit._files import PathLike, write_files
 from torquefit._progress import notify, printable
 from torquefit._setup import LogSetup
+from torquefit._tables import aligned
 from torquefit.errors import InputError
 from torquefit.logs import Episodes, only_recording
 from torquefit.model._dynamics import History, Parts
@@ -169,11 +170,8 @@ def load(path: PathLike) -> Model:
 def error_table(errors: Errors) -> str:
     """The errors as aligned text, with a caption that says what they were measured on."""
     columns = errors.torque, errors.urdf, errors.model, errors.mjcf_export, errors.urdf_export
-    names = [printable(name).replace("\n", " ") for name in errors.joints]
-    width = max(5, *map(len, names))
-    titles = ("torque", "URDF", "model", "new MJCF", "new URDF")
-    lines = [f"{'joint':{width}}  unit" + "".join(f"{title:>10}" for title in titles)]
-    for name, unit, *values in zip(names, errors.units, *columns, strict=True):
-        lines.append(f"{name:{width}}  {unit:4}" + "".join(f"{value:10.3f}" for value in values))
+    rows = [["joint", "unit", "torque", "URDF", "model", "new MJCF", "new URDF"]]
+    for name, unit, *values in zip(errors.joints, errors.units, *columns, strict=True):
+        rows.append([name, unit, *(f"{value:.3f}" for value in values)])
     caption = f"{errors.caption()} The new files' errors have their sensor offsets added back."
-    return "\n".join([*lines, textwrap.fill(printable(caption), 100)])
+    return "\n".join([aligned(rows), textwrap.fill(printable(caption), 100)])

@@ -4,7 +4,7 @@ import textwrap
 
 import msgspec
 
-from torquefit._progress import printable
+from torquefit._tables import aligned
 
 _NAMES = {"mlp": "MLPs", "gru": "GRUs", "transformer": "Transformers", "bigru": "bidirectional GRUs"}
 
@@ -85,14 +85,12 @@ class NetworkResults(msgspec.Struct, frozen=True):
 
     def text(self) -> str:
         """For the terminal."""
-        names = [printable(own.joint).replace("\n", " ") for own in self.joints]
-        width = max([5, *map(len, names)])
-        titles = ("gain", "physical", "+ network", "90% band", "covers")[: 4 if self.sites else 5]
-        lines = [f"{'joint':{width}}  unit" + "".join(f"{title:>10}" for title in titles)]
-        for name, own in zip(names, self.joints, strict=True):
-            figures = f"{own.gain:10.2f}{own.physical:10.3f}{own.combined:10.3f}{own.band:10.3f}"
-            covered = "" if own.covered is None else f"{own.covered:10.0%}"
-            lines.append(f"{name:{width}}  {own.unit:4}{figures}{covered}")
+        rows = [["joint", "unit", "gain", "physical", "+ network", "90% band", "covers"]]
+        for own in self.joints:
+            figures = (f"{value:.3f}" for value in (own.physical, own.combined, own.band))
+            covered = "" if own.covered is None else f"{own.covered:.0%}"
+            rows.append([own.joint, own.unit, f"{own.gain:.2f}", *figures, covered])
+        lines = [aligned(row[:-1] if self.sites else row for row in rows)]
         caption = "RMS errors and the band are on training motion that each prediction left out."
         if self.sites:
             caption = "RMS errors and the band are on motion that the sites kept from the network's training."

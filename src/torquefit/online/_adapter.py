@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torquefit._arrays import Flags, Floats
-from torquefit.identify import MOVING
+from torquefit.identify import INDEPENDENT_PER_CYCLE, MOVING
 from torquefit.model import History, Model, Parts
 from torquefit.online._changes import PAYLOAD, Changes
 from torquefit.online._feed import Feed
@@ -17,7 +17,6 @@ from torquefit.online._ticks import LowPass, SpikeFilter, causal, elapsed, one_r
 from torquefit.online._tool import Tool
 from torquefit.online._tracker import Tracker
 
-_SAMPLES_PER_CYCLE = 0.6  # as in a fit
 _UPDATES_PER_CYCLE = 8
 _MOVES = 3 * MOVING  # above the noise of a velocity at rest
 _SURPRISE = 4.0  # standard deviations along the payload's mass, which say that it changed at once
@@ -192,7 +191,10 @@ class Adapter:
             seen = np.clip((errors - self._errors[0]) ** 2 / 2, 0, 9 * self._variance)
             drawn = self._variance + moving * (seen - self._variance) * seconds / _NOISE_MEMORY
             self._variance = np.maximum(drawn, self._changes.noise**2)
-        weights, retained = weights * seconds * _SAMPLES_PER_CYCLE * band, math.exp(-seconds / self._memory)
+        weights, retained = (
+            weights * seconds * INDEPENDENT_PER_CYCLE * band,
+            math.exp(-seconds / self._memory),
+        )
         tracker.update(columns, physical, weights, retained)
         # The network gets only what the payload and the friction leave over.
         if self._unsettled <= 0:

@@ -13,6 +13,8 @@ from scipy.special import stdtrit
 from torquefit._arrays import Floats
 from torquefit.errors import DataError
 from torquefit.identify import (
+    INDEPENDENT_PER_CYCLE,
+    WEIGHT_AT_REST,
     Prior,
     curvature,
     invert_positive,
@@ -29,9 +31,7 @@ from torquefit.online._tool import Tool
 from torquefit.robot import inertia
 
 _SPREAD = 0.1  # m; where the logs are silent, a payload is a cloud of this size round the tool
-_SAMPLES_PER_CYCLE = 0.6  # as in a fit
 _BLOCKS = 12
-_WEIGHT_AT_REST = 0.05
 _FRICTION_DRIFT = 10.0  # times the joint's error
 _SCALE_DOUBT = 0.3
 _CALIBRATED = 0.1  # the largest standard error of a factor that is given
@@ -90,12 +90,12 @@ class _Problem:
 
     def improve(self) -> None:
         """A step of Gauss-Newton, with new weights."""
-        weights = _WEIGHT_AT_REST + (1 - _WEIGHT_AT_REST) * self.moving
+        weights = WEIGHT_AT_REST + (1 - WEIGHT_AT_REST) * self.moving
         if self.errors.any():
             self.noise = np.maximum(scatter(self.errors.T, weights.T), 0.5 * self.usual)
             weights = weights * outlier_weights(self.errors.T, self.noise).T
         weights = (
-            weights * self.rows.interval * _SAMPLES_PER_CYCLE * self.fitted.smoothing.band / self.noise**2
+            weights * self.rows.interval * INDEPENDENT_PER_CYCLE * self.fitted.smoothing.band / self.noise**2
         )
         table, doubts = self._table()
         pieces = np.array_split(table * np.sqrt(weights)[..., None], min(_BLOCKS, len(table)))

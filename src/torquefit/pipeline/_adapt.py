@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from torquefit._files import PathLike, check_outputs, write_files
+from torquefit._tables import aligned
 from torquefit.logs import Episodes, recordings
 from torquefit.model import Model, motor_names
 from torquefit.online import Adaptation, Adapter, find_wrench, replay_adapter
 from torquefit.pipeline._ready import ready
-from torquefit.report import Panel, aligned, render_timeline
+from torquefit.report import Panel, render_timeline
 
 
 def adapt(

@@ -6,9 +6,9 @@ from torquefit._files import PathLike, check_outputs, write_files
 from torquefit._findings import Finding
 from torquefit._progress import notify
 from torquefit.checks import check_joint_names, guesses, review, unfit_reason
-from torquefit.logs import Episodes, arm_of, recordings
+from torquefit.logs import Episodes, recordings
 from torquefit.report import render_findings
-from torquefit.robot import Robot
+from torquefit.robot import Robot, arm_of
 
 
 def check(
@@ -22,7 +22,7 @@ def check(
 
 
 def find(episodes: Episodes, robot: Robot | None, output: PathLike | None) -> list[Finding]:
-    arm = arm_of(robot)
+    arm = None if robot is None else arm_of(robot)
     logs = [log.on(arm, arm.setup) if arm else log for log in recordings(episodes)]
     inputs = [*(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
     if output is not None:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torquefit._files import PathLike, check_outputs, write_files
+from torquefit._tables import aligned
 from torquefit.errors import InputError
 from torquefit.logs import Episodes, recordings, write_csv
 from torquefit.model import Model
 from torquefit.online import ContactObserver, Contacts, replay_observer
 from torquefit.pipeline._ready import ready
-from torquefit.report import Panel, aligned, render_timeline
+from torquefit.report import Panel, render_timeline
 
 
 def contacts(

@@ -8,7 +8,7 @@ from torquefit._progress import notify
 from torquefit.errors import InputError
 from torquefit.logs import Episode
 from torquefit.model import Model
-from torquefit.robot import Robot
+from torquefit.robot import Robot, arm_of
 
 if TYPE_CHECKING:
     from torquefit.excitation import Design, Request
@@ -40,8 +40,7 @@ def run_excite(robot: Robot, request: "Request", output: PathLike | None = None)
     from torquefit.report._preview import render_preview
 
     writers = {".csv": to_csv, ".yaml": to_ros_yaml, ".yml": to_ros_yaml}
-    if not isinstance(robot, Robot):
-        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
+    arm_of(robot)
     path = None if output is None else Path(output)
     inputs = [*robot._inputs, *(request.after._files if request.after else ())]
     if path is not None:

@@ -25,7 +25,7 @@ from torquefit.pipeline._method import Method
 from torquefit.pipeline._neural import identify_with_network
 from torquefit.pipeline._screen import accepted, screen, stop_on_errors
 from torquefit.report import as_json, render, summary_data
-from torquefit.robot import Arm, Robot
+from torquefit.robot import Arm, Robot, arm_of
 
 OUTPUTS = ("model.tfit", "report.html", "summary.json", "robot.urdf", "robot.xml")
 
@@ -83,8 +83,7 @@ def fit(
     method = Method(
         seed, residual, derivatives, minutes, architecture, start_from, device, folder, scheduler, estimate
     )
-    if not isinstance(robot, Robot):
-        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
+    arm_of(robot)
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
     earlier = start_from._files if start_from else [estimate] if estimate else ()
     inputs = (*robot._inputs, *earlier, *(file for log in logs for file in log.files))

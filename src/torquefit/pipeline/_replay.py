@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from torquefit._arrays import Floats
-from torquefit._progress import printable
+from torquefit._tables import aligned
 from torquefit.errors import DataError
 from torquefit.export import to_mjcf
 from torquefit.logs import Recording
@@ -32,16 +32,14 @@ class Replay(msgspec.Struct, frozen=True):
     mjcf_to_urdf: float  # the geometric mean over joints
 
     def text(self) -> str:
-        names = [printable(name).replace("\n", " ") for name in self.joints]
-        width = max(5, *map(len, names))
-        lines = [f"{'joint':{width}}  unit{'URDF':>10}{'new MJCF':>10}"]
-        for name, unit, old, new in zip(names, self.units, self.urdf, self.mjcf, strict=True):
-            lines.append(f"{name:{width}}  m{unit:3}{1000 * old:10.3f}{1000 * new:10.3f}")
+        rows = [["joint", "unit", "URDF", "new MJCF"]]
+        for name, unit, old, new in zip(self.joints, self.units, self.urdf, self.mjcf, strict=True):
+            rows.append([name, f"m{unit}", f"{1000 * old:.3f}", f"{1000 * new:.3f}"])
         caption = (
             f"RMS position error in MuJoCo, replaying {self.seconds:.0f} s of commands under one servo. "
             f"The new MJCF's is {self.mjcf_to_urdf:.2g} times the URDF's."
         )
-        return "\n".join([*lines, textwrap.fill(caption, 100)])
+        return "\n".join([aligned(rows), textwrap.fill(caption, 100)])
 
 
 def replay_logs(fitted: Fitted, logs: Sequence[Recording]) -> Replay:

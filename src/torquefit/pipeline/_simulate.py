@@ -16,7 +16,7 @@ from torquefit.errors import InputError, suggest
 from torquefit.logs import Episode, Episodes, Recording, only_recording, write_csv
 from torquefit.model import Model
 from torquefit.pipeline._match import logged_arm
-from torquefit.robot import Arm, Robot
+from torquefit.robot import Arm, Robot, arm_of
 
 if TYPE_CHECKING:
     from torquefit.sim import Plan, Record, Stage
@@ -47,11 +47,9 @@ def simulate(
     """
     from torquefit import sim
 
-    if not isinstance(robot, Robot):
-        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
+    arm = arm_of(robot)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError("seed", f"It is {seed!r}.", "Give a whole number, zero or more.")
-    arm = robot._arm
     given = None if isinstance(trajectory, str) else _as_trajectory(only_recording(trajectory), arm)
     inputs = [
         *robot._inputs,

@@ -5,11 +5,10 @@ from torquefit.report._findings_page import render_findings
 from torquefit.report._page import render, true_value
 from torquefit.report._rounds import render_rounds
 from torquefit.report._summary import as_json, errors_as_data, summary_data
-from torquefit.report._timeline import Panel, aligned, render_timeline
+from torquefit.report._timeline import Panel, render_timeline
 
 __all__ = [
     "Panel",
-    "aligned",
     "as_json",
     "errors_as_data",
     "render",

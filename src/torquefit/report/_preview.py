@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from torquefit._arrays import Floats
-from torquefit._progress import printable
+from torquefit._tables import aligned
 from torquefit.excitation import QUANTITIES, Design, Shape, unit_of
 from torquefit.report._plots import packed
 from torquefit.report._templates import fill
@@ -19,14 +19,12 @@ _SAFETY = "Try it slowly first. The hardware's safeguards remain yours."
 
 
 def describe_design(design: Design) -> str:
-    names = [printable(name).replace("\n", " ") for name in design.arm.names]
-    width = max(5, *map(len, names))
-    lines = [f"{'joint':{width}}" + "".join(f"{t:>13}" for t in ("start", "lowest", "highest", *_SHOWN[1:]))]
-    for name, joint in zip(names, _joints(design), strict=True):
+    rows = [["joint", "start", "lowest", "highest", *_SHOWN[1:]]]
+    for name, joint in zip(design.arm.names, _joints(design), strict=True):
         cells = [joint["start"], *joint["range"], *(use["peak"] for use in joint["uses"])]
-        lines.append(f"{name:{width}}" + "".join(f"{cell:13.3f}" for cell in cells))
+        rows.append([name, *(f"{cell:.3f}" for cell in cells)])
     blocks = [_verdict(design), f"The last three columns are peaks. All are in SI units. {_SAFETY}"]
-    return "\n\n".join([textwrap.fill(blocks[0], 100), "\n".join(lines), textwrap.fill(blocks[1], 100)])
+    return "\n\n".join([textwrap.fill(blocks[0], 100), aligned(rows), textwrap.fill(blocks[1], 100)])
 
 
 def render_preview(design: Design) -> bytes:

@@ -40,10 +40,3 @@ def render_timeline(
     drawn = [{"lines": list(map(packed, thinned(x.values).T)), "levels": list(x.levels)} for x in panels]
     plots = {"time": packed(time[starts]), "panels": drawn, "spans": list(spans)}
     return fill("timeline.html", title=title, verdict=verdict, table=table, panels=panels, plots=plots)
-
-
-def aligned(table: Sequence[Sequence[str]]) -> str:
-    """The same table for a terminal."""
-    rows = [[cell.replace("\n", " ") for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

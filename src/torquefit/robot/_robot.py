@@ -54,6 +54,13 @@ class Robot:
         return f"Robot({self.name!r}, joints={self.joints!r})"
 
 
+def arm_of(robot: Robot) -> "Arm":
+    """For public functions, whose callers may give anything."""
+    if not isinstance(robot, Robot):
+        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
+    return robot._arm
+
+
 class Arm:
     """What the packages know of a robot. A body is the links that one free joint moves together."""
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from torquefit._arrays import Flags, Floats, Integers
+from torquefit.identify import WEIGHT_AT_REST
 from torquefit.kernels import filter_and_decimate, relax
 from torquefit.robot import Arm
 from torquefit.signals import (
@@ -32,7 +33,6 @@ _FEWEST_CYCLES = 4  # of the band; a shorter stretch is all edge
 _SLOWEST_STEP = 0.5  # s
 _MOST_STRETCHES = 48
 _LEAST_TRAVEL = 0.02  # rad or m
-_WEIGHT_AT_REST = 0.05  # at rest the torque may lie anywhere within the friction
 _GLITCH = 8.0  # times the deviation that nine rows in ten stay within
 
 
@@ -93,7 +93,7 @@ class Trace:
         moves &= np.ptp(torque, axis=1) > 1e-9 * np.abs(torque).max(axis=1)
         if not moves.any():
             return None
-        weight = _WEIGHT_AT_REST + np.tanh(dq / MOVING) ** 2
+        weight = WEIGHT_AT_REST + np.tanh(dq / MOVING) ** 2
         weight *= (moves / weight.mean(axis=1))[:, None]
         samples = min(
             _MOST_SAMPLES, cycles, _SAMPLES_PER_STATE * _distinct_states(np.vstack([q[moves], dq[moves]]))

@@ -2,11 +2,11 @@
 
 import textwrap
 
+from torquefit._tables import aligned
 from torquefit.federate.exact._folds import least_seconds, moving_seconds
 from torquefit.federate.exact._recipe import ROWS_PER_CENTRE, SharedRecipe
 from torquefit.federate.exact._share import FORMAT, RANGE_DECIMALS, Share
 from torquefit.model import Fitted
-from torquefit.report import aligned
 
 
 def recipe_text(recipe: SharedRecipe) -> str:

@@ -1,0 +1,162 @@
+"""Binary logs that are too large, cut or scrambled."""
+
+import io
+import struct
+import zipfile
+import zlib
+from contextlib import suppress
+
+import h5py
+import numpy as np
+import polars as pl
+import pytest
+import scipy.io
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from tests.binary_logs import (
+    Q,
+    arm_bag,
+    column,
+    read,
+    reader_of,
+    write_aloha,
+    write_lerobot,
+    write_mat,
+    write_npz,
+    write_parquet,
+)
+from torquefit._setup import LogSetup
+from torquefit.errors import InputError
+
+
+def npz_bomb(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive, archive.open("q.npy", "w") as member:
+        np.save(member, np.zeros(20_000_000, "u1"))  # eight times that as floats
+
+
+def mat_bomb(path):
+    block = zlib.compress(struct.pack("<II", 14, 1 << 31) + bytes(1000))
+    path.write_bytes(b"MATLAB 5.0".ljust(124) + b"\x00\x01IM" + struct.pack("<II", 15, len(block)) + block)
+
+
+def hdf5_bomb(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("q", (10**11, 6), "f8", chunks=(100, 6))
+
+
+def parquet_bomb(path):
+    pl.select(q=pl.zeros(10_000_000, pl.Int8)).write_parquet(path, row_group_size=10**7, data_page_size=10**9)
+
+
+def bag_bomb(path):
+    content = arm_bag("bag").write(path, "BZ2").read_bytes()
+    at = content.index(b"size=") + 5
+    path.write_bytes(content[:at] + b"\xff" * 4 + content[at + 4 :])
+
+
+def deep_hdf5(path):
+    with h5py.File(path, "w") as file:
+        file["a/" * 40 + "q"] = Q
+
+
+def deep_mat(path):
+    record = {"q": Q}
+    for _ in range(40):
+        record = {"a": record}
+    scipy.io.savemat(path, record, appendmat=False)
+
+
+def wide_npy(path):
+    content = io.BytesIO()
+    np.savez(content, t=np.arange(2), q=np.ones((2, 20_000)))
+    path.write_bytes(content.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("write", "refusal"),
+    [
+        *((write, "unpack to") for write in (npz_bomb, mat_bomb, hdf5_bomb, parquet_bomb, bag_bomb)),
+        *((write, "nests more") for write in (deep_hdf5, deep_mat)),
+        (wide_npy, "columns"),
+    ],
+)
+def test_a_file_past_the_limits_is_refused(tmp_path, write, refusal):
+    write(tmp_path / "run")
+    with pytest.raises(InputError, match=refusal):
+        read(tmp_path / "run")
+
+
+WRITERS = {
+    "bag": lambda path: arm_bag("bag").write(path),
+    "lz4": lambda path: arm_bag("bag").write(path, "LZ4"),
+    "db3": lambda path: next(arm_bag("db3").write(path).glob("*.db3")),
+    "mcap": lambda path: next(arm_bag("mcap").write(path).glob("*.mcap")),
+    "zstd": lambda path: next(arm_bag("mcap").write(path, "FILE").glob("*.zstd")),
+    "parquet": write_parquet,
+    "npz": write_npz,
+    "mat": write_mat,
+    "mat7": lambda path: write_mat(path, do_compression=True),
+    "hdf5": write_aloha,
+}
+EDITS = st.lists(st.tuples(st.floats(0, 0.999999), st.binary(min_size=1, max_size=4)), min_size=1, max_size=6)
+
+
+def scrambled(content, edits):
+    changed = bytearray(content)
+    for place, noise in edits:
+        at = int(place * len(content))
+        changed[at : at + len(noise)] = noise
+    return bytes(changed)
+
+
+@pytest.fixture(scope="module", params=WRITERS)
+def sample(request, tmp_path_factory):
+    path = WRITERS[request.param](tmp_path_factory.mktemp("sample") / "run")
+    return reader_of(path), path.with_name("damaged"), path.read_bytes(), read(path)
+
+
+@given(share=st.floats(0, 0.999999))
+def test_a_cut_file_is_refused_or_gives_true_values(sample, share):
+    reader, path, content, whole = sample
+    path.write_bytes(content[: int(share * len(content))])
+    with suppress(InputError):
+        (source,) = reader.read(path, LogSetup())
+        for name in source.columns:  # a MAT-file may end after any variable
+            assert_array_equal(column(source, name), column(whole, name))
+
+
+@given(edits=EDITS)
+def test_a_scrambled_file_raises_nothing_but_an_input_error(sample, edits):
+    reader, path, content, _ = sample
+    path.write_bytes(scrambled(content, edits))
+    reader_of(path)
+    with suppress(InputError):
+        reader.read(path, LogSetup())
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    top = tmp_path_factory.mktemp("folders")
+    lerobot = [write_lerobot(top / version, version) for version in ("v2.1", "v3.0")]
+    made = [*lerobot, arm_bag("db3").write(top / "bag")]
+    return [(reader_of(x), x, file) for x in made for file in sorted(x.rglob("*.*")) if file.is_file()]
+
+
+@given(edits=EDITS, choice=st.integers(0, 100))
+def test_a_folder_with_a_scrambled_file_raises_nothing_but_an_input_error(folders, edits, choice):
+    reader, folder, file = folders[choice % len(folders)]
+    content = file.read_bytes()
+    file.write_bytes(scrambled(content, edits))
+    try:
+        with suppress(InputError):
+            reader.read(folder, LogSetup())
+    finally:
+        file.write_bytes(content)
+
+
+@pytest.mark.parametrize("text", ["time,q\n0,1\n", "PAR1,PAR2\n0,1\n", "# MATLAB export\n1 2\n", ""])
+def test_text_is_left_unclaimed(tmp_path, text):
+    (tmp_path / "run.mat").write_text(text)
+    assert reader_of(tmp_path / "run.mat") is None

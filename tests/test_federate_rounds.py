@@ -498,6 +498,7 @@ def test_simulate_writes_a_model_and_a_report_in_which_names_stay_text(lab, visi
     assert said.startswith(page.inner_text("#verdict"))
     assert page.locator("#sites tbody th").all_inner_texts() == [first, second]
     assert page.locator("#errors .point").count() == page.locator("#weights .point").count() == 6
+    assert page.locator("#weights .point").first.is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     edges = page.locator("#workspaces path.js-line")
     assert edges.count() == 2 * 12 + 3

@@ -43,7 +43,7 @@ function drawErrors() {
     { x: site.rounds, y: site.errors, mode: "markers", hoverinfo: "x+y", opacity: opacity(k), marker: { color: tone(k), size: 6 } }
   ));
   const line = { x: mean.map((_, k) => k + 1), y: mean, mode: "lines", hoverinfo: "x+y", line: { color: colour("ink"), width: 1.4 } };
-  return Plotly.react("errors", [...points, line], { ...layout(), yaxis: { ...layout().yaxis, type: "log", tickformat: ".2~r" } }, options);
+  return Plotly.react("errors", [...points, line], { ...layout(), yaxis: { ...layout().yaxis, type: "log", tickformat: ".3~r" } }, options);
 }
 
 function drawWeights() {

@@ -173,6 +173,8 @@ def jobs(part, seed, full):
     if part == "elastic" and seed == 0 and not full:
         longer = 4 * _GRU_ROUNDS
         rows["GRU, fedavg, four times the rounds"] = lambda x: x.train(replace(gru(x), rounds=longer))
+        more = 4 * _GRU_STEPS[part]
+        rows["GRU, fedavg, four times the steps"] = lambda x: x.train(replace(gru(x), steps=more))
         rows["residual, fedavg, four times the steps"] = residual(steps=4 * _RESIDUAL_STEPS)
     return rows
 

@@ -328,6 +328,15 @@ def test_the_plain_gru_is_an_ordinary_model_that_answers_from_the_first_row(lab,
     assert_allclose(predicted[rows], np.transpose(expected), atol=0.05)
     assert rms(predicted - log.torque[:150])[1] < 0.3 * rms(log.torque[:150])[1]
     assert abs(predicted[0, 1] / log.torque[0, 1] - 1) < 0.5
+    model = tf.load(tmp_path / "model.tfit")
+    for needs_physics in (
+        lambda: model.torque(log.position, 0, 0),
+        lambda: model.predict(log, gravity=False),
+        lambda: model.stream(friction=False),
+        lambda: tf.payload(model, log),
+    ):
+        with pytest.raises(tf.InputError, match="network alone"):
+            needs_physics()
 
 
 def _claiming_terabytes(weights):
@@ -413,6 +422,11 @@ def test_a_stopped_training_resumes_to_the_same_weights(lab, tmp_path, caplog):
     assert len(training(traffic)) == 6
     assert "resumes after round 2 of 4" in caplog.text
     assert not (tmp_path / CHECKPOINT).exists()
+
+    caplog.clear()
+    (tmp_path / CHECKPOINT).write_bytes(saved)
+    run_rounds(grid_of(lab), fitted, msgspec.structs.replace(settings, quorum=1), tmp_path)
+    assert "resumes after round 2 of 4" in caplog.text
 
     short = json.dumps(json.loads(saved) | {"weights": "AAAAAA=="}).encode()
     for content in saved[:500], short, saved.replace(b'"steps":2', b'"steps":3'):

@@ -1,14 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from torquefit.cli._options import SetupFile
+from torquefit.cli._options import RobotFile, SetupFile
 from torquefit.cli._terminal import say, tell_written
 
 
 def excite(
-    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
+    robot: RobotFile,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="A .csv file, or a .yaml ROS JointTrajectory.")
     ],

@@ -1,10 +1,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+from torquefit._progress import printable
 from torquefit.cli import _federate_options as training
-from torquefit.cli._options import Accept, RobotFile, SetupFile
+from torquefit.cli._options import Accept, Results, RobotFile, SetupFile, TestLogs
 from torquefit.cli._terminal import say, tell_written
 from torquefit.errors import InputError
 
@@ -14,11 +15,9 @@ def simulate(
     sites: Annotated[
         list[Path], Argument(metavar="SITE...", help="For each site, a log or a folder of logs.")
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
+    output: Results,
     setup: SetupFile = None,
-    test: Annotated[
-        list[Path] | None, Option(metavar="LOG", help="A log or folder that is only scored. May be repeated.")
-    ] = None,
+    test: TestLogs = None,
     accept: Accept = None,
     network: training.NetworkKind = None,
     strategy: training.StrategyName = None,
@@ -52,7 +51,7 @@ def simulate(
         if sites.count(path) > 1:
             raise InputError(path, "It is given twice, and would count twice.", "Give each site once.")
     arm = tf.Robot.load(robot, setup=setup)
-    logs = {str(path): tf.read(path, robot=arm) for path in sites}
+    logs = {printable(str(path)): tf.read(path, robot=arm) for path in sites}
     tests = tf.read(*test, robot=arm) if test else None
     say(simulate_federation(arm, logs, settings, output, tests, accept or ()).text())
     tell_written(output / name for name in OUTPUTS)

@@ -3,9 +3,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from torquefit.cli._options import Accept, Device, Logs, Scheduler, SetupFile
+from torquefit.cli._options import Accept, Device, Logs, Results, RobotFile, Scheduler, SetupFile, TestLogs
 from torquefit.cli._terminal import say, tell_written
 
 
@@ -28,13 +28,11 @@ class Architecture(StrEnum):
 
 
 def fit(
-    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
+    robot: RobotFile,
     logs: Logs,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
+    output: Results,
     setup: SetupFile = None,
-    test: Annotated[
-        list[Path] | None, Option(metavar="LOG", help="A log or folder that is only scored. May be repeated.")
-    ] = None,
+    test: TestLogs = None,
     residual: Annotated[Residual, Option(help="What to add to the physical model.")] = Residual.NONE,
     seed: Annotated[int, Option(metavar="N", help="Varies how the motion is cut into held-out parts.")] = 0,
     accept: Accept = None,

@@ -27,3 +27,8 @@ Scheduler = Annotated[
 ]
 Device = Annotated[str, Option(metavar="NAME", help="Where a network is trained: auto, cpu, cuda or mps.")]
 RobotFile = Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")]
+Results = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
+TestLogs = Annotated[
+    list[Path] | None,
+    Option("--test", metavar="LOG", help="A log or folder that is only scored. May be repeated."),
+]

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from torquefit._tables import aligned
-from torquefit.cli._options import SetupFile
+from torquefit.cli._options import RobotFile, SetupFile
 from torquefit.cli._terminal import say, tell_written
 from torquefit.errors import InputError, suggest
 
@@ -21,7 +21,7 @@ class Engine(StrEnum):
 
 
 def simulate(
-    robot: Annotated[Path, Argument(metavar="ROBOT", help="The arm's URDF, xacro or MJCF.")],
+    robot: RobotFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV log to write.")],
     trajectory: Annotated[
         Path | None, Argument(metavar="TRAJECTORY", help="The positions to follow: a plan, or any log.")

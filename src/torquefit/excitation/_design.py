@@ -132,6 +132,7 @@ def _earlier_fit(arm: Arm, request: Request) -> Fitted | None:
     if request.after.joints != arm.names:
         cause = f"The model's joints are {', '.join(request.after.joints)}; not {', '.join(arm.names)}."
         raise InputError("after", cause, "Give a model of this robot, and hold other joints under [locked].")
+    request.after._fitted.dynamics.require_physics("after")
     # The model's torque is what is checked, so it must be that of the arm as it now stands.
     ours, theirs = arm.tree, request.after._fitted.arm.tree
     for part, slack in (("gravity", 0.1), ("placements", 0.01), ("axes", 0.01)):

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from torquefit._arrays import Floats
+from torquefit.errors import InputError
 from torquefit.model._channels import Channels, Memory
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
@@ -83,6 +84,11 @@ class Dynamics:
     links: Floats  # (n, 10)
     coefficients: Floats  # (terms, n), zero where a term is not used
     network: Network | None = None
+
+    def require_physics(self, place: str) -> None:
+        if self.network and self.network.design.alone:
+            cause = "This model is a network alone, and has no physical part to use or to leave out."
+            raise InputError(place, cause, "Use the merged model, or one that was trained with a residual.")
 
     def used(self) -> Iterator[tuple[AnyTerm, Floats]]:
         return ((self.drive.terms[k], self.coefficients[k]) for k in self._used)

@@ -71,6 +71,7 @@ class Model:
 
         A network is left out, since it reads the motion's past.
         """
+        self._fitted.dynamics.require_physics("Model.torque")
         shape, states = self._fitted.arm.flat_states(q, dq, ddq)
         if self._network_untold:
             self._network_untold = False
@@ -102,7 +103,7 @@ class Model:
         self, episode: Episodes, *, gravity: bool = True, friction: bool = True, offsets: bool = True
     ) -> Floats:
         """(rows, n): the torque at every row of one episode, with memory. It needs no logged torque."""
-        dynamics, parts = self._fitted.dynamics, Parts(gravity, friction, offsets)
+        dynamics, parts = self._fitted.dynamics, self._parts("Model.predict", gravity, friction, offsets)
         return self._along(episode, lambda states, *rest: dynamics.torque(states, parts, *rest))
 
     def uncertainty(self, episode: Episodes) -> Floats:
@@ -112,6 +113,11 @@ class Model:
             mend = 'Fit with residual="neural".'
             raise InputError("Model.uncertainty", "Only a model with a network has a band.", mend)
         return self._along(episode, lambda *arguments: dynamics.network_outputs(*arguments)[1])
+
+    def _parts(self, place: str, gravity: bool, friction: bool, offsets: bool) -> Parts:
+        if not (gravity and friction and offsets):
+            self._fitted.dynamics.require_physics(place)
+        return Parts(gravity, friction, offsets)
 
     def _along(self, episode: Episodes, compute: Callable[..., Floats]) -> Floats:
         q, dq, ddq, dt = self.states(episode)
@@ -134,7 +140,7 @@ class Model:
         """A causal predictor, called every `period` seconds: by default, as often as the training logs."""
         if period is not None and not 0 < period < math.inf:
             raise InputError("Model.stream", f"The period is {period}.", "Give the seconds between steps.")
-        dynamics, parts = self._fitted.dynamics, Parts(gravity, friction, offsets)
+        dynamics, parts = self._fitted.dynamics, self._parts("Model.stream", gravity, friction, offsets)
         return Stream(dynamics, parts, period or self._fitted.period, assumed=period is None)
 
     def save(self, path: PathLike) -> None:

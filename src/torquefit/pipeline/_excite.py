@@ -40,14 +40,14 @@ def run_excite(robot: Robot, request: "Request", output: PathLike | None = None)
     from torquefit.report._preview import render_preview
 
     writers = {".csv": to_csv, ".yaml": to_ros_yaml, ".yml": to_ros_yaml}
-    arm_of(robot)
+    arm = arm_of(robot)
     path = None if output is None else Path(output)
     inputs = [*robot._inputs, *(request.after._files if request.after else ())]
     if path is not None:
         if path.suffix.lower() not in writers:
             raise InputError(path, "Its name does not tell its format.", "End it in .csv, or .yaml for ROS.")
         check_outputs([path, preview_path(path)], inputs)
-    made = design(robot._arm, robot._inputs[0] if robot._inputs else Path(robot._arm.urdf.source), request)
+    made = design(arm, robot._inputs[0] if robot._inputs else Path(arm.urdf.source), request)
     if path is not None:
         files = {path: writers[path.suffix.lower()](made), preview_path(path): render_preview(made)}
         write_files(files, [*inputs, *made.shapes.files])

@@ -10,7 +10,7 @@ from torquefit._findings import setup_lines
 from torquefit._progress import notify
 from torquefit.errors import DataError, InputError
 from torquefit.logs import Episodes, Recording, recordings
-from torquefit.model import Model
+from torquefit.model import Model, fitted_of
 from torquefit.online import Payload, Tool, weigh
 from torquefit.pipeline._ready import ready
 
@@ -31,6 +31,7 @@ def payload(
     """
     if mass is not None and not 1e-6 < mass < 1e6:
         raise InputError("mass", f"It is {mass}.", "Give the payload's mass in kg, above zero.")
+    fitted_of(model).dynamics.require_physics("payload")
     logs, fitted = ready(model, recordings(episodes), accept), model._fitted
     link = Tool(fitted.arm, tool)
     found = weigh(fitted, link, logs, mass)

@@ -9,7 +9,6 @@ from scipy.cluster.vq import kmeans2
 
 from torquefit._arrays import Floats, Integers
 from torquefit.errors import DataError
-from torquefit.excitation import body_poses
 from torquefit.federate.rounds._messages import MOST_BOXES, MOST_PLACES, PLACED, Description, Moments, brief
 from torquefit.federate.rounds._networks import learner_of, tick_of
 from torquefit.identify import Stretch, stretches_of
@@ -78,7 +77,7 @@ def _boxes(arm: Arm, stretches: Sequence[Stretch]) -> Floats:
     tool, boxes = Tool(arm, None), []
     for log in list(dict.fromkeys(stretch.log for stretch in stretches))[:MOST_BOXES]:
         q = np.concatenate([stretch.motion.q for stretch in stretches if stretch.log == log])
-        path = body_poses(arm.tree, q)[tool.body, :, :3] @ arm.seats[tool.name].in_body[:, 3]
+        path = arm.tree.poses(q)[tool.body, :, :3] @ arm.seats[tool.name].in_body[:, 3]
         boxes.append([np.floor(path.min(axis=0) / GRID), np.ceil(path.max(axis=0) / GRID)])
     return GRID * np.array(boxes)
 

@@ -63,6 +63,8 @@ class State(msgspec.Struct):
             return self
         with suppress(ValueError, UnsoundError):
             saved = msgspec.json.decode(read_bytes(path), type=State)
+            # Lowering the quorum is the usual mend for a run that stopped, and must not lose it.
+            saved.settings = msgspec.structs.replace(saved.settings, quorum=self.settings.quorum)
             if (saved.version, saved.model, saved.settings) == (_VERSION, self.model, self.settings):
                 saved._check(design)
                 done = f"round {len(saved.rounds)} of {self.settings.rounds}"

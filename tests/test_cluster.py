@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,7 +21,7 @@ from torquefit.identify import Recipe, run_pilot, summarise
 from torquefit.logs import Recording
 
 cluster = clusters.cluster
-pytestmark = pytest.mark.usefixtures("impatient")
+pytestmark = pytest.mark.usefixtures("only_loopback")
 # A worker whose first job finds an old torquefit, whose second finds none, and which dies of its third.
 AILING = """
 import os
@@ -34,8 +33,8 @@ metadata.version = lambda name: next(answers)() if name == "torquefit" else real
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    """Also fails a test whose client reaches for any other host, as Dask does to find its own address."""
+def only_loopback(monkeypatch):
+    """Fails a test whose client reaches for any other host, as Dask does to find its own address."""
     hosts = set()
 
     def connect(self, address, original=socket.socket.connect):
@@ -44,8 +43,7 @@ def impatient(monkeypatch):
         return original(self, address)
 
     monkeypatch.setattr(socket.socket, "connect", connect)
-    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
-        yield
+    yield
     assert hosts <= {"127.0.0.1"}
 
 
@@ -130,21 +128,27 @@ def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_
 
 
 def test_a_cluster_that_cannot_do_the_work_is_explained(tmp_path, monkeypatch):
-    def refusal():
-        with pytest.raises(tf.InputError) as caught:
-            list(in_order(abs, [0], started.address, "Working"))
+    def refusal(patience="300s", jobs=(0,)):
+        config = dask.config.set({"distributed.comm.timeouts.connect": patience})
+        with config, pytest.raises(tf.InputError) as caught:
+            list(in_order(abs, jobs, started.address, "Working", 1))
         return str(caught.value)
+
+    def slow_read():
+        """The scheduler dies while a job is drawn, and the client has given up on it by the end."""
+        started.scheduler.kill()
+        time.sleep(7)
+        yield 0
 
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with clusters.running(tmp_path, workers=0) as started:
-        assert "no worker for 3 s" in refusal()
+        assert "no worker for 5 s" in refusal("5s")
         started.add_worker(AILING)
         assert f"A worker has torquefit 0.0.1. Install torquefit {tf.__version__}" in refusal()
         assert "A worker has no torquefit" in refusal()
         assert "Every worker that tried one of the jobs died" in refusal()
-        threading.Timer(1.0, started.scheduler.kill).start()
-        assert "connection to the scheduler was lost" in refusal()
-        assert "No Dask scheduler could be reached" in refusal()
+        assert "connection to the scheduler was lost" in refusal("5s", slow_read())
+        assert "No Dask scheduler could be reached" in refusal("1s")
 
 
 @pytest.mark.parametrize("address", ["", "127.0.0.1", ":8786", "inproc://a/1/2", "127.0.0.1:99999", 8786])

@@ -202,6 +202,7 @@ def test_the_coordinator_listens_on_loopback_unless_told_otherwise():
         (["--quorum", 3], "--quorum: It is 3"),
         (["--timeout", "nan"], "--timeout: It is nan"),
         (["--keys", "keys/sites/north"], "no coordinator.key"),
+        (["-o", "x" * 300], "cannot be written"),
     ],
 )
 def test_a_coordinator_that_could_never_train_says_so(job, tmp_path, monkeypatch, flags, cause):

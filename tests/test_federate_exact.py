@@ -3,7 +3,9 @@
 import hashlib
 import io
 import json
+import os
 import shutil
+import sys
 import zipfile
 from dataclasses import replace
 from types import SimpleNamespace
@@ -290,6 +292,23 @@ def test_merge_refuses_what_is_no_summary(sites, job, tmp_path):
         read_recipe(sites.files[0])
     with pytest.raises(tf.InputError, match="never overwritten"):
         federate("share", job.urdf, sites.logs[0], "--recipe", sites.recipe, "-o", sites.recipe)
+
+
+@pytest.mark.parametrize("header", [b"{'descr': (", b"{[]: 1}", b"  1\n 2"])
+def test_an_array_with_a_garbled_header_is_refused(sites, tmp_path, header):
+    garbled = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header
+    with zipfile.ZipFile(sites.files[0]) as old, zipfile.ZipFile(tmp_path / "bad.tsum", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, garbled if name == "grams.npy" else old.read(name))
+    with pytest.raises(tf.InputError, match="damaged"):
+        read_share(tmp_path / "bad.tsum", sites.robot._arm)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_file_whose_name_is_not_utf_8_is_merged(sites, job, tmp_path):
+    odd = shutil.copy(sites.files[0], tmp_path / os.fsdecode(b"caf\xe9.tsum"))
+    federate("merge", job.urdf, odd, sites.files[1], "-o", tmp_path)
+    assert tf.load(tmp_path / "model.tfit")._fitted.results.sites[0].name.endswith(r"caf\udce9.tsum")
 
 
 def test_merge_refuses_motion_that_would_count_twice(sites, job, tmp_path):

@@ -104,6 +104,11 @@ def test_keys_are_added_to_and_never_overwritten(keys):
     assert contents(keys)["sites/east/coordinator.crt"] == before["coordinator/coordinator.crt"]
 
 
+def test_a_folder_that_cannot_be_looked_into_gets_no_key(tmp_path):
+    with pytest.raises(InputError, match="cannot be written"):
+        make_keys(["north"], tmp_path / ("x" * 300))
+
+
 @pytest.mark.parametrize("names", [["../up"], [""], ["a b"], ["north", "North"], ["line\n"]])
 def test_a_bad_name_makes_no_key(tmp_path, names):
     with pytest.raises(InputError, match="name"):
@@ -175,6 +180,14 @@ def test_a_site_says_why_it_cannot_join(keys, tmp_path, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(ANY_PORT)
         assert "cannot be reached" in refusal(keys / "sites/north", Address(*deaf.getsockname()))
+
+
+@pytest.mark.parametrize("proxy", ["ftp://me:secret@127.0.0.1:1", "http://127.0.0.1:port"])
+def test_a_proxy_that_cannot_be_used_is_explained_and_not_quoted(keys, monkeypatch, proxy):
+    monkeypatch.setenv("https_proxy", proxy)
+    with pytest.raises(InputError, match="HTTPS_PROXY") as caught:
+        FleetClient(SiteKeys.load(keys / "sites/north"), ANY_PORT)
+    assert "secret" not in str(caught.value)
 
 
 def test_a_known_public_key_is_not_enough(keys, monkeypatch):

@@ -2,10 +2,11 @@
 
 import io
 import math
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -88,7 +89,10 @@ class Archive:
         buffer = io.BytesIO(self.member(f"{name}.npy", largest))
         # The header is checked first, since NumPy would reserve whatever size it claims.
         np.lib.format.read_magic(buffer)
-        if np.lib.format.read_array_header_1_0(buffer) != (shape, False, np.dtype("<f8")):
+        header = None
+        with suppress(SyntaxError, TypeError, tokenize.TokenError):  # NumPy parses it as Python.
+            header = np.lib.format.read_array_header_1_0(buffer)
+        if header != (shape, False, np.dtype("<f8")):
             raise ValueError(f"{name} is not an array of numbers with shape {shape}")
         values = np.frombuffer(buffer.read(), "<f8").reshape(shape).astype(float)
         if not np.isfinite(values).all():

@@ -124,7 +124,13 @@ def _connect(scheduler: str) -> Iterator[Any]:
     disabled, logger.disabled = logger.disabled, True
     try:
         with client:
-            yield client
+            try:
+                yield client
+            except Exception:
+                # A client that has given up on its scheduler fails in any of several ways.
+                if client.status == "running":
+                    raise
+                raise _lost(scheduler) from None
     finally:
         logger.disabled = disabled
 

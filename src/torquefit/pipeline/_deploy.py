@@ -1,5 +1,6 @@
 """The coordinator's whole job. Importing this loads PyTorch, Flower and a web server."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def coordinate_sites(
     with open_link(keys, address) as (grid, bound):
         reach = " Only this machine can connect; --listen changes that." if bound.is_loopback else ""
         tell(f"Listening on {bound} for {', '.join(keys.sites.values())}.{reach}")
-        if (folder / CHECKPOINT).exists():
+        if os.path.lexists(folder / CHECKPOINT):
             await_return(grid, sites)
         outcome = coordinate(grid, model, settings, folder, sites, timeout, lambda done: tell(done.text()))
         dismiss(grid)

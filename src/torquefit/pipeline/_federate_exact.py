@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from torquefit._files import check_outputs, write_files
-from torquefit._progress import notify
+from torquefit._progress import notify, printable
 from torquefit.checks import guesses
 from torquefit.errors import DataError, InputError
 from torquefit.federate.exact import (
@@ -81,9 +81,10 @@ def write_merged(
     check_outputs([output / name for name in OUTPUTS], inputs)
     shares: dict[str, Share] = {}
     for path in files:
-        if str(path) in shares:
+        name = printable(str(path))  # A path may hold bytes that JSON cannot.
+        if name in shares:
             raise InputError(path, "It is given twice, and would count twice.", "Give each summary once.")
-        shares[str(path)] = read_share(path, robot._arm)
+        shares[name] = read_share(path, robot._arm)
     fitted = merge(shares)
     urdf, results = fitted.arm.urdf, fitted.results
     notices = [*fitted.arm.repairs, *results.notices]

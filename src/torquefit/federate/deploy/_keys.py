@@ -79,7 +79,7 @@ def make_keys(names: Sequence[str], folder: Path) -> list[Path]:
         if [other.lower() for other in names].count(name.lower()) > 1:
             raise InputError(name, "This name is given twice.", "Give each site its own.")
     home, files = folder / "coordinator", {}
-    if (home / CERTIFICATE).exists():
+    if os.path.lexists(home / CERTIFICATE):
         certificate = _certificate(home)
     else:
         key = ec.generate_private_key(ec.SECP256R1())

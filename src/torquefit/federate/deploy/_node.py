@@ -49,7 +49,12 @@ class FleetClient(FleetHttpClient):
 
     def __init__(self, keys: SiteKeys, address: Address) -> None:
         signer = NodeAuthHttpInterceptor(keys.key, keys.key.public_key())
-        super().__init__(f"https://{address}", interceptors=[signer], verify=keys.trust)
+        try:
+            super().__init__(f"https://{address}", interceptors=[signer], verify=keys.trust)
+        except (ImportError, ValueError, httpx.InvalidURL):  # Their text could hold the proxy's password.
+            cause = "It names a proxy that cannot be used."
+            mend = "Give one such as http://proxy.example:3128, or unset it."
+            raise InputError("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY", cause, mend) from None
         self._client.close()
         self._client = httpx.Client(verify=keys.trust, timeout=30, trust_env=not address.is_loopback)
 

@@ -25,7 +25,7 @@ from torquefit._findings import CODES
 from torquefit._tables import aligned
 from torquefit.family import Spec, _folder, as_urdf
 from torquefit.family._budget import Budget
-from torquefit.family._file import decode, encode
+from torquefit.family._file import decode
 from torquefit.family._folder import PERIOD, SHARD, Family
 from torquefit.family._generate import generate, sensed
 from torquefit.family._network import INFORMED, Design
@@ -81,7 +81,7 @@ def trained(folder, size, name):
     path, (family, design, training, secondary) = folder / f"{name}.tfam", ESTIMATORS[name]
     if not path.exists():
         budget = Budget(**getattr(size, training), secondary=secondary)
-        write_files({path: encode(train_estimator(Family.open(folder / family), design, budget, path))})
+        train_estimator(Family.open(folder / family), design, budget, path)
         print(f"Trained: {name}", flush=True)
     return decode(path)
 

@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import torquefit as tf
 from tests.arms import random_urdf, rms, rnea
 from torquefit.family import Spec, Spread, _around, _paper, as_urdf
-from torquefit.family._features import SPAN, Features, window, window_starts
-from torquefit.family._folder import PERIOD, Family
+from torquefit.family._features import Features, window, window_starts
+from torquefit.family._folder import PERIOD, SPAN, Family
 from torquefit.family._generate import generate, some_tables
 
 SHORT = Spec(seed=3, waypoints=6)
@@ -154,7 +154,7 @@ def test_a_failed_run_is_recorded_with_its_reason(tmp_path, load_urdf, run):
 
 
 def test_waypoints_are_clear_of_obstacles(family, tmp_path):
-    model = pin.buildModelFromUrdf(str(urdf := family.folder / "robot.urdf"))
+    model = pin.buildModelFromUrdf(str(urdf := family.folder / "family.urdf"))
     data, wall = model.createData(), {"size": [1, 4, 4], "xyz": [0.7, 0, 0]}
 
     def farthest(robots):

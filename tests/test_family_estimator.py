@@ -34,7 +34,7 @@ from torquefit.pipeline._family import run_estimate
 from torquefit.training import Checkpoint
 
 JOINTS = ("j0", "j1", "j2")
-# The first joint is upright, so no torque depends on its link's mass.
+# The first joint is upright, so no torque depends on its link's mass, or on how high that lies.
 URDF = (
     f'<robot name="{html.escape(MARKUP)}"><link name="l0"/>'
     + "".join(
@@ -106,7 +106,7 @@ def test_training_scores_unseen_robots_beside_the_familys_mean(job):
     assert printed["robots"] == {"training": 160, "validation": 20, "test": 20}
     assert printed["r2_pooled"] > printed["family_mean"]["r2_pooled"] + 0.2
     assert min(printed["r2_per_target"][f"j{k}.{x}"] for k in range(3) for x in ("viscous", "coulomb")) > 0.9
-    assert printed["r2_per_target"]["j0.mass"] < 0.2
+    assert printed["r2_per_target"]["j0.z"] < 0.2
     assert 0.85 <= printed["coverage"] <= 0.95
 
 
@@ -116,8 +116,8 @@ def test_an_estimate_finds_what_the_torques_show_and_admits_the_rest(job, estima
     assert_allclose(value[:, 10:], job.truth[:, 10:], rtol=0.05)
     assert (labels[:, 10:] == "determined").all()
     assert ((interval[..., 0] <= job.truth) & (job.truth <= interval[..., 1])).mean() > 0.75
-    assert labels[0, 0] == "unknown"
-    assert np.ptp(interval[0, 0]) > 0.75 * 0.9 * 0.6 * 4
+    assert labels[0, 3] == "unknown"
+    assert np.ptp(interval[0, 3]) > 0.75 * np.ptp(np.quantile(job.family.tables[:, 0, 3], [0.05, 0.95]))
 
 
 def test_the_estimated_urdf_predicts_other_motion(job, estimate):
@@ -166,6 +166,39 @@ def test_unfamiliar_torques_are_warned_of(job):
     assert "torques are unlike" in estimated(job, log)["warnings"][0]
 
 
+@pytest.mark.parametrize(
+    "edit", [('<mass value="2"/>', '<mass value="5"/>'), ('damping="0.8"', 'damping="6"')]
+)
+def test_an_arm_outside_the_family_is_warned_of(job, edit):
+    assert "outside the family" in estimated(job, logged(URDF.replace(*edit)))["warnings"][-1]
+
+
+def test_a_long_rest_and_whole_turns_change_nothing(job, load_urdf):
+    log = logged(job.true_urdf)
+    alone = estimated(job, log)
+    endless = load_urdf(URDF.replace("revolute", "continuous", 1))
+    turned = estimated(job, log | {"position": log["position"] + [4 * np.pi, 0, 0]}, robot=endless)
+    assert turned["warnings"] == []
+    assert_allclose(table_of(turned, "interval"), table_of(alone, "interval"), atol=1e-4)
+
+    rest = logged(job.true_urdf, seconds=300, size=0)
+    rest["time"] += 20
+    rested = estimated(job, {key: np.concatenate([log[key], rest[key]]) for key in log})
+    assert (rested["seconds"], rested["warnings"]) == (alone["seconds"], [])
+    assert_allclose(table_of(rested, "interval"), table_of(alone, "interval"), atol=1e-3)
+
+
+@pytest.mark.parametrize("with_robot", [False, True])
+@pytest.mark.parametrize(
+    ("setup", "said"),
+    [({"gravity": [0, 0, 9.81]}, "for a gravity of"), ({"locked": {"j2": 0.3}}, "lacks j2")],
+)
+def test_another_setup_is_refused(job, estimate, with_robot, setup, said):
+    robot = tf.Robot.load(job.urdf, setup=setup) if with_robot else None
+    with pytest.raises(tf.InputError, match=said):
+        run_estimate(job.file, tf.read(job.folder / "log.csv", setup=setup), None, robot, ())
+
+
 def test_other_kinematics_are_refused(job, load_urdf):
     log = logged(job.true_urdf)
     with pytest.raises(tf.InputError, match="lacks j2"):
@@ -185,13 +218,17 @@ def test_a_log_without_a_moving_window_is_refused(job):
 def test_a_fit_keeps_the_priors_mass_where_its_logs_are_silent(job, estimate, tmp_path, load_urdf, run):
     heavy = copy.deepcopy(estimate)
     heavy["parameters"][0]["value"] = 9.0
+    heavy["warnings"] = ["A doubt."]
     (tmp_path / "estimate.json").write_text(json.dumps(heavy))
     run("fit", job.urdf, job.folder / "log.csv", "-o", tmp_path / "fit", "--prior", tmp_path)
     fitted = tf.load(tmp_path / "fit/model.tfit")._fitted
     assert fitted.dynamics.links[0, 0] == pytest.approx(9.0, rel=0.1)
     assert [x.role for x in fitted.results.inputs] == ["urdf", "prior", "train"]
+    assert f"{tmp_path / 'estimate.json'}: A doubt." in fitted.results.notices
 
     logs = tf.read(job.folder / "log.csv")
+    with pytest.raises(tf.InputError, match="never overwritten"):
+        tf.fit(tf.Robot.load(job.urdf), logs, prior=job.folder / "out", output=job.folder / "out")
     with pytest.raises(tf.InputError, match="other kinematics: j1"):
         tf.fit(load_urdf(URDF.replace('"0 0 0.2"', '"0 0 0.3"')), logs, prior=tmp_path)
     heavy["parameters"][NAMES.index("Izz")]["value"] = 5.0
@@ -223,9 +260,9 @@ def quick(monkeypatch):
 
 
 @pytest.mark.usefixtures("quick")
-def test_the_encoder_alone_learns_the_friction(job):
+def test_the_encoder_alone_learns_the_last_links_mass(job):
     outcome = train_estimator(job.family, SMALL, Budget(steps=300)).outcome
-    assert outcome.whole_run.r2_per_target["j0.viscous"] > 0.4
+    assert outcome.whole_run.r2_per_target["j2.mass"] > 0.4
     assert 0.85 <= outcome.whole_run.coverage <= 0.95
 
 
@@ -250,7 +287,19 @@ def test_a_killed_run_resumes_and_the_test_robots_choose_nothing(job, tmp_path, 
     assert "resumes after round 1 of 2" in caplog.text
     assert resumed.outcome.whole_run != whole.outcome.whole_run
     assert encode(replace(resumed, outcome=whole.outcome)) == encode(whole)
-    assert list(tmp_path.iterdir()) == []
+    assert list(tmp_path.iterdir()) == [tmp_path / "arm.tfam"]
+
+
+@pytest.mark.usefixtures("quick")
+def test_a_tiny_family_admits_its_doubts(job, tmp_path, caplog):
+    few = replace(job.family, members=job.family.members[:40])
+    train_estimator(few, SMALL, Budget(steps=1), tmp_path / "arm.tfam")
+    assert "they hold 80%, not 90%" in caplog.text
+    # Far from the mean that the untrained encoder gives, yet of the family.
+    odd = URDF.replace('damping="0.8" friction="0.5"', 'damping="2.3" friction="1.45"')
+    found = run_estimate(tmp_path / "arm.tfam", tf.Episode(JOINTS, **logged(odd)), None, None, ())
+    assert "encoder is misled" in found["warnings"][-2]
+    assert "Only 4 robots" in found["warnings"][-1]
 
 
 @pytest.mark.usefixtures("quick")

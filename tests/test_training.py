@@ -82,7 +82,6 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     (weights, course, steps), unbroken = fit_line(checkpoint=checkpoint), fit_line()
     assert (weights, steps) == (unbroken[0], 80)
     assert_array_equal(course.figures, unbroken[1].figures)
-    assert not checkpoint.path.exists()
 
 
 @pytest.mark.parametrize("fault", ["another run", "cut short", "flipped", "a pickle"])

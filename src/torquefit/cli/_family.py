@@ -133,8 +133,8 @@ def estimate(
     """
     require("neural", "family estimate", "torch")
     import torquefit as tf
-    from torquefit.family import estimate_text
-    from torquefit.pipeline._family import OUTPUTS, run_estimate
+    from torquefit.family import OUTPUTS, estimate_text
+    from torquefit.pipeline._family import run_estimate
 
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     data = run_estimate(estimator, tf.read(*logs, setup=setup), output, arm, accept or ())

@@ -23,7 +23,7 @@ class Pairs:
 
     def clear(self, q: Floats) -> Flags:
         """(samples,): whether every pair keeps its clearance."""
-        return (self.distances.measure(q, self.clearance) >= self.clearance[:, None]).all(axis=0)
+        return np.all(self.distances.measure(q, self.clearance) >= self.clearance[:, None], axis=0)
 
 
 def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:

@@ -29,7 +29,7 @@ def draw(arm: Arm, spread: Spread, random: np.random.Generator) -> Floats:
         second = mass * (axes * variances * (1 + spread.mass * stretch)) @ axes.T
         bodies.append(inertia.from_central(mass, centre, np.trace(second) * np.eye(3) - second))
     links = inertia.from_pseudo(np.array(bodies))
-    factors = np.exp(random.uniform(*np.log(spread.friction), (len(links), 2)))
+    factors = np.exp(random.uniform(np.log(spread.friction[0]), np.log(spread.friction[1]), (len(links), 2)))
     if spread.payload:
         place, mass = random.uniform(-_PAYLOAD_REACH, _PAYLOAD_REACH, 3), random.uniform(0, spread.payload)
         links += ball(arm, Tool(arm, None).name, place, mass, _PAYLOAD_RADIUS)

@@ -1,8 +1,9 @@
 """From a user's logs to an estimate."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -10,12 +11,14 @@ import torch
 from torquefit._arrays import Floats
 from torquefit._progress import track
 from torquefit.errors import DataError
-from torquefit.family._features import SECONDS, SPAN, window, window_starts
+from torquefit.family._features import SECONDS, window, window_starts
 from torquefit.family._file import Trained
-from torquefit.family._folder import PERIOD
+from torquefit.family._folder import PERIOD, SPAN
+from torquefit.family._least_squares import Guess
 from torquefit.family._parameters import to_linear
+from torquefit.family._possible import as_table
 from torquefit.family._result import Estimate
-from torquefit.identify import MOVING, total
+from torquefit.identify import MOVING, Summary, total
 from torquefit.logs import Recording
 from torquefit.model import load_samples, turning
 from torquefit.robot import Arm
@@ -28,6 +31,8 @@ _LIVELY = 0.05  # of a joint's top speed
 _MOST_WINDOWS = 256
 _SHOWN = 5000  # rows
 _OTHER_KINEMATICS = 0.3  # of the torque, left unexplained
+_SHARP = 0.1  # of an interval's width
+_MOST_MISSED = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +59,19 @@ class Finding:
 
 def estimate(trained: Trained, logs: Sequence[Recording]) -> Finding:
     estimator, arm, place = trained.estimator, trained.estimator.arm, logs[0].name
-    summaries, tally, rows, longest = [], np.zeros((3, len(arm.names))), 0, np.empty(0)
-    windows: list[Floats] = []
-    moving = 0
-    for signals in _stretches(logs, arm):
-        own = [signals[window(start)] for start in window_starts(len(signals))]
-        own = [x.copy() for x in own if (np.abs(x[:, 1]) > _LIVELY * room(arm)[2]).any()]
-        if own:
-            summary = estimator.belief.equations(signals).summary(slice(0, len(signals)))
-            summaries, windows, moving = [total([*summaries, summary])], windows + own, moving + len(own) + 1
-            tally, rows = tally + trained.familiar.tally(signals), rows + len(signals)
-            longest = max(longest, signals, key=len)
+    summaries: list[Summary] = []
+    longest: Floats = np.empty(0)
+    tally, rows = np.zeros((3, len(arm.names))), 0
+    # Each window draws a lot, so that an even sample of them is kept however long the logs are.
+    windows: list[tuple[float, Floats]] = []
+    random = np.random.default_rng(0)
+    for signals in (part for stretch in _stretches(logs, arm) for part in _moving(stretch, arm)):
+        summary = estimator.belief.equations(signals).summary(slice(0, len(signals)))
+        summaries, longest = [total([*summaries, summary])], max(longest, signals, key=len)
+        signals = _within_a_turn(signals, arm)
+        tally, rows = tally + trained.familiar.tally(signals), rows + len(signals)
+        windows += [(random.random(), signals[window(start)].copy()) for start in window_starts(len(signals))]
+        windows = sorted(windows, key=itemgetter(0))[:_MOST_WINDOWS]
     if not windows:
         cause = f"It has no unbroken {SECONDS:.1f} s in which the arm moves."
         raise DataError(place, cause, "Record ten seconds or more of ordinary motion, with time in seconds.")
@@ -76,13 +83,42 @@ def estimate(trained: Trained, logs: Sequence[Recording]) -> Finding:
         raise DataError(place, cause, mend)
     with isolated():
         given = guess if estimator.design.informed else None
-        output = estimator.mean_output(np.array(windows[:: math.ceil(len(windows) / _MOST_WINDOWS)]), given)
+        output = estimator.mean_output(np.array([own for _, own in windows]), given)
         table, deviation = estimator.answer(output, given)
     if not (torch.isfinite(output).all() and np.isfinite(table).all()):
         raise DataError(place, "The estimator gives no finite answer for it.", "Train the estimator again.")
-    seconds = min(rows * PERIOD, moving * SECONDS / 2)
-    found = estimator.with_intervals(table, deviation * trained.calibration.factor(seconds))
-    return Finding(found, seconds, trained.familiar.warnings(arm, tally / rows, guess.misfit), longest)
+    found = estimator.with_intervals(table, deviation * trained.calibration.factor(rows * PERIOD))
+    warnings = [
+        *trained.familiar.warnings(arm, tally / rows, guess),
+        *([] if given else _disagreement(found, guess)),
+        *trained.calibration.warnings(trained.outcome.robots["validation"]),
+    ]
+    return Finding(found, rows * PERIOD, warnings, longest)
+
+
+def _disagreement(found: Estimate, guess: Guess) -> list[str]:
+    """An encoder that reads only the signals can be misled by motion of another style."""
+    known, table = guess.deviation < _SHARP * (found.high - found.low), as_table(guess.coordinates)
+    missed = np.sum(known & ((table < found.low) | (table > found.high)))
+    if missed <= _MOST_MISSED * known.sum():
+        return []
+    cause = f"Of {known.sum()} parameters that least squares finds clearly, {missed} miss their intervals"
+    return [f"{cause}, so the encoder is misled by this log. Train one with --informed."]
+
+
+def _moving(signals: Floats, arm: Arm) -> Iterator[Floats]:
+    """The parts between the rests."""
+    starts, lively = window_starts(len(signals)), np.abs(signals[:, 1]) > _LIVELY * room(arm)[2]
+    for moves, group in groupby(starts, lambda start: lively[window(start)].any()):
+        if moves:
+            own = list(group)
+            yield signals[own[0] : None if own[-1] == starts[-1] else own[-1] + SPAN]
+
+
+def _within_a_turn(signals: Floats, arm: Arm) -> Floats:
+    """With each angle on the turn in which the family's robots move."""
+    turns = np.round((signals[:, 0] - room(arm)[0]) / (2 * np.pi)) * turning(arm)
+    return np.concatenate([signals[:, :1] - 2 * np.pi * turns[:, None], signals[:, 1:]], axis=1)
 
 
 def _stretches(logs: Sequence[Recording], arm: Arm) -> Iterator[Floats]:

@@ -89,8 +89,8 @@ class Estimator:
         table, deviation = (
             x[0].numpy() for x in self.decode(output.cpu().double()[None], [guess] if guess else [])
         )
-        if not self.design.informed:
-            table = as_table(to_coordinates(to_linear(table), self.belief.mean))
+        linear = guess.tether.pulled(to_linear(table)) if guess and guess.tether else to_linear(table)
+        table = as_table(to_coordinates(linear, self.belief.mean))
         return np.where(self.population.varies, table, self.population.mean), deviation
 
     def with_intervals(self, table: Floats, half_width: Floats) -> Estimate:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from torquefit._arrays import Floats, Integers
-from torquefit.family._folder import PERIOD
+from torquefit.family._folder import PERIOD, SPAN
 from torquefit.kernels import Tree
 
 LENGTH = 64  # steps in a window
-STRIDE = 8  # rows between them: 64 ms
+STRIDE = SPAN // LENGTH  # rows between them: 64 ms
 _OFFSETS = (0, 2, 4, 6)  # rows: the secondary sampling, at 0, 16, 32 and 48 ms
-SPAN = LENGTH * STRIDE  # rows
 SECONDS = SPAN * PERIOD
 _FARTHEST = 6.0  # standard deviations
 # The Jacobians only restate the positions, and at full size their many entries drown the torques.

@@ -86,7 +86,7 @@ def decode(path: Path) -> Trained:
             {k: torch.from_numpy(x) for k, x in group("weights", **shapes).items()}
         )
         familiar = Familiar(
-            **group("familiar", low=(2, count), high=(2, count), slowest=(count,), misfit=(1,))
+            **group("familiar", low=(2, count), high=(2, count), slowest=(count,), misfit=(1,), distance=(1,))
         )
         return Trained(
             estimator, Calibration(np.array(manifest.lengths), factors), familiar, manifest.outcome

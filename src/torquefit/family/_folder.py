@@ -24,7 +24,8 @@ from torquefit.robot import Arm, read_urdf
 FORMAT = Format("torquefit family", 1, "Give the folder that `torquefit family generate` wrote.")
 SHARD = 32  # robots
 PERIOD = 0.008  # s, between the rows of a run
-MANIFEST, URDF, _RUNS, _SIGNALS = "family.json", "robot.urdf", "runs.json", "signals.npy"
+SPAN = 512  # rows in a window, and so in any run
+MANIFEST, URDF, _RUNS, _SIGNALS = "family.json", "family.urdf", "runs.json", "signals.npy"
 _AGAIN = "Delete this folder, and run `torquefit family generate` again: it makes only what is missing."
 
 Split = Literal["training", "validation", "test"]
@@ -121,10 +122,10 @@ class Family:
             row = 0
             for k, run in enumerate(read_runs(folder, shard)):
                 widths = [len(values) for values in run.parameters]
-                if run.robot != shard * SHARD + k or run.rows < 0 or widths != [shape[1]] * shape[0]:
-                    raise InputError(
-                        shard_path(folder, shard), "It is damaged, or of another family.", _AGAIN
-                    )
+                fewest = SPAN if run.failure is None else 0
+                if run.robot != shard * SHARD + k or run.rows < fewest or widths != [shape[1]] * shape[0]:
+                    cause = "It is damaged, or of another family."
+                    raise InputError(shard_path(folder, shard), cause, _AGAIN)
                 if run.failure is None:
                     members.append(Member(run.robot, row, run.rows))
                     tables.append(np.array(run.parameters))

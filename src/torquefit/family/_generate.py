@@ -88,7 +88,8 @@ def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard
                 plant, plan, gains, steps_per_row=round(PERIOD / sim.TIMESTEP), name=f"robot {number}"
             )
 
-    runs, signals = [], [np.empty((0, 3, len(arm.names)))]
+    runs = []
+    signals: list[Floats] = [np.empty((0, 3, len(arm.names)))]
     with untracked():
         for k, outcome in enumerate(sim.record_many(planned(), spec.engine)):
             if isinstance(outcome, DataError):
@@ -156,7 +157,7 @@ def _claim(folder: Path, manifest: Manifest, arm: Arm, inputs: tuple[Path, ...])
 def _check(robots: int, spec: Spec) -> None:
     if spec.engine not in sim.ENGINES:
         raise InputError("--engine", f"'{spec.engine}' is not an engine.", suggest(spec.engine, sim.ENGINES))
-    ranges = [
+    ranges: list[tuple[str, float, float, float]] = [
         ("--robots", robots, 1, _MOST_ROBOTS),
         ("--seed", spec.seed, 0, 2**63 - 1),
         ("--waypoints", spec.waypoints, _FEWEST_WAYPOINTS, 1000),

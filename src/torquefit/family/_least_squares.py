@@ -26,7 +26,26 @@ _TERMS = (
 )
 _ROUNDS, _DRAWS = 5, 64
 _CLEAR = 3.0  # standard deviations
+_PULL = 4.0  # samples that the log counts as: few, so that a parameter that it fixes can still be corrected
 _FINEST = 1e-5  # of the largest torque; no error is taken to be smaller
+
+
+@dataclass(frozen=True, eq=False)
+class Tether:
+    """Keeps an answer to the logged torques.
+
+    A network corrects each parameter on its own, and so upsets the combinations that the torques fix.
+    """
+
+    linear: Floats  # (n, 12), as least squares found them
+    deviation: Floats
+    normal: Floats  # (12n, 12n), per deviation: the squared change of the torques, over the unexplained
+
+    def pulled(self, linear: Floats) -> Floats:
+        """The nearest parameters, in deviations, whose torques are about those of least squares."""
+        step = (linear - self.linear) / np.where(self.deviation > 0, self.deviation, 1)
+        kept = np.linalg.solve(np.eye(step.size) + _PULL * self.normal, step.ravel().clip(-_CLEAR, _CLEAR))
+        return self.linear + self.deviation * kept.reshape(step.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +57,8 @@ class Guess:
     deviation: Floats  # that of the table's own entries
     unexplained: Floats  # (n,), the RMS torque that the best guess leaves
     torque: Floats  # (n,), the RMS torque
+    distance: float  # Mahalanobis's, from the family's mean
+    tether: Tether | None  # large, and of no use in training
 
     @property
     def clues(self) -> Floats:
@@ -71,9 +92,8 @@ class Belief:
     arm: Arm
     mean: Floats  # (n, 12)
     root: Floats  # (12n, 12n); times its transpose, the covariance
-    seconds: (
-        float  # of a family's run. A longer log counts as no more, since model errors do not average out.
-    )
+    # Of a family's run. A longer log counts as no more, since model errors do not average out.
+    seconds: float
 
     @classmethod
     def of(cls, arm: Arm, linear: Floats, seconds: float) -> "Belief":
@@ -136,9 +156,11 @@ class Belief:
         draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
         linear = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
         coordinates = to_coordinates(linear, self.mean)
-        return Guess(
-            coordinates[0], coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0), error, torque
-        )
+        deviations = coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0)
+        spread, places = linear[1:].std(axis=0), np.ix_(*[np.argsort(order)] * 2)
+        normal = layout.normal_matrix(summary.grams, 1 / (seen * error**2))[places] * np.outer(spread, spread)
+        distance = float(np.linalg.norm(shift[: len(order)]))
+        return Guess(coordinates[0], *deviations, error, torque, distance, Tether(linear[0], spread, normal))
 
     @cached_property
     def _layout(self) -> Layout:

@@ -40,6 +40,14 @@ class Calibration:
         return np.tensordot(weights, self.factors, 1)
 
     @staticmethod
+    def warnings(robots: int) -> list[str]:
+        """Even the largest of a few errors is exceeded too often."""
+        if (share := robots / (robots + 1)) >= LEVEL:
+            return []
+        cause = f"Only {robots} robots calibrated the intervals, so they hold {share:.0%}, not {LEVEL:.0%}."
+        return [f"{cause} Train on a family of hundreds."]
+
+    @staticmethod
     def needed(errors: Floats) -> Floats:
         """(n, 12), from (robots, n, 12) errors in deviations."""
         rank = min(len(errors), int(np.ceil(LEVEL * (len(errors) + 1))))

@@ -16,6 +16,7 @@ from torquefit.kernels import Tree
 from torquefit.robot import Arm, inertia
 
 FILE = "estimate.json"
+OUTPUTS = (FILE, "report.html", "robot.urdf")
 _FORMAT = Format("torquefit estimate", 1, f"Give the {FILE} that `torquefit family estimate` wrote.")
 # By the width of an interval over the family's own.
 _LABELS = {"determined": 0.3, "narrowed": 0.75, "unknown": np.inf}
@@ -83,31 +84,28 @@ def estimate_text(data: dict[str, Any]) -> str:
     return f"From {data['seconds']:.0f} s of motion:\n\n{aligned([header, *rows])}"
 
 
-def prior_links(content: bytes, path: Path, arm: Arm) -> Floats:
-    """(n, 10), of the estimate that was read from `path`. None is quite flat, as `Arm.prior` has it."""
+def read_prior(content: bytes, path: Path, arm: Arm) -> tuple[Floats, list[str]]:
+    """The (n, 10) links of the estimate at `path`, none quite flat, as in `Arm.prior`; and its warnings."""
     with _FORMAT.guarding(path):
         result = _FORMAT.decode(content, _Result, path)
         values = {(x.joint, x.name): x.value for x in result.parameters}
-        links = to_linear(np.array([[values[joint, name] for name in NAMES] for joint in result.joints]))[
-            :, :10
-        ]
-        if not np.linalg.eigvalsh(inertia.to_pseudo(links)).min() > 0:
+        table = np.array([[values[joint, name] for name in NAMES] for joint in result.joints])
+        bodies = inertia.to_pseudo(to_linear(table)[:, :10])
+        if not np.linalg.eigvalsh(bodies).min() > 0:
             raise ValueError("a link is not physically possible")
         if result.joints != arm.names:
-            cause = (
-                f"It is for the joints {', '.join(result.joints)}, and the logs have {', '.join(arm.names)}."
-            )
-            raise InputError(
-                path, cause, "Estimate with a family round this arm, with the same joints locked."
-            )
-        require_kinematics(
-            arm, result.joints, np.reshape(result.kinematics, kinematics(arm.tree).shape), path
-        )
-    return inertia.from_pseudo(np.array([inertia.thickened(body, 0.01) for body in inertia.to_pseudo(links)]))
+            theirs, ours = ", ".join(result.joints), ", ".join(arm.names)
+            mend = "Estimate with a family round this arm, with the same joints locked."
+            raise InputError(path, f"It is for the joints {theirs}, and the logs have {ours}.", mend)
+        wanted = np.reshape(result.kinematics, kinematics(arm.tree).shape)
+        require_kinematics(arm, result.joints, wanted, path)
+    return inertia.from_pseudo(np.array([inertia.thickened(body, 0.01) for body in bodies])), result.warnings
 
 
-def prior_file(path: Path) -> Path:
-    return path / FILE if path.is_dir() else path
+def prior_files(path: Path) -> list[Path]:
+    """The estimate's own file, and then those that were written with it."""
+    file = path / FILE if path.is_dir() else path
+    return [file, *(file.with_name(name) for name in OUTPUTS[1:] if file.name == FILE)]
 
 
 def kinematics(tree: Tree) -> Floats:

@@ -1,14 +1,14 @@
 """Parts of the robots' runs that stand for users' logs: one window, half a run, and a whole one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from torquefit._arrays import Floats
 from torquefit._progress import track
-from torquefit.family._features import SPAN, window, window_starts
-from torquefit.family._folder import Family
+from torquefit.family._features import window, window_starts
+from torquefit.family._folder import SPAN, Family
 from torquefit.family._least_squares import Belief, Guess
 
 _SHARES = (0.0, 0.5, 1.0)
@@ -31,7 +31,9 @@ class Span:
         return np.array([family.signals(self.place, window(start)) for start in starts])
 
 
-def spans_of(family: Family, places: np.ndarray, belief: Belief | None) -> list[list[Span]]:
+def spans_of(
+    family: Family, places: np.ndarray, belief: Belief | None, tethered: bool = True
+) -> list[list[Span]]:
     """By length, then by robot. With a `belief`, each has its least-squares guess."""
     by_robot = []
     for place in track(places.tolist(), "Summarising") if belief else places.tolist():
@@ -43,6 +45,6 @@ def spans_of(family: Family, places: np.ndarray, belief: Belief | None) -> list[
             start = int(random.choice(np.arange(0, rows - length + 1, SPAN // 2)))
             within = slice(start, start + length)
             guess = belief.guess(equations.summary(within)) if belief and equations else None
-            own.append(Span(place, within, guess))
+            own.append(Span(place, within, replace(guess, tether=None) if guess and not tethered else guess))
         by_robot.append(own)
     return [list(own) for own in zip(*by_robot, strict=True)]

@@ -35,19 +35,18 @@ _CALIBRATING = 400
 def train_to_file(folder: Path, path: Path, informed: bool, budget: Budget) -> Outcome:
     family = Family.open(folder)
     check_outputs([path], family.files)
-    trained = train_estimator(family, INFORMED if informed else Design(), budget, path)
-    write_files({path: encode(trained)}, family.files)
-    return trained.outcome
+    return train_estimator(family, INFORMED if informed else Design(), budget, path).outcome
 
 
 def train_estimator(family: Family, design: Design, budget: Budget, path: Path | None = None) -> Trained:
-    """Checkpoints are kept beside `path`."""
+    """It is written to `path`, and until then a checkpoint lies beside that."""
     places = {name: family.split(name) for name in ("training", "validation", "test")}
     if min(map(len, places.values())) < _FEWEST:
         cause = (
             f"Its {len(family.members)} robots are too few to leave {_FEWEST} each for validation and test."
         )
         raise InputError(family.folder, cause, "Generate 20 at the very least, and hundreds for real use.")
+    notify(Calibration.warnings(len(places["validation"])))
     device, threads, yardstick = choose_device(budget.device), thread_count(), Yardstick.of(family)
     with isolated(threads):
         torch.manual_seed(budget.seed)
@@ -72,12 +71,18 @@ def train_estimator(family: Family, design: Design, budget: Budget, path: Path |
         family=family.spec,
         robots={name: len(own) for name, own in places.items()},
         steps=schedule.rounds * schedule.steps,
-        curve=[(k * schedule.steps, *figures) for k, figures in enumerate(course.figures.tolist())],
+        curve=[
+            (k * schedule.steps, pooled, mean) for k, (pooled, mean) in enumerate(course.figures.tolist())
+        ],
         whole_run=whole_run,
         one_window=one_window,
         family_mean=yardstick.scores(truth, np.broadcast_to(estimator.population.mean, truth.shape)),
     )
-    return Trained(estimator, calibration, familiar, outcome)
+    trained = Trained(estimator, calibration, familiar, outcome)
+    if path and checkpoint:
+        write_files({path: encode(trained)}, family.files)
+        checkpoint.remove()
+    return trained
 
 
 def scores(
@@ -94,7 +99,7 @@ def _prepare(
     tables, some = some_tables(family.arm, family.spec, _DRAWN), places[:_SURVEYED]
     seconds = PERIOD * float(np.mean([family.members[place].rows for place in places]))
     belief = Belief.of(family.arm, to_linear(tables), seconds)
-    spans = spans_of(family, places, belief if design.informed else None)
+    spans = spans_of(family, places, belief if design.informed else None, tethered=False)
     surveyed = spans if design.informed else spans_of(family, some, belief)
     guesses = [span.guess for own in surveyed for span in own if span.guess]
     clues = np.array([guess.clues for guess in guesses])
@@ -104,7 +109,7 @@ def _prepare(
     estimator = Estimator.untrained(
         design, features, belief, Population.of(tables), clue_scaling, budget.dropout
     )
-    return estimator, spans, Familiar.of(map(family.signals, some), (guess.misfit for guess in guesses))
+    return estimator, spans, Familiar.of(map(family.signals, some), guesses)
 
 
 def _loss(

@@ -91,7 +91,10 @@ class Learner:
             data = self.fed, examples.targets, examples.folds, *self._ensemble.arrays().values()
             checkpoint = Checkpoint.of(options.folder / _CHECKPOINT, (self.design, schedule), data)
         seconds = 60 * options.minutes if options.minutes else np.inf
-        return train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds), steps
+        course = train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds)
+        if checkpoint:
+            checkpoint.remove()
+        return course, steps
 
     def outputs(self, shift: int = 0) -> Floats:
         """(ticks, n): at a tick of fold k, the output of member k + shift. Only member k left it out."""

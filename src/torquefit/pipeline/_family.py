@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from torquefit._files import check_outputs, write_files
 from torquefit._progress import notify
+from torquefit._setup import Setup
 from torquefit.checks import check_joint_names, guesses
 from torquefit.errors import InputError
-from torquefit.family import as_urdf, described, kinematics, require_kinematics
+from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
 from torquefit.family._estimate import estimate
 from torquefit.family._file import decode
 from torquefit.logs import Episodes, recordings
 from torquefit.pipeline._match import require_signals
 from torquefit.pipeline._screen import accepted, screen
 from torquefit.report import as_json, render_estimate
-from torquefit.robot import Robot
+from torquefit.robot import Arm, Robot
 
-OUTPUTS = ("estimate.json", "report.html", "robot.urdf")
+_SAME_GRAVITY = 0.1  # m/s²
 
 
 def run_estimate(
@@ -25,10 +29,9 @@ def run_estimate(
 ) -> dict[str, Any]:
     """With a `robot`, its kinematics are checked, and the URDF that is written is a copy of its own."""
     trained = decode(path)
-    arm = target = trained.estimator.arm
-    if robot is not None:
-        target = require_kinematics(robot._arm, arm.names, kinematics(arm.tree), path)
-    logs = [log.on(arm) for log in recordings(episodes)]
+    arm, logs = trained.estimator.arm, list(recordings(episodes))
+    target = _require_alike(robot._arm if robot else _as_set_up(arm, logs[0].given), arm, path)
+    logs = [log.on(target) for log in logs]
     inputs = [path, *(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
     check_outputs([folder / name for name in OUTPUTS] if folder else [], inputs)
     for log in logs:
@@ -39,7 +42,7 @@ def run_estimate(
     notify([*guesses(logs), *check_joint_names(arm, logs)])
     require_signals(logs, arm)
     logs = screen(
-        logs, arm.with_prior(trained.estimator.belief.mean[:, :10]), accepted(accept), fitting=False
+        logs, target.with_prior(trained.estimator.belief.mean[:, :10]), accepted(accept), fitting=False
     )[0].recordings
 
     found = estimate(trained, logs)
@@ -50,3 +53,21 @@ def run_estimate(
         contents = as_json(data), page, as_urdf(target, found.estimate.value)
         write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}, inputs)
     return data
+
+
+def _as_set_up(arm: Arm, given: Setup | None) -> Arm:
+    """The estimator's arm, with whatever the logs' setup says of the mount and the drives."""
+    if given is None:
+        return arm
+    said = {
+        key: x for key in ("gravity", "transmission") if (x := getattr(given, key)) != getattr(Setup(), key)
+    }
+    setup = msgspec.structs.replace(arm.setup, **said, locked=arm.setup.locked | given.locked)
+    return Arm(arm.urdf, setup, "setup")
+
+
+def _require_alike(users: Arm, trained: Arm, path: Path) -> Arm:
+    if not np.allclose(users.setup.gravity, trained.setup.gravity, rtol=0, atol=_SAME_GRAVITY):
+        cause = f"It is for a gravity of {trained.setup.gravity}, and your arm's is {users.setup.gravity}."
+        raise InputError(path, cause, "Give `family generate` and `family estimate` the same --setup.")
+    return require_kinematics(users, trained.names, kinematics(trained.tree), path)

@@ -14,7 +14,7 @@ from torquefit._setup import LogSetup, TorqueSetup
 from torquefit.checks import guesses, review
 from torquefit.errors import InputError
 from torquefit.export import to_mjcf, to_urdf
-from torquefit.family import prior_file, prior_links
+from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
@@ -79,13 +79,14 @@ def fit(
     `prior` is what `torquefit family estimate` wrote: its links take the place of the URDF's as the prior.
     """
     folder = None if output is None else Path(output)
-    estimate = None if prior is None else prior_file(Path(prior))
+    estimated = [] if prior is None else prior_files(Path(prior))
+    estimate = estimated[0] if estimated else None
     method = Method(
         seed, residual, derivatives, minutes, architecture, start_from, device, folder, scheduler, estimate
     )
     arm_of(robot)
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
-    earlier = start_from._files if start_from else [estimate] if estimate else ()
+    earlier = start_from._files if start_from else estimated
     inputs = (*robot._inputs, *earlier, *(file for log in logs for file in log.files))
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
@@ -116,11 +117,11 @@ def run_fit(
     priors = []
     if method.prior:
         content = read_bytes(method.prior)
-        arm = arm.with_prior(prior_links(content, method.prior, arm))
+        links, warnings = read_prior(content, method.prior, arm)
+        arm = arm.with_prior(links)
         priors.append(Input("prior", str(method.prior), hashlib.sha256(content).hexdigest()))
-        remarks.append(
-            f"{method.prior}: Where the logs say nothing, the links stay at this estimate, not the URDF's."
-        )
+        effect = "Where the logs say nothing, the links stay at this estimate, not the URDF's."
+        remarks += [f"{method.prior}: {remark}" for remark in (effect, *warnings)]
     gains: list[Gain] = method.start_from._fitted.results.estimated_gains if method.start_from else []
     if method.start_from and estimate_gains:
         raise InputError(

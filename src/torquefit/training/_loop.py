@@ -55,6 +55,7 @@ def train(
 
     `loss` draws a batch of its own. `validate` returns the score, and figures to keep. An ensemble
     whose weights all have the members on their first axis may give a score for each member.
+    The caller removes the checkpoint.
     """
     deadline, saved = time.monotonic() + seconds, time.monotonic()
     with isolated(threads):
@@ -72,8 +73,6 @@ def train(
                 checkpoint.save(run.state())
                 saved = time.monotonic()
     module.load_state_dict(run.best)
-    if checkpoint:
-        checkpoint.remove()
     return Course(run.figures[: run.done + 1], run.kept, late)
 
 

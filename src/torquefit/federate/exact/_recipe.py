@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from torquefit._archive import Format, Header
@@ -69,7 +70,7 @@ class SharedRecipe(Header):
             raise ValueError("it has a formula")
         if terms.Offset(side="joint") not in self.terms:
             raise ValueError("it has no offset term")
-        tables = {
+        tables: dict[str, tuple[ArrayLike, tuple[int, ...]]] = {
             "geometry": (self.robot.geometry, (count, 17)),
             "links": (self.robot.links, (count, 10)),
             "load_links": (self.load_links, (count, 10)),

@@ -63,8 +63,8 @@ class Share:
             _Fold(region, fold.seconds, fold.weight.tolist(), *fold.moving.tolist())
             for region, fold in self.folds.items()
         ]
-        ranges = (self.whole.extremes * [[-1], [1], [1]]).tolist()
-        manifest = _Manifest(FORMAT.name, FORMAT.version, self.torquefit, self.logs, *ranges, folds=folds)
+        low, high, speed = (self.whole.extremes * [[-1], [1], [1]]).tolist()
+        manifest = _Manifest(FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds)
         stored = _stored(self.recipe.layout)
         grams = np.array([fold.grams[stored] for fold in self.folds.values()])
         return pack(manifest, {"grams": grams}, {"recipe.json": self.shared.encode()})

@@ -27,7 +27,7 @@ from torquefit.excitation._limits import find_limits
 from torquefit.excitation._pairs import find_pairs
 from torquefit.excitation._shapes import find_shapes
 from torquefit.pipeline import run_excite
-from torquefit.report._preview import describe_design
+from torquefit.report._preview import design_data, design_text
 
 DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()
 POLE = {"name": "pole", "size": [0.02, 0.02, 2.0], "xyz": [-0.3, 0.3, 0.5]}
@@ -275,7 +275,7 @@ def test_what_the_checks_had_to_assume_is_said(load_urdf):
     design = quick(robot, seconds=8, evaluations=30)
     for words in ("mounted on were NOT checked", "l1: The URDF gives no mass", "one turn is used"):
         assert words in " ".join(design.notices)
-    assert "Torque was NOT checked for 1 of" in describe_design(design).replace("\n", " ")
+    assert "Torque was NOT checked for 1 of" in design_text(design_data(design)).replace("\n", " ")
 
 
 def test_more_clearance_never_leaves_a_pair_unchecked(load_urdf):

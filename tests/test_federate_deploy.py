@@ -58,7 +58,9 @@ def story(job, tmp_path_factory):
 
         def coordinator(name):
             where = "--keys", keys / "coordinator", "--listen", "127.0.0.1:0", "-o", seen.out
-            party = start(name, "coordinate", model, *where, "--rounds", ROUNDS, "--steps", 5, "--quorum", 1)
+            party = start(
+                name, "coordinate", model, *where, "--rounds", ROUNDS, "--site-steps", 5, "--quorum", 1
+            )
             address = party.line("Listening on").split()[2]
             for relay in relays.values():
                 relay.upstream = address

@@ -500,7 +500,7 @@ def test_simulate_writes_a_model_and_a_report_in_which_names_stay_text(lab, visi
         with pytest.raises(tf.InputError, match=cause):
             simulate(*words)
     said = simulate(
-        first, second, "--test", test, "--rounds", "3", "--steps", "10", "--strategy", "fedcubenq"
+        first, second, "--test", test, "--rounds", "3", "--site-steps", "10", "--strategy", "fedcubenq"
     )
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert summary["federation"]["settings"]["strategy"] == "fedcubenq"

@@ -37,6 +37,6 @@ def adapt(
         output=output,
         accept=accept or (),
     )
-    show(found, as_json, adaptation_text)
+    show(found, as_json, adaptation_text(found))
     if output:
         tell_written([output])

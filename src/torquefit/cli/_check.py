@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from torquefit.cli._options import AsJson, Logs, SetupFile
-from torquefit.cli._terminal import complain, say, tell_written
+from torquefit.cli._terminal import complain, show, tell_written
 
 
 def check(
@@ -26,17 +26,13 @@ def check(
 
     Example: torquefit check logs/ --robot arm.urdf -o check.html
     """
-    import json
-
     import torquefit as tf
     from torquefit.pipeline import find
 
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     findings = find(tf.read(*logs, setup=setup, robot=arm), arm, output)
-    if as_json:
-        print(json.dumps({"findings": [finding.as_data() for finding in findings]}, indent=1))
-    else:
-        say("\n".join(f"{finding.severity}: {finding}" for finding in findings) or "No fault was found.")
+    text = "\n".join(f"{finding.severity}: {finding}" for finding in findings) or "No fault was found."
+    show({"findings": [finding.as_data() for finding in findings]}, as_json, text)
     if not robot:
         complain("note: Signs, order, zeros and scale were not checked. Give --robot for those.")
     if output:

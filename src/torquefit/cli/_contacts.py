@@ -46,6 +46,6 @@ def contacts(
         output=output,
         accept=accept or (),
     )
-    show(found, as_json, contacts_text)
+    show(found, as_json, contacts_text(found))
     if output:
         tell_written([output])

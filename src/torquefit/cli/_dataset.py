@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from torquefit.cli._terminal import complain, say
+from torquefit.cli._options import AsJson, SetupFile
+from torquefit.cli._terminal import complain, say, show
 from torquefit.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def add(
     robot: Annotated[
         Path | None, Option("--robot", metavar="ROBOT", help="The arm's URDF, to check the logs against.")
     ] = None,
-    setup: Annotated[Path | None, Option(metavar="FILE", help="A TOML file: how to read the logs.")] = None,
+    setup: SetupFile = None,
     role: Annotated[Role | None, Option(help="A fit only scores test episodes.  [default: train]")] = None,
     outcome: OutcomeFlag = None,
     validity: ValidityFlag = None,
@@ -113,20 +114,15 @@ def add(
 @app.command("list")
 def list_episodes(
     dataset: Folder,
-    as_json: Annotated[bool, Option("--json", help="Print JSON, and nothing else.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show every episode, and sum up the outcomes.
 
     Example: torquefit dataset list data/
     """
-    import json
-
     from torquefit.dataset import listing, listing_text
 
-    if as_json:
-        print(json.dumps(listing(dataset), indent=1))
-    else:
-        say(listing_text(dataset))
+    show(listing(dataset), as_json, listing_text(dataset))
 
 
 @app.command()

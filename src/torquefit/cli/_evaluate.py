@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from torquefit.cli._options import Accept, AsJson, Logs, ModelFile, SetupFile
-from torquefit.cli._terminal import say
+from torquefit.cli._terminal import show
 
 
 def evaluate(
@@ -20,13 +20,8 @@ def evaluate(
 
     Example: torquefit evaluate out/model.tfit other_day/
     """
-    import json
-
     import torquefit as tf
     from torquefit.pipeline import measure
 
     measured = measure(tf.load(model), tf.read(*logs, setup=setup), accept or (), replay)
-    if as_json:
-        print(json.dumps(measured.data(), indent=1))
-    else:
-        say(measured.text())
+    show(measured.data(), as_json, measured.text())

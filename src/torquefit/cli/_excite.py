@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from torquefit.cli._options import RobotFile, SetupFile
-from torquefit.cli._terminal import say, tell_written
+from torquefit.cli._options import AsJson, RobotFile, SetupFile
+from torquefit.cli._terminal import show, tell_written
 
 
 def excite(
@@ -20,6 +20,7 @@ def excite(
         Path | None, Option(metavar="MODEL", help="Aim at what this model's logs lacked.")
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="Another seed gives another motion.")] = 0,
+    as_json: AsJson = False,
 ) -> None:
     """Design the motion to record, and write it with a preview page.
 
@@ -31,8 +32,9 @@ def excite(
     import torquefit as tf
     from torquefit.excitation import Request
     from torquefit.pipeline import preview_path, run_excite
-    from torquefit.report._preview import describe_design
+    from torquefit.report._preview import design_data, design_text
 
     request = Request(seconds, rate, slow, tf.load(after) if after else None, seed)
-    say(describe_design(run_excite(tf.Robot.load(robot, setup=setup), request, output)))
+    data = design_data(run_excite(tf.Robot.load(robot, setup=setup), request, output))
+    show(data, as_json, design_text(data))
     tell_written([output, preview_path(output)])

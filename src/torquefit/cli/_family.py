@@ -30,14 +30,14 @@ def generate(
         Option("--robot", metavar="ROBOT", help="The arm to vary. By default, the paper's family."),
     ] = None,
     setup: SetupFile = None,
-    mass: Annotated[
+    mass_spread: Annotated[
         float | None, Option(metavar="SHARE", help="How far its masses and shapes vary.  [default: 0.3]")
     ] = None,
     friction: Annotated[
         tuple[float, float] | None,
         Option(metavar="LOW HIGH", help="Factors on its friction.  [default: 0.3 3]"),
     ] = None,
-    payload: Annotated[
+    max_payload: Annotated[
         float | None, Option(metavar="KG", help="The heaviest payload that it carries.")
     ] = None,
     waypoints: Annotated[int, Option(metavar="N", help="In each robot's run.")] = 16,
@@ -56,13 +56,16 @@ def generate(
     import torquefit as tf
     from torquefit.family import Spec, Spread, _generate
 
-    ranges = {"mass": mass, "friction": friction, "payload": payload}
-    for name in (
-        name for name, value in {**ranges, "setup": setup}.items() if value is not None and not robot
-    ):
-        raise InputError(
-            f"--{name}", "The paper's family has its own ranges and setup.", "Add --robot ROBOT."
-        )
+    flags = {
+        "--mass-spread": mass_spread,
+        "--friction": friction,
+        "--max-payload": max_payload,
+        "--setup": setup,
+    }
+    for flag, value in flags.items():
+        if value is not None and not robot:
+            raise InputError(flag, "The paper's family has its own ranges and setup.", "Add --robot ROBOT.")
+    ranges = {"mass": mass_spread, "friction": friction, "payload": max_payload}
     spread = msgspec.structs.replace(Spread(), **{key: x for key, x in ranges.items() if x is not None})
     spec = Spec(seed, spread if robot else None, engine.value, waypoints, noise)
     arm = tf.Robot.load(robot, setup=setup) if robot else None
@@ -72,10 +75,8 @@ def generate(
     if not family.members:
         mend = "Check the URDF's effort limits and inertias, or narrow the ranges and name a new folder."
         raise DataError(output, f"All {len(family.failures)} runs failed.", mend)
-    failed = f", and {len(family.failures)} whose runs failed (see each shard's runs.json)" * bool(
-        family.failures
-    )
-    say(f"{output} holds {len(family.members)} robots{failed}.")
+    failed = f", and {len(family.failures)} whose runs failed (see each shard's runs.json)"
+    say(f"{output} holds {len(family.members)} robots{failed if family.failures else ''}.")
 
 
 @app.command()
@@ -107,7 +108,7 @@ def train(
     from torquefit.family._train import train_to_file
 
     outcome = train_to_file(family, output, informed, Budget(minutes, steps, paper, seed, device))
-    show(outcome.data(), as_json, lambda _: outcome.text())
+    show(outcome.data(), as_json, outcome.text())
     tell_written([output])
 
 
@@ -138,6 +139,6 @@ def estimate(
 
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     data = run_estimate(estimator, tf.read(*logs, setup=setup), output, arm, accept or ())
-    show(data, as_json, estimate_text)
+    show(data, as_json, estimate_text(data))
     if output:
         tell_written(output / name for name in OUTPUTS)

@@ -17,8 +17,8 @@ from torquefit.cli._federate_options import (
     StrategyName,
     settings_of,
 )
-from torquefit.cli._options import Accept, Logs, SetupFile
-from torquefit.cli._terminal import complain, say, tell_written
+from torquefit.cli._options import Accept, AsJson, Logs, SetupFile
+from torquefit.cli._terminal import complain, show_results, tell_written
 from torquefit.errors import InputError
 
 _LOOPBACK = "127.0.0.1:9092"
@@ -71,6 +71,7 @@ def coordinate(
     clip: Clip = None,
     noise: Noise = None,
     seed: Seed = None,
+    as_json: AsJson = False,
 ) -> None:
     """Train a network with the sites that join. If it is stopped, the same command resumes.
 
@@ -95,8 +96,7 @@ def coordinate(
     address, known = Address.parse(listen), CoordinatorKeys.load(own_keys)
     _end_tidily()
     outcome = coordinate_sites(tf.load(model), settings, known, address, output, sites, timeout, complain)
-    say(outcome.text())
-    tell_written(output / name for name in OUTPUTS)
+    show_results(output, OUTPUTS, as_json, outcome.text())
 
 
 def join(

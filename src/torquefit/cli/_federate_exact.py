@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from torquefit.cli._options import Accept, Logs, RobotFile, SetupFile
-from torquefit.cli._terminal import say, tell_written
+from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._terminal import say, show_results, tell_written
 
 
 def recipe(
@@ -52,12 +52,11 @@ def share(
 def merge(
     robot: RobotFile,
     files: Annotated[list[Path], Argument(metavar="FILE...", help="The sites' .tsum files.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for the results.")],
+    output: Results,
     setup: SetupFile = None,
-    test: Annotated[
-        list[Path] | None, Option(metavar="LOG", help="A log or folder that is only scored. May be repeated.")
-    ] = None,
+    test: TestLogs = None,
     accept: Accept = None,
+    as_json: AsJson = False,
 ) -> None:
     """Fit one model to the sites' summaries, as if their logs were pooled.
 
@@ -72,8 +71,8 @@ def merge(
     arm = tf.Robot.load(robot, setup=setup)
     fitted = write_merged(arm, files, output, tf.read(*test, robot=arm) if test else None, accept or ())
     errors = fitted.results.headline
-    say("\n\n".join([errors.verdict(), error_table(errors), sites_text(fitted)]))
-    tell_written(output / name for name in OUTPUTS)
+    text = "\n\n".join([errors.verdict(), error_table(errors), sites_text(fitted)])
+    show_results(output, OUTPUTS, as_json, text)
 
 
 COMMANDS = (recipe, share, merge)

@@ -31,11 +31,14 @@ NetworkKind = Annotated[
 StrategyName = Annotated[_Strategy | None, Option(help="How the sites are weighed. By default, fedavg.")]
 Rounds = Annotated[int | None, Option(metavar="N", help="Rounds of training. By default, 30.")]
 PerRound = Annotated[int | None, Option(metavar="N", help="The most sites in a round. By default, 4.")]
-Steps = Annotated[int | None, Option(metavar="N", help="Steps at a site in a round. By default, 50.")]
+Steps = Annotated[
+    int | None, Option("--site-steps", metavar="N", help="Steps at a site in a round. By default, 50.")
+]
 Quorum = Annotated[int | None, Option(metavar="N", help="The fewest sites that make a round. By default, 2.")]
 Clip = Annotated[float | None, Option(metavar="LENGTH", help="Sites shorten their updates to this.")]
 Noise = Annotated[
-    float | None, Option(metavar="FACTOR", help="Sites add noise of this times --clip to each weight.")
+    float | None,
+    Option("--update-noise", metavar="FACTOR", help="Sites add noise of this times --clip to each weight."),
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Varies the first weights, the sites and the batches.")]
 

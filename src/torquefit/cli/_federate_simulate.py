@@ -5,8 +5,8 @@ from typer import Argument
 
 from torquefit._progress import printable
 from torquefit.cli import _federate_options as training
-from torquefit.cli._options import Accept, Results, RobotFile, SetupFile, TestLogs
-from torquefit.cli._terminal import say, tell_written
+from torquefit.cli._options import Accept, AsJson, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._terminal import show_results
 from torquefit.errors import InputError
 
 
@@ -27,6 +27,7 @@ def simulate(
     clip: training.Clip = None,
     noise: training.Noise = None,
     seed: training.Seed = None,
+    as_json: AsJson = False,
 ) -> None:
     """Try a whole federation in one process: merge the sites, then train a network across them.
 
@@ -53,8 +54,8 @@ def simulate(
     arm = tf.Robot.load(robot, setup=setup)
     logs = {printable(str(path)): tf.read(path, robot=arm) for path in sites}
     tests = tf.read(*test, robot=arm) if test else None
-    say(simulate_federation(arm, logs, settings, output, tests, accept or ()).text())
-    tell_written(output / name for name in OUTPUTS)
+    outcome = simulate_federation(arm, logs, settings, output, tests, accept or ())
+    show_results(output, OUTPUTS, as_json, outcome.text())
 
 
 COMMANDS = (simulate,)

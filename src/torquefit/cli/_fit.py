@@ -5,8 +5,18 @@ from typing import Annotated
 
 from typer import Option
 
-from torquefit.cli._options import Accept, Device, Logs, Results, RobotFile, Scheduler, SetupFile, TestLogs
-from torquefit.cli._terminal import say, tell_written
+from torquefit.cli._options import (
+    Accept,
+    AsJson,
+    Device,
+    Logs,
+    Results,
+    RobotFile,
+    Scheduler,
+    SetupFile,
+    TestLogs,
+)
+from torquefit.cli._terminal import show_results
 
 
 class Residual(StrEnum):
@@ -54,6 +64,7 @@ def fit(
     prior: Annotated[
         Path | None, Option(metavar="ESTIMATE", help="Start from the links that `family estimate` found.")
     ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Fit a model, and write it with a report and simulator files.
 
@@ -87,5 +98,5 @@ def fit(
         prior=prior,
     )
     results = model._fitted.results
-    say("\n\n".join([results.headline.verdict(), error_table(results.headline), *results.on_residual]))
-    tell_written(output / name for name in OUTPUTS)
+    text = "\n\n".join([results.headline.verdict(), error_table(results.headline), *results.on_residual])
+    show_results(output, OUTPUTS, as_json, text)

@@ -25,4 +25,4 @@ def payload(
     from torquefit.pipeline import payload_text
 
     found = tf.payload(tf.load(model), tf.read(*logs, setup=setup), mass=mass, tool=tool, accept=accept or ())
-    show(found, as_json, payload_text)
+    show(found, as_json, payload_text(found))

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from torquefit._tables import aligned
-from torquefit.cli._options import RobotFile, SetupFile
-from torquefit.cli._terminal import say, tell_written
+from torquefit.cli._options import AsJson, RobotFile, SetupFile
+from torquefit.cli._terminal import show, tell_written
 from torquefit.errors import InputError, suggest
 
 
@@ -40,6 +40,7 @@ def simulate(
     engine: Annotated[Engine, Option(help="The physics engine.")] = Engine.MUJOCO,
     seed: Annotated[int, Option(metavar="N", help="Sets the random motion and the noise.")] = 0,
     setup: SetupFile = None,
+    as_json: AsJson = False,
 ) -> None:
     """Run an arm under PID in a physics engine, and write its log.
 
@@ -65,8 +66,10 @@ def simulate(
         seed=seed,
         output=output,
     )
-    rows = [["joint", "RMS tracking error", ""]]
-    for name, error in zip(log.joints, tracking_error(log), strict=True):
-        rows.append([name, f"{1000 * error:.3f}", f"m{arm._arm.urdf.joints[name].position_unit}"])
-    say(aligned(rows))
+    errors, units = tracking_error(log).tolist(), [arm._arm.urdf.joints[x].position_unit for x in log.joints]
+    rows = [
+        [name, f"{1000 * x:.3f}", f"m{unit}"] for name, x, unit in zip(log.joints, errors, units, strict=True)
+    ]
+    text = aligned([["joint", "RMS tracking error", ""], *rows])
+    show({"joints": log.joints, "units": units, "tracking_error": errors}, as_json, text)
     tell_written([output])

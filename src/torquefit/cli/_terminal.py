@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,17 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def show(data: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
+def show(data: dict[str, Any], as_json: bool, text: str) -> None:
     if as_json:
         print(json.dumps(data, indent=1, allow_nan=False))
     else:
-        say(as_text(data))
+        say(text)
+
+
+def show_results(folder: Path, names: Iterable[str], as_json: bool, text: str) -> None:
+    """For a command that wrote a model: its JSON is the summary in that folder."""
+    show(json.loads((folder / "summary.json").read_bytes()), as_json, text)
+    tell_written(folder / name for name in names)
 
 
 def complain(text: str) -> None:

@@ -60,6 +60,6 @@ class Familiar:
             warnings.append(
                 f"The arm lies outside the family, {doubt} and the values drawn towards the family's: it is "
                 f"{guess.distance / self.distance[0]:.2g} times as far from its mean as any of its robots. "
-                "Widen --mass, --friction or --payload, or make the family round the robot.urdf of a fit."
+                "Widen --mass-spread, --friction or --max-payload, or vary the robot.urdf of a fit."
             )
         return warnings

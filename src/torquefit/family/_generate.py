@@ -164,7 +164,7 @@ def _check(robots: int, spec: Spec) -> None:
         ("--noise", spec.noise, 0, 1),
     ]
     if spread := spec.spread:
-        ranges += [("--mass", spread.mass, 0.01, 0.9), ("--payload", spread.payload, 0, 1e4)]
+        ranges += [("--mass-spread", spread.mass, 0.01, 0.9), ("--max-payload", spread.payload, 0, 1e4)]
         ranges += [("--friction", spread.friction[0], 1e-3, 1e3), ("--friction", *spread.friction[::-1], 1e3)]
     for flag, value, low, high in ranges:
         if math.isnan(value) or not low <= value <= high:

@@ -18,13 +18,25 @@ _SHOWN = QUANTITIES[:4]
 _SAFETY = "Try it slowly first. The hardware's safeguards remain yours."
 
 
-def describe_design(design: Design) -> str:
-    rows = [["joint", "start", "lowest", "highest", *_SHOWN[1:]]]
-    for name, joint in zip(design.arm.names, _joints(design), strict=True):
-        cells = [joint["start"], *joint["range"], *(use["peak"] for use in joint["uses"])]
-        rows.append([name, *(f"{cell:.3f}" for cell in cells)])
-    blocks = [_verdict(design), f"The last three columns are peaks. All are in SI units. {_SAFETY}"]
-    return "\n\n".join([textwrap.fill(blocks[0], 100), aligned(rows), textwrap.fill(blocks[1], 100)])
+def design_data(design: Design) -> dict[str, Any]:
+    joints = _joints(design)
+    peaks = {name: [joint["uses"][k]["peak"] for joint in joints] for k, name in enumerate(_SHOWN[1:])}
+    return {
+        "verdict": _verdict(design),
+        "joints": design.arm.names,
+        "start": [joint["start"] for joint in joints],
+        "lowest": [joint["range"][0] for joint in joints],
+        "highest": [joint["range"][1] for joint in joints],
+        **peaks,
+    }
+
+
+def design_text(data: dict[str, Any]) -> str:
+    keys = ["start", "lowest", "highest", *_SHOWN[1:]]
+    rows = [[name, *(f"{data[key][k]:.3f}" for key in keys)] for k, name in enumerate(data["joints"])]
+    legend = f"The last three columns are peaks. All are in SI units. {_SAFETY}"
+    table = aligned([["joint", *keys], *rows])
+    return "\n\n".join([textwrap.fill(data["verdict"], 100), table, textwrap.fill(legend, 100)])
 
 
 def render_preview(design: Design) -> bytes:

@@ -11,6 +11,7 @@ StrategyName = Literal["fedavg", "fedprox", "fedcubeq", "fedcubenq", "uniform", 
 
 MOST_STEPS, MOST_BATCH, MOST_CLIP, MOST_NOISE = 100_000, 8192, 1000.0, 1000.0
 _RATE = 0.015  # in the first round; it falls evenly to nothing
+_FLAGS = {"per_round": "--per-round", "steps": "--site-steps", "noise": "--update-noise"}
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -40,9 +41,9 @@ class Settings(msgspec.Struct, frozen=True):
         for name, (low, high) in ranges.items():
             if not low <= (value := getattr(self, name)) <= high:
                 mend = f"Give a number from {low} to {'--per-round' if name == 'quorum' else high}."
-                raise InputError(f"--{name.replace('_', '-')}", f"It is {value}.", mend)
+                raise InputError(_FLAGS.get(name, f"--{name}"), f"It is {value}.", mend)
         if self.noise and not self.clip:
-            raise InputError("--noise", "It is a multiple of the clipping length.", "Give --clip too.")
+            raise InputError(_FLAGS["noise"], "It is a multiple of the clipping length.", "Give --clip too.")
 
     def rate_in(self, number: int) -> float:
         """The learning rate in a round, counted from one."""

@@ -43,9 +43,3 @@ def random_network(architecture, joints, gain=1.0):
     arrays = {name: random.normal(0, 0.3, shape) for name, shape in design.shapes().items()}
     arrays |= {"input_scale": np.abs(arrays["input_scale"]) + 1, "band": np.abs(arrays["band"])}
     return Network(design, arrays | {"reach": np.array([3.0, 300.0]), "gain": np.full(joints, gain)})
-
-
-def with_network(model, network):
-    fitted = model._fitted
-    variants = fitted.variants | {"model": replace(fitted.dynamics, network=network)}
-    return tf.Model(replace(fitted, variants=variants))

@@ -13,7 +13,8 @@ import torquefit as tf
 from tests.arms import loaded, multisine, rms, write_log
 from tests.bags import Bag
 from tests.closed_loop import tracking_error
-from tests.made_models import random_network, with_network
+from tests.made_models import random_network
+from tests.networks import with_network
 from tests.shared import fit_case, ur10e_log
 from torquefit.online import replay_adapter
 from torquefit.robot import inertia

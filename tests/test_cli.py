@@ -2,17 +2,19 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from typer.main import get_command
 from typer.testing import CliRunner
 
 import torquefit as tf
 from tests.arms import rms, write_log
+from tests.pinned.surface import commands
 from torquefit import _files
 from torquefit.cli import app
 from torquefit.pipeline import write_prediction
@@ -154,7 +156,8 @@ files.write_files({{pathlib.Path("a"): b"new", pathlib.Path("b"): bytes(1000)}})
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
 
 
-def test_a_terminal_gets_progress_bars(job, tmp_path):
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_terminal_gets_progress_bars_and_ctrl_c_stops_cleanly(job, tmp_path, stopped):
     reader, writer = pty.openpty()
     command = [sys.executable, "-m", "torquefit", "fit", job.urdf, job.test, "-o", tmp_path]
     process = subprocess.Popen(
@@ -162,11 +165,16 @@ def test_a_terminal_gets_progress_bars(job, tmp_path):
     )
     shown = b""
     os.close(writer)
-    while b"Wrote" not in shown:
+    while b"Summarising" not in shown:
         shown += os.read(reader, 4096)
-    assert process.wait() == 0
+    if stopped:
+        process.send_signal(signal.SIGINT)
+    with suppress(OSError):  # A terminal's end of file.
+        while more := os.read(reader, 4096):
+            shown += more
     os.close(reader)
-    assert b"Summarising" in shown
+    assert b"Traceback" not in shown
+    assert (process.wait(), len(list(tmp_path.iterdir()))) == ((130, 0) if stopped else (0, len(OUTPUTS)))
 
 
 def test_help_imports_nothing_heavy():
@@ -177,16 +185,19 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_command_explains_itself_with_an_example():
-    def commands(command, words):
-        yield words, command
-        for name, inner in getattr(command, "commands", {}).items():
-            yield from commands(inner, [*words, name])
-
-    for words, command in list(commands(get_command(app), []))[1:]:
+    for (_, *words), command in list(commands())[1:]:
         text = " ".join(CliRunner().invoke(app, [*words, "--help"]).output.split())
         assert f"Example: torquefit {' '.join(words)}" in text
         assert "\\" not in text
         assert [parameter.name for parameter in command.params if not parameter.help] == [], words
+
+
+def test_a_flag_takes_the_same_kind_of_value_everywhere():
+    kinds = {}
+    for given in (given for _, command in commands() for given in command.params):
+        if given.param_type_name == "option" and "--output" not in given.opts:
+            kinds.setdefault(given.opts[0], set()).add((given.metavar, given.type.name))
+    assert {flag: own for flag, own in kinds.items() if len(own) > 1} == {}
 
 
 def test_every_public_name_can_be_imported():

@@ -64,7 +64,7 @@ def test_the_readmes_commands_run(tmp_path):
     tf.export_mjcf(tf.fit(robot, log), tmp_path / "my_arm.xml")
 
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^torquefit .*", readme, re.MULTILINE)
+    commands = re.findall(r"^torquefit .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", readme)), re.MULTILINE)
     assert len(commands) >= 8
     shell(tmp_path, "sh", "-ec", "\n".join(commands))
     (program,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)

@@ -1,4 +1,8 @@
-"""The drive terms. A new one is a class, and its place in `AnyTerm` and `candidates`."""
+"""The drive terms. A new one is a class, and a line in `candidates`."""
+
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, TypeAlias
 
 from torquefit.model.terms import expressions
 from torquefit.model.terms._formula import SLIP_DISTANCE, Formula, FrictionFormula, read
@@ -38,30 +42,8 @@ __all__ = [
     "read",
 ]
 
-AnyTerm = (
-    RotorInertia
-    | Viscous
-    | Coulomb
-    | FrictionMemory
-    | Stribeck
-    | StribeckMemory
-    | Breakaway
-    | RootDrag
-    | LoadFriction
-    | LoadFrictionMemory
-    | SoftCoulomb
-    | Spring
-    | Sine
-    | Cosine
-    | Offset
-    | TorqueGain
-    | Lag
-    | Formula
-    | FrictionFormula
-)
 
-
-def candidates(band: float) -> tuple[AnyTerm, ...]:
+def candidates(band: float) -> tuple[Term, ...]:
     """The terms that a fit in this band, in Hz, chooses among."""
     return (
         RotorInertia(),
@@ -82,3 +64,10 @@ def candidates(band: float) -> tuple[AnyTerm, ...]:
         Lag(float(f"{0.04 / band:.2g}")),
         Offset(side="joint"),
     )
+
+
+if TYPE_CHECKING:
+    AnyTerm: TypeAlias = Term
+else:
+    # What a file may hold. A term that stops being a candidate must be named here, for the old files.
+    AnyTerm = reduce(or_, map(type, candidates(1.0)), Formula | FrictionFormula)

@@ -466,7 +466,7 @@ def test_updates_are_clipped_and_their_noise_is_the_sites_own(lab):
     "options", [{"rounds": 0}, {"quorum": 5}, {"noise": 1.0}, {"clip": float("nan")}, {"seed": -1}]
 )
 def test_settings_out_of_range_name_their_flag(options):
-    with pytest.raises(tf.InputError, match=f"^--{next(iter(options))}:"):
+    with pytest.raises(tf.InputError, match=f"^--(update-)?{next(iter(options))}:"):
         Settings(**options)
 
 

@@ -1,16 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+# Every core has a worker, so the libraries' own threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 BENCHMARKS := speed intervals exports faults excitation simulation formulas networks control \
 	family sim_to_real merging federation
 
-.PHONY: demo test lint benchmark gazebo
+.PHONY: demo test test-jobs lint benchmark gazebo
 
 demo: .venv/installed
 	$(BIN)/torquefit demo -o torquefit-demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --dist loadfile -m "not whole_job"
+
+test-jobs: .venv/installed
+	$(PYTEST) --dist worksteal -m whole_job
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -26,6 +32,7 @@ gazebo: .gazebo/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # About 3 GB, from conda-forge.

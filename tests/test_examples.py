@@ -30,6 +30,7 @@ def share_of_the_urdfs_error(folder, held_out="test"):
     return np.max(np.divide(errors["model"], errors["urdf"]))
 
 
+@pytest.mark.whole_job
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 def test_a_bag_becomes_an_mjcf_and_compiled_code(tmp_path):
     assert "3 joints in MuJoCo" in shell(tmp_path, ROOT / "examples/bag_to_controller.sh")
@@ -37,12 +38,14 @@ def test_a_bag_becomes_an_mjcf_and_compiled_code(tmp_path):
     assert (tmp_path / "arm.o").exists()
 
 
+@pytest.mark.whole_job
 def test_a_rehearsal_finds_the_payload(tmp_path):
     printed = shell(tmp_path, ROOT / "examples/no_data_yet.sh")
     assert share_of_the_urdfs_error(tmp_path / "out") < 0.2
     assert float(re.search(r"mass +(\S+) kg", printed)[1]) == pytest.approx(1.5, rel=0.03)
 
 
+@pytest.mark.whole_job
 def test_three_sites_train_together(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -23,6 +23,7 @@ def fits(real_arms, tmp_path_factory):
     return {name: (fit_case(name, folder), folder) for name, folder in folders.items()}
 
 
+@pytest.mark.whole_job
 def test_the_scores_meet_their_targets(real_arms):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     command = [sys.executable, real_arms / "score.py", "--json"]

@@ -78,6 +78,8 @@ def test_the_demo_finds_the_hidden_truth_tracks_better_and_leaves_a_working_exam
     (test,), (train,), (design,) = (tf.read(example / name) for name in ("test", "train", "trajectory.csv"))
     assert_allclose(with_urdf, 1000 * rms(test.command - test.position), atol=0.001)
     assert_allclose(train.command[::5], design.position[::2], atol=1e-5)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert json.loads(run("demo", "-o", tmp_path, "--json").stdout)["test"] == summary["test"]
 
 
 @pytest.mark.parametrize("name", ["robot.urdf", "example/arm.urdf"])

@@ -123,7 +123,7 @@ def test_the_report_lists_the_sites_and_has_no_plots(sites, visit):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_share_prints_what_the_file_holds_and_it_holds_no_name(sites):
+def test_share_prints_what_the_file_holds_and_it_holds_no_name(sites, job, tmp_path):
     with zipfile.ZipFile(sites.files[0]) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     assert members.keys() == {"manifest.json", "recipe.json", "grams.npy"}
@@ -142,6 +142,8 @@ def test_share_prints_what_the_file_holds_and_it_holds_no_name(sites):
     sides = [int(row[-1]) for row in table if row[0] in sites.robot.joints]
     size = sum(side * (side + 1) // 2 for side in sides)
     assert np.load(io.BytesIO(members["grams.npy"])).shape == (len(manifest["folds"]), size)
+    again = job.urdf, sites.logs[0], "--recipe", sites.recipe, "-o", tmp_path / "again.tsum"
+    assert json.loads(federate("share", *again, "--json")) == manifest
 
 
 def test_no_shared_fold_is_short_enough_to_show_its_rows_by_its_rank(sites, job):

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
-from torquefit.cli._terminal import say, show_results, tell_written
+from torquefit.cli._terminal import say, show, show_results, tell_written
 
 
 def recipe(
@@ -35,17 +35,21 @@ def share(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The summary, a .tsum file.")],
     setup: SetupFile = None,
     accept: Accept = None,
+    as_json: AsJson = False,
 ) -> None:
     """Summarise this site's logs, and print what the summary holds.
 
     Example: torquefit federate share arm.urdf logs/ --recipe recipe.json -o north.tsum
     """
+    import msgspec
+
     import torquefit as tf
     from torquefit.federate.exact import share_text
     from torquefit.pipeline._federate_exact import write_share
 
     arm = tf.Robot.load(robot, setup=setup)
-    say(share_text(write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())))
+    written = write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())
+    show(msgspec.to_builtins(written.manifest), as_json, share_text(written))
     tell_written([output])
 
 

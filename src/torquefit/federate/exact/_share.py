@@ -58,16 +58,19 @@ class Share:
     def whole(self) -> Summary:
         return total(self.folds.values())
 
-    def encode(self) -> bytes:
+    @property
+    def manifest(self) -> _Manifest:
         folds = [
             _Fold(region, fold.seconds, fold.weight.tolist(), *fold.moving.tolist())
             for region, fold in self.folds.items()
         ]
         low, high, speed = (self.whole.extremes * [[-1], [1], [1]]).tolist()
-        manifest = _Manifest(FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds)
+        return _Manifest(FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds)
+
+    def encode(self) -> bytes:
         stored = _stored(self.recipe.layout)
         grams = np.array([fold.grams[stored] for fold in self.folds.values()])
-        return pack(manifest, {"grams": grams}, {"recipe.json": self.shared.encode()})
+        return pack(self.manifest, {"grams": grams}, {"recipe.json": self.shared.encode()})
 
 
 def make_share(shared: SharedRecipe, recipe: Recipe, logs: Sequence[Recording]) -> tuple[Share, list[str]]:

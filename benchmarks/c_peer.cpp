@@ -16,14 +16,17 @@ void arm_rigid(const double *, const double *, const double *, double *);
 using Clock = std::chrono::steady_clock;
 constexpr int TICKS = 20000, ROUNDS = 15;
 
-template <class Work>
-void measure(const char *name, Work work) {
-    const auto since = [](Clock::time_point start) {
-        return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
-    };
+double since(Clock::time_point start) {
+    return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+}
+
+struct Timing {
+    const char *name;
     double mean = 1e300;
     std::vector<double> single;
-    for (int round = 0; round < ROUNDS; round++) {
+
+    template <class Work>
+    void round(Work work) {
         const auto start = Clock::now();
         for (int tick = 0; tick < TICKS; tick++) work(tick);
         mean = std::min(mean, since(start) / TICKS);
@@ -33,9 +36,12 @@ void measure(const char *name, Work work) {
             single.push_back(since(before));
         }
     }
-    std::sort(single.begin(), single.end());
-    std::printf("%s %f %f\n", name, mean, single[single.size() * 999 / 1000]);
-}
+
+    void print() {
+        std::sort(single.begin(), single.end());
+        std::printf("%s %f %f\n", name, mean, single[single.size() * 999 / 1000]);
+    }
+};
 
 // The number of joints, then each one's parent, axis, placement and ten link parameters.
 pinocchio::Model read_model() {
@@ -74,7 +80,10 @@ int main() {
     const auto rigid = [&](int t) { arm_rigid(&q(0, t), &dq(0, t), &ddq(0, t), torque); };
     peer(5), rigid(5);
     if ((data.tau - Eigen::VectorXd::Map(torque, model.nv)).norm() > 1e-8) return 1;
-    measure("peer", peer);
-    measure("rigid", rigid);
-    measure("whole", [&](int t) { arm_step(state, &q(0, t), &dq(0, t), &ddq(0, t), 0.001, 0, torque); });
+    const auto whole = [&](int t) { arm_step(state, &q(0, t), &dq(0, t), &ddq(0, t), 0.001, 0, torque); };
+    Timing timings[] = {{"peer"}, {"rigid"}, {"whole"}};
+    // They take turns, since the machine's speed drifts.
+    for (int round = 0; round < ROUNDS; round++)
+        timings[0].round(peer), timings[1].round(rigid), timings[2].round(whole);
+    for (Timing &timing : timings) timing.print();
 }

@@ -17,7 +17,8 @@ def made_model(job, robot=None, network=None):
     count = len(arm.names)
     speed, position = Signal("dq", 1, (-0.5, 0.7)), Signal("q", 0, (-1.0, 1.0))
     shape = Call("cube", (position,)) + Call("sin", (40.0 * position,)) * Signal("z", 2)
-    formula = terms.Formula(0, shape / (Call("exp", (speed,)) + 1.0), "made up")
+    nested = Call("exp", (Call("exp", (speed,)),))
+    formula = terms.Formula(0, shape / (nested + 1.0), "made up")
     kinds = (*terms.candidates(5.0), formula)
     coefficients = random.uniform(0.05, 0.5, (len(kinds), count))
     coefficients[-1, 1:] = 0

@@ -53,6 +53,13 @@ def test_every_term_matches_python_through_a_transmission_with_each_part_left_ou
         assert_allclose(code.along(*motion, without), streamed(model, motion, **parts), rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("level", ["-O2", "-O3"])
+def test_optimised_code_matches_python_where_the_exponentials_vanish(job, tmp_path, level):
+    model, (q, dq, ddq, dt) = made_model(job), uneven_motion(3)
+    motion = 30 * q, 30 * dq, ddq, dt
+    assert_allclose(Compiled(model, tmp_path, level).along(*motion), streamed(model, motion), atol=1e-9)
+
+
 @pytest.mark.parametrize("architecture", ["mlp", "gru"])
 def test_a_network_matches_python(job, tmp_path, architecture):
     model, motion = made_model(job, network=architecture), uneven_motion(3)

@@ -15,7 +15,7 @@ FORMS = {
     "negative": "-{}",
     "absolute": "fabs({})",
     "sqrt": "sqrt({})",
-    "exp": "quick_exp({})",
+    "exp": "exp({})",
     "tanh": "quick_tanh({})",
     "sin": "quick_sin({})",
     "cos": "quick_cos({})",
@@ -31,6 +31,9 @@ class Value:
 
     def __init__(self, tape: "Tape", form: str, operands: tuple["Scalar", ...]) -> None:
         self.tape, self.form, self.operands, self.number = tape, form, operands, len(tape.values)
+        # The exponentials that must come first, one after another. Those of one depth are taken together.
+        self.depth: int = max((x.depth for x in operands if isinstance(x, Value)), default=0)
+        self.depth += form == FORMS["exp"]
 
     def __add__(self, other: "Scalar") -> "Scalar":
         return apply("add", self, other)
@@ -80,10 +83,21 @@ class Tape:
         def spelled(scalar: Scalar) -> str:
             return names[scalar] if isinstance(scalar, Value) else literal(scalar)
 
-        return [
-            *(f"const double {names[x]} = {x.form.format(*map(spelled, x.operands))};" for x in used),
-            *(f"{target} = {spelled(scalar)};" for target, scalar in outputs.items()),
-        ]
+        lines = []
+        for depth in sorted({x.depth for x in used}):
+            stage = [x for x in used if x.depth == depth]
+            if powers := [x for x in stage if x.form == FORMS["exp"]]:
+                exponents, count = ", ".join(spelled(x.operands[0]) for x in powers), len(powers)
+                lines += [
+                    f"const double exponents{depth}[] = {{{exponents}}};",
+                    f"double powers{depth}[{count}];",
+                    f"exp_of_each(exponents{depth}, powers{depth}, {count});",
+                ]
+                names |= {x: f"powers{depth}[{k}]" for k, x in enumerate(powers)}
+            for x in stage:
+                if x.form != FORMS["exp"]:
+                    lines.append(f"const double {names[x]} = {x.form.format(*map(spelled, x.operands))};")
+        return lines + [f"{target} = {spelled(scalar)};" for target, scalar in outputs.items()]
 
 
 def objects(scalars: Iterable[Scalar]) -> Any:

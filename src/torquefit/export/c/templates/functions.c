@@ -17,11 +17,10 @@ HELPER int within(const double *values, double size) {
     return good;
 }
 
-/* libm's functions would cost more than the dynamics. These series are good to about 1e-15. */
-HELPER double quick_exp(double x) {
+/* libm's functions would cost more than the dynamics. These series are good to about 1e-15.
+   This one needs |x| < 700. */
+HELPER double moderate_exp(double x) {
     union { uint64_t bits; double value; } power;
-    if (x < -700) return 0;
-    if (!(x < 700)) return exp(x);
     const int biased = (int)(x * 1.4426950408889634 + 1023.5);
     const double r = x - (biased - 1023) * 0.6931471805599453, s = r * r;
     power.bits = (uint64_t)biased << 52;
@@ -29,9 +28,17 @@ HELPER double quick_exp(double x) {
         + r * ({{ series(1, 6, "s") }}));
 }
 
+/* The middle loop has no branch, so that the compiler can take several values at once. */
+HELPER void exp_of_each(const double *x, double *result, int count) {
+    for (int k = 0; k < count; k++) result[k] = fabs(x[k]) < 700 ? x[k] : 0;
+    for (int k = 0; k < count; k++) result[k] = moderate_exp(result[k]);
+    for (int k = 0; k < count; k++)
+        if (!(fabs(x[k]) < 700)) result[k] = x[k] < 0 ? 0 : exp(x[k]);
+}
+
 HELPER double quick_tanh(double x) {
-    if (fabs(x) > 18) return x > 0 ? 1 : -1;
-    return 1 - 2 / (quick_exp(2 * x) + 1);
+    if (!(fabs(x) < 18)) return x > 0 ? 1 : x < 0 ? -1 : x;
+    return 1 - 2 / (moderate_exp(2 * x) + 1);
 }
 
 /* Brings an angle to within a quarter turn of zero, and returns the sign that this costs. */

@@ -1,4 +1,3 @@
-import json
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from torquefit.cli._options import AsJson
-from torquefit.cli._terminal import complain, show
+from torquefit.cli._terminal import complain, show_summary
 
 if TYPE_CHECKING:
     from torquefit.pipeline._demo import Demo
@@ -27,7 +26,7 @@ def demo(
     from torquefit.pipeline._demo import run_demo
 
     outcome = run_demo(output)
-    show(json.loads((output / "summary.json").read_bytes()), as_json, "\n".join(_lines(outcome)))
+    show_summary(output, as_json, "\n".join(_lines(outcome)))
     urdf, train, test = (str(output / "example" / name) for name in ("arm.urdf", "train", "test"))
     again = shlex.join(["torquefit", "fit", urdf, train, "--test", test, "-o", "out"])
     complain(

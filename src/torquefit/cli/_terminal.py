@@ -23,9 +23,13 @@ def show(data: dict[str, Any], as_json: bool, text: str) -> None:
         say(text)
 
 
-def show_results(folder: Path, names: Iterable[str], as_json: bool, text: str) -> None:
+def show_summary(folder: Path, as_json: bool, text: str) -> None:
     """For a command that wrote a model: its JSON is the summary in that folder."""
     show(json.loads((folder / "summary.json").read_bytes()), as_json, text)
+
+
+def show_results(folder: Path, names: Iterable[str], as_json: bool, text: str) -> None:
+    show_summary(folder, as_json, text)
     tell_written(folder / name for name in names)
 
 

@@ -81,3 +81,10 @@ def job(tmp_path_factory):
 @pytest.fixture(scope="session")
 def rig(tmp_path_factory):
     return Rig(tmp_path_factory.mktemp("rig"))
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    from tests.federated_lab import make_lab  # It loads PyTorch and Flower.
+
+    return make_lab(tmp_path_factory.mktemp("lab"))

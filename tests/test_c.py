@@ -57,7 +57,8 @@ def test_every_term_matches_python_through_a_transmission_with_each_part_left_ou
 def test_optimised_code_matches_python_where_the_exponentials_vanish(job, tmp_path, level):
     model, (q, dq, ddq, dt) = made_model(job), uneven_motion(3)
     motion = 30 * q, 30 * dq, ddq, dt
-    assert_allclose(Compiled(model, tmp_path, level).along(*motion), streamed(model, motion), atol=1e-9)
+    code = Compiled(model, tmp_path, level)
+    assert_allclose(code.along(*motion), streamed(model, motion), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("architecture", ["mlp", "gru"])

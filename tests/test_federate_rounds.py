@@ -11,99 +11,23 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import cKDTree
 from typer.testing import CliRunner
 
 import torquefit as tf
-from tests import elastic_arm
 from tests.arms import rms, write_log
-from tests.browser import MARKUP
+from tests.federated_lab import CENTRES, grid_of, last_weights, record, train, training, weights_in
 from torquefit.cli import app
-from torquefit.federate.rounds import CHECKPOINT, OTHER_MODEL, LocalGrid, Settings, coordinate, run_rounds
+from torquefit.federate.rounds import OTHER_MODEL, Settings, coordinate
 from torquefit.federate.rounds import _messages as messages
-from torquefit.federate.rounds._networks import design_of, learner_of
+from torquefit.federate.rounds._networks import learner_of
 from torquefit.federate.rounds._recurrence import last_states
-from torquefit.federate.rounds._weights import cube_scores
-from torquefit.pipeline._rounds import merge_sites, prepare_site
+from torquefit.pipeline._rounds import prepare_site
 
 # isort: split
-from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
+from flwr.app import Message
 from flwr.common.serde import message_to_proto
-from flwr.serverapp.strategy import FedAvg
-
-QUICK = Settings(rounds=2, steps=2, batch=16)
-CENTRES = {"east": (0.0, 0.0, 0.8), "north": (0.1, 0.0, 0.8), "west": (2.0, -0.9, 0.3)}
-
-
-def record(seed, centre, seconds):
-    return elastic_arm.record(seed, seconds, rate=100, centre=centre)
-
-
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    """Three sites and their merged model. Two share a workspace, and the third has the shortest log."""
-    folder = tmp_path_factory.mktemp("lab")
-    (folder / "arm.urdf").write_text(elastic_arm.urdf(tip=True))
-    robot = tf.Robot.load(folder / "arm.urdf")
-    logs = {name: record(k, CENTRES[name], 16 - 3 * k) for k, name in enumerate(CENTRES)}
-    model, _ = merge_sites(robot, logs)
-    sites = {name: prepare_site(model, log) for name, log in logs.items()}
-    test = record(9, CENTRES["east"], 6)
-    return SimpleNamespace(folder=folder, robot=robot, logs=logs, model=model, sites=sites, test=test)
-
-
-def grid_of(lab, traffic=None, **changed):
-    """`changed` gives some sites a function of their message and their true reply."""
-
-    def answerer(name):
-        def answer(message):
-            reply = lab.sites[name].answer(message)
-            reply = changed[name](message, reply) if name in changed else reply
-            if traffic is not None:
-                traffic.append(SimpleNamespace(name=name, message=message, reply=reply))
-            return reply
-
-        return answer
-
-    return LocalGrid({name: answerer(name) for name in lab.sites})
-
-
-def train(lab, traffic=None, changed=None, **changes):
-    settings = msgspec.structs.replace(QUICK, **changes)
-    return run_rounds(grid_of(lab, traffic, **changed or {}), lab.model._fitted, settings, timeout=0)
-
-
-def training(traffic):
-    return [own for own in traffic if own.message.metadata.message_type == "train"]
-
-
-def weights_in(message):
-    return message.content["arrays"]["weights"].numpy()
-
-
-def last_weights(outcome):
-    return np.frombuffer(outcome.state.weights, "<f4")
-
-
-def in_training(change):
-    return lambda message, reply: (
-        change(message, reply) if message.metadata.message_type == "train" else reply
-    )
-
-
-def with_array(make):
-    def change(message, reply):
-        reply.content["arrays"] = ArrayRecord({"weights": make(weights_in(reply))})
-        return reply
-
-    return in_training(change)
-
-
-def with_weights(change):
-    return with_array(lambda weights: Array(change(weights)))
 
 
 @pytest.fixture(scope="module")
@@ -113,88 +37,6 @@ def trained(lab):
     return SimpleNamespace(
         outcome=outcome, traffic=traffic, folder=folder, model=tf.load(folder / "model.tfit")
     )
-
-
-def box(*corners):
-    return np.array(corners, dtype=float).reshape(-1, 2, 3)
-
-
-def test_cube_scores_are_those_worked_by_hand():
-    # Half of A lies in B, and a quarter of B in A; C is alone. So o = 1/2, 1/4, 0.
-    a, b, c = box(0, 0, 0, 1, 1, 1), box(0.5, 0, 0, 2.5, 1, 1), box(5, 5, 5, 6, 6, 6)
-    assert_allclose(cube_scores([a, b, c]), [0.1, 0.1 + 0.25 / 4.5, 0.1 + 1 / 9])
-    assert_allclose(cube_scores([np.vstack([a, c]), b]), [0.2 + 1 / 9, 0.1 + 0.25 / 4.5])
-    assert_allclose(cube_scores([a, np.vstack([a, a])]), [1, 2])
-
-
-def test_flat_boxes_still_overlap_and_a_site_without_any_still_counts():
-    sheet, half, point = box(0, 0, 1, 2, 1, 1), box(0, 0, 1, 1, 1, 1), box(9, 9, 9, 9, 9, 9)
-    assert_allclose(cube_scores([sheet, half, point, box()]), [0.1 + 0.5 / 9, 0.1, 0.1 + 1 / 9, 0.1])
-    assert_allclose(cube_scores([box(), box()]), [0.1, 0.1])
-
-
-@given(st.lists(st.lists(st.integers(-3, 3), min_size=6, max_size=6), min_size=1, max_size=5))
-def test_cube_scores_stay_in_range_wherever_the_base_is(corners):
-    boxes = [np.sort(box(*own), axis=1) for own in corners]
-    scores = cube_scores(boxes)
-    assert (scores == 1).all() or (scores.min(), scores.max()) == pytest.approx((0.1, 0.1 + 1 / 9))
-    assert_allclose(cube_scores([own + 100 for own in boxes[::-1]])[::-1], scores)
-
-
-def test_a_box_holds_the_tips_path_to_the_centimetre(lab):
-    yaw, shoulder, elbow = lab.logs["west"].position.T
-    out = 0.1 + 0.4 * np.cos(shoulder) + 0.4 * np.cos(shoulder + elbow)
-    up = 0.3 - 0.4 * np.sin(shoulder) - 0.4 * np.sin(shoulder + elbow)
-    tip = np.column_stack([out * np.cos(yaw), out * np.sin(yaw), up])
-    ((low, high),) = lab.sites["west"].lessons.boxes
-    assert_allclose([low + 0.005, high - 0.005], [tip.min(axis=0), tip.max(axis=0)], atol=0.0055)
-
-
-def test_each_strategy_weighs_the_sites_as_it_says(lab):
-    def weights(strategy):
-        return np.array(list(train(lab, strategy=strategy, rounds=1).state.rounds[0].weights.values()))
-
-    ticks = np.array([len(site.lessons.learned) for site in lab.sites.values()])
-    cubes = cube_scores([site.lessons.boxes for site in lab.sites.values()])
-    assert cubes.argmax() == ticks.argmin() == 2
-    expected = {"fedprox": ticks, "fedcubeq": ticks * cubes, "fedcubenq": cubes, "uniform": np.ones(3)}
-    for strategy, own in expected.items():
-        assert_allclose(weights(strategy), own / own.sum(), rtol=1e-6)
-    assert weights("rarity")[2] > ticks[2] / ticks.sum()
-
-
-def test_fedavg_is_flowers_own(lab):
-    traffic = []
-    outcome = train(lab, traffic, rounds=1)
-    replies = []
-    for own in training(traffic):
-        count = MetricRecord({"num-examples": len(lab.sites[own.name].lessons.learned)})
-        content = RecordDict({"arrays": own.reply.content["arrays"], "metrics": count})
-        replies.append(Message(content, reply_to=own.message))
-    expected = FedAvg().aggregate_train(1, replies)[0]["weights"].numpy()
-    assert_allclose(last_weights(outcome), expected, atol=1e-6)
-    assert np.abs(expected - weights_in(replies[0])).max() > 1e-3
-
-
-@pytest.mark.parametrize(("strategy", "mu"), [("fedavg", 0.0), ("fedprox", 0.75)])
-def test_a_site_descends_its_loss_with_the_proximal_term(lab, strategy, mu):
-    traffic = []
-    train(lab, traffic, strategy=strategy, rounds=1, steps=6, per_round=1, quorum=1)
-    (own,) = training(traffic)
-    task, lessons = messages.body_of(own.message, messages.Train), lab.sites[own.name].lessons
-    learner = learner_of(design_of("residual", lab.model._fitted), task.moments)
-    learner.read(lessons.residual)
-    learner.assign(weights_in(own.message))
-    start, random = torch.tensor(learner.vector()), np.random.default_rng(task.seed)
-    optimiser = torch.optim.AdamW(learner.parameters(), task.rate, weight_decay=learner.decay)
-    for _ in range(6):
-        ticks = lessons.learned[random.integers(len(lessons.learned), size=16)]
-        target = torch.tensor(lessons.residual.targets[ticks, 0] / learner.unit, dtype=torch.float32)
-        moved = torch.nn.utils.parameters_to_vector(learner.parameters()) - start
-        optimiser.zero_grad()
-        (torch.nn.functional.l1_loss(learner(ticks, random), target) + mu / 2 * moved @ moved).backward()
-        optimiser.step()
-    assert_allclose(weights_in(own.reply), learner.vector(), atol=1e-5)
 
 
 def test_the_recurrence_and_its_gradient_are_pytorchs():
@@ -339,103 +181,6 @@ def test_the_plain_gru_is_an_ordinary_model_that_answers_from_the_first_row(lab,
             needs_physics()
 
 
-def _claiming_terabytes(weights):
-    sound = Array(weights)
-    data = sound.data.replace(
-        f"({len(weights)},), }}        ".encode(), f"({len(weights)}00000000,), }}".encode()
-    )
-    assert data != sound.data
-    return Array(sound.dtype, sound.shape, sound.stype, data)
-
-
-def _with_body(text):
-    def change(message, reply):
-        reply.content["body"]["json"] = text
-        return reply
-
-    return change
-
-
-UNSOUND = {
-    "NaN": (with_weights(lambda x: np.append(x[1:], np.float32("nan"))), "not finite"),
-    "short": (with_weights(lambda x: x[1:]), "wrong shape"),
-    "square": (with_weights(lambda x: x[None]), "wrong shape"),
-    "integers": (with_weights(lambda x: x.astype("i4")), "wrong shape"),
-    "header": (with_array(_claiming_terabytes), "wrong shape"),
-    "huge": (with_weights(lambda x: x + 1e30), "moved farther"),
-    "empty": (in_training(lambda message, _: Message(RecordDict(), reply_to=message)), "wrong shape"),
-    "body": (in_training(_with_body(b'{"error": NaN}')), "malformed"),
-    "error": (in_training(lambda message, _: Message(Error(2, MARKUP), reply_to=message)), "it failed"),
-}
-
-
-@pytest.mark.parametrize(("change", "why"), UNSOUND.values(), ids=UNSOUND)
-def test_an_unsound_update_is_left_out(lab, change, why):
-    traffic = []
-    outcome = train(lab, traffic, {"west": change}, rounds=1, strategy="uniform")
-    assert why in outcome.state.rounds[0].left_out["west"]
-    sound = [weights_in(own.reply) for own in training(traffic) if own.name != "west"]
-    assert_allclose(last_weights(outcome), np.mean(sound, axis=0), atol=1e-7)
-
-
-def test_a_misshapen_description_or_verdict_is_left_out(lab, caplog):
-    def cut(kind, key):
-        def change(message, reply):
-            if message.metadata.message_type != kind:
-                return reply
-            body = json.loads(reply.content["body"]["json"])
-            return _with_body(json.dumps(body | {key: body[key][1:]}).encode())(message, reply)
-
-        return change
-
-    outcome = train(
-        lab, None, {"west": cut("query", "scatter"), "north": cut("evaluate", "physical")}, quorum=1
-    )
-    assert (list(outcome.state.sites), list(outcome.verdicts)) == (["east", "north"], ["east"])
-    assert caplog.text.count("west: It is left out, since its figures have the wrong shape") == 1
-    assert "not judged" in outcome.text()
-
-
-def test_a_round_that_misses_the_quorum_asks_everyone(lab):
-    outcome = train(lab, None, {"east": UNSOUND["NaN"][0]}, rounds=4, per_round=2)
-    assert [list(past.weights) for past in outcome.state.rounds] == [["north", "west"]] * 4
-    assert any(past.left_out for past in outcome.state.rounds)
-    with pytest.raises(tf.DataError, match="3 of 4 sites"):
-        train(lab, quorum=4)
-
-
-def test_a_stopped_training_resumes_to_the_same_weights(lab, tmp_path, caplog):
-    settings, fitted, done, traffic = (
-        msgspec.structs.replace(QUICK, rounds=4, quorum=3),
-        lab.model._fitted,
-        [],
-        [],
-    )
-    broken = grid_of(lab, west=lambda *pair: UNSOUND["NaN"][0](*pair) if len(done) == 2 else pair[1])
-    with pytest.raises(tf.DataError, match=r"Round 3 missed the quorum.*west is left out.*not finite"):
-        coordinate(broken, lab.model, settings, tmp_path, on_round=done.append)
-    assert [path.name for path in tmp_path.iterdir()] == [CHECKPOINT]
-    saved, whole = (tmp_path / CHECKPOINT).read_bytes(), run_rounds(grid_of(lab), fitted, settings)
-    assert (
-        coordinate(grid_of(lab, traffic), lab.model, settings, tmp_path).state.weights == whole.state.weights
-    )
-    assert len(training(traffic)) == 6
-    assert "resumes after round 2 of 4" in caplog.text
-    assert not (tmp_path / CHECKPOINT).exists()
-
-    caplog.clear()
-    (tmp_path / CHECKPOINT).write_bytes(saved)
-    run_rounds(grid_of(lab), fitted, msgspec.structs.replace(settings, quorum=1), tmp_path)
-    assert "resumes after round 2 of 4" in caplog.text
-
-    short = json.dumps(json.loads(saved) | {"weights": "AAAAAA=="}).encode()
-    for content in saved[:500], short, saved.replace(b'"steps":2', b'"steps":3'):
-        caplog.clear()
-        (tmp_path / CHECKPOINT).write_bytes(content)
-        assert run_rounds(grid_of(lab), fitted, settings, tmp_path).state.weights == whole.state.weights
-        assert "starts afresh" in caplog.text
-
-
 def test_a_sites_failure_tells_the_coordinator_nothing(lab, trained, caplog):
     site, sound = lab.sites["east"], training(trained.traffic)[0].message
     task, arrays = messages.body_of(sound, messages.Train), sound.content["arrays"]
@@ -463,10 +208,17 @@ def test_updates_are_clipped_and_their_noise_is_the_sites_own(lab):
 
 
 @pytest.mark.parametrize(
-    "options", [{"rounds": 0}, {"quorum": 5}, {"noise": 1.0}, {"clip": float("nan")}, {"seed": -1}]
+    ("options", "flag"),
+    [
+        ({"rounds": 0}, "--rounds"),
+        ({"quorum": 5}, "--quorum"),
+        ({"noise": 1.0}, "--update-noise"),
+        ({"clip": float("nan")}, "--clip"),
+        ({"seed": -1}, "--seed"),
+    ],
 )
-def test_settings_out_of_range_name_their_flag(options):
-    with pytest.raises(tf.InputError, match=f"^--(update-)?{next(iter(options))}:"):
+def test_settings_out_of_range_name_their_flag(options, flag):
+    with pytest.raises(tf.InputError, match=f"^{flag}:"):
         Settings(**options)
 
 

@@ -16,7 +16,7 @@ from tests.cramer_rao import Judge, regressor
 from tests.shared import ARMS
 from torquefit.excitation import Request
 from torquefit.excitation._information import STEP, Information
-from torquefit.pipeline import run_excite
+from torquefit.jobs import run_excite
 
 URDFS = {
     "Panda": ARMS / "cases/panda/robot.urdf",

@@ -20,9 +20,9 @@ import numpy as np
 import torch
 
 import torquefit as tf
-from torquefit._files import write_files
-from torquefit._findings import CODES
-from torquefit._tables import aligned
+from torquefit.base.files import write_files
+from torquefit.base.findings import CODES
+from torquefit.base.tables import aligned
 from torquefit.family import Spec, _folder, as_urdf
 from torquefit.family._budget import Budget
 from torquefit.family._file import decode

@@ -22,10 +22,9 @@ from torquefit.federate.rounds import LocalGrid, Settings, run_rounds
 from torquefit.federate.rounds._networks import learner_of, tick_of
 from torquefit.federate.rounds._settings import StrategyName
 from torquefit.identify import stretches_of
-from torquefit.logs import recordings
-from torquefit.neural import Ticks
-from torquefit.pipeline._rounds import merge_sites, prepare_site
-from torquefit.signals import interpolate
+from torquefit.jobs._rounds import merge_sites, prepare_site
+from torquefit.logs import interpolate, recordings
+from torquefit.residual.neural import Ticks
 
 # The middle of each workspace, in joint angles, and its clients: ten of the 18 share two workspaces.
 WORKSPACES = {

@@ -13,12 +13,12 @@ import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
 from tests.cluster import running
 from tests.shared import ARMS, scorer, ur10e_log
-from torquefit._cluster import using
-from torquefit.checks import review
+from torquefit.base.cluster import using
+from torquefit.diagnose import review
 from torquefit.federate.exact import make_recipe, make_share, merge
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.identify import run_pilot, summarise
-from torquefit.pipeline._federate_exact import _training_logs, agree, summarise_site
+from torquefit.jobs._federate_exact import _training_logs, agree, summarise_site
 from torquefit.report import true_value
 
 BAXTER = ARMS / "cases" / "baxter"

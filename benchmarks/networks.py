@@ -17,10 +17,10 @@ from tests.networks import with_network
 from tests.shared import ARMS, CASES, scorer
 from torquefit.logs import recordings
 from torquefit.model import Dynamics
-from torquefit.neural import Options
-from torquefit.neural._examples import Ticks
-from torquefit.neural._network import new_network
-from torquefit.neural._residual import Job
+from torquefit.residual.neural import Options
+from torquefit.residual.neural._examples import Ticks
+from torquefit.residual.neural._network import new_network
+from torquefit.residual.neural._residual import Job
 from torquefit.training import Schedule, choose_device, train
 
 ARCHITECTURES = ("mlp", "gru", "transformer", "bigru")

@@ -10,7 +10,7 @@ import pinocchio as pin
 import torquefit as tf
 from tests.arms import multisine, rms, rnea
 from tests.shared import ARMS, scorer
-from torquefit.signals import total_variation
+from torquefit.prepare.signals import total_variation
 
 DAMPING = np.array([6.75, 6, 5.25, 4.5, 3.75, 3, 2.25])
 FEATURES = ("q", "dq", "ddq", "jerk", "inertial", "coriolis", "gravity")

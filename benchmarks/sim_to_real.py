@@ -13,13 +13,13 @@ import numpy as np
 
 import torquefit as tf
 from tests.shared import ARMS, scorer
-from torquefit._tables import aligned
+from torquefit.base.tables import aligned
 from torquefit.family import Spec, Spread
 from torquefit.family._budget import Budget
 from torquefit.family._generate import generate
 from torquefit.family._train import train_to_file
 from torquefit.identify import MOVING
-from torquefit.pipeline._family import run_estimate
+from torquefit.jobs._family import run_estimate
 
 CASES = ("panda", "ur10e_one_run")
 ROBOTS, STEPS, SPEC = 256, 300, Spec(spread=Spread(), waypoints=8, noise=0.02)

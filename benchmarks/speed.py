@@ -21,7 +21,7 @@ from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import rows_of
 from torquefit.identify._survey import summarise
 from torquefit.kernels import in_threads, thread_count
-from torquefit.signals import Motion
+from torquefit.prepare.signals import Motion
 
 URDF = random_urdf(7, joints=7)
 TRUE = TrueArm.near(URDF)

@@ -8,8 +8,8 @@ import warnings
 
 import numpy as np
 
-from torquefit.formulas._symbolic import search
 from torquefit.model.terms.expressions import Signal, evaluate, size
+from torquefit.residual.formulas._symbolic import search
 
 _SYMBOLIC_ROWS = 200
 _SECONDS_A_JOINT = 2.0

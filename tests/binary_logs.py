@@ -9,7 +9,7 @@ import polars as pl
 import scipy.io
 
 from tests.bags import Bag
-from torquefit._setup import LogSetup
+from torquefit.base.setup import LogSetup
 from torquefit.logs.readers import READERS
 
 T = np.arange(50) * 0.01

@@ -11,7 +11,7 @@ import pinocchio as pin
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
 from tests.shared import ARMS, scorer
-from torquefit.signals import Samples
+from torquefit.prepare.signals import Samples
 
 OUTCOMES = ("named", "undecided", "missed", "misnamed")
 SIGNALS = ("position", "velocity", "torque")

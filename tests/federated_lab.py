@@ -8,7 +8,7 @@ import numpy as np
 import torquefit as tf
 from tests import elastic_arm
 from torquefit.federate.rounds import LocalGrid, Settings, run_rounds
-from torquefit.pipeline._rounds import merge_sites, prepare_site
+from torquefit.jobs._rounds import merge_sites, prepare_site
 
 QUICK = Settings(rounds=2, steps=2, batch=16)
 CENTRES = {"east": (0.0, 0.0, 0.8), "north": (0.1, 0.0, 0.8), "west": (2.0, -0.9, 0.3)}

@@ -16,7 +16,7 @@ from tests.closed_loop import tracking_error
 from tests.made_models import random_network
 from tests.networks import with_network
 from tests.shared import fit_case, ur10e_log
-from torquefit.online import replay_adapter
+from torquefit.control import replay_adapter
 from torquefit.robot import inertia
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
 from tests.faults import mend_in
-from torquefit.pipeline import write_prediction
+from torquefit.jobs import write_prediction
 
 TEXT = random_urdf(3)
 ARM = TrueArm.near(TEXT)

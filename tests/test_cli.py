@@ -15,9 +15,9 @@ from typer.testing import CliRunner
 import torquefit as tf
 from tests.arms import rms, write_log
 from tests.pinned.surface import commands
-from torquefit import _files
+from torquefit.base import files
 from torquefit.cli import app
-from torquefit.pipeline import write_prediction
+from torquefit.jobs import write_prediction
 
 OUTPUTS = ["model.tfit", "report.html", "robot.urdf", "robot.xml", "summary.json"]
 
@@ -149,7 +149,7 @@ def test_inputs_are_never_overwritten(run, job, tmp_path):
 def test_a_full_disk_leaves_the_old_outputs_whole(tmp_path):
     (tmp_path / "a").write_text("old")
     code = f"""
-import resource, signal, pathlib, {_files.__name__} as files
+import resource, signal, pathlib, {files.__name__} as files
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 files.write_files({{pathlib.Path("a"): b"new", pathlib.Path("b"): bytes(1000)}})"""

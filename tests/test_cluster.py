@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import torquefit as tf
 from tests import cluster as clusters
-from torquefit._cluster import in_order, using
+from torquefit.base.cluster import in_order, using
 from torquefit.cli import app
 from torquefit.identify import Recipe, run_pilot, summarise
 from torquefit.logs import Recording

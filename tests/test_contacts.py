@@ -12,8 +12,8 @@ import torquefit as tf
 from tests.arms import multisine, random_urdf, write_log
 from tests.made_models import made_model
 from tests.shared import fit_case, ur10e_log
+from torquefit.control import Tool
 from torquefit.model import terms
-from torquefit.online import Tool
 
 PUSHES = [
     {"time": 3.0, "seconds": 0.6, "force": [30.0, 0.0, -20.0], "link": "tool"},

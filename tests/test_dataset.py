@@ -15,12 +15,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, write_log
-from torquefit.checks._camera import camera_findings
+from torquefit.base.errors import DataError, InputError
 from torquefit.cli._dataset import app
-from torquefit.dataset._overlap import Rows, share_rows
-from torquefit.errors import DataError, InputError
+from torquefit.jobs.dataset._overlap import Rows, share_rows
 from torquefit.logs import recordings
 from torquefit.logs._source import Camera, Source
+from torquefit.prepare.checks._camera import camera_findings
 
 MANIFEST = "torquefit-dataset.json"
 URDF = random_urdf(3)
@@ -215,7 +215,7 @@ def test_streams_and_cameras_come_back(tmp_path, logs, monkeypatch):
     camera = Camera("wrist", str(tmp_path / "wrist.mp4"), frames, frames + 0.02, {"K": [600.0, 0.0, 320.0]})
     wrench = {"time": np.arange(50) / 10, "^f.*$": np.arange(50.0)}
     vars(source).update(cameras=(camera,), streams={"../wrench": wrench}, facts={"frame:../wrench": "tool0"})
-    monkeypatch.setattr("torquefit.dataset._add.read", lambda *paths, **options: [episode])
+    monkeypatch.setattr("torquefit.jobs.dataset._add.read", lambda *paths, **options: [episode])
     dataset("add", tmp_path / "data", logs[0])
 
     (stored,) = recordings(tf.read(tmp_path / "data"))
@@ -318,7 +318,7 @@ def test_mistakes_are_explained_with_the_right_status(run, data, logs):
 def processes():
     """Real processes that start with the library already imported."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "torquefit.dataset._add"])
+    context.set_forkserver_preload([__name__, "torquefit.jobs.dataset._add"])
     return context
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import torquefit as tf
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 from torquefit.robot import read_urdf
 
 HEAD = '<robot name="arm" xmlns:xacro="http://www.ros.org/wiki/xacro">'

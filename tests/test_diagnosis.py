@@ -14,8 +14,8 @@ from tests.arms import TrueArm, multisine, random_urdf, rms, write_log
 from tests.faults import alarms, mend_in
 from tests.hidden import HiddenArm
 from tests.simulated import DEMO_URDF, demo_scenario
-from torquefit.checks import estimate_gains
-from torquefit.signals import Samples
+from torquefit.diagnose import estimate_gains
+from torquefit.prepare.signals import Samples
 
 TEXT = random_urdf(5, 4)
 

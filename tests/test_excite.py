@@ -26,7 +26,7 @@ from torquefit.excitation._information import Information
 from torquefit.excitation._limits import find_limits
 from torquefit.excitation._pairs import find_pairs
 from torquefit.excitation._shapes import find_shapes
-from torquefit.pipeline import run_excite
+from torquefit.jobs import run_excite
 from torquefit.report._preview import design_data, design_text
 
 DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()

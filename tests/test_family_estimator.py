@@ -30,7 +30,7 @@ from torquefit.family._population import Calibration
 from torquefit.family._possible import as_table, to_coordinates
 from torquefit.family._scores import Yardstick
 from torquefit.family._train import train_estimator
-from torquefit.pipeline._family import run_estimate
+from torquefit.jobs._family import run_estimate
 from torquefit.training import Checkpoint
 
 JOINTS = ("j0", "j1", "j2")

@@ -21,7 +21,7 @@ from flwr.supercore.date import now
 
 from tests.arms import TrueArm, random_urdf, write_log
 from tests.deployed import PATIENCE, Relay, client_of, quoted_rows, until
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 from torquefit.federate.deploy import Address, CoordinatorKeys, SiteKeys, make_keys, serve
 from torquefit.federate.deploy._gate import MAX_REQUEST_BYTES
 from torquefit.federate.deploy._node import FleetClient

@@ -23,7 +23,7 @@ from torquefit.federate.rounds import OTHER_MODEL, Settings, coordinate
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._networks import learner_of
 from torquefit.federate.rounds._recurrence import last_states
-from torquefit.pipeline._rounds import prepare_site
+from torquefit.jobs._rounds import prepare_site
 
 # isort: split
 from flwr.app import Message

@@ -19,13 +19,13 @@ from benchmarks import protocol
 from tests.arms import multisine, rms
 from tests.browser import MARKUP
 from tests.hidden import HiddenArm
-from torquefit.formulas._coupling import with_shared_motor
-from torquefit.formulas._discover import discover
-from torquefit.formulas._leftover import Leftover
-from torquefit.formulas._terms import as_term
 from torquefit.identify import run_pilot
 from torquefit.logs import recordings
 from torquefit.model import terms
+from torquefit.residual.formulas._coupling import with_shared_motor
+from torquefit.residual.formulas._discover import discover
+from torquefit.residual.formulas._leftover import Leftover
+from torquefit.residual.formulas._terms import as_term
 
 STATES = multisine(np.arange(0, 20, 0.02), 3, seed=999)
 

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import torquefit as tf
-from torquefit.formulas._choose import smallest_within_noise
-from torquefit.formulas._guard import is_tame
-from torquefit.formulas._symbolic import _expression
-from torquefit.formulas._sympy import tidied
 from torquefit.model import spelled
 from torquefit.model.terms import AnyTerm, Formula
 from torquefit.model.terms.expressions import Call, Signal, evaluate, is_bounded, signals
+from torquefit.residual.formulas._choose import smallest_within_noise
+from torquefit.residual.formulas._guard import is_tame
+from torquefit.residual.formulas._symbolic import _expression
+from torquefit.residual.formulas._sympy import tidied
 
 X, Y = Signal("q", 0, (-1.4, 1.4)), Signal("dq", 1, (0.1, 2.4))
 GRID = dict(zip((X, Y), np.meshgrid(np.linspace(*X.limits, 41), np.linspace(*Y.limits, 41)), strict=True))

@@ -12,7 +12,7 @@ from scipy.signal import fftconvolve
 
 import torquefit as tf
 from tests.arms import random_urdf, rnea
-from torquefit._setup import Setup
+from torquefit.base.setup import Setup
 from torquefit.kernels import filter_and_decimate
 from torquefit.robot import Arm, read_urdf
 

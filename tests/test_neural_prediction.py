@@ -21,9 +21,9 @@ from tests.networks import with_random_network
 from torquefit.model import Parts, network_inputs
 from torquefit.model._onnx import runner
 from torquefit.model._spatial import spatial_torque
-from torquefit.neural._ensemble import Ensemble
-from torquefit.neural._examples import Examples
-from torquefit.neural._scaling import scaled
+from torquefit.residual.neural._ensemble import Ensemble
+from torquefit.residual.neural._examples import Examples
+from torquefit.residual.neural._scaling import scaled
 
 ARCHITECTURES = ["mlp", "gru", "transformer", "bigru"]
 

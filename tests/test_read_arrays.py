@@ -25,8 +25,8 @@ from tests.binary_logs import (
     write_npz,
     write_parquet,
 )
-from torquefit._setup import SignalSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import SignalSetup
 from torquefit.logs.readers import _parquet_process
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.bags import START, Bag
 from tests.binary_logs import NAMES, TAU, Q, T, arm_bag, column, read, values
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 
 
 @pytest.mark.parametrize(

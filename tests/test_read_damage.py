@@ -27,8 +27,8 @@ from tests.binary_logs import (
     write_npz,
     write_parquet,
 )
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 
 
 def npz_bomb(path):

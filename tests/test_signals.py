@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.arms import multisine, rms
-from torquefit.signals import RowFilter, Samples, Smoothing, choose_band, total_variation
+from torquefit.prepare.signals import RowFilter, Samples, Smoothing, choose_band, total_variation
 
 TIME = np.arange(5000) / 500
 TURNS = np.ones(2, bool)

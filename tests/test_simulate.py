@@ -15,7 +15,7 @@ import torquefit as tf
 from tests.arms import multisine, random_urdf, rms, rnea, write_log
 from tests.simulated import DEMO_URDF, demo_scenario, tracking_gain
 from torquefit import sim
-from torquefit._setup import Setup
+from torquefit.base.setup import Setup
 from torquefit.robot import Arm, read_urdf
 
 EVERY_STEP = {"sensors": {"rate": 1000}}

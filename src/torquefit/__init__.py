@@ -7,11 +7,9 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from torquefit.errors import DataError, InputError, TorquefitError
-    from torquefit.logs import Episode, read
-    from torquefit.model import Model, Stream, load
-    from torquefit.online import Adapter, ContactObserver, Guard
-    from torquefit.pipeline import (
+    from torquefit.base.errors import DataError, InputError, TorquefitError
+    from torquefit.control import Adapter, ContactObserver, Guard
+    from torquefit.jobs import (
         adapt,
         check,
         contacts,
@@ -25,6 +23,8 @@ if _TYPE_CHECKING:
         payload,
         simulate,
     )
+    from torquefit.logs import Episode, read
+    from torquefit.model import Model, Stream, load
     from torquefit.robot import Robot
 
 __all__ = [
@@ -60,7 +60,7 @@ def __getattr__(name: str) -> object:
     if name == "__version__":
         return _import_module("importlib.metadata").version("torquefit")
     if name in __all__:
-        for package in ("errors", "logs", "robot", "model", "online", "pipeline"):
+        for package in ("base.errors", "logs", "robot", "model", "control", "jobs"):
             if (value := getattr(_import_module(f"torquefit.{package}"), name, None)) is not None:
                 globals()[name] = value
                 return value

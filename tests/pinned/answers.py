@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import torquefit as tf
-from torquefit.dataset import listing
-from torquefit.pipeline._family import run_estimate
-from torquefit.pipeline._federate_exact import write_merged
+from torquefit.jobs._family import run_estimate
+from torquefit.jobs._federate_exact import write_merged
+from torquefit.jobs.dataset import listing
 
 STATES = np.sin(np.arange(36.0)).reshape(3, 4, 3)
 

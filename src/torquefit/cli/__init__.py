@@ -8,6 +8,7 @@ import typer
 import typer.core
 
 import torquefit
+from torquefit.base.errors import DataError, TorquefitError
 from torquefit.cli import (
     _adapt,
     _check,
@@ -25,7 +26,6 @@ from torquefit.cli import (
     _simulate,
 )
 from torquefit.cli._terminal import complain, listen
-from torquefit.errors import DataError, TorquefitError
 
 # The Typer that Flower allows would escape the brackets of plain help for Rich, as "\[required]".
 typer.core.HAS_RICH = False

@@ -25,7 +25,7 @@ def adapt(
     Example: torquefit adapt out/model.tfit shift.csv -o adapt.html
     """
     import torquefit as tf
-    from torquefit.pipeline import adaptation_text
+    from torquefit.jobs import adaptation_text
 
     found = tf.adapt(
         tf.load(model),

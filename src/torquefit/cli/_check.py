@@ -27,7 +27,7 @@ def check(
     Example: torquefit check logs/ --robot arm.urdf -o check.html
     """
     import torquefit as tf
-    from torquefit.pipeline import find
+    from torquefit.jobs import find
 
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     findings = find(tf.read(*logs, setup=setup, robot=arm), arm, output)

@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from torquefit.base.errors import InputError
 from torquefit.cli._options import Accept, AsJson, ModelFile, SetupFile, ToolLink
 from torquefit.cli._terminal import show, tell_written
-from torquefit.errors import InputError
 
 
 def contacts(
@@ -31,7 +31,7 @@ def contacts(
     import numpy as np
 
     import torquefit as tf
-    from torquefit.pipeline import contacts_text
+    from torquefit.jobs import contacts_text
 
     try:
         given = None if thresholds is None else np.squeeze([float(x) for x in thresholds.split(",")])

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from torquefit.base.errors import InputError
 from torquefit.cli._options import AsJson, SetupFile
 from torquefit.cli._terminal import complain, say, show
-from torquefit.errors import InputError
 
 if TYPE_CHECKING:
     from torquefit.logs._manifest import Entry
@@ -88,8 +88,8 @@ def add(
 
     Example: torquefit dataset add data/ run7.bag --role test --outcome failure --payload "2 kg"
     """
-    from torquefit.dataset._add import add
-    from torquefit.dataset._describe import Statement
+    from torquefit.jobs.dataset._add import add
+    from torquefit.jobs.dataset._describe import Statement
 
     values = _given(outcome=outcome, validity=validity, hardware=hardware, clock=clock)
     values |= _given(robot=robot_id, payload=payload, task=task, software=software)
@@ -120,7 +120,7 @@ def list_episodes(
 
     Example: torquefit dataset list data/
     """
-    from torquefit.dataset import listing, listing_text
+    from torquefit.jobs.dataset import listing, listing_text
 
     show(listing(dataset), as_json, listing_text(dataset))
 
@@ -142,7 +142,7 @@ def label(
 
     Example: torquefit dataset label data/ 3 4 --outcome failure --hardware degraded
     """
-    from torquefit.dataset import label
+    from torquefit.jobs.dataset import label
 
     values = _given(role=role, outcome=outcome, validity=validity, hardware=hardware)
     values |= _given(robot=robot_id, payload=payload, task=task, software=software)
@@ -162,7 +162,7 @@ def exclude(
 
     Example: torquefit dataset exclude data/ 5 --reason "cable caught on the wrist"
     """
-    from torquefit.dataset import exclude
+    from torquefit.jobs.dataset import exclude
 
     if undo and reason is not None:
         raise InputError("--undo", "It takes no reason.", "Give either --reason or --undo.")
@@ -183,7 +183,7 @@ def export(
 
     Example: torquefit dataset export data/ -o plain/ --to parquet --outcome success
     """
-    from torquefit.dataset import export
+    from torquefit.jobs.dataset import export
 
     count = len(export(dataset, output, to, role, outcome or []))
     complain(f"Wrote {count} {'episode' if count == 1 else 'episodes'} to {output}")

@@ -21,7 +21,7 @@ def evaluate(
     Example: torquefit evaluate out/model.tfit other_day/
     """
     import torquefit as tf
-    from torquefit.pipeline import measure
+    from torquefit.jobs import measure
 
     measured = measure(tf.load(model), tf.read(*logs, setup=setup), accept or (), replay)
     show(measured.data(), as_json, measured.text())

@@ -31,7 +31,7 @@ def excite(
     """
     import torquefit as tf
     from torquefit.excitation import Request
-    from torquefit.pipeline import preview_path, run_excite
+    from torquefit.jobs import preview_path, run_excite
     from torquefit.report._preview import design_data, design_text
 
     request = Request(seconds, rate, slow, tf.load(after) if after else None, seed)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
+from torquefit.base.errors import InputError
 from torquefit.cli._options import ModelFile
 from torquefit.cli._terminal import say, tell_written
-from torquefit.errors import InputError
 
 
 class Format(StrEnum):

@@ -3,11 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from torquefit._extras import require
+from torquefit.base.errors import DataError, InputError
+from torquefit.base.extras import require
 from torquefit.cli._options import Accept, AsJson, Device, Logs, Scheduler, SetupFile
 from torquefit.cli._simulate import Engine
 from torquefit.cli._terminal import complain, say, show, tell_written
-from torquefit.errors import DataError, InputError
 
 app = Typer(
     no_args_is_help=True,
@@ -135,7 +135,7 @@ def estimate(
     require("neural", "family estimate", "torch")
     import torquefit as tf
     from torquefit.family import OUTPUTS, estimate_text
-    from torquefit.pipeline._family import run_estimate
+    from torquefit.jobs._family import run_estimate
 
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     data = run_estimate(estimator, tf.read(*logs, setup=setup), output, arm, accept or ())

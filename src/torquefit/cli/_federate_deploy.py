@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from torquefit._extras import require
+from torquefit.base.errors import InputError
+from torquefit.base.extras import require
 from torquefit.cli._federate_options import (
     Clip,
     NetworkKind,
@@ -19,7 +20,6 @@ from torquefit.cli._federate_options import (
 )
 from torquefit.cli._options import Accept, AsJson, Logs, SetupFile
 from torquefit.cli._terminal import complain, show_results, tell_written
-from torquefit.errors import InputError
 
 _LOOPBACK = "127.0.0.1:9092"
 _LONGEST_TIMEOUT = 30 * 86400
@@ -91,7 +91,7 @@ def coordinate(
     import torquefit as tf
     from torquefit.federate.deploy import Address, CoordinatorKeys
     from torquefit.federate.rounds import OUTPUTS
-    from torquefit.pipeline._deploy import coordinate_sites
+    from torquefit.jobs._deploy import coordinate_sites
 
     address, known = Address.parse(listen), CoordinatorKeys.load(own_keys)
     _end_tidily()
@@ -117,7 +117,7 @@ def join(
 
     address, own = Address.parse(coordinator), SiteKeys.load(own_keys)
     import torquefit as tf
-    from torquefit.pipeline._rounds import prepare_site
+    from torquefit.jobs._rounds import prepare_site
 
     site = prepare_site(tf.load(model), tf.read(*logs, setup=setup), accept or ())
     _end_tidily()

@@ -21,7 +21,7 @@ def recipe(
     """
     import torquefit as tf
     from torquefit.federate.exact import recipe_text
-    from torquefit.pipeline._federate_exact import write_recipe
+    from torquefit.jobs._federate_exact import write_recipe
 
     arm = tf.Robot.load(robot, setup=setup)
     say(recipe_text(write_recipe(arm, tf.read(*logs, robot=arm), output, accept or (), seed)))
@@ -45,7 +45,7 @@ def share(
 
     import torquefit as tf
     from torquefit.federate.exact import share_text
-    from torquefit.pipeline._federate_exact import write_share
+    from torquefit.jobs._federate_exact import write_share
 
     arm = tf.Robot.load(robot, setup=setup)
     written = write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())
@@ -68,9 +68,9 @@ def merge(
     """
     import torquefit as tf
     from torquefit.federate.exact import sites_text
+    from torquefit.jobs import OUTPUTS
+    from torquefit.jobs._federate_exact import write_merged
     from torquefit.model import error_table
-    from torquefit.pipeline import OUTPUTS
-    from torquefit.pipeline._federate_exact import write_merged
 
     arm = tf.Robot.load(robot, setup=setup)
     fitted = write_merged(arm, files, output, tf.read(*test, robot=arm) if test else None, accept or ())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from torquefit._extras import require
+from torquefit.base.extras import require
 
 if TYPE_CHECKING:
     from torquefit.federate.rounds import Settings

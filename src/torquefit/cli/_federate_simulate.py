@@ -3,11 +3,11 @@ from typing import Annotated
 
 from typer import Argument
 
-from torquefit._progress import printable
+from torquefit.base.errors import InputError
+from torquefit.base.progress import printable
 from torquefit.cli import _federate_options as training
 from torquefit.cli._options import Accept, AsJson, Results, RobotFile, SetupFile, TestLogs
 from torquefit.cli._terminal import show_results
-from torquefit.errors import InputError
 
 
 def simulate(
@@ -46,7 +46,7 @@ def simulate(
     )
     import torquefit as tf
     from torquefit.federate.rounds import OUTPUTS
-    from torquefit.pipeline._rounds import simulate_federation
+    from torquefit.jobs._rounds import simulate_federation
 
     for path in sites:
         if sites.count(path) > 1:

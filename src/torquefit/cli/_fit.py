@@ -73,8 +73,8 @@ def fit(
     # The imports make very many lasting objects, and collections among them cost a tenth of a short fit.
     gc.disable()
     import torquefit as tf
+    from torquefit.jobs import OUTPUTS
     from torquefit.model import error_table
-    from torquefit.pipeline import OUTPUTS
 
     gc.freeze()
     gc.enable()

@@ -22,7 +22,7 @@ def payload(
     Example: torquefit payload out/model.tfit loaded.csv
     """
     import torquefit as tf
-    from torquefit.pipeline import payload_text
+    from torquefit.jobs import payload_text
 
     found = tf.payload(tf.load(model), tf.read(*logs, setup=setup), mass=mass, tool=tool, accept=accept or ())
     show(found, as_json, payload_text(found))

@@ -19,7 +19,7 @@ def predict(
     Example: torquefit predict out/model.tfit motion.csv -o torque.csv
     """
     import torquefit as tf
-    from torquefit.pipeline import write_prediction
+    from torquefit.jobs import write_prediction
 
     write_prediction(tf.load(model), tf.read(log, setup=setup), output, accept or ())
     tell_written([output])

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from torquefit._tables import aligned
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.tables import aligned
 from torquefit.cli._options import AsJson, RobotFile, SetupFile
 from torquefit.cli._terminal import show, tell_written
-from torquefit.errors import InputError, suggest
 
 
 class Motion(StrEnum):
@@ -47,7 +47,7 @@ def simulate(
     Example: torquefit simulate arm.urdf trajectory.csv -o log.csv --feedforward out/model.tfit
     """
     import torquefit as tf
-    from torquefit.pipeline._simulate import FEEDFORWARDS, tracking_error
+    from torquefit.jobs._simulate import FEEDFORWARDS, tracking_error
 
     if (trajectory is None) == (motion is None):
         mend = "Give either a trajectory, or --motion multisine or --motion waypoints."

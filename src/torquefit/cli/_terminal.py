@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from torquefit import _progress
-from torquefit._progress import printable
+from torquefit.base import progress
+from torquefit.base.progress import printable
 
 
 def say(text: str) -> None:
@@ -53,7 +53,7 @@ def listen() -> None:
             stream.reconfigure(errors="replace")  # Not every terminal can spell "N·m".
     logging.getLogger("torquefit").addHandler(_Notices())
     if sys.stderr.isatty():
-        _progress.display.set(_bar)
+        progress.display.set(_bar)
 
 
 def _bar(items: Sequence[Any], description: str) -> Iterable[Any]:

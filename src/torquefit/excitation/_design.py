@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit._arrays import Floats
-from torquefit._progress import notify
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.progress import notify
 from torquefit.excitation._earlier import earlier_states
 from torquefit.excitation._guard import Audit, Guard
 from torquefit.excitation._information import Information

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import coal
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.excitation._shapes import Shape
 from torquefit.kernels import Tree, kernel
 

@@ -3,7 +3,7 @@
 import numpy as np
 import yaml  # type: ignore[import-untyped]
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.excitation._design import Design
 from torquefit.logs import write_csv
 

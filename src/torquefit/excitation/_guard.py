@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit.errors import DataError
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import DataError
 from torquefit.excitation._information import STEP
 from torquefit.excitation._limits import QUANTITIES, Limits, unit_of
 from torquefit.excitation._pairs import Pairs

@@ -8,7 +8,7 @@ a set whose columns span all the others, combined so that W is the identity.
 import numpy as np
 from scipy.linalg import lapack
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.robot import Arm
 
 STEP = 1e-6  # of a finite difference in a state

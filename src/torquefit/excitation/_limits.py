@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit._setup import PerJoint
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.setup import PerJoint
 from torquefit.robot import Arm, Joint
 
 # What is limited. The holding torque is gravity's alone, so that the arm can stop anywhere on the path.

@@ -5,8 +5,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import InputError, suggest
 from torquefit.excitation._distances import Distances
 from torquefit.excitation._shapes import FLOOR, Shape, Shapes, upward
 from torquefit.robot import Arm

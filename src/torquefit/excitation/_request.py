@@ -6,8 +6,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
 from torquefit.model import Model
 
 _RANGES = {"seconds": (8, 120), "rate": (10, 2000), "slow": (1, 10)}

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.optimize import minimize
 
-from torquefit._arrays import Floats
-from torquefit._progress import track
+from torquefit.base.arrays import Floats
+from torquefit.base.progress import track
 from torquefit.excitation._guard import Audit, Guard
 from torquefit.excitation._information import Information
 from torquefit.excitation._spline import Splines, states_of

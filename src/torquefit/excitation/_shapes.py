@@ -11,10 +11,10 @@ import numpy as np
 import pinocchio as pin
 from scipy.spatial import ConvexHull, QhullError
 
-from torquefit import _xml
-from torquefit._arrays import Floats
-from torquefit._xml import Element
-from torquefit.errors import InputError, suggest
+from torquefit.base import xml
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.xml import Element
 from torquefit.robot import Arm, find_package, origin_pose
 
 FLOOR = "floor"
@@ -102,7 +102,7 @@ def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> Non
         if element is not None and element.tag in _PRIMITIVES:
             make, attributes = _PRIMITIVES[element.tag]
             sizes = np.concatenate(
-                [_xml.numbers(source, element, k, [0.0] * n) for k, n in attributes.items()]
+                [xml.numbers(source, element, k, [0.0] * n) for k, n in attributes.items()]
             )
             if sizes.min() >= 0 and sizes.max() > 0:
                 shapes.links.append(Shape(name, seat.body, pose, make(*sizes)))
@@ -112,7 +112,7 @@ def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> Non
             shapes.unchecked[name] = "a shape is of an unknown kind"
         elif not (file := _mesh_file(element.get("filename", ""), description)):
             shapes.unchecked[name] = "a mesh file was not found"
-        elif hull := _hull(file, _xml.numbers(source, element, "scale", [1.0] * 3)):
+        elif hull := _hull(file, xml.numbers(source, element, "scale", [1.0] * 3)):
             solid, centre = hull
             shapes.links.append(Shape(name, seat.body, pose @ pin.SE3(np.eye(3), centre).homogeneous, solid))
             shapes.files.append(file)

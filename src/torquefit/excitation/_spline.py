@@ -8,7 +8,7 @@ from scipy.interpolate import BSpline
 from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse import csr_array, vstack
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.excitation._limits import Limits
 
 _KNOT_SECONDS = 0.4

@@ -14,12 +14,12 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from torquefit import _xml
-from torquefit._arrays import Floats
-from torquefit._files import read_bytes
-from torquefit._progress import notify
-from torquefit._xml import Element
-from torquefit.errors import InputError, suggest
+from torquefit.base import xml
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.files import read_bytes
+from torquefit.base.progress import notify
+from torquefit.base.xml import Element
 from torquefit.export._links import clear_of_the_edge
 from torquefit.export._mjcf_parts import set_drives, set_inertial
 from torquefit.model import Dynamics
@@ -34,14 +34,14 @@ _OVERRIDING: dict[str, Callable[[str], bool]] = {
 
 def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
     arm, source = dynamics.drive.arm, str(existing)
-    document = _xml.parse(read_bytes(existing), source, "mujoco")
+    document = xml.parse(read_bytes(existing), source, "mujoco")
     joints = _joint_elements(document, arm, source)
     spec, model = _compile(existing)
     for compiler in document.findall("compiler"):
         for key, overrides in _OVERRIDING.items():
             if key in compiler.attrib and overrides(compiler.get(key)):
                 cause = f"Its '{key}' would override the fitted inertias."
-                raise InputError(_xml.place(source, compiler), cause, "Remove that attribute.")
+                raise InputError(xml.place(source, compiler), cause, "Remove that attribute.")
     data = _at_zero(model, arm)
     _check_tree(model, arm, source)
     base = _base_pose(model, data, arm, source)
@@ -58,7 +58,7 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
     _repoint_files(document, spec, existing.parent, destination.parent)
     if np.linalg.norm(base[:3, :3] @ arm.tree.gravity - model.opt.gravity) > 0.05:
         notify([f"{source}: Gravity acts on this arm otherwise than in the fit. It was left as it is."])
-    return _xml.serialise(document)
+    return xml.serialise(document)
 
 
 def _joint_elements(document: Element, arm: Arm, source: str) -> list[Element]:
@@ -162,7 +162,7 @@ def _body_elements(
             ".//include | .//attach | .//replicate | .//composite | .//frame"
         ):
             cause = f"Bodies inside <{generated[0].tag}> cannot be edited in place."
-            raise InputError(_xml.place(source, generated[0]), cause, "Save the file from MuJoCo, flattened.")
+            raise InputError(xml.place(source, generated[0]), cause, "Save the file from MuJoCo, flattened.")
         elements |= dict(enumerate(joint.getparent().iter("body"), int(model.joint(name).bodyid[0])))
     return elements
 
@@ -192,5 +192,5 @@ def _repoint_files(document: Element, spec: Any, old: Path, new: Path) -> None:
         include.set("file", repointed(include.get("file")))
     if document.xpath("//asset/*[@file] | //include"):
         compilers = document.findall("compiler")
-        compiler = compilers[-1] if compilers else _xml.append(document, "compiler")
+        compiler = compilers[-1] if compilers else xml.append(document, "compiler")
         compiler.attrib.update({"meshdir": repointed(spec.meshdir), "texturedir": repointed(spec.texturedir)})

@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 from lxml import etree
 
-from torquefit import _xml
-from torquefit._xml import Element, spell
-from torquefit.errors import InputError
+from torquefit.base import xml
+from torquefit.base.errors import InputError
+from torquefit.base.xml import Element, spell
 from torquefit.export._links import link_inertias
 from torquefit.export._mjcf_parts import set_drives, set_inertial, set_pose
 from torquefit.model import Dynamics
@@ -54,7 +54,7 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
         if joint.effort > 0:
             motor.set("ctrlrange", spell([-joint.effort, joint.effort]))
     etree.indent(document)
-    return _xml.serialise(document)
+    return xml.serialise(document)
 
 
 def _body(parent: Element, link: str, arm: Arm) -> Element:
@@ -77,12 +77,12 @@ def _add_shapes(body: Element, link: Element, source: str) -> None:
     for collision in link.findall("collision"):
         for shape in collision.xpath("geometry/box | geometry/cylinder | geometry/sphere"):
             with suppress(InputError):  # A broken shape does not bear on the dynamics.
-                sizes = [f * _xml.numbers(source, shape, key, [0.0] * n) for key, n, f in _SHAPES[shape.tag]]
+                sizes = [f * xml.numbers(source, shape, key, [0.0] * n) for key, n, f in _SHAPES[shape.tag]]
                 size, pose = np.concatenate(sizes), origin_pose(source, collision)
                 if size.min() > 0:
                     set_pose(etree.SubElement(body, "geom", type=shape.tag, size=spell(size)), pose)
     if body.find("geom") is None:
-        for end in (_xml.numbers(source, child, "pos", [0.0] * 3) for child in body.findall("body")):
+        for end in (xml.numbers(source, child, "pos", [0.0] * 3) for child in body.findall("body")):
             if (length := np.linalg.norm(end)) > 1e-3:
                 ends, radius = spell([0, 0, 0, *end]), spell(min(0.02, length / 4))
                 etree.SubElement(body, "geom", type="capsule", fromto=ends, size=radius, conaffinity="0")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pinocchio as pin
 
-from torquefit._arrays import Floats
-from torquefit._xml import Element, append, child, spell
+from torquefit.base.arrays import Floats
+from torquefit.base.xml import Element, append, child, spell
 from torquefit.model import Dynamics, terms
 from torquefit.robot import inertia
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from torquefit import _xml
-from torquefit._xml import child, spell
+from torquefit.base import xml
+from torquefit.base.xml import child, spell
 from torquefit.export._links import link_inertias
 from torquefit.model import Dynamics, terms
 from torquefit.robot import inertia
@@ -25,10 +25,10 @@ def to_urdf(dynamics: Dynamics) -> bytes:
             child(joint, "dynamics").attrib.update(
                 {"damping": spell(damping[k]), "friction": spell(friction[k])}
             )
-    return _xml.serialise(document)
+    return xml.serialise(document)
 
 
-def _set_inertial(inertial: _xml.Element, mass: float, centre: np.ndarray, tensor: np.ndarray) -> None:
+def _set_inertial(inertial: xml.Element, mass: float, centre: np.ndarray, tensor: np.ndarray) -> None:
     child(inertial, "origin").attrib.update({"xyz": spell(centre), "rpy": "0 0 0"})
     child(inertial, "mass").set("value", spell(mass))
     for row, column in zip(*np.triu_indices(3), strict=True):

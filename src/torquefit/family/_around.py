@@ -5,10 +5,10 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
+from torquefit.control import Tool
 from torquefit.family._folder import Spread
 from torquefit.family._parameters import from_linear
-from torquefit.online import Tool
 from torquefit.robot import Arm, inertia
 from torquefit.sim import Plant, ball, random_poses
 

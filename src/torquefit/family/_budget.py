@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from torquefit._progress import notify
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.progress import notify
 from torquefit.family._features import LENGTH
 from torquefit.family._network import Encoder
 from torquefit.training import Checkpoint, Schedule, seconds_per_step

@@ -8,9 +8,9 @@ from operator import itemgetter
 import numpy as np
 import torch
 
-from torquefit._arrays import Floats
-from torquefit._progress import track
-from torquefit.errors import DataError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError
+from torquefit.base.progress import track
 from torquefit.family._features import SECONDS, window, window_starts
 from torquefit.family._file import Trained
 from torquefit.family._folder import PERIOD, SPAN
@@ -19,10 +19,10 @@ from torquefit.family._parameters import to_linear
 from torquefit.family._possible import as_table
 from torquefit.family._result import Estimate
 from torquefit.identify import MOVING, Summary, total
-from torquefit.logs import Recording
+from torquefit.logs import Recording, interpolate
 from torquefit.model import load_samples, turning
+from torquefit.prepare.signals import Smoothing, evenly_spaced, smooth
 from torquefit.robot import Arm
-from torquefit.signals import Smoothing, evenly_spaced, interpolate, smooth
 from torquefit.sim import room
 from torquefit.training import isolated
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.family._features import Features
 from torquefit.family._least_squares import Belief, Guess
 from torquefit.family._network import Design, Encoder

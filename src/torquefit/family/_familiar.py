@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.family._least_squares import Guess
 from torquefit.robot import Arm
 

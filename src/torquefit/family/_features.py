@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.family._folder import PERIOD, SPAN
 from torquefit.kernels import Tree
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from torquefit._archive import Format, Header, pack
-from torquefit._arrays import Floats
-from torquefit._setup import Setup
+from torquefit.base.archive import Format, Header, pack
+from torquefit.base.arrays import Floats
+from torquefit.base.setup import Setup
 from torquefit.family._estimator import Estimator
 from torquefit.family._familiar import Familiar
 from torquefit.family._features import Features, varying_entries

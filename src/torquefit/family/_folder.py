@@ -13,11 +13,11 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from torquefit._archive import Format, Header
-from torquefit._arrays import Floats
-from torquefit._files import read_bytes, reading
-from torquefit._setup import Setup
-from torquefit.errors import InputError
+from torquefit.base.archive import Format, Header
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.files import read_bytes, reading
+from torquefit.base.setup import Setup
 from torquefit.family._parameters import NAMES
 from torquefit.robot import Arm, read_urdf
 

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from torquefit import sim
-from torquefit._arrays import Floats
-from torquefit._cluster import in_order, using
-from torquefit._files import read_bytes, write_files
-from torquefit._progress import notify, track, untracked
-from torquefit.errors import DataError, InputError, suggest
+from torquefit.base.arrays import Floats
+from torquefit.base.cluster import in_order, using
+from torquefit.base.errors import DataError, InputError, suggest
+from torquefit.base.files import read_bytes, write_files
+from torquefit.base.progress import notify, track, untracked
 from torquefit.excitation import find_pairs, find_shapes, without_grippers
 from torquefit.family import _around, _folder, _paper
 from torquefit.family._folder import PERIOD, SHARD, Family, Manifest, Run, Spec

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.family._folder import PERIOD
 from torquefit.family._possible import as_table, to_coordinates
 from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
 from torquefit.model import Drive, terms, turning
+from torquefit.prepare.signals import RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
-from torquefit.signals import RowFilter, Samples, Smoothing
 from torquefit.sim import room
 
 _SMOOTHING = Smoothing(5.0, logged_velocity=True)

@@ -3,9 +3,9 @@
 import numpy as np
 from lxml import etree
 
-from torquefit._arrays import Flags, Floats
-from torquefit._setup import Setup
-from torquefit._xml import serialise, spell
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.setup import Setup
+from torquefit.base.xml import serialise, spell
 from torquefit.family._parameters import NAMES, as_urdf
 from torquefit.robot import Arm, read_urdf
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.export import to_urdf
 from torquefit.model import Drive, Dynamics, terms
 from torquefit.robot import Arm, inertia

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats
 
 LEVEL = 0.9  # of the intervals
 

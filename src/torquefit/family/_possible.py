@@ -8,7 +8,7 @@ triangle inequalities.
 import numpy as np
 import torch
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.family._parameters import COLUMNS, ROWS
 from torquefit.robot import inertia
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from torquefit._archive import Format, Header
-from torquefit._arrays import Floats
-from torquefit._tables import aligned
-from torquefit.errors import InputError
+from torquefit.base.archive import Format, Header
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.tables import aligned
 from torquefit.family._parameters import NAMES, to_linear, units
 from torquefit.family._population import LEVEL, Population
 from torquefit.kernels import Tree

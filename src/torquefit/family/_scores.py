@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit._tables import aligned
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.tables import aligned
 from torquefit.family import _paper
 from torquefit.family._folder import Family, Spec
 from torquefit.family._parameters import KINDS, NAMES

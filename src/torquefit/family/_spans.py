@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._progress import track
+from torquefit.base.arrays import Floats
+from torquefit.base.progress import track
 from torquefit.family._features import window, window_starts
 from torquefit.family._folder import SPAN, Family
 from torquefit.family._least_squares import Belief, Guess

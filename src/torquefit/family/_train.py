@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from torquefit._arrays import Floats
-from torquefit._files import check_outputs, write_files
-from torquefit._progress import notify, track
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.files import check_outputs, write_files
+from torquefit.base.progress import notify, track
 from torquefit.family._budget import Budget
 from torquefit.family._estimator import Estimator
 from torquefit.family._familiar import Familiar

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit._arrays import Floats, Integers
-from torquefit._progress import track
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.progress import track
 from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import outlier_weights, scatter
 from torquefit.identify._rows import Rows, motions, rows_of
 from torquefit.identify._summary import Ledger, Summary
 from torquefit.identify._variants import fit_variants
-from torquefit.logs import Recording
+from torquefit.logs import Recording, interpolate, liveliest, mean_step
 from torquefit.model import Dynamics, Errors, Fitted, load_samples
-from torquefit.signals import Motion, Samples, interpolate, liveliest, mean_step
+from torquefit.prepare.signals import Motion, Samples
 
 _MOST_PARTS = 100
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.identify._estimates import urdf_friction
 from torquefit.identify._layout import Layout
 from torquefit.identify._rows import Rows, too_short

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.identify._layout import Layout
 from torquefit.identify._select import Choice
 from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit._arrays import Flags
+from torquefit.base.arrays import Flags
 from torquefit.identify._errors import Excerpt, errors_of
 from torquefit.identify._estimates import estimates
 from torquefit.identify._pilot import Pilot, run_pilot

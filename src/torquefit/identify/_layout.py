@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.model import Drive, Dynamics
 from torquefit.model.terms import Term
 

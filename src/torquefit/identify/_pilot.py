@@ -7,28 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from torquefit._arrays import Floats
-from torquefit.errors import DataError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError
 from torquefit.identify._layout import Layout
 from torquefit.identify._problem import Problem, own_terms, still_joints
 from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
 from torquefit.identify._rows import MOVING, Rows, motions, rows_of, shortest_stretch
 from torquefit.identify._solver import solve
 from torquefit.identify._summary import BLOCKS, Summary
-from torquefit.logs import Recording
+from torquefit.logs import Recording, liveliest, mean_step, stretches
 from torquefit.model import Drive, load_samples, terms, turning
+from torquefit.prepare.signals import Derivatives, Motion, Samples, Smoothing, choose_band, evenly_spaced
 from torquefit.robot import Arm
-from torquefit.signals import (
-    Derivatives,
-    Motion,
-    Samples,
-    Smoothing,
-    choose_band,
-    evenly_spaced,
-    liveliest,
-    mean_step,
-    stretches,
-)
 
 FOLDS = 8
 _MOST_PARTS = 16

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.identify._layout import Layout
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve
 from torquefit.identify._summary import Summary

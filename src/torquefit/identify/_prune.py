@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.identify._layout import Layout
 from torquefit.identify._solver import Prior, curvature, invert_positive
 from torquefit.identify._summary import Summary

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.identify._layout import Layout
 from torquefit.identify._rows import Rows
 from torquefit.identify._summary import Ledger, Summary
-from torquefit.signals import Smoothing
+from torquefit.prepare.signals import Smoothing
 
 _OUTLIER = 5.0  # standard deviations
 

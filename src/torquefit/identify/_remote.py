@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from torquefit._cluster import in_order
-from torquefit._progress import notify
+from torquefit.base.cluster import in_order
+from torquefit.base.progress import notify
 from torquefit.logs import Recording
-from torquefit.signals import Samples
+from torquefit.prepare.signals import Samples
 
 Result = TypeVar("Result")
 _LARGEST_REFERENCE = 2 << 20  # bytes; a log that pickles to more holds its rows in memory

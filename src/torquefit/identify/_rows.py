@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import DataError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError
 from torquefit.identify._layout import Layout
 from torquefit.model import Dynamics, turning
+from torquefit.prepare.signals import Motion, RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
-from torquefit.signals import Motion, RowFilter, Samples, Smoothing
 
 # Enough for the friction's sharp corners; a faster log is thinned before its columns are computed.
 SAMPLES_PER_CYCLE = 24

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.identify._problem import Problem
 from torquefit.identify._prune import Pruner
 from torquefit.identify._solver import Prior, solve

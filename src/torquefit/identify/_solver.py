@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from torquefit._arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.robot import inertia
 
 _TOLERANCE = 1e-4  # of the objective, which is a log-likelihood

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.identify._rows import MOVING, Rows
 
 # Few enough that each block outlasts the noise's correlation, and enough to give a variance.

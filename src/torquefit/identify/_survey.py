@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from torquefit import _cluster
-from torquefit._arrays import Flags, Floats
-from torquefit._progress import track
+from torquefit.base import cluster
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.progress import track
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import Recipe
 from torquefit.identify._remote import on_cluster
@@ -19,7 +19,7 @@ from torquefit.identify._summary import Ledger
 from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
 from torquefit.model import Dynamics, doubt_notice, load_samples
-from torquefit.signals import Samples, Smoothing
+from torquefit.prepare.signals import Samples, Smoothing
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -112,7 +112,7 @@ def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Ledger, list[s
         ledgers[:] = [reduce(operator.add, [*ledgers, result[0]])]
         outliers[log] = outliers.get(log, 0.0) + result[1]
 
-    scheduler = _cluster.in_use.get()
+    scheduler = cluster.in_use.get()
     notices = survey(logs, recipe.layout, recipe.smoothing, digest, collect, "Summarising", None, scheduler)
     if not ledgers:
         raise too_short(logs[0].name, recipe.smoothing.band)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit._progress import track
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.progress import track
 from torquefit.identify._estimates import urdf_friction
 from torquefit.identify._layout import Layout
 from torquefit.identify._problem import Problem, own_terms, still_joints

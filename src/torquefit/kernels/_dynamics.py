@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats, Integers
+from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.kernels._runtime import inlined, kernel
 
 BLOCK = 64

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.kernels._runtime import inlined, kernel
 
 # A signed index would be tested for its sign at every use, which also keeps loops from being vectorised.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.kernels._runtime import kernel, summing_kernel
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats, Integers
+from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.kernels._dynamics import fill_regressor, fill_torque
 from torquefit.kernels._runtime import in_threads, thread_count
 

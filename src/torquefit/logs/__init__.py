@@ -5,6 +5,15 @@ from torquefit.logs._convert import per_joint
 from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
 from torquefit.logs._read import read
 from torquefit.logs._recording import Cleaned, Recording
+from torquefit.logs._sampling import (
+    interpolate,
+    liveliest,
+    mean_step,
+    resample,
+    stretches,
+    usual_step,
+    without_holds,
+)
 from torquefit.logs._table import write_csv
 
 __all__ = [
@@ -13,9 +22,16 @@ __all__ = [
     "Episodes",
     "Recording",
     "held_runs",
+    "interpolate",
+    "liveliest",
+    "mean_step",
     "only_recording",
     "per_joint",
     "read",
     "recordings",
+    "resample",
+    "stretches",
+    "usual_step",
+    "without_holds",
     "write_csv",
 ]

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats, Integers
-from torquefit.signals import usual_step
+from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.logs._sampling import usual_step
 
 ABSURD = 1e8  # in SI units
 _SHORT_RUN = 32  # rows

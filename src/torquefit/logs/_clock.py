@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.setup import LogSetup
 from torquefit.logs._names import time_unit
 from torquefit.logs._source import Columns, Source
 from torquefit.logs._units import FACTORS

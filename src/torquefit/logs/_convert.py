@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit._findings import setup_lines
-from torquefit._setup import LogSetup, PerJoint, Transmission
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.findings import setup_lines
+from torquefit.base.setup import LogSetup, PerJoint, Transmission
 from torquefit.logs._mapping import Mapping
+from torquefit.logs._sampling import stretches
 from torquefit.logs._source import Columns, Source
 from torquefit.logs._units import FACTORS, applies
 from torquefit.robot import Arm
-from torquefit.signals import stretches
 
 Signals = dict[str, Columns]  # signal → joint → values
 _PER_JOINT_KEYS = ("sign", "scale", "offset", "gain", "limit")

@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import check_columns
 from torquefit.logs._units import FACTORS, unit_of
 

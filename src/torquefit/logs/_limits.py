@@ -1,6 +1,6 @@
 """The most that a reader takes. Each is far above real use, and is checked before the work is done."""
 
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 
 MOST_COLUMNS = 10_000
 LONGEST_LINE = 1 << 20  # bytes

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from torquefit._files import read_bytes, reading
-from torquefit._findings import Severity
-from torquefit.errors import DataError, InputError
+from torquefit.base.errors import DataError, InputError
+from torquefit.base.files import read_bytes, reading
+from torquefit.base.findings import Severity
 from torquefit.logs._source import file_digest
 
 FORMAT, VERSION = "torquefit dataset", 1

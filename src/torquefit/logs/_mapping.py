@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from torquefit._findings import setup_lines
-from torquefit._setup import LogSetup, SignalSetup
-from torquefit.errors import InputError, suggest
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.findings import setup_lines
+from torquefit.base.setup import LogSetup, SignalSetup
 from torquefit.logs._clock import column_named, time_columns
 from torquefit.logs._names import SIGNALS, Meaning, meaning_of, plain
 from torquefit.logs._source import Source

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-from torquefit._files import PathLike, reading
-from torquefit._progress import notify, track
-from torquefit._setup import LogSetup, SetupLike, load_setup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.files import PathLike, reading
+from torquefit.base.progress import notify, track
+from torquefit.base.setup import LogSetup, SetupLike, load_setup
 from torquefit.logs._episode import Episode
 from torquefit.logs._recording import Recording
 from torquefit.logs._signal_files import join, signal_files

@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
-from torquefit._progress import notify
-from torquefit._setup import LogSetup, PerJoint, Setup
-from torquefit.errors import DataError, InputError, suggest
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.errors import DataError, InputError, suggest
+from torquefit.base.progress import notify
+from torquefit.base.setup import LogSetup, PerJoint, Setup
 from torquefit.logs import _clean
 from torquefit.logs._clock import Clock, find_clock
 from torquefit.logs._convert import Converter

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._clock import find_clock, time_columns
 from torquefit.logs._names import SIGNALS
 from torquefit.logs._source import Source

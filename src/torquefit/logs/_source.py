@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
-from torquefit._files import reading
-from torquefit._setup import Setup
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.errors import InputError
+from torquefit.base.files import reading
+from torquefit.base.setup import Setup
 from torquefit.logs._limits import check_columns
 
 Columns = dict[str, Floats]

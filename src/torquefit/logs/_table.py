@@ -16,9 +16,9 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from torquefit._files import reading
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.files import reading
+from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import Dialect, Field, Shape, entries, is_comment, seconds, shape_of
 from torquefit.logs._limits import LONGEST_LINE, check_unpacked
 from torquefit.logs._source import Columns, Part, Source

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from torquefit._setup import LogSetup, Setup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup, Setup
 from torquefit.logs._source import Source
 from torquefit.robot import Arm
 

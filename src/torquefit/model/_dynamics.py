@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
 from torquefit.model._channels import Channels, Memory
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned

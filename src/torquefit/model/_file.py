@@ -7,15 +7,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from torquefit._archive import LARGEST_MEMBER, Archive, Format, Header, pack
-from torquefit._setup import Setup
+from torquefit.base.archive import LARGEST_MEMBER, Archive, Format, Header, pack
+from torquefit.base.setup import Setup
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
 from torquefit.model._results import Results
 from torquefit.model.terms import AnyTerm, Formula
+from torquefit.prepare.signals import Smoothing
 from torquefit.robot import Arm, read_urdf
-from torquefit.signals import Smoothing
 
 FORMAT = Format("torquefit model", 1, "Give the model.tfit that a fit wrote, or fit again.")
 VARIANTS = ("model", "urdf_export", "mjcf_export")

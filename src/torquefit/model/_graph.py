@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Dynamics, Parts, States
 from torquefit.model._network import Past

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit._arrays import Floats
-from torquefit._files import PathLike, write_files
-from torquefit._progress import notify, printable
-from torquefit._setup import LogSetup
-from torquefit._tables import aligned
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.files import PathLike, write_files
+from torquefit.base.progress import notify, printable
+from torquefit.base.setup import LogSetup
+from torquefit.base.tables import aligned
 from torquefit.logs import Episodes, only_recording
 from torquefit.model._dynamics import History, Parts
 from torquefit.model._equations import LEGEND, equations

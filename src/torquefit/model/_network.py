@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.model._channels import Channels
 from torquefit.model._network_cores import CORES
 from torquefit.model._network_design import WINDOW, Design

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
+from torquefit.logs import interpolate
 from torquefit.model._channels import Memory
 from torquefit.model._network import MEMORY_SECONDS, Network, Past
 from torquefit.model._onnx import encode_graph, runner
 from torquefit.model._tracing import Shape, trace
-from torquefit.signals import interpolate
 
 _SAMPLES_AT_ONCE = 1024  # each has a context for every member
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Design
 
 Arrays = Mapping[str, Floats]

@@ -4,7 +4,7 @@ import textwrap
 
 import msgspec
 
-from torquefit._tables import aligned
+from torquefit.base.tables import aligned
 
 _NAMES = {"mlp": "MLPs", "gru": "GRUs", "transformer": "Transformers", "bigru": "bidirectional GRUs"}
 

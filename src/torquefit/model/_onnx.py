@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from torquefit._extras import require
+from torquefit.base.extras import require
 from torquefit.model._tracing import Graph, Node, Shape, Traced
 
 _IR_VERSION, _OPSET = 8, 18

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.kernels import machine
 from torquefit.model._tracing import Graph, Node, Traced
 

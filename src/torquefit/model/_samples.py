@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from torquefit._arrays import Flags
-from torquefit.errors import DataError
+from torquefit.base.arrays import Flags
+from torquefit.base.errors import DataError
 from torquefit.logs import Recording
+from torquefit.prepare.signals import Samples
 from torquefit.robot import Arm
-from torquefit.signals import Samples
 
 
 def load_samples(

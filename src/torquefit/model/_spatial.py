@@ -7,7 +7,7 @@ frame (Featherstone, Rigid Body Dynamics Algorithms, chapters 2 and 5).
 import numpy as np
 from scipy.linalg import expm
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.kernels import Tree
 
 _SWAP = np.roll(np.eye(6), 3, axis=0)  # X⁻¹ = swap · Xᵀ · swap

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit._arrays import Floats
-from torquefit._progress import notify
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.progress import notify
 from torquefit.model._dynamics import Dynamics, History, Parts
 from torquefit.model._graph import trace_tick
 from torquefit.model._program import Program

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 
 Shape = Sequence[int | str]  # a size that is a name may vary
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.report._plots import packed
 from torquefit.report._templates import fill
 from torquefit.robot import Arm

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._findings import Finding, setup_lines
-from torquefit.checks import Review
+from torquefit.base.findings import Finding, setup_lines
+from torquefit.diagnose import Review
 from torquefit.logs import Recording
 from torquefit.report._plots import packed
 from torquefit.report._templates import fill

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.identify import Excerpt
 from torquefit.model import Dynamics, Parts
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._tables import aligned
+from torquefit.base.arrays import Floats
+from torquefit.base.tables import aligned
 from torquefit.excitation import QUANTITIES, Design, Shape, unit_of
 from torquefit.report._plots import packed
 from torquefit.report._templates import fill

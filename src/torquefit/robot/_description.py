@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from torquefit import _xml
-from torquefit._files import read_bytes
+from torquefit.base import xml
+from torquefit.base.files import read_bytes
 from torquefit.robot._included import top_tag
 from torquefit.robot._mjcf import mjcf_as_urdf
 from torquefit.robot._urdf import Urdf, read_urdf
@@ -16,7 +16,7 @@ def read_description(path: Path, source: str) -> tuple[Urdf, list[Path]]:
     content = read_bytes(path)
     if top_tag(content) == "mujoco":
         content, files, notes = mjcf_as_urdf(path)
-    elif is_xacro(_xml.parse(content, source, "robot")):
+    elif is_xacro(xml.parse(content, source, "robot")):
         content, files, notes = expand_xacro(path)
     else:
         return read_urdf(content, source), []

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from xml.parsers import expat
 
-from torquefit._files import read_bytes
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.files import read_bytes
 
 MOST_FILES = 2000  # counted each time that one is included
 MOST_BYTES = 32 << 20  # of them all

@@ -5,7 +5,7 @@ A body is physically possible exactly when J is positive definite (Wensing, Kim,
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 
 # Pinocchio's order. First moments and inertias are about the origin of the body's frame.
 PARAMETER_NAMES = ("mass", "mx", "my", "mz", "Ixx", "Ixy", "Iyy", "Ixz", "Iyz", "Izz")

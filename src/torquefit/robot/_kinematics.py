@@ -7,8 +7,8 @@ import numpy as np
 import pinocchio as pin
 from lxml import etree
 
-from torquefit._arrays import Floats
-from torquefit._xml import spell
+from torquefit.base.arrays import Floats
+from torquefit.base.xml import spell
 from torquefit.kernels import Tree
 from torquefit.robot._urdf import MOVABLE, Urdf
 

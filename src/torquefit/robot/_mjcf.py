@@ -7,10 +7,10 @@ import numpy as np
 import pinocchio as pin
 from lxml import etree
 
-from torquefit import _xml
-from torquefit._arrays import Floats
-from torquefit._xml import Element
-from torquefit.errors import InputError
+from torquefit.base import xml
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.xml import Element
 from torquefit.robot._mjcf_compile import compile_mjcf
 
 _SLIDE, _HINGE = 2, 3  # of mjtJoint
@@ -45,7 +45,7 @@ def mjcf_as_urdf(path: Path) -> tuple[bytes, list[Path], list[str]]:
             _joint(robot, joints.new(f"{links.of[body]}_fixed"), parent, links.of[body], pose)
         _add_inertial(_add(robot, "link", name=links.of[body]), model, body)
     etree.indent(robot)
-    return _xml.serialise(robot), files, notes + _left_out(model)
+    return xml.serialise(robot), files, notes + _left_out(model)
 
 
 class _Names:
@@ -61,7 +61,7 @@ class _Names:
 
 
 def _add(parent: Element, tag: str, /, **attributes: Any) -> Element:
-    texts = {key: x if isinstance(x, str) else _xml.spell(x) for key, x in attributes.items()}
+    texts = {key: x if isinstance(x, str) else xml.spell(x) for key, x in attributes.items()}
     return etree.SubElement(parent, tag, texts)
 
 

@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from torquefit import _xml
-from torquefit._xml import Element
-from torquefit.errors import InputError
+from torquefit.base import xml
+from torquefit.base.errors import InputError
+from torquefit.base.xml import Element
 from torquefit.robot._included import Included, top_tag
 
 _SECTIONS = ("compiler", "option", "default", "asset", "worldbody", "equality", "actuator")
@@ -41,14 +41,14 @@ def compile_mjcf(path: Path) -> tuple[Any, list[Path], list[str]]:
 
 
 def _text(root: Element) -> str:
-    return _xml.serialise(root).decode()
+    return xml.serialise(root).decode()
 
 
 def _with_includes(path: Path, folder: Path, included: Included, above: tuple[Path, ...]) -> Element:
     if path.resolve() in above or len(above) > 32:
         raise InputError(path, "Its includes nest without end.", "Break the cycle.")
     content = included.read(path)
-    root = _xml.parse(content, str(path), top_tag(content) or "mujoco")
+    root = xml.parse(content, str(path), top_tag(content) or "mujoco")
     for include in list(root.iterdescendants("include")):
         name = include.get("file", "")
         file = folder / name if (folder / name).exists() else path.parent / name
@@ -97,7 +97,7 @@ def _strip(source: str, root: Element) -> list[str]:
 
 def _check_size(source: str, root: Element) -> None:
     def copies(element: Element) -> float:
-        counts = (_xml.numbers(source, x, "count", [1.0])[0] for x in element.iterancestors("replicate"))
+        counts = (xml.numbers(source, x, "count", [1.0])[0] for x in element.iterancestors("replicate"))
         return math.prod(max(float(count), 1.0) for count in counts)
 
     elements = sum(map(copies, root.iter()))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.robot._inertia import from_central, thickened
 from torquefit.robot._kinematics import Seat
 from torquefit.robot._urdf import Link, Urdf

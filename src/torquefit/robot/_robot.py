@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit._arrays import Floats
-from torquefit._files import PathLike
-from torquefit._setup import Setup, SetupLike, load_setup, setup_name
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.files import PathLike
+from torquefit.base.setup import Setup, SetupLike, load_setup, setup_name
 from torquefit.robot._description import read_description
 from torquefit.robot._inertia import from_pseudo, moved, thickened
 from torquefit.robot._kinematics import build_tree, seat_links

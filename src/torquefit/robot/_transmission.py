@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._setup import Transmission
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.setup import Transmission
 
 
 def coupling_matrix(transmission: Transmission | None, joints: Sequence[str], source: str) -> Floats:

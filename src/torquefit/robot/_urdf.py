@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pinocchio as pin
 
-from torquefit import _xml
-from torquefit._arrays import Floats
-from torquefit._xml import Element
-from torquefit.errors import InputError, suggest
+from torquefit.base import xml
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.xml import Element
 from torquefit.robot._inertia import from_central
 
 MOVABLE = ("revolute", "continuous", "prismatic")
@@ -65,15 +65,15 @@ class Urdf:
 
     def document(self) -> Element:
         """A fresh copy of the XML, free to edit."""
-        return _xml.parse(self.content, self.source, "robot")
+        return xml.parse(self.content, self.source, "robot")
 
 
 def read_urdf(content: bytes, source: str) -> Urdf:
-    document = _xml.parse(content, source, "robot")
+    document = xml.parse(content, source, "robot")
     for element in document:
         if isinstance(element.tag, str) and element.tag.startswith("{") and "xacro" in element.tag:
             cause = "This is a xacro file, not a plain URDF."
-            raise InputError(_xml.place(source, element), cause, "Expand it with xacro first.")
+            raise InputError(xml.place(source, element), cause, "Expand it with xacro first.")
     links = {name: _link(source, name, e) for name, e in _named(source, document, "link").items()}
     elements = _named(source, document, "joint")
     joints = [_joint(source, name, element, links) for name, element in elements.items()]
@@ -86,7 +86,7 @@ def read_urdf(content: bytes, source: str) -> Urdf:
 
 def origin_pose(source: str, parent: Element) -> Floats:
     """The 4×4 pose that an element's <origin> gives."""
-    xyz, rpy = (_xml.numbers(source, parent.find("origin"), key, _ZERO) for key in ("xyz", "rpy"))
+    xyz, rpy = (xml.numbers(source, parent.find("origin"), key, _ZERO) for key in ("xyz", "rpy"))
     return pin.SE3(pin.rpy.rpyToMatrix(rpy), xyz).homogeneous
 
 
@@ -96,13 +96,13 @@ def _named(source: str, document: Element, tag: str) -> dict[str, Element]:
         name = element.get("name")
         if not name or name in elements:
             cause = f"A second {tag} is named '{name}'." if name else f"This {tag} has no name."
-            raise InputError(_xml.place(source, element), cause, "Give it a name of its own.")
+            raise InputError(xml.place(source, element), cause, "Give it a name of its own.")
         elements[name] = element
     return elements
 
 
 def _number(source: str, element: Element | None, attribute: str, default: float = 0.0) -> float:
-    return float(_xml.numbers(source, element, attribute, [default])[0])
+    return float(xml.numbers(source, element, attribute, [default])[0])
 
 
 def _link(source: str, name: str, element: Element) -> Link:
@@ -117,7 +117,7 @@ def _link(source: str, name: str, element: Element) -> Link:
 
 
 def _joint(source: str, name: str, element: Element, links: dict[str, Link]) -> Joint:
-    place, kind = _xml.place(source, element), element.get("type", "")
+    place, kind = xml.place(source, element), element.get("type", "")
     if kind not in _KINDS:
         raise InputError(place, f"Joint '{name}' has the unknown type '{kind}'.", suggest(kind, _KINDS))
     ends = []
@@ -130,7 +130,7 @@ def _joint(source: str, name: str, element: Element, links: dict[str, Link]) -> 
         ends.append(link)
     axis = np.array([1.0, 0.0, 0.0])
     if kind in MOVABLE:
-        axis = _xml.numbers(source, element.find("axis"), "xyz", list(axis))
+        axis = xml.numbers(source, element.find("axis"), "xyz", list(axis))
         if np.linalg.norm(axis) < 1e-9:
             raise InputError(place, f"The axis of joint '{name}' is zero.", "Give its direction.")
     origin, limit, dynamics, mimic = map(element.find, ("origin", "limit", "dynamics", "mimic"))
@@ -141,8 +141,8 @@ def _joint(source: str, name: str, element: Element, links: dict[str, Link]) -> 
         kind=kind,
         parent=ends[0],
         child=ends[1],
-        xyz=_xml.numbers(source, origin, "xyz", _ZERO),
-        rpy=_xml.numbers(source, origin, "rpy", _ZERO),
+        xyz=xml.numbers(source, origin, "xyz", _ZERO),
+        rpy=xml.numbers(source, origin, "rpy", _ZERO),
         axis=axis / np.linalg.norm(axis),
         limits=(lower, upper) if lower < upper and kind != "continuous" else None,
         effort=_number(source, limit, "effort"),
@@ -163,7 +163,7 @@ def _as_tree(
     for joint in sorted(joints, key=lambda joint: joint.name, reverse=True):
         if joint.child in children:
             cause = f"Link '{joint.child}' is the child of two joints."
-            raise InputError(_xml.place(source, elements[joint.name]), cause, open_the_loop)
+            raise InputError(xml.place(source, elements[joint.name]), cause, open_the_loop)
         children.add(joint.child)
         below[joint.parent].append(joint)
     roots = [name for name in links if name not in children]
@@ -179,5 +179,5 @@ def _as_tree(
     for joint in joints:
         if joint.name not in ordered:
             cause = f"Joint '{joint.name}' hangs on a closed loop."
-            raise InputError(_xml.place(source, elements[joint.name]), cause, open_the_loop)
+            raise InputError(xml.place(source, elements[joint.name]), cause, open_the_loop)
     return roots[0], ordered

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from xml.dom import minidom
 
-from torquefit import _xml
-from torquefit._xml import Element
-from torquefit.errors import InputError
+from torquefit.base import xml
+from torquefit.base.errors import InputError
+from torquefit.base.xml import Element
 from torquefit.robot._expressions import LARGEST_VALUE, Interpreter, Refused
 from torquefit.robot._included import Included, top_tag
 from torquefit.robot._packages import find_package
@@ -127,9 +127,9 @@ class _Expansion:
 
     def _parse(self, name: str) -> Any:
         content = self._read(name)
-        root = _xml.parse(content, name, top_tag(content) or "robot")  # refuses entities
+        root = xml.parse(content, name, top_tag(content) or "robot")  # refuses entities
         self.interpreter.spend(len(content) // 64)
-        return minidom.parseString(_xml.serialise(root))
+        return minidom.parseString(xml.serialise(root))
 
     def _load_yaml(self, name: str) -> Any:
         import yaml  # type: ignore[import-untyped]

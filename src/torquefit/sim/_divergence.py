@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import DataError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError
 from torquefit.sim._plans import TIMESTEP
 from torquefit.sim._run import Run, Trace
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from torquefit.errors import DataError, InputError, suggest
+from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.kernels import in_threads, thread_count
 from torquefit.sim._divergence import check_calm
 from torquefit.sim._gazebo import gazebo

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
 from torquefit.sim._gazebo_world import world
 from torquefit.sim._loop import State
 from torquefit.sim._plans import TIMESTEP

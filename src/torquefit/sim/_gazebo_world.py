@@ -4,7 +4,7 @@ import numpy as np
 from lxml import etree
 from scipy.spatial.transform import Rotation
 
-from torquefit._xml import Element, serialise, spell
+from torquefit.base.xml import Element, serialise, spell
 from torquefit.robot import inertia
 from torquefit.sim._plant import Plant
 

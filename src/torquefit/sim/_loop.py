@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._progress import track
+from torquefit.base.arrays import Floats
+from torquefit.base.progress import track
 from torquefit.sim._divergence import check_following, diverged
 from torquefit.sim._plans import TIMESTEP, Plan
 from torquefit.sim._run import Run, Tick, Trace

@@ -4,8 +4,8 @@ import mujoco
 import numpy as np
 from mujoco.rollout import Rollout
 
-from torquefit._arrays import Floats
-from torquefit._progress import track
+from torquefit.base.arrays import Floats
+from torquefit.base.progress import track
 from torquefit.sim._divergence import check_following
 from torquefit.sim._loop import State
 from torquefit.sim._mujoco_model import add_servos, compiled, describe, motor_names, places

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import mujoco
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.robot import inertia
 from torquefit.sim._plans import TIMESTEP
 from torquefit.sim._plant import Plant

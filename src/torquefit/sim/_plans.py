@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.robot import Arm
 
 TIMESTEP = 0.001  # s, of the servo and of the engines

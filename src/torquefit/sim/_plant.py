@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit._arrays import Flags, Floats
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import InputError, suggest
 from torquefit.robot import Arm, inertia
 
 

@@ -7,7 +7,7 @@ its setpoints and its feed-forward were. So the logged τ and q carry all that t
 import mujoco
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.sim._mujoco import roll_out, servo_inputs
 from torquefit.sim._mujoco_model import add_servos, compiled, describe, motor_names, places, quiet
 from torquefit.sim._plans import Plan

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.logs import Episode
 from torquefit.sim._plans import TIMESTEP, Plan
 from torquefit.sim._plant import Pickup, Plant, Push

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from torquefit._files import read_bytes
-from torquefit._setup import SetupLike
-from torquefit.errors import InputError, suggest
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.files import read_bytes
+from torquefit.base.setup import SetupLike
 from torquefit.sim._servo import BANDWIDTH
 
 VERSION = 1

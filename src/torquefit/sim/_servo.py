@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.sim._plans import TIMESTEP, room
 from torquefit.sim._plant import Plant
 

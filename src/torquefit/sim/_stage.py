@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._setup import SetupLike
-from torquefit.errors import InputError, suggest
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.setup import SetupLike
 from torquefit.logs import per_joint
 from torquefit.robot import Arm
 from torquefit.sim._plans import TIMESTEP, Plan

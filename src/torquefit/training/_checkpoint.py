@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torquefit._files import write_files
-from torquefit._progress import notify
+from torquefit.base.files import write_files
+from torquefit.base.progress import notify
 
 _VERSION = 1
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from torquefit.errors import InputError, suggest
+from torquefit.base.errors import InputError, suggest
 
 
 def choose_device(name: str) -> torch.device:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from torquefit._arrays import Floats, Integers
-from torquefit._progress import notify, track
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.progress import notify, track
 from torquefit.training._checkpoint import Checkpoint
 from torquefit.training._orthogonal import Orthogonal
 

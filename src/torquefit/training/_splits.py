@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 
 _SAME = 0.15  # states within this RMS distance, in standard deviations, are the same
 _MOSTLY = 0.9

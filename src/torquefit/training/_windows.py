@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Flags, Integers
+from torquefit.base.arrays import Flags, Integers
 
 
 def run_starts(starts: Flags) -> Integers:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.export.c._tape import apply, objects
 from torquefit.kernels import Tree
 from torquefit.robot import inertia

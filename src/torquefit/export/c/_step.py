@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.export.c._rigid import rigid_torque
 from torquefit.export.c._tape import Scalar, Tape, apply, objects
 from torquefit.model import Channels, Dynamics, terms

@@ -7,13 +7,13 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.control import _guard as guard
+from torquefit.control._ticks import ABSURD
 from torquefit.export.c._step import Bodies
 from torquefit.export.c._tape import literal
 from torquefit.model import MEMORY_SECONDS, Fitted, Network
-from torquefit.online import _guard as guard
-from torquefit.online._ticks import ABSURD
 
 _EXAMPLE_TICKS, _EXAMPLE_STEP = 24, 0.03
 _NOT_IN_C = ("input_mean", "input_scale", "rehearsal")  # the tape holds the first two

@@ -4,7 +4,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 
 
 class Address(NamedTuple):

@@ -21,7 +21,7 @@ from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from torquefit._progress import notify
+from torquefit.base.progress import notify
 
 ROUTES = frozenset(
     f"/v1/fleet/{name}"

@@ -22,9 +22,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, load_pem_priv
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from flwr.supercore.primitives.asymmetric import private_key_to_bytes, public_key_to_bytes
 
-from torquefit._files import read_bytes
-from torquefit._progress import notify
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.files import read_bytes
+from torquefit.base.progress import notify
 
 CERTIFICATE = "coordinator.crt"
 COORDINATOR_KEY = "coordinator.key"

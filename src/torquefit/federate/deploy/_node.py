@@ -29,8 +29,8 @@ from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from torquefit._progress import notify
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.progress import notify
 from torquefit.federate.deploy._address import Address
 from torquefit.federate.deploy._keys import CERTIFICATE, SiteKeys
 

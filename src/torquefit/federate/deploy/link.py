@@ -12,7 +12,7 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 from starlette.types import ASGIApp
 
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 from torquefit.federate.deploy._address import Address
 from torquefit.federate.deploy._gate import fleet_api
 from torquefit.federate.deploy._keys import CoordinatorKeys

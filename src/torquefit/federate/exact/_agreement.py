@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._progress import track
+from torquefit.base.arrays import Floats
+from torquefit.base.progress import track
 from torquefit.identify import Problem, Recipe, Summary, own_terms, solve, total
 from torquefit.model import Site
 

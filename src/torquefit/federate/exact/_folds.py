@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.identify import MOVING, Layout, Regions, Rows, Summary, total
 
 ROWS_PER_CYCLE = 4  # of the band, at least, in a log that is fast enough

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._setup import Setup, Transmission
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.setup import Setup, Transmission
 from torquefit.robot import MOVABLE, Arm
 
 _MEND = "Give the robot and the setup that the recipe was made with, and log the same joints."

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit.errors import DataError, InputError
+from torquefit.base.errors import DataError, InputError
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.federate.exact._recipe import FEWEST_REGIONS
 from torquefit.federate.exact._share import Share

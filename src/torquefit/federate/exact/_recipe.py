@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from torquefit._archive import Format, Header
-from torquefit._files import reading
-from torquefit.errors import DataError
+from torquefit.base.archive import Format, Header
+from torquefit.base.errors import DataError
+from torquefit.base.files import reading
 from torquefit.federate.exact._folds import SiteRegions, least_seconds
 from torquefit.federate.exact._mechanism import Mechanism
 from torquefit.identify import MOVING, Layout, Recipe, Rows, run_pilot
 from torquefit.logs import Recording
 from torquefit.model import Drive, terms
+from torquefit.prepare.signals import Smoothing
 from torquefit.robot import Arm
-from torquefit.signals import Smoothing
 
 FORMAT = Format("torquefit recipe", 1, "Give the file that `torquefit federate recipe` wrote.")
 ROWS_PER_CENTRE = 20  # at least; the mean of only a few rows would be as good as one of them

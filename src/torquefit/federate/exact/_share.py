@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit._archive import Archive, Format, Header, pack
-from torquefit._arrays import Floats
-from torquefit.errors import DataError, InputError
+from torquefit.base.archive import Archive, Format, Header, pack
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError, InputError
 from torquefit.federate.exact._folds import least_seconds, long_enough, moving_seconds
 from torquefit.federate.exact._recipe import SharedRecipe, decode_recipe
 from torquefit.identify import Layout, Recipe, Summary, summarise, total

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from torquefit._tables import aligned
+from torquefit.base.tables import aligned
 from torquefit.federate.exact._folds import least_seconds, moving_seconds
 from torquefit.federate.exact._recipe import ROWS_PER_CENTRE, SharedRecipe
 from torquefit.federate.exact._share import FORMAT, RANGE_DECIMALS, Share

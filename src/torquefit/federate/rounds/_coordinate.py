@@ -9,9 +9,9 @@ import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
 from flwr.serverapp import Grid
 
-from torquefit._arrays import Floats
-from torquefit._files import check_outputs
-from torquefit._progress import notify, track
+from torquefit.base.arrays import Floats
+from torquefit.base.files import check_outputs
+from torquefit.base.progress import notify, track
 from torquefit.federate.rounds._messages import Description, Moments, brief, fingerprint, record_of
 from torquefit.federate.rounds._model import check_physical, with_network
 from torquefit.federate.rounds._networks import design_of, learner_of

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from torquefit._arrays import Floats, Integers
-from torquefit.errors import DataError
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.errors import DataError
+from torquefit.control import Tool
 from torquefit.federate.rounds._messages import MOST_BOXES, MOST_PLACES, PLACED, Description, Moments, brief
 from torquefit.federate.rounds._networks import learner_of, tick_of
 from torquefit.identify import Stretch, stretches_of
 from torquefit.logs import Recording
 from torquefit.model import WINDOW, Design, Dynamics, Fitted
-from torquefit.neural import Examples, Ticks, bank_sizes
-from torquefit.online import Tool
+from torquefit.residual.neural import Examples, Ticks, bank_sizes
 from torquefit.robot import Arm
 from torquefit.training import since_start
 

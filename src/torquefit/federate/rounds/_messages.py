@@ -11,7 +11,7 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from msgspec import Meta, Struct
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.federate.rounds._settings import MOST_BATCH, MOST_CLIP, MOST_NOISE, MOST_STEPS, Kind
 from torquefit.model import Design, Fitted
 

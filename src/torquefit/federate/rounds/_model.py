@@ -6,15 +6,15 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
 from torquefit.federate.rounds._lessons import without_physics
 from torquefit.federate.rounds._messages import Judge, Verdict
 from torquefit.federate.rounds._networks import Learner
 from torquefit.federate.rounds._state import State
 from torquefit.federate.rounds._weights import radius
 from torquefit.model import Fitted, Network, NetworkJoint, NetworkResults
-from torquefit.neural import focus, safe_gain, squared_error
+from torquefit.residual.neural import focus, safe_gain, squared_error
 
 FAR = 2.0  # times the reach, where the network is gone
 _REACH = 2.0  # times the RMS distance of the training motion from its places

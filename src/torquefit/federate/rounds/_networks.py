@@ -8,12 +8,20 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from torquefit._arrays import Floats, Integers
+from torquefit.base.arrays import Floats, Integers
 from torquefit.federate.rounds._messages import PLACED, Moments
 from torquefit.federate.rounds._recurrence import last_states
 from torquefit.federate.rounds._settings import Kind
 from torquefit.model import WINDOW, Design, Fitted
-from torquefit.neural import TICKS_PER_CYCLE, Ensemble, Examples, first_weights, focus, scaled, scaling_arrays
+from torquefit.residual.neural import (
+    TICKS_PER_CYCLE,
+    Ensemble,
+    Examples,
+    first_weights,
+    focus,
+    scaled,
+    scaling_arrays,
+)
 from torquefit.training import until_end
 
 _WIDTH, _ORDER, _GRU_SIZE = 32, 8, 64

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from torquefit._files import write_files
-from torquefit._tables import aligned
+from torquefit.base.files import write_files
+from torquefit.base.tables import aligned
 from torquefit.federate.rounds._messages import Verdict
 from torquefit.federate.rounds._state import CHECKPOINT, State
 from torquefit.model import Fitted, NetworkResults, encode, error_table
-from torquefit.neural import squared_error
 from torquefit.report import as_json, render_rounds, summary_data
+from torquefit.residual.neural import squared_error
 
 OUTPUTS = ("model.tfit", "report.html", "summary.json")
 

@@ -9,8 +9,8 @@ from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_to_proto
 from flwr.serverapp import Grid
 
-from torquefit._progress import notify
-from torquefit.errors import DataError
+from torquefit.base.errors import DataError
+from torquefit.base.progress import notify
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._messages import Description, Task, UnsoundError
 from torquefit.federate.rounds._state import State

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 
 
 def last_states(windows: Floats, inputs: Tensor, state: Tensor) -> Tensor:

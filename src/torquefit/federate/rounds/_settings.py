@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
 
 Kind = Literal["residual", "gru"]
 StrategyName = Literal["fedavg", "fedprox", "fedcubeq", "fedcubenq", "uniform", "rarity"]

@@ -9,8 +9,8 @@ from flwr.app import Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from threadpoolctl import ThreadpoolController
 
-from torquefit._arrays import Floats
-from torquefit._progress import notify
+from torquefit.base.arrays import Floats
+from torquefit.base.progress import notify
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._lessons import Lessons
 from torquefit.federate.rounds._messages import Judge, Task, Train, Trained, UnsoundError, Verdict, brief
@@ -18,7 +18,7 @@ from torquefit.federate.rounds._model import FAR, check_physical
 from torquefit.federate.rounds._networks import Learner, design_of, learner_of
 from torquefit.logs import Recording
 from torquefit.model import MEMORY_SECONDS, Fitted, gate, nearest
-from torquefit.neural import products, relative_error
+from torquefit.residual.neural import products, relative_error
 
 _TASKS = {task.kind: task for task in (Task, Train, Judge)}
 _TICKS_SCORED = 128  # in a round

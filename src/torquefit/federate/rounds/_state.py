@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from torquefit._files import read_bytes, write_files
-from torquefit._progress import notify
+from torquefit.base.files import read_bytes, write_files
+from torquefit.base.progress import notify
 from torquefit.federate.rounds._messages import (
     Description,
     Moments,

@@ -8,7 +8,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._messages import Train, Trained, UnsoundError, Verdict
 from torquefit.federate.rounds._model import judgement

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.federate.rounds._lessons import GRID
 from torquefit.federate.rounds._messages import Description
 from torquefit.federate.rounds._networks import Learner

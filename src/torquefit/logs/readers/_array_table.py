@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import check_columns, check_nesting, check_unpacked
 from torquefit.logs._source import Columns, Source, flattened
 from torquefit.logs.readers._damage import some

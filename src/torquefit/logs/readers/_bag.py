@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError, suggest
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Columns, Source
 from torquefit.logs.readers._bag_channels import Channels, Clock, is_command
 from torquefit.logs.readers._damage import some

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
 from torquefit.logs._source import Camera, Columns
 from torquefit.logs.readers import _topics
 from torquefit.logs.readers._damage import some

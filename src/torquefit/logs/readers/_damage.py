@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from torquefit._files import reading
-from torquefit.errors import InputError, TorquefitError
+from torquefit.base.errors import InputError, TorquefitError
+from torquefit.base.files import reading
 from torquefit.logs._limits import MOST_EXPANSION, SMALL, check_unpacked
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

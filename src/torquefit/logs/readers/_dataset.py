@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from torquefit._setup import LogSetup, Setup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup, Setup
 from torquefit.logs._limits import check_columns, check_unpacked
 from torquefit.logs._manifest import FORMAT, MANIFEST, CameraEntry, Entry, Table, is_intact, load_manifest
 from torquefit.logs._source import Camera, Columns, Part, Source

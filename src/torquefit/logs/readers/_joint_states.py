@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats, Integers
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.errors import InputError
 from torquefit.logs._source import Columns
 from torquefit.logs.readers._damage import some
 from torquefit.logs.readers._topics import Recording, Topic

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import SMALL, check_columns
 from torquefit.logs._source import Camera, Columns, Source
 from torquefit.logs.readers._damage import decoding

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from torquefit._setup import LogSetup
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import check_nesting, check_unpacked
 from torquefit.logs._source import Source
 from torquefit.logs.readers._array_table import Array, tabulate

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from torquefit._setup import LogSetup
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import check_unpacked
 from torquefit.logs._source import Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from torquefit._arrays import Floats
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import check_columns, check_unpacked
 from torquefit.logs._source import Columns, Source
 from torquefit.logs.readers._damage import decoding, some

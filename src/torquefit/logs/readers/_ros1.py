@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
 from torquefit.logs.readers._bag import bag_source
 from torquefit.logs.readers._damage import Unpacker, decoding, take

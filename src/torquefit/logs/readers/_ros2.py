@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from torquefit._files import reading
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.files import reading
+from torquefit.base.setup import LogSetup
 from torquefit.logs._limits import LONGEST_LINE, SMALL
 from torquefit.logs._source import Source
 from torquefit.logs.readers import _mcap

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torquefit._setup import LogSetup
-from torquefit.errors import InputError
+from torquefit.base.errors import InputError
+from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import Dialect
 from torquefit.logs._source import Source
 from torquefit.logs._table import first_line, text_lines

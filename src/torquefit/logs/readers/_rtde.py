@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from torquefit._setup import LogSetup
+from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
 from torquefit.logs._table import Table, first_line
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from torquefit._setup import LogSetup
+from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
 from torquefit.logs._table import Table
 

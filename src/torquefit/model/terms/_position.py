@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.model._channels import Channels
 from torquefit.model.terms._term import Term
 from torquefit.robot import Joint

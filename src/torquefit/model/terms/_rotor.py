@@ -1,6 +1,6 @@
 """The motor's own inertia."""
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.model._channels import Channels
 from torquefit.model.terms._term import Term
 

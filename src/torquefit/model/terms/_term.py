@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import msgspec
 
-from torquefit._arrays import Floats
+from torquefit.base.arrays import Floats
 from torquefit.model._channels import Channels
 from torquefit.robot import Joint
 

@@ -1,0 +1,1 @@
+"""What every other package needs: errors and findings, files, progress, extras and the setup."""

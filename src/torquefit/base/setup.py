@@ -1,0 +1,169 @@
+"""The setup file: what a log and a URDF cannot say."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from torquefit.base.errors import InputError, suggest
+from torquefit.base.files import PathLike, read_bytes
+
+VERSION = 1
+_SEE_DOCS = "docs/setup.md lists every key with an example."
+
+
+class Transmission(msgspec.Struct, frozen=True):
+    matrix: list[list[float]]  # motor angles = matrix · joint angles
+    joints: list[str] | None = None  # the matrix's columns; by default, every fitted joint
+
+
+# One number for every joint, one per joint in the log's order, or some by the joint's name.
+PerJoint = float | list[float] | dict[str, float]
+
+
+class TimeSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    column: str | int | None = None  # a name, or a number counted from 1
+    unit: Literal["s", "ms", "us", "ns"] | None = None
+
+
+class SignalSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """SI value = sign · scale · (the logged value in `unit`, moved to the joints' side) + offset."""
+
+    file: str | None = None  # within the log's folder, where each signal has a file of its own
+    columns: str | list[str | int] | None = None  # a list, "2-7", an array's name, or "q_{joint}"
+    unit: str | None = None
+    side: Literal["joint", "motor"] = "joint"
+    scale: PerJoint = 1.0
+    sign: PerJoint = 1.0
+    offset: PerJoint = 0.0
+    delay: float = 0.0  # seconds by which it is logged later than the position
+    rename: dict[str, str] = {}  # as [log] rename, for this signal alone
+    ignore: bool = False
+
+
+class TorqueSetup(SignalSetup, frozen=True, omit_defaults=True):
+    direction_bit: int | None = None  # the logged value has this added when it is negative
+    limit: PerJoint | None = None  # in SI units; rows that reach it are clipped, and left out
+    gravity_removed: bool = False  # the controller took the URDF's gravity torque out
+
+
+class CurrentSetup(SignalSetup, frozen=True, omit_defaults=True):
+    direction_bit: int | None = None
+    gain: PerJoint | None = None  # N·m/A
+
+
+class CommandSetup(SignalSetup, frozen=True, omit_defaults=True):
+    relative: bool = False  # each command is a step from the measured position
+
+
+class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    rate: float | None = None  # Hz; replaces the log's own clock
+    topic: str | None = None  # of a bag's JointState messages
+    joints: list[str] | None = None  # the names of columns that have only numbers, in order
+    rename: dict[str, str] = {}  # the log's name of a joint → the URDF's
+    ignore: list[str] = []  # joints whose columns are not read
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    time: TimeSetup = TimeSetup()
+    position: SignalSetup = SignalSetup()
+    velocity: SignalSetup = SignalSetup()
+    torque: TorqueSetup = TorqueSetup()
+    current: CurrentSetup = CurrentSetup()
+    command: CommandSetup = CommandSetup()
+
+
+class LimitsSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """For designed motion, in SI units. Where the URDF has a limit too, the tighter one holds."""
+
+    lower: PerJoint | None = None
+    upper: PerJoint | None = None
+    velocity: PerJoint | None = None
+    acceleration: PerJoint | None = None
+    torque: PerJoint | None = None
+    margin: float = 0.2  # the share of each range and limit that stays unused
+
+
+class BoxSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    size: tuple[float, float, float]  # m
+    xyz: tuple[float, float, float]  # of its centre
+    rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    name: str | None = None
+    link: str | None = None  # that carries it; by default it stands still, in the root link's frame
+
+
+class WorkspaceSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    start: PerJoint | None = None  # the pose at which designed motion begins and ends
+    floor: float | bool | None = None  # m above the root link's origin, against gravity; false for none
+    clearance: float = 0.02  # m
+    boxes: list[BoxSetup] = []
+    ignore: list[tuple[str, str]] = []  # pairs of links, boxes or "floor" that may touch
+
+
+class Setup(msgspec.Struct, frozen=True):
+    version: int = VERSION
+    gravity: tuple[float, float, float] = (0.0, 0.0, -9.81)  # m/s², in the root link's frame
+    locked: dict[str, float] = {}  # joint → the position at which it is held
+    transmission: Transmission | None = None
+    log: LogSetup = LogSetup()
+    limits: LimitsSetup = LimitsSetup()
+    workspace: WorkspaceSetup = WorkspaceSetup()
+
+
+SetupLike = PathLike | Mapping[str, Any] | None
+
+
+def setup_name(setup: SetupLike) -> str:
+    return "setup" if setup is None or isinstance(setup, Mapping) else str(setup)
+
+
+def load_setup(setup: SetupLike) -> Setup:
+    """From a TOML file, or from a mapping with the same keys."""
+    source = setup_name(setup)
+    if setup is None:
+        return Setup()
+    if isinstance(setup, Mapping):
+        table = _plain(setup)
+    else:
+        try:
+            table = tomllib.loads(read_bytes(Path(setup)).decode("utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError(source, "It is not UTF-8 text.", "Save it as UTF-8.") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(source, f"It is not valid TOML: {error}.", "Correct the file there.") from None
+    if table.get("version", VERSION) != VERSION:
+        cause = f"It has version {table['version']!r}, and this torquefit reads version {VERSION}."
+        raise InputError(source, cause, "Upgrade torquefit, or correct the version.")
+    _check(table, msgspec.inspect.type_info(Setup), source, [])
+    try:
+        return msgspec.convert(table, Setup)
+    except msgspec.ValidationError as error:
+        raise InputError(source, f"{str(error).replace('$.', '')}.", _SEE_DOCS) from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _check(value: Any, kind: Any, source: str, path: list[str]) -> None:
+    """Refuses unknown keys and numbers that are not finite, both of which msgspec would let by."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(source, f"'{'.'.join(path)}' holds {value}.", "Give a finite number.")
+    if isinstance(value, list):
+        for item in value:
+            _check(item, getattr(kind, "item_type", None), source, path)
+    if isinstance(value, dict):
+        tables = [k for k in getattr(kind, "types", [kind]) if isinstance(k, msgspec.inspect.StructType)]
+        known = {field.name: field.type for table in tables for field in table.fields}
+        for key, item in value.items():
+            if tables and key not in known:
+                cause = f"'{'.'.join([*path, str(key)])}' is not a key of the setup file."
+                raise InputError(source, cause, suggest(str(key), known))
+            _check(item, known.get(key), source, [*path, str(key)])

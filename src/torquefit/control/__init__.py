@@ -1,0 +1,24 @@
+"""What runs beside a fitted model: the guard, payloads, adaptation and contacts."""
+
+from torquefit.control._adapter import Adapter
+from torquefit.control._contacts import ContactObserver
+from torquefit.control._guard import Guard
+from torquefit.control._payload import Payload, weigh
+from torquefit.control._replay import Adaptation, Contacts, replay_adapter, replay_observer
+from torquefit.control._tool import Tool
+from torquefit.control._wrench import Wrench, find_wrench
+
+__all__ = [
+    "Adaptation",
+    "Adapter",
+    "ContactObserver",
+    "Contacts",
+    "Guard",
+    "Payload",
+    "Tool",
+    "Wrench",
+    "find_wrench",
+    "replay_adapter",
+    "replay_observer",
+    "weigh",
+]

@@ -1,0 +1,73 @@
+"""A link of the arm, as the place where a payload hangs or a force acts."""
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import InputError, suggest
+from torquefit.robot import Arm, inertia
+
+_NEXT, _LAST = [1, 2, 0], [2, 0, 1]
+
+
+class Tool:
+    def __init__(self, arm: Arm, link: str | None, setting: str = "tool") -> None:
+        """By default, the link that lies farthest out on the longest chain of joints."""
+        moving = [name for name, seat in arm.seats.items() if seat.body >= 0]
+        if link is None:
+            depth = arm.tree.carries.sum(axis=0)
+
+            def reach(name: str) -> tuple[int, float]:
+                return depth[arm.seats[name].body], round(
+                    float(np.linalg.norm(arm.seats[name].in_body[:3, 3])), 6
+                )
+
+            link = max(reversed(moving), key=reach)
+        elif link not in moving:
+            raise InputError(setting, f"'{link}' is no link that the model moves.", suggest(link, moving))
+        self.name, self.body, self._pose = link, arm.seats[link].body, arm.seats[link].in_body
+        self._tree = tree = arm.tree
+        self.joints = np.flatnonzero(tree.carries[:, self.body])  # those that bear it, from the base
+        # Rows: each of a payload's ten parameters in this link's frame, as the body's parameters.
+        self.to_body = inertia.from_pseudo(inertia.moved(inertia.BASIS, self._pose))
+        firsts = 10 * (np.cumsum(tree.carries).reshape(tree.carries.shape) - 1)[self.joints, self.body]
+        self._columns = firsts[:, None] + np.arange(10)
+
+    def regressor(self, q: Floats, dq: Floats, ddq: Floats) -> Floats:
+        """(samples, n, 10): the joint torques per unit of a payload's parameters."""
+        columns = np.zeros((len(q), q.shape[1], 10))
+        own = self._tree.regressor(q, dq, ddq)[self._columns]
+        columns[:, self.joints] = own.transpose(2, 0, 1) @ self.to_body.T
+        return columns
+
+    def jacobian(self, q: Floats) -> tuple[Floats, Floats]:
+        """(samples, n, 6): torque per unit of force and moment on the link, along the base's axes.
+
+        Also (samples, 3, 3), the link's axes in the base.
+        """
+        tree = self._tree
+        rotation, place = np.broadcast_to(np.eye(3), (len(q), 3, 3)), np.zeros((len(q), 3))
+        axes, origins = np.zeros((2, *q.shape, 3))
+        for k in self.joints:
+            place = place + rotation @ tree.placements[k, :3, 3]
+            rotation = rotation @ tree.placements[k, :3, :3]
+            axes[:, k], origins[:, k] = rotation @ tree.axes[k], place
+            if tree.slides[k]:
+                place = place + axes[:, k] * q[:, k, None]
+            else:
+                skew, angle = _cross(np.eye(3), tree.axes[k]), q[:, k, None, None]
+                rotation = rotation @ (np.eye(3) + np.sin(angle) * skew + (1 - np.cos(angle)) * (skew @ skew))
+        lever = (place + rotation @ self._pose[:3, 3])[:, None] - origins
+        slides = tree.slides[:, None]
+        columns = np.where(slides, axes, _cross(axes, lever)), np.where(slides, 0.0, axes)
+        return np.concatenate(columns, axis=2), rotation @ self._pose[:3, :3]
+
+    def torque_of(self, q: Floats, wrench: Floats) -> Floats:
+        """(samples, n), of (samples, 6) forces and moments that act on the link, along its own axes."""
+        jacobian, rotation = self.jacobian(q)
+        in_base = (wrench.reshape(-1, 2, 3) @ rotation.swapaxes(1, 2)).reshape(-1, 6, 1)
+        return (jacobian @ in_base)[..., 0]
+
+
+def _cross(a: Floats, b: Floats) -> Floats:
+    """np.cross takes most of a control tick on arrays this small."""
+    return a[..., _NEXT] * b[..., _LAST] - a[..., _LAST] * b[..., _NEXT]

@@ -1,0 +1,106 @@
+"""A wrist force sensor's readings in a log."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError, InputError, suggest
+from torquefit.base.progress import notify
+from torquefit.control._tool import Tool
+from torquefit.logs import Recording, interpolate
+from torquefit.robot import Arm
+
+_COMPONENT = re.compile(r"(.*?)[\W_]*(?:(f|force|t|torque|m|moment)[\W_]*([xyz])|\[([0-5])\])", re.IGNORECASE)
+_LONGEST_HOLE = 0.25  # s
+
+
+@dataclass(frozen=True, eq=False)
+class Wrench:
+    place: str
+    sensor: Tool
+    time: Floats
+    values: Floats  # (rows, 6): force, then moment, on the sensor's link along its axes
+
+    def torque(self, time: Floats, q: Floats) -> Floats:
+        after = np.searchsorted(self.time, time).clip(1, len(self.time) - 1)
+        apart = np.minimum(np.abs(self.time[after] - time), np.abs(self.time[after - 1] - time))
+        if apart.max() > _LONGEST_HOLE:
+            cause = f"It has no reading near {time[apart.argmax()]:.2f} s."
+            raise DataError(self.place, cause, "Cut the log to where the sensor ran, or give --wrench none.")
+        return self.sensor.torque_of(q, interpolate(time, self.time, self.values))
+
+
+def find_wrench(log: Recording, arm: Arm, name: str | None, link: str | None) -> Wrench | None:
+    """`name` is a topic, or six columns' prefix. Without it, a sensor that says its frame is taken."""
+    if name == "none":
+        return None
+    streams = {key: six for key, x in log.source.streams.items() for six in _sixes(x).values()}
+    tables = _sixes(log.others)
+    frames = {key: log.source.facts.get(f"frame:{key}", "").lstrip("/") for key in (*streams, *tables)}
+    # Six numbered columns may be anything, such as a pose.
+    likely = [
+        key
+        for key, six in (streams | tables).items()
+        if "[" not in six[0] or re.search("wrench|force", key, re.I)
+    ]
+    if name is None:
+        placed = [
+            key for key in likely if link or (frames[key] in arm.seats and arm.seats[frames[key]].body >= 0)
+        ]
+        if len(placed) != 1:
+            if link:
+                raise InputError(log.name, "No one force sensor was found in it.", "Name it with --wrench.")
+            cause = f"{', '.join(likely)} may be a force sensor, and is not taken out of the torque"
+            notify([f"{log.name}: {cause}. Give --wrench and --sensor for that."] if likely else [])
+            return None
+        (name,) = placed
+    elif name not in frames:
+        mend = (
+            suggest(name, frames)
+            if frames
+            else "Log them as NAME_fx, NAME_fy, … NAME_tz, or as NAME[0] to NAME[5]."
+        )
+        raise InputError(log.name, f"It has no six signals of force and moment named '{name}'.", mend)
+    if not (link or frames[name]):
+        raise InputError(
+            log.name, f"It does not say in which frame '{name}' is.", "Name that link with --sensor."
+        )
+    sensor = Tool(arm, link or frames[name], "sensor")
+    if name in streams:
+        time, values = (
+            log.source.streams[name]["time"],
+            [log.source.streams[name][key] for key in streams[name]],
+        )
+    else:
+        rows, raw = log.load(arm.names, ["position"]), log.source.load(tables[name])
+        time, values = (
+            rows["time"],
+            [raw.columns[key][np.searchsorted(raw.numbers, rows["numbers"])] for key in tables[name]],
+        )
+    table = np.column_stack([time, *values])
+    table = table[np.isfinite(table).all(axis=1)]
+    if (np.diff(table[:, 0]) < -_LONGEST_HOLE).any():
+        raise DataError(
+            log.name, f"The clock of '{name}' steps back.", "Split the log there, or give --wrench none."
+        )
+    table = table[np.unique(table[:, 0], return_index=True)[1]]
+    if len(table) < 2:
+        raise DataError(log.name, f"'{name}' holds no readings.", "Give --wrench none.")
+    notify(
+        [f"{log.name}: The force and moment in '{name}', at '{sensor.name}', are taken out of the torque."]
+    )
+    return Wrench(f"{log.name}, {name}", sensor, table[:, 0], table[:, 1:])
+
+
+def _sixes(columns: Iterable[str]) -> dict[str, list[str]]:
+    """By the start of their names: sets of columns that could be a force and a moment, in that order."""
+    found: dict[str, dict[int, str]] = {}
+    for column in columns:
+        if match := _COMPONENT.fullmatch(column):
+            start, kind, axis, number = match.groups()
+            place = int(number) if number else "xyz".index(axis.lower()) + 3 * (kind[0] not in "fF")
+            found.setdefault(start or "wrench", {})[place] = column
+    return {start: [own[k] for k in range(6)] for start, own in found.items() if len(own) == 6}

@@ -1,0 +1,161 @@
+"""The faults that are tried. Each can undo itself, and knows the setup keys that do the same."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from torquefit.base.arrays import Flags, Floats
+from torquefit.diagnose._belief import Belief
+from torquefit.diagnose._refit import Reading, rigid_torque
+from torquefit.diagnose._slopes import slopes
+
+_MOTION, _TORQUE = ("q", "dq", "ddq", "friction"), ("torque", "weight")
+_LEAST_FACTOR = 2.5  # gains and masses that are less wrong than this are for the fit to find
+_TURNS = {np.pi / 2: "a quarter turn", -np.pi / 2: "a quarter turn", np.pi: "half a turn"}
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    code: str
+    joints: tuple[int, ...]  # none for a fault of the whole arm
+    claim: str  # a clause
+    setup: Mapping[str, Any]
+    undo: Callable[[Reading], Reading]
+    rarity: float = 0.0  # added to its cost, so that the commoner of two like faults is named
+
+
+def candidates(belief: Belief, reading: Reading) -> list[Fault]:
+    families = (_signs, _swaps, _zeros, _gravities, _scales)
+    return [fault for family in families for fault in family(belief, reading)]
+
+
+def _signs(belief: Belief, reading: Reading) -> Iterator[Fault]:
+    names, moves = belief.arm.names, reading.points.moves
+    for joint, name in enumerate(names):
+        ways = [
+            (f"the position of {name} has", ("position", "velocity"), _MOTION, 2),
+            (f"the torque of {name} has", ("torque",), ("torque",), 0),
+            (
+                f"position and torque of {name} have",
+                ("position", "velocity", "torque"),
+                (*_MOTION, "torque"),
+                2,
+            ),
+        ]
+        # A still joint's torque is not used, but its position places the links beyond it.
+        for what, signals, fields, rarity in ways if moves[joint] else ways[:1]:
+            claim = f"{what} the opposite sign to the URDF's axis"
+            setup = {"log": {signal: {"sign": {name: -1}} for signal in signals}}
+            yield Fault("sign", (joint,), claim, setup, partial(_negated, fields, [joint]), rarity)
+    if moves.sum() > 1:
+        claim = "every joint's torque has the opposite sign to the URDF's axis"
+        undo = partial(_negated, ("torque",), range(len(names)))
+        yield Fault("sign", (), claim, {"log": {"torque": {"sign": -1}}}, undo)
+
+
+def _swaps(belief: Belief, reading: Reading) -> Iterator[Fault]:
+    names = belief.arm.names
+    for pair in itertools.combinations(range(len(names)), 2):
+        a, b = (names[joint] for joint in pair)
+        rename, rarity = {"rename": {a: b, b: a}}, 0 if pair[1] == pair[0] + 1 else 2
+        claim, undo = f"the columns of {a} and {b} are swapped", partial(_swapped, _MOTION + _TORQUE, pair)
+        yield Fault("joint-order", pair, claim, {"log": rename}, undo, rarity)
+        if reading.points.moves[list(pair)].any():
+            claim, undo = f"the torques of {a} and {b} are swapped", partial(_swapped, _TORQUE, pair)
+            yield Fault("joint-order", pair, claim, {"log": {"torque": rename}}, undo, rarity + 2)
+
+
+def _zeros(belief: Belief, reading: Reading) -> Iterator[Fault]:
+    tree = belief.arm.tree
+    for joint, name in enumerate(belief.arm.names):
+        axis = tree.placements[joint, :3, :3] @ tree.axes[joint]
+        upright = tree.parents[joint] < 0 and np.linalg.norm(np.cross(axis, tree.gravity)) < 0.1
+        if not (tree.slides[joint] or upright):
+            for angle, words in _TURNS.items():
+                claim = f"the zero of {name} is {words} from the URDF's ({np.degrees(angle):+.0f}°)"
+                setup = {"log": {"position": {"offset": {name: angle}}}}
+                yield Fault("zero-offset", (joint,), claim, setup, partial(_turned, joint, angle), 3)
+
+
+def _gravities(belief: Belief, reading: Reading) -> Iterator[Fault]:
+    strength = float(np.linalg.norm(reading.tree.gravity))
+    if not strength:
+        return
+    for axis, sign in itertools.product(range(3), (1, -1)):
+        gravity = sign * strength * np.eye(3)[axis] + 0.0
+        if (alike := gravity @ reading.tree.gravity / strength**2) < 0.99:
+            where = "upside down" if alike < -0.99 else "on its side"
+            claim = f"the arm is mounted {where}, with gravity along {'+' if sign > 0 else '−'}{'xyz'[axis]}"
+            undo = partial(replace, tree=replace(reading.tree, gravity=gravity))
+            yield Fault("mounting", (), claim, {"gravity": gravity.tolist()}, undo, 2)
+    if not reading.gravity_removed and belief.weighed.any():
+        claim, setup = "gravity has been taken out of the torques", {"torque": {"gravity_removed": True}}
+        yield Fault("no-gravity", (), claim, {"log": setup}, partial(replace, gravity_removed=True))
+
+
+def scale_of(belief: Belief, reading: Reading) -> tuple[Floats, Floats, Flags]:
+    """Each torque's slope against the URDF's, its error, and whether that tells the torque's scale."""
+    torque, removed = rigid_torque(belief, reading)
+    slope, error = slopes(reading.points, torque - removed, belief.arm.coupling)
+    return slope, error, belief.weighed & (slope > 2.5 * error)
+
+
+def _scales(belief: Belief, reading: Reading) -> Iterator[Fault]:
+    names, points = belief.arm.names, reading.points
+    slope, error, known = scale_of(belief, reading)
+    far = known & ((slope > _LEAST_FACTOR * reading.scale) | (slope < reading.scale / _LEAST_FACTOR))
+    causes = "as a current, a motor-side torque or another unit would be"
+    for joint in np.flatnonzero(far).tolist():
+        name, scale = names[joint], np.where(np.arange(len(names)) == joint, slope, reading.scale)
+        claim = (
+            f"the torque of {name} is about {slope[joint]:.2g} times what the URDF's masses need, {causes}"
+        )
+        setup: dict[str, Any] = {"log": {"torque": {"scale": {name: _rounded(1 / slope[joint])}}}}
+        yield Fault("torque-scale", (joint,), claim, setup, partial(replace, scale=scale), 6)
+    if not known.any() or points.moves.sum() < 2:
+        return
+    common = float(np.exp(np.average(np.log(slope[known]), weights=(slope / error)[known] ** 2)))
+    if not 1 / _LEAST_FACTOR <= common <= _LEAST_FACTOR:
+        claim = f"the torques are about {common:.2g} times what the URDF's masses need, {causes}"
+        setup = {"log": {"torque": {"scale": _rounded(1 / common)}}}
+        yield Fault("torque-scale", (), claim, setup, partial(replace, scale=np.full(len(names), common)), 3)
+        if far.sum() > 1:
+            scale = np.where(known, slope, common)
+            claim = (
+                f"the torques are {scale.min():.2g} to {scale.max():.2g} times what the URDF's masses need"
+            )
+            setup = {"log": {"torque": {"scale": dict(zip(names, map(_rounded, 1 / scale), strict=True))}}}
+            undo = partial(replace, scale=scale)
+            yield Fault("torque-scale", (), f"{claim}, {causes}", setup, undo, 3 + 1.5 * known.sum())
+
+
+def _rounded(factor: float) -> float:
+    """Two digits are all that a URDF's masses can give. Near a thousand, a prefix was mistaken."""
+    for prefix in (1e-3, 1e3):
+        if 1 / 1.6 < factor / prefix < 1.6:
+            return prefix
+    return float(f"{factor:.2g}")
+
+
+def _negated(fields: Sequence[str], joints: Sequence[int], reading: Reading) -> Reading:
+    changed = {field: getattr(reading.points, field).copy() for field in fields}
+    for values in changed.values():
+        values[list(joints)] *= -1
+    return replace(reading, points=replace(reading.points, **changed))
+
+
+def _swapped(fields: Sequence[str], pair: tuple[int, int], reading: Reading) -> Reading:
+    order = np.arange(len(reading.scale))
+    order[list(pair)] = pair[::-1]
+    changed = {field: getattr(reading.points, field)[order] for field in fields}
+    return replace(reading, points=replace(reading.points, **changed))
+
+
+def _turned(joint: int, angle: float, reading: Reading) -> Reading:
+    q: Floats = reading.points.q.copy()
+    q[joint] += angle
+    return replace(reading, points=replace(reading.points, q=q))

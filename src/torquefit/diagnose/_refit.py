@@ -1,0 +1,176 @@
+"""How well an arm near its URDF explains one reading of the logs.
+
+The cost is minus the log of the reading's probability, with the parameters integrated out. Rows are
+not independent, since what a model misses is smooth, so each joint counts as a few dozen samples.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.diagnose._belief import Belief
+from torquefit.diagnose._points import MOVING, Points
+from torquefit.kernels import Tree
+
+_ARM_FLOOR = 0.1  # in a joint's floor, the share of the arm's largest deviation beside its own
+_GAIN = 0.15
+_LOAD_FRICTION = 0.15
+_SPRING = 0.1  # of a torque's deviation, like the next two
+_DRIVE = 0.5
+_WRONG_WAY = 0.015  # how far below zero friction or a rotor's inertia may seem to be
+_HELD = (_DRIVE / _WRONG_WAY) ** 2  # the precision that holds them there
+_OFFSET = 0.3
+_TAIL = 2.0  # degrees of freedom of the Student's t that payloads, offsets and springs follow
+_STEPS, _FREE_STEPS = 12, 3
+_SETTLED, _MOST_GAIN = 0.2, 20.0  # in cost
+_NORMAL, _LOOSE, _POSITIVE = range(3)  # a term's prior
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What the logged numbers are taken to mean."""
+
+    points: Points
+    tree: Tree  # for its gravity
+    scale: Floats  # (joints,), logged units for one N·m
+    gravity_removed: bool = False
+
+    @classmethod
+    def plain(cls, belief: Belief, points: Points) -> "Reading":
+        return cls(points, belief.arm.tree, np.ones(len(points.q)))
+
+
+@dataclass(frozen=True)
+class Trust:
+    weight: float  # of each independent sample
+    floor: float  # of a torque's deviation; a smaller error is no better an explanation
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    cost: float
+    error: Floats  # (joints,), RMS, in logged units
+
+    def error_against(self, other: "Refit", joints: Flags) -> float:
+        """The geometric mean of the joints' ratios."""
+        return float(np.exp(np.log((self.error + 1e-12) / (other.error + 1e-12))[joints].mean()))
+
+
+def refit(belief: Belief, reading: Reading, trust: Trust, hopeless: float = np.inf) -> Refit:
+    """Reweighted least squares. It gives up once the cost will clearly stay above `hopeless`."""
+    points = reading.points
+    grams, kinds = _grams(belief, reading)
+    count = trust.weight * points.samples * points.moves
+    floor = trust.floor**2 * (points.spread**2 + (_ARM_FLOOR * points.largest) ** 2) + ~points.moves
+    own_precision: Floats = np.ones((len(grams), len(kinds)))
+    shared_precision: Floats = np.ones(len(belief.payload))
+    squares, cost = 10 * floor, np.inf
+    for step in range(_STEPS):
+        weights, held = count / (squares + floor), own_precision == _HELD
+        own, shared, volume = _solve(grams, weights, own_precision, shared_precision)
+        vectors = np.full(grams.shape[:2], -1.0)
+        vectors[:, : len(kinds)], vectors[:, len(kinds) : -1] = own, shared
+        squares = np.maximum((vectors[:, None] @ grams @ vectors[:, :, None]).ravel(), 0)
+        own_costs, own_precision = _own_prior(own, kinds)
+        shared_cost, shared_precision = _shared_prior(shared, belief.payload)
+        before, cost = cost, float(count @ np.log(squares + floor) / 2 + own_costs.sum() + shared_cost)
+        # Terms that have just gone the wrong way cost much now, and the next step will hold them.
+        passing = own_costs[(own_precision == _HELD) & ~held].sum()
+        hope = cost - passing + volume - held.sum() * np.log(_HELD) / 2
+        if hope - min(2 * abs(before - cost), _MOST_GAIN) > hopeless:
+            return Refit(float(hope), np.sqrt(squares))
+        if max(abs(before - cost), passing) < _SETTLED:
+            break
+        if step >= _FREE_STEPS:  # Letting terms go and holding them again could go on for ever.
+            own_precision[held] = _HELD
+    *_, complexity = _solve(grams, weights, np.ones_like(own), np.ones_like(shared))
+    return Refit(cost + complexity, np.sqrt(squares))
+
+
+def _solve(
+    grams: Floats, weights: Floats, own_precision: Floats, shared_precision: Floats
+) -> tuple[Floats, Floats, float]:
+    """The joints' own parameters, the shared ones, and half the log determinant of the Hessian.
+
+    A joint's own terms touch no other joint, so they are eliminated first.
+    """
+    size = own_precision.shape[1]
+    rows = weights[:, None, None] * grams[:, :size]
+    roots = np.linalg.cholesky(rows[..., :size] + own_precision[:, None] * np.eye(size))
+    inverses = np.array([lapack.dtrtri(root, lower=1)[0] for root in roots])
+    taken = inverses @ rows[..., size:]
+    flat = taken.reshape(-1, taken.shape[-1])
+    rest = (weights @ grams.reshape(len(grams), -1)).reshape(grams.shape[1:])[size:, size:] - flat.T @ flat
+    root, shared, failed = lapack.dposv(rest[:-1, :-1] + np.diag(shared_precision), rest[:-1, -1], lower=1)
+    if failed or not np.isfinite(shared).all():
+        raise np.linalg.LinAlgError("The normal equations are not positive definite.")
+    own = ((taken[..., -1] - taken[..., :-1] @ shared)[:, None] @ inverses)[:, 0]
+    return own, shared, float(np.log(roots.diagonal(0, 1, 2)).sum() + np.log(root.diagonal()).sum())
+
+
+def _own_prior(x: Floats, kinds: Integers) -> tuple[Floats, Floats]:
+    """Each parameter's cost, and the precision of the Gaussian that touches it at `x`."""
+    squares, loose = x**2, kinds == _LOOSE
+    precision = np.where((kinds == _POSITIVE) & (x < 0), _HELD, 1.0)
+    costs = np.where(loose, (_TAIL + 1) * np.log1p(squares / _TAIL), precision * squares) / 2
+    return costs, np.where(loose, (_TAIL + 1) / (_TAIL + squares), precision)
+
+
+def _shared_prior(x: Floats, payload: Flags) -> tuple[float, Floats]:
+    """Likewise, with the costs summed. A payload's parameters are large or small together."""
+    size, power = float(x[payload] @ x[payload]), _TAIL + 4
+    cost = (x @ x - size + power * np.log1p(size / power)) / 2
+    return float(cost), np.where(payload, power / (power + size), 1.0)
+
+
+def rigid_torque(belief: Belief, reading: Reading) -> tuple[Floats, Floats]:
+    """(joints, points) each, in N·m: the URDF's torque, and the part of it that the log leaves out."""
+    points, tree, arm = reading.points, reading.tree, belief.arm
+    torque, rest = tree.torque(arm.prior, points.q.T, points.dq.T, points.ddq.T).T, 0 * points.q.T
+    return torque, tree.torque(arm.written, points.q.T, rest, rest).T if reading.gravity_removed else rest.T
+
+
+def _grams(belief: Belief, reading: Reading) -> tuple[Floats, Integers]:
+    """Per joint, the Gram matrix of [its own terms | links | torque less the URDF's]; the terms' kinds."""
+    points, tree, arm = reading.points, reading.tree, belief.arm
+    nominal, removed = (reading.scale[:, None] * x for x in rigid_torque(belief, reading))
+    terms = _own_terms(points, nominal, arm.coupling)
+    table = np.empty((len(nominal), len(terms) + len(belief.payload) + 1, nominal.shape[1]))
+    regressor, start = tree.regressor(points.q.T, points.dq.T, points.ddq.T), 0
+    for joint, carried in enumerate(np.repeat(tree.carries, 10, axis=1)):
+        directions = reading.scale[joint] * belief.directions[carried]
+        table[joint, len(terms) : -1] = directions.T @ regressor[start : start + len(directions)]
+        start += len(directions)
+    for k, (_, column) in enumerate(terms):
+        table[:, k] = column
+    table[:, -1] = points.torque + removed - nominal
+    table *= np.sqrt(points.weight / nominal.shape[1])[:, None]
+    return table @ table.swapaxes(1, 2), np.array([kind for kind, _ in terms])
+
+
+def _own_terms(points: Points, nominal: Floats, coupling: Floats) -> list[tuple[int, Floats]]:
+    """Each column is scaled to its coefficient's deviation."""
+    spread = points.spread[:, None]
+    stray = np.hypot(spread, _ARM_FLOOR * points.largest)
+
+    def sized(column: Floats, size: Floats) -> Floats:
+        return size * column / (np.sqrt(np.vecdot(column, column) / column.shape[1])[:, None] + 1e-3)
+
+    shift, direction = points.q - points.q.mean(axis=1, keepdims=True), points.friction[:, 0]
+    drive = [points.dq, points.ddq, direction * np.sqrt(np.abs(points.dq))]
+    coupled: Flags = np.count_nonzero(coupling, axis=0) + np.count_nonzero(coupling, axis=1) > 2
+    if coupled.any():
+        speed, rate = coupling @ points.dq, coupling @ points.ddq
+        drive += [coupled[:, None] * (coupling.T @ x) for x in (speed, rate, np.tanh(speed / MOVING))]
+    return [
+        (_NORMAL, _GAIN * nominal),
+        (_LOOSE, _OFFSET * stray + 0 * shift),
+        (_LOOSE, sized(shift, _SPRING * stray)),
+        (_NORMAL, sized(shift**2 - np.mean(shift**2, axis=1, keepdims=True), _SPRING / 2 * stray)),
+        (_NORMAL, sized(shift**2 * shift, _SPRING / 2 * stray)),
+        (_POSITIVE, _LOAD_FRICTION * direction * np.abs(nominal)),
+        *((_POSITIVE, sized(column, _DRIVE * spread)) for column in drive),
+        *((_POSITIVE, _DRIVE * spread * shape) for shape in points.friction.swapaxes(0, 1)),
+    ]

@@ -1,0 +1,126 @@
+"""A verdict as findings."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from torquefit.base.arrays import Flags
+from torquefit.base.findings import Finding, setup_lines
+from torquefit.diagnose._delay import Delay
+from torquefit.diagnose._faults import Fault
+from torquefit.diagnose._search import Detection, Verdict
+
+_MOST_RIVALS = 4
+_SUSPECTED = 3.0  # the least lead of a fault that is worth a remark of its own
+
+
+def findings_of(verdict: Verdict, names: Sequence[str], place: str) -> list[Finding]:
+    if not verdict.explains:
+        return [_unexplained(verdict, place)]
+    findings = [_error(detection, names, place) for detection in verdict.found]
+    if verdict.delay and not findings:
+        findings.append(_delay(verdict.delay, place))
+    return findings if verdict.found else findings + _remarks(verdict, names, place)
+
+
+def _delay(delay: Delay, place: str) -> Finding:
+    shift = (
+        f"{abs(1000 * delay.seconds):.0f} ms {'later' if delay.seconds > 0 else 'earlier'} than the position"
+    )
+    setup = {"log": {"torque": {"delay": delay.seconds}}}
+    if not delay.sure:
+        evidence = (
+            f"The torque may be logged {shift}, "
+            "but this motion cannot tell that from friction that sticks or turns round slowly."
+        )
+        return Finding("delay", "info", place, None, evidence, setup)
+    gain = f"Shifted by that, it is fitted with {1 - delay.error_ratio:.0%} less error."
+    return Finding(
+        "delay", "warning", place, None, f"The torque is logged {shift}. {gain}", setup, repaired=True
+    )
+
+
+def _error(detection: Detection, names: Sequence[str], place: str) -> Finding:
+    fault, before, after = detection.fault, detection.before.unexplained, detection.after.unexplained
+    worst = int(np.argmax(np.log((before + 0.01) / (after + 0.01))))
+    evidence = f"It seems that {fault.claim}. "
+    if before[worst] > 1.2 * after[worst]:
+        evidence += (
+            f"As logged, an arm near the URDF leaves {before[worst]:.0%} of the torque of {names[worst]} "
+            f"unexplained; with this undone, {after[worst]:.0%}"
+        )
+    else:
+        evidence += "As logged, only an arm far from the URDF fits; with this undone, one near it does"
+    evidence += f" (log odds {detection.lead:.0f})."
+    if detection.rivals:
+        others = "; or that ".join(map(_described, detection.rivals[:_MOST_RIVALS]))
+        evidence += f" This motion cannot tell that from the chance that {others}."
+    return Finding(fault.code, "error", place, _joint(fault, names), evidence, fault.setup)
+
+
+def _remarks(verdict: Verdict, names: Sequence[str], place: str) -> list[Finding]:
+    """What was neither shown nor ruled out."""
+    remarks: list[Finding] = []
+    told = set()
+    for lead, fault in verdict.undecided:
+        if lead >= _SUSPECTED and len(remarks) < 2 and (fault.code, fault.joints) not in told:
+            told.add((fault.code, fault.joints))
+            evidence = (
+                f"The logs fit a little better if {fault.claim} (log odds {lead:.0f}), "
+                "but this motion cannot decide it."
+            )
+            remarks.append(Finding(fault.code, "info", place, _joint(fault, names), evidence, fault.setup))
+    rest = [fault for _, fault in verdict.undecided if (fault.code, fault.joints) not in told]
+    for code, joints, evidence in _unchecked(verdict, rest, names):
+        remarks.append(Finding(code, "info", place, joints[0] if len(joints) == 1 else None, evidence))
+    return remarks
+
+
+def _unchecked(
+    verdict: Verdict, faults: Sequence[Fault], names: Sequence[str]
+) -> Iterator[tuple[str, list[str], str]]:
+    """A code, its joints and the evidence, for each kind of fault that may be there unseen."""
+
+    def joints_of(code: str, besides: Flags) -> list[str]:
+        own = {joint for fault in faults if fault.code == code for joint in fault.joints or range(len(names))}
+        return [name for joint, name in enumerate(names) if joint in own or besides[joint]]
+
+    moves, alike = verdict.final.reading.points.moves, "cannot be checked: this motion fits about as well"
+    if joints := joints_of("sign", ~moves):
+        advice = "Compare it with the URDF's axis by eye."
+        yield "sign", joints, f"The direction of {', '.join(joints)} {alike} with it reversed. {advice}"
+    if pairs := sorted({fault.joints for fault in faults if fault.code == "joint-order"}):
+        listed = ", or of ".join(f"{names[a]} and {names[b]}" for a, b in pairs)
+        yield "joint-order", [], f"The order of {listed} {alike} with them swapped."
+    if joints := joints_of("zero-offset", np.zeros_like(moves)):
+        yield "zero-offset", joints, f"The zero of {', '.join(joints)} {alike} a quarter or half turn off."
+    if any(fault.code == "mounting" for fault in faults):
+        yield "mounting", [], f"The mounting {alike} with gravity along another axis."
+    if any(fault.code == "no-gravity" for fault in faults):
+        yield "no-gravity", [], f"Whether the torques include gravity {alike} without it."
+    if joints := joints_of("torque-scale", ~verdict.scaled):
+        cause = "too little of it comes from masses that the URDF gives"
+        yield (
+            "torque-scale",
+            joints,
+            f"The scale of the torque of {', '.join(joints)} cannot be checked: {cause}.",
+        )
+
+
+def _unexplained(verdict: Verdict, place: str) -> Finding:
+    final = verdict.final
+    share = np.median(final.unexplained[final.reading.points.moves])
+    evidence = (
+        f"No arm near the URDF explains these torques: {min(share, 1):.0%} of their deviation is left, "
+        "whichever fault is undone. So signs, order, zeros and scale cannot be checked. "
+        "Is this the right URDF?"
+    )
+    return Finding("sign", "info", place, None, evidence)
+
+
+def _described(fault: Fault) -> str:
+    return f"{fault.claim} ([{fault.code}], mended by  {'  '.join(setup_lines(fault.setup))})"
+
+
+def _joint(fault: Fault, names: Sequence[str]) -> str | None:
+    return names[fault.joints[0]] if fault.joints else None

@@ -1,5 +1,0 @@
-"""Short equations for the torque that the physical model leaves over."""
-
-from torquefit.formulas._fit import fit_with_formulas
-
-__all__ = ["fit_with_formulas"]

@@ -1,0 +1,89 @@
+"""Replays logs through the adapter, as a controller would have seen them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torquefit.base.files import PathLike, check_outputs, write_files
+from torquefit.base.tables import aligned
+from torquefit.control import Adaptation, Adapter, find_wrench, replay_adapter
+from torquefit.jobs._ready import ready
+from torquefit.logs import Episodes, recordings
+from torquefit.model import Model, motor_names
+from torquefit.report import Panel, render_timeline
+
+
+def adapt(
+    model: Model,
+    episodes: Episodes,
+    *,
+    memory: float = 20.0,
+    tool: str | None = None,
+    wrench: str | None = None,
+    sensor: str | None = None,
+    output: PathLike | None = None,
+    accept: str | Sequence[str] = (),
+) -> dict[str, Any]:
+    """The payload and friction at the end of the episodes, taken in order, as `adapt --json` prints them.
+
+    `output` is an HTML page with their course. `wrench` names a force sensor's signals, or is "none",
+    and `sensor` is its link. The other arguments are those of `Adapter`.
+    """
+    logs, fitted = ready(model, recordings(episodes), accept), model._fitted
+    inputs = [*model._files, *(file for log in logs for file in log.files)]
+    check_outputs([] if output is None else [Path(output)], inputs)
+    adapter = Adapter(model, fitted.period, memory=memory, tool=tool)
+    before = {"dry_friction": adapter.dry_friction, "viscous_friction": adapter.viscous_friction}
+    course = replay_adapter(adapter, logs, [find_wrench(log, fitted.arm, wrench, sensor) for log in logs])
+    errors = np.sqrt(np.mean(course.errors**2, axis=0))
+    data = {
+        "tool": adapter.tool,
+        "seconds": float(course.time[-1]),
+        "mass": adapter.mass,
+        "joints": list(model.joints),
+        "units": [joint.torque_unit for joint in fitted.arm.joints],
+        **{
+            key: {"fitted": x.tolist(), "adapted": getattr(adapter, key).tolist()}
+            for key, x in before.items()
+        },
+        "error": {"fitted": errors[0].tolist(), "adapted": errors[1].tolist()},
+    }
+    if output is not None:
+        write_files({Path(output): _page(model, course, data)}, inputs)
+    return data
+
+
+def _verdict(data: dict[str, Any]) -> str:
+    fitted, adapted = (np.maximum(data["error"][key], 1e-12) for key in ("fitted", "adapted"))
+    ratio = np.exp(np.mean(np.log(adapted / fitted)))
+    return (
+        f"After {data['seconds']:.0f} s, the payload at '{data['tool']}' is {data['mass']:.3g} kg. "
+        f"Adapting gave {ratio:.2f} times the fitted model's error, on each row before it was seen."
+    )
+
+
+def _table(data: dict[str, Any]) -> list[list[str]]:
+    keys = ("dry_friction", "viscous_friction", "error")
+    rows = [
+        [joint, unit, *(f"{data[key]['fitted'][k]:.3g} → {data[key]['adapted'][k]:.3g}" for key in keys)]
+        for k, (joint, unit) in enumerate(zip(data["joints"], data["units"], strict=True))
+    ]
+    return [["joint", "unit", "dry friction", "viscous, at unit speed", "RMS error"], *rows]
+
+
+def adaptation_text(data: dict[str, Any]) -> str:
+    return f"{_verdict(data)}\n\n{aligned(_table(data))}"
+
+
+def _page(model: Model, course: Adaptation, data: dict[str, Any]) -> bytes:
+    motors, units = motor_names(model._fitted.arm), " or ".join(dict.fromkeys(data["units"]))
+    panels = [
+        Panel("Payload", "kg", [data["tool"]], course.mass[:, None]),
+        Panel("Dry friction", units, motors, course.dry),
+        Panel("Viscous friction", f"{units} at unit speed", motors, course.viscous),
+        Panel("Error of the fitted model", units, model.joints, course.errors[:, 0]),
+        Panel("Error of the adapted model", units, model.joints, course.errors[:, 1]),
+    ]
+    return render_timeline("Adaptation", _verdict(data), _table(data), course.time, panels)

@@ -1,0 +1,114 @@
+"""Finds where something touched the arm in a log."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torquefit.base.errors import InputError
+from torquefit.base.files import PathLike, check_outputs, write_files
+from torquefit.base.tables import aligned
+from torquefit.control import ContactObserver, Contacts, replay_observer
+from torquefit.jobs._ready import ready
+from torquefit.logs import Episodes, recordings, write_csv
+from torquefit.model import Model
+from torquefit.report import Panel, render_timeline
+
+
+def contacts(
+    model: Model,
+    episode: Episodes,
+    *,
+    thresholds: ArrayLike | None = None,
+    scale: float = 1.0,
+    tool: str | None = None,
+    output: PathLike | None = None,
+    accept: str | Sequence[str] = (),
+) -> dict[str, Any]:
+    """The thresholds and the contacts in one episode, as `contacts --json` prints them.
+
+    `scale` multiplies the thresholds. `output` gets the external torque and the tool's force: as a table
+    if it ends in .csv, and else as an HTML page. The other arguments are those of `ContactObserver`.
+    """
+    first, *others = recordings(episode)
+    if others:
+        cause = f"It is one of {len(others) + 1} episodes, and contacts are timed within one."
+        raise InputError(first.name, cause, "Give one log at a time.")
+    if not 0 < scale < np.inf:
+        raise InputError("scale", f"It is {scale}.", "Give a finite number above zero.")
+    (log,) = ready(model, [first], accept)
+    inputs, fitted = [*model._files, *log.files], model._fitted
+    check_outputs([] if output is None else [Path(output)], inputs)
+    observer = ContactObserver(model, fitted.period, thresholds=thresholds, tool=tool)
+    observer._thresholds *= scale
+    found = replay_observer(observer, log)
+    events = [
+        {
+            "start": event.start,
+            "end": event.end,
+            "joint": model.joints[int(np.argmax(np.abs(event.torque) / observer.thresholds))],
+            "torque": event.torque.tolist(),
+            "force": force.tolist(),
+        }
+        for event, force in found.events
+    ]
+    data = {
+        "tool": observer.tool,
+        "seconds": float(found.time.max()),
+        "joints": list(model.joints),
+        "units": [joint.torque_unit for joint in fitted.arm.joints],
+        "thresholds": observer.thresholds.tolist(),
+        "events": events,
+    }
+    if output is not None:
+        write = _csv if Path(output).suffix.lower() == ".csv" else _page
+        write_files({Path(output): write(found, data)}, inputs)
+    return data
+
+
+def _verdict(data: dict[str, Any]) -> str:
+    count, limits = len(data["events"]), zip(data["joints"], data["thresholds"], data["units"], strict=True)
+    return (
+        f"{count or 'No'} contact{'s' * (count > 1)} in {data['seconds']:.0f} s. "
+        f"Thresholds: {', '.join(f'{joint} {limit:.3g} {unit}' for joint, limit, unit in limits)}."
+    )
+
+
+def _table(data: dict[str, Any]) -> list[list[str]]:
+    rows = [["from, s", "to, s", "felt most by", "peak", f"force at {data['tool']}, N"]]
+    for event in data["events"]:
+        k = data["joints"].index(event["joint"])
+        peak, force = (
+            f"{event['torque'][k]:.3g} {data['units'][k]}",
+            ", ".join(f"{x:.1f}" for x in event["force"]),
+        )
+        rows.append([f"{event['start']:.2f}", f"{event['end']:.2f}", event["joint"], peak, force])
+    return rows if data["events"] else []
+
+
+def contacts_text(data: dict[str, Any]) -> str:
+    return "\n\n".join(filter(None, [_verdict(data), aligned(_table(data))]))
+
+
+def _csv(found: Contacts, data: dict[str, Any]) -> bytes:
+    names = [
+        "time",
+        *(f"{joint}_external_torque" for joint in data["joints"]),
+        "force_x",
+        "force_y",
+        "force_z",
+    ]
+    return write_csv(
+        dict(zip(names, np.column_stack([found.time, found.torque, found.force]).T, strict=True))
+    )
+
+
+def _page(found: Contacts, data: dict[str, Any]) -> bytes:
+    panels = [Panel(f"Force at {data['tool']}", "N along the base's axes", ["x", "y", "z"], found.force)]
+    for k, joint in enumerate(data["joints"]):
+        unit, limit = f"external {data['units'][k]}", data["thresholds"][k]
+        panels.append(Panel(joint, unit, [joint], found.torque[:, [k]], (-limit, limit)))
+    spans = [(event["start"], event["end"]) for event in data["events"]]
+    return render_timeline("Contacts", _verdict(data), _table(data), found.time, panels, spans)

@@ -1,0 +1,73 @@
+"""Estimates a real arm's parameters with a family's estimator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from torquefit.base.errors import InputError
+from torquefit.base.files import check_outputs, write_files
+from torquefit.base.progress import notify
+from torquefit.base.setup import Setup
+from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
+from torquefit.family._estimate import estimate
+from torquefit.family._file import decode
+from torquefit.jobs._match import require_signals
+from torquefit.jobs._screen import accepted, screen
+from torquefit.logs import Episodes, recordings
+from torquefit.prepare.checks import check_joint_names, guesses
+from torquefit.report import as_json, render_estimate
+from torquefit.robot import Arm, Robot
+
+_SAME_GRAVITY = 0.1  # m/s²
+
+
+def run_estimate(
+    path: Path, episodes: Episodes, folder: Path | None, robot: Robot | None, accept: Sequence[str]
+) -> dict[str, Any]:
+    """With a `robot`, its kinematics are checked, and the URDF that is written is a copy of its own."""
+    trained = decode(path)
+    arm, logs = trained.estimator.arm, list(recordings(episodes))
+    target = _require_alike(robot._arm if robot else _as_set_up(arm, logs[0].given), arm, path)
+    logs = [log.on(target) for log in logs]
+    inputs = [path, *(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
+    check_outputs([folder / name for name in OUTPUTS] if folder else [], inputs)
+    for log in logs:
+        if missing := [name for name in arm.names if name not in log.joints]:
+            cause = f"It lacks {', '.join(missing)}, so it is not of the arm that {path} was trained for."
+            mend = "Train on a family round this arm; or, if only the names differ, use [log] rename."
+            raise InputError(log.name, cause, mend)
+    notify([*guesses(logs), *check_joint_names(arm, logs)])
+    require_signals(logs, arm)
+    logs = screen(
+        logs, target.with_prior(trained.estimator.belief.mean[:, :10]), accepted(accept), fitting=False
+    )[0].recordings
+
+    found = estimate(trained, logs)
+    notify(found.warnings)
+    data = described(arm, found.estimate, trained.estimator.population, found.seconds, found.warnings)
+    if folder:
+        page = render_estimate(arm, data, *found.torques(arm))
+        contents = as_json(data), page, as_urdf(target, found.estimate.value)
+        write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}, inputs)
+    return data
+
+
+def _as_set_up(arm: Arm, given: Setup | None) -> Arm:
+    """The estimator's arm, with whatever the logs' setup says of the mount and the drives."""
+    if given is None:
+        return arm
+    said = {
+        key: x for key in ("gravity", "transmission") if (x := getattr(given, key)) != getattr(Setup(), key)
+    }
+    setup = msgspec.structs.replace(arm.setup, **said, locked=arm.setup.locked | given.locked)
+    return Arm(arm.urdf, setup, "setup")
+
+
+def _require_alike(users: Arm, trained: Arm, path: Path) -> Arm:
+    if not np.allclose(users.setup.gravity, trained.setup.gravity, rtol=0, atol=_SAME_GRAVITY):
+        cause = f"It is for a gravity of {trained.setup.gravity}, and your arm's is {users.setup.gravity}."
+        raise InputError(path, cause, "Give `family generate` and `family estimate` the same --setup.")
+    return require_kinematics(users, trained.names, kinematics(trained.tree), path)

@@ -1,0 +1,98 @@
+"""A fit with a residual network, its fine-tuning, and its export. PyTorch is imported on use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from torquefit.base.errors import InputError
+from torquefit.base.extras import require
+from torquefit.base.files import PathLike, write_files
+from torquefit.identify import Excerpt, identify
+from torquefit.jobs._method import Method
+from torquefit.logs import Recording
+from torquefit.model import Architecture, Fitted, Input, Model, fitted_of, to_onnx
+from torquefit.robot import Arm
+
+
+def identify_with_network(
+    arm: Arm, logs: Sequence[Recording], method: Method
+) -> tuple[Fitted, list[Excerpt]]:
+    """Also serves `method.start_from`."""
+    require("neural", "Training a network", "torch", "onnxruntime")
+    from torquefit import training
+    from torquefit.residual import neural
+
+    training.choose_device(method.device)  # A wrong name should not wait for the physical fit.
+    architecture = cast(Architecture | None, method.architecture)
+    options = neural.Options(architecture, method.seed, method.minutes, method.device, method.folder)
+    if method.start_from is None:
+        fitted, excerpts = identify(arm, logs, method.seed, method.derivatives)
+        try:
+            fitted, excerpts = neural.add_network(fitted, logs, options)
+        except neural.TooLittleMotionError as error:
+            notices = [*fitted.results.notices, f"No network was added. {error}"]
+            return _with_results(fitted, notices=notices), excerpts
+    else:
+        earlier = method.start_from._fitted
+        _check_continuable(earlier, arm, method)
+        fitted, excerpts = neural.continue_network(*_with_new_logs(earlier, logs), options)
+        if fitted.dynamics.network is earlier.dynamics.network:
+            return _with_results(fitted, inputs=_training_inputs(earlier)), excerpts
+    return _with_results(fitted, versions=fitted.results.versions | {"torch": version("torch")}), excerpts
+
+
+def export_onnx(model: Model, path: PathLike) -> None:
+    """Writes one control tick of a model with a network, with its state as an input and an output."""
+    if not fitted_of(model).dynamics.network:
+        cause = "It is for a model with a network, and this one has none."
+        raise InputError("The ONNX export", cause, "Fit with --residual neural, or export to another format.")
+    write_files({Path(path): to_onnx(model._fitted.dynamics)}, model._files)
+
+
+def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:
+    def mechanism(own: Arm) -> object:
+        return own.urdf.content, own.names, own.setup.locked, own.tree.gravity.tolist(), own.coupling.tolist()
+
+    network = earlier.dynamics.network
+    if earlier.results.formulas or method.residual == "formula":
+        raise InputError("--from", "It continues a network, and not formulas.", "Fit afresh on all the logs.")
+    if mechanism(earlier.arm) != mechanism(arm):
+        cause = "That model has another URDF, mounting or transmission, or other logged or locked joints."
+        raise InputError("--from", cause, "Give the robot and the setup that it was fitted with.")
+    if not network and method.residual != "neural":
+        mend = "Add --residual neural to give it one, or fit afresh on all the logs."
+        raise InputError("--from", "That model has no network to continue.", mend)
+    if network and method.architecture not in (None, network.design.architecture):
+        cause = f"The model to continue has the architecture '{network.design.architecture}'."
+        raise InputError("architecture", cause, "Leave it out.")
+    if method.derivatives:
+        raise InputError("derivatives", "A model that is continued keeps its own.", "Leave it out.")
+
+
+def _with_new_logs(earlier: Fitted, logs: Sequence[Recording]) -> tuple[Fitted, list[Recording]]:
+    """The model with the logs that it has not seen among its inputs, and those logs."""
+    inputs = _training_inputs(earlier)
+    new = [log for log in logs if log.digest not in {source.sha256 for source in inputs}]
+    if not new:
+        raise InputError(
+            "--from", "That model was already fitted on every one of these logs.", "Give new logs."
+        )
+    notices = [
+        f"{log.name}: The earlier model was fitted on it, so it is left out."
+        for log in logs
+        if log not in new
+    ]
+    inputs += [Input("train", log.name, log.digest) for log in new]
+    return _with_results(earlier, inputs=inputs, notices=[*earlier.results.notices, *notices], test=None), new
+
+
+def _training_inputs(fitted: Fitted) -> list[Input]:
+    return [source for source in fitted.results.inputs if source.role == "train"]
+
+
+def _with_results(fitted: Fitted, **changes: object) -> Fitted:
+    return replace(fitted, results=msgspec.structs.replace(fitted.results, **changes))

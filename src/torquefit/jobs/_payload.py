@@ -1,0 +1,108 @@
+"""Weighs what an arm carries, or calibrates its torques with a known mass."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from torquefit.base.errors import DataError, InputError
+from torquefit.base.findings import setup_lines
+from torquefit.base.progress import notify
+from torquefit.control import Payload, Tool, weigh
+from torquefit.jobs._ready import ready
+from torquefit.logs import Episodes, Recording, recordings
+from torquefit.model import Model, fitted_of
+
+_UNEXPLAINED = 3.0  # times the model's held-out error
+
+
+def payload(
+    model: Model,
+    episodes: Episodes,
+    *,
+    mass: float | None = None,
+    tool: str | None = None,
+    accept: str | Sequence[str] = (),
+) -> dict[str, Any]:
+    """What the link `tool` carries beyond what the model was fitted with, as `payload --json` prints it.
+
+    Given its `mass` in kg, the key `gains` has the factor by which each joint's logged torque is off.
+    """
+    if mass is not None and not 1e-6 < mass < 1e6:
+        raise InputError("mass", f"It is {mass}.", "Give the payload's mass in kg, above zero.")
+    fitted_of(model).dynamics.require_physics("payload")
+    logs, fitted = ready(model, recordings(episodes), accept), model._fitted
+    link = Tool(fitted.arm, tool)
+    found = weigh(fitted, link, logs, mass)
+    if mass is not None and not 0.2 < found.unbounded_mass / mass < 5:
+        cause = f"Its torques show a payload of {found.unbounded_mass:.3g} kg, which is far from {mass:g} kg."
+        raise DataError(logs[0].name, cause, "Fit the model without the payload, and give a log with it.")
+    notify(f"{logs[0].name}: {notice}" for notice in _notices(model, found))
+    data: dict[str, Any] = {"tool": link.name, "seconds": found.seconds}
+    for key, ends in {"mass": found.mass, "centre": found.centre, "inertia": found.inertia}.items():
+        data |= {key: ends[0].tolist(), f"{key}_interval": ends[1:].T.tolist()}
+    data["unbounded_mass"] = found.unbounded_mass
+    if mass is not None:
+        data |= {"mass": mass, "mass_interval": [mass, mass], **_gains(model.joints, logs[0], found)}
+    return data
+
+
+def _notices(model: Model, found: Payload) -> list[str]:
+    notices, errors = [], model._fitted.results.validation
+    if found.unbounded_mass < -2 * found.mass[2]:
+        cause = f"The arm is about {-found.unbounded_mass:.3g} kg lighter than its model, so no payload fits"
+        notices.append(f"{cause}. Fit the model without a load.")
+    usual = np.maximum(errors.model, 0.01 * np.array(errors.torque))
+    if odd := [
+        name for name, ratio in zip(model.joints, found.errors / usual, strict=True) if ratio > _UNEXPLAINED
+    ]:
+        cause = f"One steady payload does not explain the torque of {', '.join(odd)}"
+        notices.append(
+            f"{cause}. If it changed, use 'torquefit adapt'; else check --tool, and look for contacts."
+        )
+    return notices
+
+
+def _gains(joints: Sequence[str], log: Recording, found: Payload) -> dict[str, Any]:
+    factors = dict(zip(joints, found.factors.T.tolist(), strict=True))
+    known = {name: ends for name, ends in factors.items() if not math.isnan(ends[0])}
+    signal, key = ("current", "gain") if log.setup.current.gain is not None else ("torque", "scale")
+    table = getattr(log.setup, signal)
+    before = log.per_joint(signal, getattr(table, key), 1.0, key)
+    after = {name: float(x * known.get(name, [1.0])[0]) for name, x in before.items()}
+    return {
+        "gains": [{"joint": name, "factor": ends[0], "interval": ends[1:]} for name, ends in known.items()],
+        "not_calibrated": [name for name in joints if name not in known],
+        # On the motors' side, a joint's factor is no one column's.
+        "setup": setup_lines({"log": {signal: {key: after}}}) if table.side == "joint" else [],
+    }
+
+
+def payload_text(data: dict[str, Any]) -> str:
+    def line(name: str, value: float, ends: Sequence[float], unit: str) -> str:
+        return f"  {name:10} {value:10.4g} {unit:6} ({ends[0]:.4g} to {ends[1]:.4g})"
+
+    lines = [
+        f"The payload in the frame of '{data['tool']}', from {data['seconds']:.0f} s, with 95% intervals:"
+    ]
+    lines.append(line("mass", data["mass"], data["mass_interval"], "kg"))
+    for key, names, unit in (("centre", "x y z", "m"), ("inertia", "xx xy xz yy yz zz", "kg·m²")):
+        rows = zip(names.split(), data[key], data[f"{key}_interval"], strict=True)
+        lines += [line(f"{key} {name}", value, ends, unit) for name, value, ends in rows]
+    if "gains" not in data:
+        return "\n".join(
+            [*lines, "Any error in the logged torque's scale is in these too, and not in the intervals."]
+        )
+    lines.append("\nTrue over logged torque:")
+    lines += [
+        f"  {x['joint']}  {x['factor']:.3f}  ({x['interval'][0]:.3f} to {x['interval'][1]:.3f})"
+        for x in data["gains"]
+    ]
+    if data["not_calibrated"]:
+        lines.append(
+            f"Not calibrated, since the mass loads them too little: {', '.join(data['not_calibrated'])}."
+        )
+    if data["setup"] and data["gains"]:
+        lines += ["\nPut this in your setup file, and fit again:", *data["setup"]]
+    return "\n".join(lines)

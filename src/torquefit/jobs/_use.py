@@ -1,0 +1,89 @@
+"""Jobs on a model that is already fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from torquefit.base.files import PathLike, check_outputs, write_files
+from torquefit.base.progress import notify
+from torquefit.export import to_mjcf, to_urdf
+from torquefit.identify import assess
+from torquefit.jobs._match import held_out
+from torquefit.jobs._ready import ready
+from torquefit.jobs._replay import Replay, replay_logs
+from torquefit.jobs._screen import accepted, stop_on_errors
+from torquefit.logs import Episode, Episodes, only_recording, recordings, write_csv
+from torquefit.model import Errors, Model, error_table, fitted_of
+from torquefit.prepare.checks import View, composed, guesses, repaired, units
+from torquefit.report import errors_as_data
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    errors: Errors
+    replay: Replay | None
+
+    def data(self) -> dict[str, Any]:
+        return errors_as_data(self.errors) | (
+            {"replay": msgspec.to_builtins(self.replay)} if self.replay else {}
+        )
+
+    def text(self) -> str:
+        replayed = [self.replay.text()] if self.replay else []
+        return "\n\n".join([self.errors.verdict(), error_table(self.errors), *replayed])
+
+
+def evaluate(
+    model: Model, episodes: Episodes, *, accept: str | Sequence[str] = (), replay: bool = False
+) -> dict[str, Any]:
+    """RMS errors per joint of the model, its exports and the URDF, as `evaluate --json` prints them.
+
+    With `replay`, that key holds the position errors of the new MJCF and the URDF, driven by the logs.
+    """
+    return measure(model, episodes, accept, replay).data()
+
+
+def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
+    fitted = fitted_of(model)
+    logs = ready(model, held_out(list(recordings(episodes))), accept)
+    errors, _, notices = assess(fitted, logs)
+    notify(notices)
+    return Evaluation(errors, replay_logs(fitted, logs) if replay else None)
+
+
+def export_urdf(model: Model, path: PathLike) -> None:
+    """Writes the fitted URDF: the original, with new inertias, damping and friction."""
+    write_files({Path(path): to_urdf(fitted_of(model).variants["urdf_export"])}, model._files)
+
+
+def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -> None:
+    """Writes the fitted MJCF: a new one, or a copy of `into` with the fitted values put in."""
+    dynamics = fitted_of(model).variants["mjcf_export"]
+    if into is None:
+        write_files({Path(path): to_mjcf(dynamics)}, model._files)
+    else:
+        from torquefit.export._into import into_mjcf
+
+        write_files({Path(path): into_mjcf(dynamics, Path(into), Path(path))}, [*model._files, Path(into)])
+
+
+def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequence[str]) -> None:
+    arm = fitted_of(model).arm
+    recording = only_recording(episode).on(arm)
+    inputs = [*model._files, *recording.files]
+    check_outputs([path], inputs)
+    notify(guesses([recording]))
+    recording.require("position", arm.names)
+    time = recording.every_time()
+    findings = list(units(View(recording, arm)))
+    stop_on_errors(findings, accepted(accept))
+    for finding in findings:
+        finding = composed(finding, recording)
+        notify([str(finding)] if finding.repaired or finding.severity != "info" else [])
+        recording = repaired(recording, finding)
+    torque = model.predict(Episode._of(recording))
+    columns = {f"{joint}_torque": column for joint, column in zip(model.joints, torque.T, strict=True)}
+    write_files({path: write_csv({"time": time, **columns})}, inputs)

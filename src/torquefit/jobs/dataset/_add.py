@@ -1,0 +1,161 @@
+"""Adds logs to a dataset: all of them, or none."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from torquefit.base.errors import DataError, InputError
+from torquefit.base.files import reading
+from torquefit.base.progress import notify, track
+from torquefit.diagnose import review
+from torquefit.jobs.dataset import _store
+from torquefit.jobs.dataset._describe import Describer, Statement
+from torquefit.jobs.dataset._overlap import Rows, share_rows
+from torquefit.jobs.dataset._tables import Tables
+from torquefit.logs import Recording, read, recordings
+from torquefit.logs._manifest import FORMAT, Entry, Manifest, RawFile
+from torquefit.logs._source import file_digest
+from torquefit.logs.readers._dataset import StoredTable
+from torquefit.prepare.checks import check_joint_names, guesses
+from torquefit.robot import Robot
+
+_VIDEOS = (".mp4", ".mkv", ".avi", ".mov", ".webm")
+
+
+@dataclass(frozen=True)
+class Addition:
+    added: list[Entry] = field(default_factory=list)
+    present: list[Entry] = field(default_factory=list)  # those that were there before, and are unchanged
+
+
+def add(
+    folder: Path, logs: Sequence[Path], said: Statement, setup: Path | None, robot_path: Path | None
+) -> Addition:
+    _store.check_destination(folder)
+    robot = Robot.load(robot_path, setup=setup) if robot_path else None
+    found = _recordings(folder, logs, setup, robot)
+    arm = robot._arm if robot else None
+    notify(guesses(found) + (check_joint_names(arm, found) if arm else []))
+
+    originals, tables = _Originals(), Tables()
+    raws = [originals.note(recording.source.files) for recording in found]
+    describe = Describer(said, arm, originals.note([robot_path])[0] if robot_path else None, tables)
+    by_log = review(found, arm).by_log
+    drafts = [
+        describe(recording, raw, findings)
+        for recording, raw, findings in zip(track(found, "Converting logs"), raws, by_log, strict=True)
+    ]
+
+    with _store.changing(folder, create=True) as manifest:
+        addition = _number(folder, manifest, drafts, said)
+        manifest = replace(manifest, episodes=(*manifest.episodes, *addition.added))
+        manifest.check_roles(folder)
+        # Files of episodes that were present are kept too, which restores any that went missing.
+        needed = {raw.sha256 for e in manifest.episodes for raw in (*e.raw, e.robot_file) if raw}
+        for raw, original in track(list(originals.paths.items()), "Copying logs"):
+            if raw.sha256 in needed:
+                _store.keep_raw(folder, raw, original)
+        for table, content in tables.contents.items():
+            _store.keep_table(folder, table.path(folder), content)
+        _store.commit(folder, manifest)
+    notify(
+        f"{second.title} holds rows of {first.title}. Exclude one, or a fit counts them twice."
+        for first, second in manifest.overlapping()
+        if second in addition.added
+    )
+    return addition
+
+
+def _recordings(
+    folder: Path, logs: Sequence[Path], setup: Path | None, robot: Robot | None
+) -> list[Recording]:
+    found = []
+    for recording in recordings(read(*logs, setup=setup, robot=robot)):
+        if recording.source.format != FORMAT:
+            found.append(recording)
+        elif not recording.source.files[0].resolve().is_relative_to(folder.resolve()):
+            cause = "It is part of another dataset, and a copy would lose its raw files and history."
+            raise InputError(recording.name, cause, "Add the original logs.")
+    if not found:
+        raise InputError(folder, "A dataset cannot be added to itself.", "Name the logs after the dataset.")
+    return found
+
+
+class _Originals:
+    """Hashes each raw file once, however many episodes it holds."""
+
+    def __init__(self) -> None:
+        self.paths: dict[RawFile, Path] = {}
+        self._digests: dict[Path, str] = {}
+
+    def note(self, files: Iterable[Path]) -> tuple[RawFile, ...]:
+        paths = [file.absolute() for file in dict.fromkeys(files) if file.suffix.lower() not in _VIDEOS]
+        raws = []
+        for path in paths:
+            if path not in self._digests:
+                self._digests[path] = file_digest(path)
+            name = path.relative_to(os.path.commonpath([other.parent for other in paths])).as_posix()
+            with reading(path):
+                raws.append(RawFile(_store.storable(name), self._digests[path], path.stat().st_size))
+            self.paths[raws[-1]] = path
+        return tuple(raws)
+
+
+def _number(
+    folder: Path, manifest: Manifest, drafts: Sequence[tuple[Entry, Rows]], said: Statement
+) -> Addition:
+    """Gives each new episode its id, and the ids of those that it overlaps."""
+    addition, fresh = Addition(), []
+    known = {_identity(entry): entry for entry in manifest.episodes}
+    last = max((entry.id for entry in manifest.episodes), default=0)
+    for entry, rows in drafts:
+        if (twin := known.get(_identity(entry))) is None:
+            last += 1
+            known[_identity(entry)] = entry = replace(entry, id=last)
+            fresh.append((entry, rows))
+        elif said.role in (None, twin.role):
+            addition.present.append(twin)
+        else:
+            cause = f"The same recording cannot be both {twin.role} and {entry.role}: it is {twin.title}."
+            mend = f"To move it, run 'torquefit dataset label' on episode {twin.id} with --role {entry.role}."
+            raise DataError(entry.name, cause, mend)
+
+    overlaps: dict[int, list[int]] = {entry.id: [] for entry, _ in fresh}
+
+    def compare(earlier: Entry, its_rows: Rows | None) -> None:
+        for entry, rows in fresh:
+            if entry.id > earlier.id and _same_recording(earlier, its_rows, entry, rows):
+                overlaps[entry.id].append(earlier.id)
+
+    for stored in track(manifest.episodes if fresh else (), "Comparing with the dataset"):
+        compare(stored, _stored_rows(folder, stored))
+    for entry, rows in fresh:
+        compare(entry, rows)
+    addition.added.extend(replace(entry, overlaps=tuple(overlaps[entry.id])) for entry, _ in fresh)
+    return addition
+
+
+def _identity(entry: Entry) -> tuple[object, ...]:
+    """The same file, read the same way."""
+    return entry.digest, entry.signals, entry.others
+
+
+def _same_recording(first: Entry, first_rows: Rows | None, second: Entry, second_rows: Rows) -> bool:
+    if first.digest == second.digest or first.signals == second.signals:
+        return True
+    return first_rows is not None and share_rows(first_rows, second_rows)
+
+
+def _stored_rows(folder: Path, entry: Entry) -> Rows | None:
+    try:
+        signals = StoredTable(folder, entry, entry.signals)
+        if "time" not in signals.names:
+            raise signals.damage("has no times")
+        return Rows(entry.joints, signals.load())
+    except InputError:
+        if entry.in_use:
+            raise
+        return None  # Excluding a damaged episode must let work go on.

@@ -1,0 +1,76 @@
+"""Labels, roles and exclusions. Each change is added to the episode's history."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from torquefit.base.errors import InputError, suggest
+from torquefit.jobs.dataset._store import changing, commit, event, storable
+from torquefit.logs._manifest import Entry, Identifiers, Labels, Manifest
+
+Group = TypeVar("Group", Labels, Identifiers)
+
+
+def label(folder: Path, episodes: Sequence[str], values: Mapping[str, str]) -> list[Entry]:
+    """Sets `role`, and any of the labels and identifiers."""
+    values = {key: storable(value) for key, value in values.items()}
+
+    def relabelled(entry: Entry) -> Entry:
+        old = {"role": entry.role} | asdict(entry.labels) | asdict(entry.identifiers)
+        changes = [
+            f"{key}: {old[key] or 'unknown'} → {new}" for key, new in values.items() if new != old[key]
+        ]
+        now = old | dict(values)
+        return replace(
+            entry,
+            role=now["role"],
+            labels=pick(Labels, now),
+            identifiers=pick(Identifiers, now),
+            history=(*entry.history, *map(event, changes)),
+        )
+
+    return _change(folder, episodes, relabelled)
+
+
+def exclude(folder: Path, episodes: Sequence[str], reason: str | None) -> list[Entry]:
+    """Leaves episodes out for a reason, or with None takes them back."""
+    reason = reason and storable(reason)
+
+    def excluded(entry: Entry) -> Entry:
+        if entry.excluded == reason:
+            return entry
+        change = "exclusion undone" if reason is None else f"excluded: {reason}"
+        return replace(entry, excluded=reason, history=(*entry.history, event(change)))
+
+    return _change(folder, episodes, excluded)
+
+
+def pick(kind: type[Group], values: Mapping[str, str | None]) -> Group:
+    """The labels, or the identifiers, among `values`."""
+    return msgspec.convert({key: values[key] for key in kind.__struct_fields__ if key in values}, kind)
+
+
+def _change(folder: Path, episodes: Sequence[str], changed: Callable[[Entry], Entry]) -> list[Entry]:
+    with changing(folder) as manifest:
+        chosen = {_find(folder, manifest, word).id for word in episodes}
+        entries = tuple(changed(entry) if entry.id in chosen else entry for entry in manifest.episodes)
+        manifest = replace(manifest, episodes=entries)
+        manifest.check_roles(folder)
+        commit(folder, manifest)
+    return [entry for entry in entries if entry.id in chosen]
+
+
+def _find(folder: Path, manifest: Manifest, word: str) -> Entry:
+    numbered = [entry for entry in manifest.episodes if str(entry.id) == word]
+    found = numbered or [entry for entry in manifest.episodes if entry.name == word]
+    if len(found) > 1:
+        mend = f"Give one of their numbers: {', '.join(str(entry.id) for entry in found)}."
+        raise InputError(folder, f"{len(found)} episodes are named '{word}'.", mend)
+    if not found:
+        names = [] if word.isdigit() else [entry.name for entry in manifest.episodes]
+        mend = suggest(word, names) if names else "'torquefit dataset list' shows their numbers."
+        raise InputError(folder, f"It has no episode '{word}'.", mend)
+    return found[0]

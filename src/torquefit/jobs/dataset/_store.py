@@ -1,0 +1,130 @@
+"""Changes to a dataset's folder, made so that a kill or a second writer loses nothing.
+
+Stored files are named by their content and reach the disk first. One rename of the manifest then makes
+the change, so readers need no lock. Writers take turns under a lock that ends with its process.
+"""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from torquefit.base.errors import InputError
+from torquefit.base.files import reading
+from torquefit.base.progress import notify
+from torquefit.logs._manifest import MANIFEST, Event, Manifest, RawFile, is_intact, load_manifest
+
+_DRAFT = ".torquefit-{}.part"
+
+
+def check_destination(folder: Path) -> None:
+    """Refuses to start a dataset among other files."""
+    with writing(folder):
+        # Listed first: another writer's manifest appears before anything else of its own does.
+        occupied = folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir())
+        if (folder / MANIFEST).exists():
+            load_manifest(folder)
+        elif occupied:
+            mend = "Name the dataset first and the logs after it. A new dataset needs a new or empty folder."
+            raise InputError(folder, "This folder holds other files, and is not a dataset.", mend)
+
+
+@contextmanager
+def changing(folder: Path, *, create: bool = False) -> Iterator[Manifest]:
+    """The current manifest. No other writer runs until the block ends."""
+    if not create:
+        load_manifest(folder)  # so that no lock file is left in a folder that is not a dataset
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock")
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            notify([f"Waiting for another torquefit to finish changing {folder}."])
+            lock.acquire()
+        try:
+            for draft in folder.glob(_DRAFT.format("*")):  # a killed writer's
+                draft.unlink()
+            if create and not (folder / MANIFEST).exists():
+                commit(folder, Manifest())
+                _sync(folder.absolute().parent)
+            yield load_manifest(folder)
+        finally:
+            lock.release()
+
+
+def commit(folder: Path, manifest: Manifest) -> None:
+    content = msgspec.json.format(msgspec.json.encode(manifest), indent=1) + b"\n"
+    _put(folder, folder / MANIFEST, [content])
+
+
+def keep_table(folder: Path, path: Path, content: bytes) -> None:
+    if not is_intact(path, hashlib.sha256(content).hexdigest()):
+        _put(folder, path, [content])
+
+
+def keep_raw(folder: Path, raw: RawFile, original: Path) -> None:
+    def chunks() -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        with reading(original), original.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+                yield chunk
+        if digest.hexdigest() != raw.sha256:
+            raise InputError(original, "It changed while it was added.", "Add it once the recording ends.")
+
+    if not is_intact(raw.path(folder), raw.sha256):
+        _put(folder, raw.path(folder), chunks())
+
+
+def event(change: str) -> Event:
+    return Event(datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), storable(change))
+
+
+def storable(text: str) -> str:
+    """A file name or an argument may hold bytes that are not UTF-8, and JSON may not."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _put(folder: Path, path: Path, chunks: Iterable[bytes]) -> None:
+    draft = folder / _DRAFT.format(secrets.token_hex(6))
+    try:
+        with draft.open("xb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        if not path.parent.exists():
+            path.parent.mkdir()
+            _sync(folder)
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _sync(folder: Path) -> None:
+    """Makes a rename outlast a power cut. Not every system can open or sync a folder."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except NotADirectoryError:
+        mend = "Name the dataset first and the logs after it."
+        raise InputError(folder, "This is a file, and a dataset is a folder.", mend) from None
+    except OSError as error:
+        mend = "Check its permissions and free space."
+        raise InputError(folder, f"It cannot be written ({error.strerror}).", mend) from None

@@ -1,0 +1,183 @@
+"""Faults of single channels: `dead-channel`, `unsigned` and `saturation`; and channels that go unused."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.base.findings import Finding
+from torquefit.prepare.checks._view import View
+
+_DIRECTION_BITS = (1024, 2048, 32768)
+_FEWEST_ROWS = 10  # so few may well be equal
+_NEAR_ITS_LOCK = {False: 0.2, True: 0.05}  # rad, or m if it slides
+
+
+def dead_channels(view: View) -> Iterator[Finding]:
+    any_motion = any(map(view.moves, view.joints))
+    for signal in ("position", "velocity", view.loads):
+        logged = [joint for joint in view.joints if (signal, joint) in view.ranges]
+        empty = [joint for joint in logged if joint not in view.has(signal)]
+        flat = [
+            joint
+            for joint in view.has(signal)
+            if not view.span(signal, joint) and _should_vary(view, signal, joint, any_motion)
+        ]
+        dead = [joint for joint in logged if joint in empty + flat]
+        for joint in [None] if len(dead) == len(logged) > 1 else dead:
+            first = joint or dead[0]
+            how = (
+                "empty, NaN or absurd"
+                if first in empty
+                else f"always {view.ranges[signal, first][0] + 0.0:g}"
+            )
+            evidence = f"The {signal} of {joint or 'every joint'} is {how}, so it was not measured."
+            if signal == "velocity":
+                yield view.finding(
+                    "dead-channel",
+                    "warning",
+                    joint,
+                    f"{evidence} It is derived from the position.",
+                    repaired=True,
+                )
+            elif joint is None:
+                yield view.finding(
+                    "dead-channel", "error", None, f"{evidence} Record it, or name the right columns."
+                )
+            else:
+                # With nothing else to go by, a joint that reads exactly zero may simply be held there.
+                unsure = signal == "position" and joint in flat and not _spins(view, joint)
+                evidence = (
+                    f"The position of {joint} is {how}: it was held there, or not measured."
+                    if unsure
+                    else evidence
+                )
+                if view.moves(joint):
+                    evidence += " It moves, and leaving it out locks it: do so only if its links are light."
+                setup = {"log": {"ignore": [joint]}}
+                yield view.finding(
+                    "dead-channel", "warning" if unsure else "error", joint, evidence, setup=setup
+                )
+
+
+def unused_channels(view: View) -> Iterator[Finding]:
+    if view.arm is None:
+        return
+    for joint, held in view.arm.setup.locked.items():
+        low, high = view.ranges.get(("position", joint), (held, held))
+        if max(high - held, held - low) > _NEAR_ITS_LOCK[view.slides(joint)]:
+            evidence = (
+                f"{joint} is locked at {held:g}, but is logged between {low:.3g} and {high:.3g}. "
+                "Unless its links are light, free it, or give its place under [locked]."
+            )
+            yield view.finding("zero-offset", "warning", joint, evidence)
+    for signal in ("position", "torque"):
+        if lacking := [joint for joint in view.arm.names if not view.recording.has(signal, [joint])]:
+            evidence = (
+                "Signs, order, zeros, scale and delay cannot be checked: "
+                f"it lacks the {signal} of {', '.join(lacking)}."
+            )
+            if signal == "torque" and view.recording.has("current", lacking):
+                evidence += " Its currents need [log.current] gain."
+            yield view.finding("sign", "info", None, evidence)
+            return
+
+
+def _should_vary(view: View, signal: str, joint: str, any_motion: bool) -> bool:
+    if view.rows < _FEWEST_ROWS:
+        return False
+    if signal == "position":
+        return _spins(view, joint) or (any_motion and view.ranges[signal, joint][0] == 0)
+    all_zero = signal != "velocity" and all(view.ranges[signal, j] == (0, 0) for j in view.has(signal))
+    return (
+        view.moves(joint)
+        or all_zero
+        or (signal != "velocity" and any_motion and joint not in view.has("position"))
+    )
+
+
+def _spins(view: View, joint: str) -> bool:
+    return joint in view.has("velocity") and np.abs(view.signals["velocity"][joint]).mean() > 0.02
+
+
+def unsigned(view: View) -> Iterator[Finding]:
+    signal = view.loads
+    varied = [joint for joint in view.has(signal) if view.span(signal, joint)]
+    positive = [joint for joint in varied if view.ranges[signal, joint][0] >= 0]
+    for bit in _DIRECTION_BITS:
+        if marked := [joint for joint in positive if _has_direction_bit(view.signals[signal][joint], bit)]:
+            evidence = (
+                f"The {signal} of {', '.join(marked)} jumps between "
+                f"small values and {bit} more: a direction bit."
+            )
+            yield view.finding(
+                "unsigned", "error", None, evidence, setup={"log": {signal: {"direction_bit": bit}}}
+            )
+            return
+    folded = [
+        joint
+        for joint in positive
+        if view.moves(joint) and _touches_of_zero(view.signals[signal][joint]) >= 3
+    ]
+    lost = (
+        "Its direction is lost, so this log can be stored and "
+        "checked but not fitted. Record the signed value."
+    )
+    if len(positive) == len(varied) > 1 and 2 * len(folded) >= sum(map(view.moves, varied)) > 0:
+        evidence = (
+            f"No joint's {signal} is ever negative, "
+            f"though {len(folded)} of them keep returning to zero. {lost}"
+        )
+        yield view.finding("unsigned", "error", None, evidence)
+        return
+    for joint in (joint for joint in folded if _bounces(view.signals[signal][joint])):
+        evidence = f"The {signal} of {joint} keeps returning to zero but never crosses it. {lost}"
+        yield view.finding("unsigned", "error", joint, evidence)
+
+
+def _has_direction_bit(values: Floats, bit: int) -> bool:
+    upper = values >= bit
+    whole = (values == np.round(values)).all() and values.max() < 2 * bit
+    flips = np.abs(np.diff(values))[upper[1:] != upper[:-1]]
+    return bool(whole and len(flips) and np.median(flips) > 0.75 * bit)
+
+
+def _bounces(values: Floats) -> bool:
+    """Whether it reaches zero and leaves again. A signed sensor with a dead zone lingers there instead."""
+    top = np.quantile(values, 0.99)
+    at_zero, near = np.histogram(values, top * np.array([0, 0.02, 0.1]))[0]
+    return bool(values.min() < 0.002 * values.max() and at_zero < 2.5 * near)
+
+
+def _touches_of_zero(values: Floats) -> int:
+    """How often it comes down to zero from well above."""
+    level = np.digitize(values, np.quantile(values, 0.99) * np.array([0.02, 0.15]))
+    return int((np.diff(level[level != 1]) < 0).sum())
+
+
+def saturation(view: View) -> Iterator[Finding]:
+    for joint in (joint for joint in view.has("torque") if view.span("torque", joint) and view.moves(joint)):
+        values, (low, high) = view.signals["torque"][joint], view.ranges["torque", joint]
+        limit = max(high, -low)
+        size = np.abs(values)
+        clipped = size >= limit * (1 - 1e-6)
+        # A smooth peak is flat too, but then the levels just below it are as crowded.
+        nearest = np.unique(size[~clipped])[-3:]
+        below = int((~clipped & (size >= min(nearest.min(initial=limit), 0.98 * limit))).sum())
+        if clipped.sum() >= max(10, 0.003 * len(values), 3 * below) and len(np.unique(values)) > 20:
+            edges = np.flatnonzero(np.diff(clipped, prepend=False, append=False)).reshape(-1, 2)
+            if joint in view.traces and _while_moving(view, joint, clipped):
+                evidence = (
+                    f"The torque of {joint} is clipped at {limit:.4g} in "
+                    f"{clipped.mean():.1%} of the rows, which are left out."
+                )
+                setup = {"log": {"torque": {"limit": {joint: float(limit * (1 - 1e-4))}}}}
+                times = tuple((float(view.time[a]), float(view.time[b - 1])) for a, b in edges[:200])
+                yield view.finding(
+                    "saturation", "warning", joint, evidence, setup=setup, repaired=True, times=times
+                )
+
+
+def _while_moving(view: View, joint: str, rows: np.ndarray) -> bool:
+    """A simulated arm at rest has a constant torque too."""
+    return bool(np.ptp(view.signals["position"][joint][rows]) > 0.01 * view.span("position", joint))

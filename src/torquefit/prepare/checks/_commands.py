@@ -1,0 +1,84 @@
+"""How the motion followed its commands: `command-mismatch`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.base.findings import Finding
+from torquefit.logs import mean_step, stretches
+from torquefit.prepare.checks._view import View
+
+_CODE = "command-mismatch"
+_LONGEST_LATENCY = 1.0  # s
+_SLOW = 0.25  # s
+_POOR = 0.1  # of the commanded range
+_MOST_POINTS = 4000
+
+
+def commands(view: View) -> Iterator[Finding]:
+    joints = [j for j in view.has("command") if j in view.has("position") and view.span("command", j) > 0.02]
+    rows = max(stretches(view.time, 0.1), key=lambda rows: rows.stop - rows.start)
+    if not joints:
+        return
+    command, position = (
+        np.column_stack([view.signals[s][j][rows] for j in joints]) for s in ("command", "position")
+    )
+    known = np.isfinite(command).all(axis=1)
+    time, command, position = view.time[rows][known], command[known], position[known]
+    if len(np.unique(time)) < 20 or not np.ptp(command, axis=0).all():
+        return
+    step, sizes = mean_step(time), np.ptp(command, axis=0)
+    stride = len(time) // _MOST_POINTS + 1
+    shifts = np.unique(np.linspace(0, min(_LONGEST_LATENCY / step, len(time) / 4), 200).astype(int))
+
+    def misfit(wanted: Floats, reached: Floats, shift: int) -> Floats:
+        return (reached[shift:] - wanted[: len(wanted) - shift])[::stride]
+
+    if _steps_not_targets(command, position, shifts[:20]):
+        evidence = "The commands follow the changes of the position, not the position: they look relative."
+        setup = {"log": {"command": {"relative": not view.recording.setup.command.relative}}}
+        yield view.finding(_CODE, "warning", None, evidence, setup=setup)
+        return
+    shift = int(min(shifts, key=lambda k: np.median(misfit(command, position, k).std(axis=0) / sizes)))
+    latency, errors = shift * step, misfit(command, position, shift)
+    shares = np.sqrt(np.mean(errors**2, axis=0)) / sizes
+    evidence = (
+        f"The motion follows the commands {latency * 1000:.0f} ms later, "
+        f"within {np.median(shares):.1%} of their range."
+    )
+    yield view.finding(_CODE, "warning" if latency > _SLOW else "info", None, evidence)
+    for joint, wanted, error, share, size in zip(
+        joints, command[: len(time) - shift : stride].T, errors.T, shares, sizes, strict=True
+    ):
+        reached = wanted + error
+        for side in (1, -1):
+            stop = (side * reached).max()
+            past = side * wanted > stop + 0.05 * size
+            if past.mean() > 0.02 and (side * reached[past]).std() < 0.01 * size < np.ptp(reached) / 10:
+                evidence = (
+                    f"{joint} stops at {side * stop:.3g} while its command "
+                    f"goes on to {side * (side * wanted).max():.3g}."
+                )
+                yield view.finding(_CODE, "warning", joint, f"{evidence} It is clipped or blocked.")
+                break
+        else:
+            if share > _POOR and size > 0.05 * sizes.max():
+                evidence = (
+                    f"{joint} misses its commands by {share * size:.3g} RMS, "
+                    f"which is {share:.0%} of their range."
+                )
+                yield view.finding(_CODE, "warning", joint, f"{evidence} Check their unit, zero and order.")
+
+
+def _steps_not_targets(command: Floats, position: Floats, shifts: np.ndarray) -> bool:
+    def agreement(a: Floats, b: Floats) -> float:
+        a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+        return float(
+            np.median((a * b).sum(axis=0) / np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0) + 1e-300))
+        )
+
+    as_steps = max(agreement(command[: -k - 1], position[k + 1 :] - position[: -k - 1]) for k in shifts)
+    return as_steps > max(0.7, agreement(command, position) + 0.3) and bool(
+        np.ptp(command) < np.ptp(position)
+    )

@@ -1,0 +1,69 @@
+"""Faults of the rows and their stamps: `bad-value`, `gap`, `time-order` and `stale`."""
+
+from collections.abc import Iterator
+
+from torquefit.base.findings import Finding
+from torquefit.prepare.checks._view import View
+
+# Past this share, the rows are more likely misread than bad.
+_MOST_BAD = 0.2
+_HOLDS_WORTH_A_WORD = 0.005
+
+
+def bad_values(view: View) -> Iterator[Finding]:
+    bad = view.tallies["garbage"]
+    if bad.count:
+        many = bad.count > _MOST_BAD * (view.rows + bad.count)
+        evidence = (
+            f"{bad.count} of {view.rows + bad.count} rows are cut, "
+            f"empty, NaN or garbage: {view.places(bad)}. "
+        )
+        evidence += "So many suggest a wrong column or delimiter." if many else "They are left out."
+        yield view.finding(
+            "bad-value", "error" if many else "warning", None, evidence, repaired=not many, times=bad.times
+        )
+
+
+def gaps(view: View) -> Iterator[Finding]:
+    found = view.tallies["gap"]
+    if found.count:
+        longest = max(end - start for start, end in found.times)
+        evidence = (
+            f"Rows are missing before {view.places(found)}, "
+            f"for up to {longest:.3g} s. The log is split there."
+        )
+        yield view.finding("gap", "warning", None, evidence, repaired=True, times=found.times)
+
+
+def time_order(view: View) -> Iterator[Finding]:
+    backward, repeated, late = (view.tallies[key] for key in ("backward", "repeated", "late"))
+    said = [f"Time steps back at {view.places(backward)}; the log is split there."] if backward.count else []
+    if late.count:
+        said.append(f"{late.count} rows came after later ones, and are sorted.")
+    if repeated.count:
+        said.append(
+            f"{repeated.count} rows repeat the stamp before ({view.places(repeated)}); the first is used."
+        )
+    if said:
+        many = repeated.count > 0.9 * view.rows
+        said += ["The clock may be too coarse: if the rows are evenly spaced, set [log] rate."] * many
+        times = backward.times + repeated.times
+        yield view.finding(
+            "time-order", "error" if many else "warning", None, " ".join(said), repaired=not many, times=times
+        )
+
+
+def stale(view: View) -> Iterator[Finding]:
+    frozen, held = view.tallies["frozen"], view.tallies["held"]
+    if frozen.count:
+        evidence = (
+            f"The positions freeze in mid-motion for {frozen.count} rows, "
+            f"which are left out: {view.places(frozen)}."
+        )
+        yield view.finding("stale", "warning", None, evidence, repaired=True, times=frozen.times)
+    elif held.count > _HOLDS_WORTH_A_WORD * view.rows:
+        evidence = (
+            f"The positions are briefly held {held.count} times in "
+            f"{view.rows} rows, and are interpolated there."
+        )
+        yield view.finding("stale", "info", None, evidence, repaired=True)

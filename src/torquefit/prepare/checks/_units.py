@@ -1,0 +1,164 @@
+"""Positions and velocities against the robot's limits and each other: `degrees`, `rate` and `delay`."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from torquefit.base.findings import Finding
+from torquefit.logs import mean_step, usual_step
+from torquefit.prepare.checks._view import SHORTEST_STEP, View
+
+_DEGREE = math.pi / 180
+_TOO_FAST = 30.0  # rad/s, held for a twentieth of the time
+_RATE_TOLERANCE = 0.08
+_LATE, _VERY_LATE = 0.015, 0.035  # s; between these, the cause may be no more than a drive's own filter
+# What the logged velocity is, over the position's rate, if one of them is in this unit and the other in SI.
+_RATIOS = {
+    ("velocity", "deg/s"): 1 / _DEGREE,
+    ("velocity", "rpm"): 30 / math.pi,
+    ("position", "deg"): _DEGREE,
+}
+
+
+def units(view: View) -> Iterator[Finding]:
+    if 0 < (step := usual_step(view.time)) < SHORTEST_STEP:
+        evidence = f"Its rows are {step:.3g} s apart. Correct [log.time] unit, or [log] rate."
+        yield view.finding("rate", "error", None, evidence)
+    slopes, lags = _velocity_against_position(view)
+    turning = [joint for joint in view.has("position") if not view.slides(joint)]
+    beyond = {joint: evidence for joint in view.has("position") if (evidence := _beyond_reach(view, joint))}
+    for joint in (joint for joint in beyond if view.slides(joint)):
+        setup = {"log": {"position": {"scale": {joint: 0.001}}}}
+        yield view.finding(
+            "degrees", "error", joint, f"{beyond[joint]} These look like millimetres.", setup=setup
+        )
+    if odd := [joint for joint in turning if joint in beyond]:
+        yield from _not_radians(view, odd, turning, beyond, slopes)
+    elif slopes:
+        yield from _disagreement(view, slopes, lags)
+
+
+def _beyond_reach(view: View, joint: str) -> str:
+    """Why this position cannot be in SI units, or nothing."""
+    described, furthest = view.described(joint), max(view.ranges["position", joint], key=abs)
+    if described and described.limits:
+        low, high = described.limits
+        # A wrong zero or a wrap can put an angle up to half a turn past its limit.
+        slack = 5 * (high - low) if view.slides(joint) else math.pi + 0.2
+        if abs(furthest) > max(max(-low, high) + slack, 0 if view.slides(joint) else 6.4):
+            limits = f"{low:.3g} to {high:.3g} {described.position_unit}"
+            return f"{joint} reaches {furthest:.4g}, but its limits are {limits}."
+    if joint in view.traces and (speed := np.quantile(np.abs(view.traces[joint].dq), 0.95)) > max(
+        _TOO_FAST, 3 * described.top_speed if described else 0
+    ):
+        return f"{joint} moves by {speed:.3g} a second."
+    many_turns = [j for j in view.has("position") if np.abs(view.ranges["position", j]).max() > 13]
+    if not described and joint in many_turns and 2 * len(many_turns) >= len(view.joints) > 1:
+        return (
+            f"{joint} reaches {furthest:.4g}, and {len(many_turns)} "
+            f"of {len(view.joints)} joints pass two turns."
+        )
+    return ""
+
+
+def _not_radians(
+    view: View, odd: list[str], turning: list[str], beyond: dict[str, str], slopes: dict[str, float]
+) -> Iterator[Finding]:
+    # A joint whose numbers stay small may be in either unit; one that ranges like radians is in radians.
+    small = [j for j in turning if j not in odd and not view.moves(j)]
+    whole = 2 * len(odd) >= len(turning) - len(small)
+    for joint in [None] if whole else odd:
+        named = odd if joint is None else [joint]
+        evidence = beyond[named[0]]
+        values = np.concatenate([view.signals["position"][j] for j in named])
+        alike = not slopes or abs(math.log(abs(np.median([slopes.get(j, 1.0) for j in named])))) < 0.5
+        signals = ["position", *(["velocity"] if view.has("velocity") and alike else [])]
+        if np.abs(values).max() > 800:
+            ticks = (values == np.round(values)).all()
+            evidence += (
+                " These look like encoder ticks; 4096 a turn is common."
+                if ticks
+                else " These look like ticks, or motor angles."
+            )
+            mend: dict[str, object] = {"scale": 2 * math.pi / 4096 if whole else {joint: 2 * math.pi / 4096}}
+            keys = dict.fromkeys(signals, mend)
+        else:
+            evidence += " These look like degrees."
+            if np.abs(values).max() <= 100.5 and view.recording.source.format.startswith("LeRobot"):
+                evidence += (
+                    " LeRobot also saves per cent of each joint's range, "
+                    "which needs a scale and an offset instead."
+                )
+            keys = {
+                s: {"unit": "deg" + "/s" * (s == "velocity")} if whole else {"scale": {joint: _DEGREE}}
+                for s in signals
+            }
+        if whole and view.has("command"):
+            keys["command"] = keys["position"]
+        yield view.finding("degrees", "error", joint, evidence, setup={"log": keys})
+
+
+def _velocity_against_position(view: View) -> tuple[dict[str, float], dict[str, float]]:
+    """Per joint where velocity ≈ slope · dq(t − lag) fits closely: the slope and the lag."""
+    slopes, lags = {}, {}
+    for joint, trace in view.traces.items():
+        velocity = trace.logged.get("velocity")
+        if velocity is not None and view.moves(joint) and velocity.any():
+            columns = np.column_stack([trace.dq, -trace.ddq])
+            (slope, bend), *_ = np.linalg.lstsq(columns, velocity)
+            if np.std(velocity - columns @ [slope, bend]) < 0.25 * np.std(velocity):
+                slopes[joint], lags[joint] = (
+                    float(math.copysign(np.std(velocity) / np.std(trace.dq), slope)),
+                    bend / slope,
+                )
+    return slopes, lags
+
+
+def _disagreement(view: View, slopes: dict[str, float], lags: dict[str, float]) -> Iterator[Finding]:
+    for joint in (joint for joint, slope in slopes.items() if slope < 0):
+        evidence = f"The velocity of {joint} runs against its position. Its velocity may have the wrong sign."
+        yield view.finding(
+            "sign", "warning", joint, evidence, setup={"log": {"velocity": {"sign": {joint: -1}}}}
+        )
+    sizes = np.abs(list(slopes.values()))
+    ratio = float(np.median(sizes))
+    evidence = f"The logged velocity is {ratio:.3g} times the rate of the position."
+    for (signal, unit), expected in _RATIOS.items():
+        if math.isclose(ratio, expected, rel_tol=0.03 if unit == "rpm" else 0.12):
+            setup: dict[str, object] = {"log": {signal: {"unit": unit}}}
+            yield view.finding(
+                "degrees", "error", None, f"{evidence} The {signal} looks like {unit}.", setup=setup
+            )
+            return
+    if (np.abs(np.log(sizes / ratio)) < _RATE_TOLERANCE).mean() > 0.6 and abs(
+        math.log(ratio)
+    ) > _RATE_TOLERANCE:
+        rate = float(f"{ratio / mean_step(view.time):.3g}")
+        evidence += (
+            f" Either the velocity has another unit, or the clock is wrong and the rows came at {rate:g} Hz."
+        )
+        yield view.finding("rate", "error", None, evidence, setup={"log": {"rate": rate}})
+        return
+    for joint in (j for j, slope in slopes.items() if math.isclose(abs(slope), 1 / _DEGREE, rel_tol=0.12)):
+        evidence = (
+            f"The velocity of {joint} is {slopes[joint]:.3g} times "
+            "the rate of its position. It looks like deg/s."
+        )
+        yield view.finding(
+            "degrees", "error", joint, evidence, setup={"log": {"velocity": {"scale": {joint: _DEGREE}}}}
+        )
+    lag = float(np.median(list(lags.values())))
+    if abs(lag) > _LATE:
+        evidence = (
+            f"The velocity is {abs(lag) * 1000:.0f} ms {'late' if lag > 0 else 'early'} against the position."
+        )
+        setup = {"log": {"velocity": {"delay": round(lag, 4)}}}
+        yield view.finding(
+            "delay",
+            "warning" if abs(lag) > _VERY_LATE else "info",
+            None,
+            evidence,
+            setup=setup,
+            repaired=True,
+        )

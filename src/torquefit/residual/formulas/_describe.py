@@ -1,0 +1,132 @@
+"""Puts what was found into words, SymPy, LaTeX and plots."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.identify import Pilot, Rows
+from torquefit.model import Estimate, Fitted, formula_results, spelled, spelled_sum
+from torquefit.model.terms.expressions import Expression, Signal, signals, size
+from torquefit.residual.formulas._discover import Discovery
+from torquefit.residual.formulas._leftover import Candidate
+from torquefit.residual.formulas._sympy import to_sympy
+from torquefit.robot import Arm
+
+_ROWS_SHOWN = 240
+_LATEX = {"q": "q", "dq": r"\dot{q}", "ddq": r"\ddot{q}", "load": r"\tau^{\mathrm{load}}", "z": "z"}
+
+
+def describe(
+    discovery: Discovery, fitted: Fitted, pilot: Pilot, coupled: bool
+) -> formula_results.FormulaResults:
+    """The discovery's terms must be the last of the model, and of the pilot's layout."""
+    arm, layout, terms = fitted.arm, pilot.recipe.layout, discovery.terms
+    rows, vector = Rows.joined([own for _, own in pilot.excerpts]), layout.vector(fitted.dynamics)
+    shown = slice(0, min(_ROWS_SHOWN, next(len(own) for _, own in pilot.excerpts if len(own))))
+    errors, equations = rows.errors(layout, vector), []
+    # A term's estimate, and the place of its coefficient.
+    estimates = fitted.results.drive[len(fitted.results.drive) - len(terms) :]
+    places = [layout.size - (len(terms) - k) * layout.joints + term.joint for k, term in enumerate(terms)]
+    for joint in sorted({term.joint for term in terms}):
+        own = [k for k, term in enumerate(terms) if term.joint == joint]
+        parts = [vector[places[k]] * rows.tables[joint, layout.index[joint] == places[k]][0] for k in own]
+        torque, whole = np.sqrt(np.mean(rows.torque[joint] ** 2)), np.sum(parts, axis=0)
+        found = [
+            _found(terms[k], estimates[k], float(part.std() / torque), arm)
+            for k, part in zip(own, parts, strict=True)
+        ]
+        series = rows.time - rows.time[0], whole - errors[joint], whole
+        trace = formula_results.Trace(*(_short(values[shown]) for values in series))
+        equations.append(_equation(arm, joint, [terms[k].expression for k in own], found, trace))
+    searched = sorted({one.candidate.joint for one in discovery.tried})
+    fronts = {arm.names[joint]: _front(discovery, joint, arm) for joint in searched}
+    return formula_results.FormulaResults(equations, fronts, _coupling(arm) if coupled else None)
+
+
+def _found(term: Candidate, estimate: Estimate, share: float, arm: Arm) -> formula_results.FoundTerm:
+    return formula_results.FoundTerm(
+        name=term.name,
+        factor=spelled(term.expression, arm.names),
+        coefficient=estimate.value,
+        low=estimate.low,
+        high=estimate.high,
+        unit=estimate.unit,
+        share=share,
+        found_by="symbolic regression" if term.evolved else "sparse regression",
+    )
+
+
+def _equation(
+    arm: Arm,
+    joint: int,
+    expressions: Sequence[Expression],
+    found: list[formula_results.FoundTerm],
+    trace: formula_results.Trace,
+) -> formula_results.Equation:
+    import sympy
+
+    names = _identifiers(arm.names)
+    used = [signal for expression in expressions for signal in signals(expression)]
+
+    def name_of(signal: Signal) -> str:
+        return f"{signal.name}_{names[signal.channel]}"
+
+    def summand(term: formula_results.FoundTerm, expression: Expression) -> Any:
+        # Unevaluated, so that the coefficient is not multiplied into a bracket.
+        return sympy.Mul(float(f"{term.coefficient:.4g}"), to_sympy(expression, name_of), evaluate=False)
+
+    form = sympy.Add(*map(summand, found, expressions), evaluate=False)
+    subscripts = [name.replace("_", r"\_") for name in names]
+    symbols = {
+        to_sympy(x, name_of): rf"{_LATEX[x.name]}_{{\mathrm{{{subscripts[x.channel]}}}}}" for x in used
+    }
+    return formula_results.Equation(
+        joint=arm.names[joint],
+        unit=arm.joints[joint].torque_unit,
+        text=spelled_sum([(term.coefficient, term.factor) for term in found]),
+        sympy=sympy.sstr(form, full_prec=False),
+        latex=sympy.latex(form, symbol_names={symbol: f"{{{text}}}" for symbol, text in symbols.items()}),
+        terms=found,
+        limits={spelled(signal, arm.names): signal.limits for signal in used if signal.limits},
+        trace=trace,
+    )
+
+
+def _identifiers(names: Sequence[str]) -> list[str]:
+    """Names that are safe in Python and in LaTeX, and still distinct."""
+    plain = [re.sub(r"[^A-Za-z0-9]+", "_", name) for name in names]
+    return plain if len(set(plain)) == len(plain) else [f"{name}_{k + 1}" for k, name in enumerate(plain)]
+
+
+def _front(discovery: Discovery, joint: int, arm: Arm) -> list[formula_results.FrontPoint]:
+    """The formulas that beat every smaller one."""
+    kept = any(term.evolved and term.joint == joint for term in discovery.terms)
+    tried = [(size(one.candidate.expression), one) for one in discovery.tried if one.candidate.joint == joint]
+    points: list[formula_results.FrontPoint] = []
+    for parts, one in sorted(tried, key=lambda pair: (pair[0], pair[1].error)):
+        if not points or one.error < points[-1].error:
+            factor = spelled(one.candidate.expression, arm.names)
+            points.append(
+                formula_results.FrontPoint(factor, parts, one.error, one.picked, one.picked and kept)
+            )
+    return points
+
+
+def _coupling(arm: Arm) -> formula_results.Coupling:
+    transmission = arm.setup.transmission
+    assert transmission is not None
+    shared = [
+        [arm.names[k] for k in np.flatnonzero(row)] for row in arm.coupling if np.count_nonzero(row) > 1
+    ]
+    rows = ", ".join(f"[{', '.join(f'{gain + 0:g}' for gain in row)}]" for row in transmission.matrix)
+    # JSON's strings are TOML's too, but for the one control character that JSON leaves bare.
+    joints = json.dumps(transmission.joints, ensure_ascii=False).replace("\x7f", r"\u007f")
+    return formula_results.Coupling(shared, f"[transmission]\njoints = {joints}\nmatrix = [{rows}]")
+
+
+def _short(values: Floats) -> list[float]:
+    return [float(f"{value:.4g}") for value in values]

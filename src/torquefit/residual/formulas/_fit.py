@@ -1,0 +1,69 @@
+"""From logs to a fitted model with formulas."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+
+import msgspec
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit.base.extras import require
+from torquefit.identify import Excerpt, Pilot, complete, run_pilot
+from torquefit.logs import Recording
+from torquefit.model import Drive, Dynamics, Fitted
+from torquefit.residual.formulas._coupling import with_shared_motor
+from torquefit.residual.formulas._describe import describe
+from torquefit.residual.formulas._discover import Discovery, discover
+from torquefit.residual.formulas._leftover import Leftover
+from torquefit.residual.formulas._terms import as_term
+from torquefit.robot import Arm
+
+_LIBRARIES = ("pysindy", "pyoperon", "sympy")
+_USUAL_MINUTES = 0.15
+
+
+def fit_with_formulas(
+    arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None, minutes: float | None
+) -> tuple[Fitted, list[Excerpt]]:
+    """As `identify`. `minutes` is the budget of the symbolic regression."""
+    require("formulas", "--residual formula", *_LIBRARIES)
+    with threadpool_limits(1, user_api="blas"):
+        leftover = Leftover(pilot := run_pilot(arm, logs, seed, derivatives))
+        # A transmission that the user gave is never changed.
+        while arm.setup.transmission is None and (coupled := with_shared_motor(pilot, leftover)):
+            leftover = Leftover(pilot := run_pilot(coupled, logs, seed, derivatives))
+        discovery = discover(leftover, 60 * (minutes or _USUAL_MINUTES), seed)
+        fitted, excerpts = _refit(pilot, leftover, discovery, logs, seed)
+
+    formulas = describe(discovery, fitted, pilot.with_drive(fitted.dynamics.drive), fitted.arm is not arm)
+    versions = fitted.results.versions | {library: version(library) for library in _LIBRARIES}
+    settings = fitted.results.settings | {"minutes": minutes or _USUAL_MINUTES}
+    results = msgspec.structs.replace(fitted.results, formulas=formulas, versions=versions, settings=settings)
+    return replace(fitted, results=results), excerpts
+
+
+def _refit(
+    pilot: Pilot, leftover: Leftover, discovery: Discovery, logs: Sequence[Recording], seed: int
+) -> tuple[Fitted, list[Excerpt]]:
+    """Everything together, on the whole logs. A region's stated error uses the terms found without it."""
+    if not discovery.terms:
+        return complete(pilot, logs, seed)
+    drive, choices = leftover.drive, [*discovery.apart, discovery.terms]
+    every = list(dict.fromkeys(term for own in reversed(choices) for term in own))
+    terms = (*drive.terms, *(as_term(leftover, term) for term in every))
+    barred = [[False] * len(drive.terms) + [term not in own for term in every] for own in choices]
+    widened = pilot.with_drive(replace(drive, terms=terms))
+    fitted, excerpts = complete(widened, logs, seed, np.repeat(barred, len(drive.centre), axis=1))
+    return _with_only(
+        fitted, replace(drive, terms=terms[: len(drive.terms) + len(discovery.terms)])
+    ), excerpts
+
+
+def _with_only(fitted: Fitted, drive: Drive) -> Fitted:
+    """Without the terms that served only to state the errors."""
+    count = len(drive.terms)
+    variants = {
+        name: Dynamics(drive, own.links, own.coefficients[:count]) for name, own in fitted.variants.items()
+    }
+    return replace(fitted, variants=variants)

@@ -1,0 +1,149 @@
+"""Trains an ensemble in which each member leaves out one fold."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.model import Architecture, Design
+from torquefit.residual.neural._ensemble import Ensemble
+from torquefit.residual.neural._examples import Examples
+from torquefit.residual.neural._scaling import scaled
+from torquefit.residual.neural._trust import left_at_best_gain
+from torquefit.training import Checkpoint, Course, Schedule, Windows, choose_device, run_starts, train
+
+_CHECKPOINT = ".torquefit-checkpoint.npz"
+_ROUNDS, _PATIENCE = 10, 4
+_EPOCHS, _FEWEST_STEPS = 12, 200
+_DEFAULT_MINUTES = 1.0
+_INPUT_NOISE = 0.03  # in standard deviations
+_TICKS_AT_ONCE = 4096
+
+
+class _Batch(NamedTuple):
+    windows: int
+    lead: int  # ticks that only fill the memory
+    scored: int  # ticks after those
+    steps_a_minute: int  # on a slow core, so that `minutes` seldom has to cut a run short
+
+
+_BATCHES = {
+    "mlp": _Batch(128, 0, 1, 4000),
+    "gru": _Batch(16, 12, 16, 800),
+    "transformer": _Batch(16, 16, 16, 600),
+    "bigru": _Batch(32, 14, 4, 800),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    architecture: Architecture | None = None
+    seed: int = 0
+    minutes: float | None = None
+    device: str = "auto"
+    folder: Path | None = None  # for the checkpoint
+
+
+class Learner:
+    """An ensemble with its examples. It works in units of each joint's residual."""
+
+    def __init__(
+        self, design: Design, arrays: dict[str, Floats], examples: Examples, options: Options
+    ) -> None:
+        self.design, self.examples, self.options = design, examples, options
+        self.usable = examples.usable(design.tick)
+        self.fed, self.bank = scaled(design, arrays, examples)
+        self._unit = np.sqrt(np.mean(examples.held_out[self.usable] ** 2, axis=0)) + 1e-12
+        self._batch, self._device = _BATCHES[design.architecture], choose_device(options.device)
+        self._ensemble = Ensemble(design, _in_units(arrays, self._unit)).to(self._device)
+        self._fed, self._bank = self._tensor(self.fed), self._tensor(self.bank)
+        self._targets = self._tensor(examples.targets / self._unit)
+        first = np.tile(run_starts(examples.starts), (design.members, 1))
+        folds = [np.flatnonzero(examples.folds == k) for k in range(design.members)]
+        scored = 32 if self._batch.lead else 1
+        self._cover = Windows(first, folds).cover(2 * self._batch.lead + scored, scored), scored
+
+    def arrays(self) -> dict[str, Floats]:
+        return _in_units(self._ensemble.arrays(), 1 / self._unit)
+
+    def learn(self, rate: float, decay: float, weights: Floats) -> tuple[Course, int]:
+        """The course, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
+        batch, options, examples = self._batch, self.options, self.examples
+        wanted = max(_FEWEST_STEPS, _EPOCHS * len(examples) / (batch.windows * batch.scored))
+        allowed = batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES)
+        steps = max(1, round(min(wanted, allowed) / _ROUNDS))
+        schedule = Schedule(_ROUNDS, steps, rate, decay, patience=_PATIENCE, seed=options.seed)
+        windows, usable = self._windows(weights), self._tensor(self.usable)
+        members = torch.arange(self.design.members, device=self._device)[:, None, None]
+
+        def loss(random: np.random.Generator) -> torch.Tensor:
+            samples, real = windows.draw(random, batch.windows, batch.lead + batch.scored)
+            last = torch.as_tensor(samples[..., batch.lead :], device=self._device)
+            output = self._forward(samples, batch.scored, _INPUT_NOISE)
+            errors = torch.nn.functional.huber_loss(output, self._targets[last, members], reduction="none")
+            return (errors.mean(3) * self._tensor(real[..., batch.lead :]) * usable[last]).mean()
+
+        checkpoint = None
+        if options.folder:
+            data = self.fed, examples.targets, examples.folds, *self._ensemble.arrays().values()
+            checkpoint = Checkpoint.of(options.folder / _CHECKPOINT, (self.design, schedule), data)
+        seconds = 60 * options.minutes if options.minutes else np.inf
+        course = train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds)
+        if checkpoint:
+            checkpoint.remove()
+        return course, steps
+
+    def outputs(self, shift: int = 0) -> Floats:
+        """(ticks, n): at a tick of fold k, the output of member k + shift. Only member k left it out."""
+        (samples, picked), scored = self._cover
+        samples, picked = np.roll(samples, shift, axis=0), np.roll(picked, shift, axis=0)
+        with torch.no_grad():
+            pieces = np.array_split(samples, samples[0].size // _TICKS_AT_ONCE + 1, axis=1)
+            values = np.concatenate([self._forward(x, scored).cpu().numpy() for x in pieces], axis=1)
+        outputs = np.empty(self.examples.raw.shape)
+        outputs[samples[picked]] = values[picked[..., -scored:]]
+        return outputs * self._unit
+
+    def _validate(self) -> tuple[Floats, Floats]:
+        """A member is scored by the other members' folds, so its own stays held out."""
+        examples, usable, count = self.examples, self.usable, self.design.members
+        outputs, folds = self.outputs()[usable], examples.folds[usable]
+        held_out = examples.held_out[usable]
+        scores = [
+            np.log(left_at_best_gain(held_out[folds != k], outputs[folds != k])).mean() for k in range(count)
+        ]
+        seen = examples.targets[usable, (folds + 1) % count]
+        pairs = (seen, self.outputs(1)[usable]), (held_out, outputs)
+        figures = [relative_error(target - output, target) for target, output in pairs]
+        return np.array(scores), np.array(figures)
+
+    def _windows(self, weights: Floats) -> Windows:
+        examples, first, ends = self.examples, [], []
+        for member in range(self.design.members):
+            allowed = examples.open_to(member, self.design.tick)
+            first.append(run_starts(examples.starts | ~np.roll(allowed, 1)))
+            own = np.flatnonzero(allowed & self.usable)
+            ends.append(np.repeat(own, weights[own].round().astype(int)))
+        return Windows(np.array(first), ends)
+
+    def _forward(self, samples: Integers, scored: int, noise: float = 0.0) -> torch.Tensor:
+        places = torch.as_tensor(samples, device=self._device)
+        signals = self._fed[places], self._bank[places[..., -scored:]]
+        # The members see different ticks, so they can share their noise, which is slow to draw.
+        return self._ensemble(*(x + noise * torch.randn_like(x[0]) if noise else x for x in signals))
+
+    def _tensor(self, values: Floats | Flags) -> torch.Tensor:
+        return torch.as_tensor(values, dtype=torch.float32, device=self._device)
+
+
+def relative_error(errors: Floats, reference: Floats) -> float:
+    """The geometric mean over joints of one RMS to another."""
+    squares = [np.mean(x**2, axis=0) + 1e-24 for x in (errors, reference)]
+    return float(np.exp(np.log(squares[0] / squares[1]).mean() / 2))
+
+
+def _in_units(arrays: dict[str, Floats], unit: Floats) -> dict[str, Floats]:
+    return arrays | {name: arrays[name] / unit for name in ("output_weights", "output_bias")}

@@ -1,0 +1,178 @@
+"""The two jobs: add a network to a physical model, and continue one on new logs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.errors import DataError, InputError
+from torquefit.identify import MOVING, Apart, Excerpt, stretches_of
+from torquefit.logs import Recording
+from torquefit.model import (
+    Coverage,
+    Curves,
+    Errors,
+    Fitted,
+    Network,
+    NetworkJoint,
+    NetworkResults,
+    Sample,
+    Tuning,
+)
+from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
+from torquefit.residual.neural._learn import Options, relative_error
+from torquefit.residual.neural._network import Trained, new_network, tuned_network
+
+_MOST_TICKS = 40_000
+_FOLDS = range(3, 6)
+_FEWEST_TICKS = 5  # that each member must have to learn from, and to be judged on
+_WORTHWHILE, _FORGETTING = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
+_SAMPLE_TICKS = 160
+
+
+class TooLittleMotionError(DataError):
+    """The logs cannot be cut into folds of different motion."""
+
+
+def add_network(
+    fitted: Fitted, logs: Sequence[Recording], options: Options, seen: bool = True
+) -> tuple[Fitted, list[Excerpt]]:
+    """`seen` says whether the physical model was fitted on these logs."""
+    job = Job.of_a_new_network(fitted, logs, seen)
+    trained = new_network(options.architecture or "mlp", job.ticks.tick, job.examples, options)
+    return job.finish(trained, trained.network, trained.residual, None)
+
+
+def continue_network(
+    fitted: Fitted, logs: Sequence[Recording], options: Options
+) -> tuple[Fitted, list[Excerpt]]:
+    """The physical model stays as it is, since the network has learned what that one leaves."""
+    earlier = fitted.dynamics.network
+    if earlier is None:
+        return add_network(fitted, logs, options, seen=False)
+    design = earlier.design
+    if design.members < _FOLDS[0]:
+        cause = "That model's network was trained across sites, and keeps no motion to go over again."
+        raise InputError("--from", cause, "Give the merged model instead, with --residual neural.")
+    job = Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
+    examples = job.examples.after(
+        Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members), design.tick
+    )
+    new = np.arange(len(examples)) < len(job.examples)
+    trained, before = tuned_network(earlier, examples, new, options)
+    errors, old_errors = examples.held_out - trained.residual, examples.held_out - before
+    on_new, on_old = (
+        relative_error(errors[own], old_errors[own]) if own.any() else 1.0
+        for own in (new & trained.usable, ~new & trained.usable)
+    )
+    tuning = Tuning(on_new, on_old, on_new < _WORTHWHILE and on_old < _FORGETTING)
+    if tuning.accepted:
+        return job.finish(trained, trained.network, trained.residual[new], tuning)
+    return job.finish(trained, earlier, before[new], tuning)
+
+
+class Job:
+    """The logs in folds, with the physical model held out on each."""
+
+    def __init__(
+        self, fitted: Fitted, logs: Sequence[Recording], tick: float, counts: range, seen: bool
+    ) -> None:
+        self.fitted, self.seen = fitted, seen
+        cause = "It has too little different motion to train a network on one part and judge it on another."
+        mend = "Record a minute or more that does not repeat."
+        too_little = TooLittleMotionError(logs[0].name, cause, mend)
+        if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
+            raise too_little
+        self.ticks = ticks = Ticks(stretches, fitted.dynamics.drive, tick)
+        folds, whole = ticks.folds(counts)
+        count = max(counts[0], int(folds.max()) + 1)
+        if not _enough(ticks.examples(folds, [fitted.dynamics] * count, fitted.smoothing.band), tick):
+            raise too_little
+        self.apart = Apart(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
+        self.examples = ticks.examples(folds, self.apart.models, fitted.smoothing.band)
+        kind = "groups of logs" if whole else "parts"
+        motion = "the training motion" if seen else "the new logs' motion"
+        self.on = f"{motion}, each of its {count} {kind} predicted by a fit that left it out"
+
+    @classmethod
+    def of_a_new_network(cls, fitted: Fitted, logs: Sequence[Recording], seen: bool) -> "Job":
+        return cls(fitted, logs, 1 / (TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
+
+    def finish(
+        self, trained: Trained, network: Network, residual: Floats, tuning: Tuning | None
+    ) -> tuple[Fitted, list[Excerpt]]:
+        """`residual` is `network`'s on the logs, held out."""
+        physical = self.apart.errors(self.on)
+        errors, excerpts = self.apart.with_residual(self.ticks.split(residual))
+        validation = msgspec.structs.replace(physical, model=errors)
+        results = self.fitted.results
+        if network is not trained.network:
+            validation = results.validation  # A guard and an observer take their limits from it.
+        elif not self.seen:
+            results = msgspec.structs.replace(results, coverage=self._wider(results.coverage))
+        if network is trained.network or results.network is None:
+            found = _results(trained, self.examples, physical, validation)
+        else:
+            found = results.network
+        late = ["Training ran out of time before its last step, so a rerun may differ. Allow more minutes."]
+        results = msgspec.structs.replace(
+            results,
+            validation=validation,
+            network=msgspec.structs.replace(found, tuning=tuning),
+            notices=results.notices + late * trained.course.out_of_time,
+        )
+        variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
+        return replace(self.fitted, variants=variants, results=results), excerpts
+
+    def _wider(self, coverage: list[Coverage]) -> list[Coverage]:
+        """With these logs' motion added."""
+        motions = [stretch.motion for stretch in self.ticks.stretches]
+        q, dq = (np.concatenate([getattr(motion, name) for motion in motions]) for name in ("q", "dq"))
+        steps = np.concatenate([np.full(len(motion.q), motion.step) for motion in motions])
+        return [
+            Coverage(
+                old.joint,
+                min(old.lowest, float(position.min())),
+                max(old.highest, float(position.max())),
+                max(old.top_speed, float(np.abs(speed).max())),
+                old.seconds_forward + float(steps @ (speed > MOVING)),
+                old.seconds_backward + float(steps @ (speed < -MOVING)),
+            )
+            for old, position, speed in zip(coverage, q.T, dq.T, strict=True)
+        ]
+
+
+def _enough(examples: Examples, tick: float) -> bool:
+    usable, members = examples.usable(tick), range(examples.targets.shape[1])
+    groups = [own for k in members for own in (examples.folds == k, examples.open_to(k, tick))]
+    return all(np.sum(own & usable) >= _FEWEST_TICKS for own in groups)
+
+
+def _results(trained: Trained, examples: Examples, physical: Errors, combined: Errors) -> NetworkResults:
+    design, course = trained.network.design, trained.course
+    usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
+    width = trained.width[usable]
+    covered = np.mean(np.abs(examples.raw[usable] - trained.residual[usable]) <= width, axis=0)
+    gain = trained.network.arrays["gain"]
+    table = np.column_stack([gain, physical.model, combined.model, np.median(width, axis=0), covered])
+    joints = zip(physical.joints, physical.units, table.tolist(), strict=True)
+    steps = trained.steps * np.arange(len(course.figures))
+    training, held_out = course.figures.T.tolist()
+    longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)
+    shown = longest[max(0, (len(longest) - _SAMPLE_TICKS) // 2) :][:_SAMPLE_TICKS]
+    traces = (
+        [[float(f"{x:.3g}") for x in own] for own in y[shown].T]
+        for y in (examples.raw, trained.residual, trained.width)
+    )
+    return NetworkResults(
+        architecture=design.architecture,
+        members=design.members,
+        weights=sum(map(math.prod, design.weights().values())),
+        look_ahead=design.look_ahead,
+        joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints],
+        curves=Curves(steps.tolist(), training, held_out, steps[course.kept].tolist()),
+        sample=Sample(design.tick, *traces),
+    )

@@ -1,0 +1,136 @@
+"""How far to trust a network: its gate, gains and band, each from predictions of motion that was left out."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.optimize import nnls
+
+from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.model import Design, half_width, nearest
+
+# How much each input counts in a distance: sin q, cos q, dq, ddq, the load, and friction's three.
+_FOCUS, _BANK_FOCUS = (1.5, 1.5, 1.0, 0.5, 0.7, 0.0, 0.0, 0.0), 0.25
+_LANDMARKS, _MOST_LANDMARKS = 32, 96  # in a fold, from one training and from all
+_NEAR, _FAR = 0.95, 2.0  # a quantile of the held-out distances, and a multiple of that
+_DOUBT = 1.5  # standard errors that are taken off a gain
+_LEAST_HELP, _LEAST_OVERALL_HELP = 0.02, 0.03
+_COVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Per tick, what the member that left it out made of it."""
+
+    folds: Integers
+    weights: Floats  # (ticks,), in the gains
+    target: Floats  # (ticks, n), the filtered residual
+    raw: Floats
+    output: Floats  # through the gate, but without the gain
+    spread: Floats  # the variance among all the members
+    distance: Floats  # (ticks, 1), from the other folds' landmarks
+    opening: Floats  # (ticks, 1), of the gate
+    reach: Floats  # (2,)
+
+    def __getitem__(self, ticks: Flags) -> "Evidence":
+        return replace(self, **{name: x[ticks] for name, x in vars(self).items() if name != "reach"})
+
+    def gain(self) -> Floats:
+        target, output = (x * np.sqrt(self.weights[:, None]) for x in (self.target, self.output))
+        folds = (self.folds == k for k in np.unique(self.folds))
+        return safe_gain(np.array([products(target[own], output[own]) for own in folds]))
+
+    def band(self, gain: Floats) -> Floats:
+        """(4, n), for `half_width`: shaped by a regression of the squared errors, sized by their quantile."""
+        squares = (self.raw - gain * self.output) ** 2
+        typical, band = squares.clip(max=np.quantile(squares, 0.98, axis=0)), np.empty((4, len(gain)))
+        for joint, spread in enumerate(self.spread.T):
+            columns = np.column_stack([np.ones(len(spread)), spread, self.distance**2])
+            sizes = columns.mean(axis=0) + 1e-100
+            band[:3, joint] = nnls(columns / sizes, typical[:, joint])[0] / sizes
+        band[0] = np.maximum(band[0], 0.1 * typical.mean(axis=0) + 1e-100)
+        # Where the gate is shut, the error regains what the network had taken off.
+        band[3] = np.mean((gain * self.output) ** 2, axis=0)
+        return band * np.quantile(squares / self.width(band) ** 2, _COVERAGE, axis=0)
+
+    def width(self, band: Floats) -> Floats:
+        return half_width(band, self.reach, self.spread, self.distance, self.opening)
+
+    def nested(self, judges: Flags) -> tuple[Floats, Floats]:
+        """(ticks, n) twice: the residual and its band, each fold's by the `judges` of the other folds."""
+        residual, width = np.empty((2, *self.target.shape))
+        for fold in np.unique(self.folds):
+            own, others = self.folds == fold, self[judges & (self.folds != fold)]
+            gain = others.gain()
+            residual[own], width[own] = gain * self.output[own], self[own].width(others.band(gain))
+        return residual, width
+
+
+def products(target: Floats, output: Floats) -> Floats:
+    """(3, n): the sums of target², target · output and output². They give the error at any gain."""
+    return np.sum([target**2, target * output, output**2], axis=1)
+
+
+def squared_error(sums: Floats, gain: Floats) -> Floats:
+    """(n,), from `products`."""
+    return np.maximum(sums[0] - 2 * gain * sums[1] + gain**2 * sums[2], 0.0)
+
+
+def safe_gain(by_fold: Floats) -> Floats:
+    """(n,): the least-squares factor, less its doubt between folds; zero where it hardly helps."""
+    sums = by_fold.sum(axis=0)
+    others = np.array([_best_gain(sums - own) for own in by_fold])
+    error = np.sqrt(len(by_fold) - 1) * others.std(axis=0)  # the jackknife's
+    gain = np.clip(_best_gain(sums) - _DOUBT * error, 0, 1)
+    left = _left(sums, gain)
+    # Among several joints, one will often seem to gain a little by chance.
+    helps_overall = np.exp(np.log(left).mean()) < 1 - _LEAST_OVERALL_HELP
+    return np.where(helps_overall & (left < 1 - _LEAST_HELP), gain, 0.0)
+
+
+def left_at_best_gain(target: Floats, output: Floats) -> Floats:
+    """(n,): the share of the target's RMS that remains."""
+    sums = products(target, output)
+    return _left(sums, _best_gain(sums).clip(0, 1))
+
+
+def focus(design: Design) -> Floats:
+    return np.append(np.repeat(_FOCUS, design.joints), np.full(design.bank, _BANK_FOCUS))
+
+
+def landmarks(points: Floats, folds: Integers, earlier: Floats, seed: int) -> Floats:
+    """(folds, landmarks, size): k-means of each fold's points, joined to the `earlier` ones."""
+    found = []
+    for fold, own in enumerate(earlier):
+        centres = np.concatenate([own, _centres(points[folds == fold], _LANDMARKS, seed)])
+        found.append(_centres(centres, _MOST_LANDMARKS, seed) if len(centres) > _MOST_LANDMARKS else centres)
+    return np.array(found)
+
+
+def held_out_distance(points: Floats, folds: Integers, by_fold: Floats) -> Floats:
+    distance = np.empty((len(points), 1))
+    for fold in range(len(by_fold)):
+        distance[folds == fold] = nearest(points[folds == fold], np.concatenate(np.delete(by_fold, fold, 0)))
+    return distance
+
+
+def reach(distance: Floats) -> Floats:
+    """The residual is used as far from the training motion as it was tried, and little further."""
+    return max(float(np.quantile(distance, _NEAR)), 1e-3) * np.array([1.0, _FAR])
+
+
+def _centres(points: Floats, count: int, seed: int) -> Floats:
+    if len(points) <= count:
+        return np.resize(points, (count, points.shape[1]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # An empty cluster keeps the point that it started from.
+        return kmeans2(points[:: len(points) // 2000 + 1], count, minit="points", rng=seed)[0]
+
+
+def _best_gain(sums: Floats) -> Floats:
+    return sums[1] / (sums[2] + 1e-100)
+
+
+def _left(sums: Floats, gain: Floats) -> Floats:
+    return np.sqrt((squared_error(sums, gain) + 1e-100) / (sums[0] + 1e-100))

@@ -46,6 +46,18 @@ def test_regressor_matches_pinocchio_on_random_trees(tree):
         assert_allclose(dense[..., k], expected.reshape(tree[1], -1), rtol=0, atol=1e-9)
 
 
+@given(trees)
+def test_mass_matrix_matches_pinocchio_on_random_trees(tree):
+    arm, oracle = random_tree(*tree)
+    q = np.random.default_rng(tree[0]).normal(0, 3, (70, tree[1]))
+    matrices = arm.tree.mass_matrix(arm.written, q)
+    for k in (0, 63, 69):
+        upper = np.triu(
+            pin.crba(oracle, oracle.createData(), pin.integrate(oracle, pin.neutral(oracle), q[k]))
+        )
+        assert_allclose(matrices[k], upper + np.triu(upper, 1).T, rtol=0, atol=1e-9)
+
+
 def test_a_joint_that_has_turned_for_a_day_keeps_its_accuracy(load_urdf):
     text = random_urdf(0)
     states = np.random.default_rng(0).normal(size=(3, 100, 3)) * [[[1e5]], [[1]], [[1]]]

@@ -1,4 +1,4 @@
-"""Newton-Euler inverse dynamics and its regressor, on blocks of samples.
+"""Newton-Euler inverse dynamics, its regressor and the mass matrix, on blocks of samples.
 
 Every innermost loop runs over the samples of one block, at constant offsets into a flat row of
 scratch memory. That lets the compiler prove that nothing overlaps, and use vector instructions.
@@ -83,6 +83,11 @@ def _row(table: Floats, row: int) -> Vector:
     return table[row, 0], table[row, 1], table[row, 2]
 
 
+@inlined
+def _inertia(link: Floats) -> Matrix:
+    return (link[4], link[5], link[7]), (link[5], link[6], link[8]), (link[7], link[8], link[9])
+
+
 @kernel
 def _sine_and_cosine(body: Floats) -> None:
     """By series on [−π/2, π/2]: the library's functions would cost more than the dynamics."""
@@ -159,7 +164,7 @@ def _outward_pass(
 @kernel
 def _own_wrench(body: Floats, link: Floats) -> None:
     mass, moment = link[0], (link[1], link[2], link[3])
-    inertia = (link[4], link[5], link[7]), (link[5], link[6], link[8]), (link[7], link[8], link[9])
+    inertia = _inertia(link)
     for s in range(BLOCK):
         spin, spin_rate = _get(body, _SPIN, s), _get(body, _SPIN_RATE, s)
         acceleration = _get(body, _ACCELERATION, s)
@@ -273,3 +278,55 @@ def fill_regressor(
                     for s in range(len(target)):
                         target[s] = source[s]
                 row += 10
+
+
+@kernel
+def _add_to_parent(link: Floats, parent: Floats, rotation: Matrix, origin: Vector) -> None:
+    """Adds a body's ten parameters to its parent's, by the parallel axis theorem."""
+    moment = _times(rotation, (link[1], link[2], link[3]))
+    shifted = _add(moment, _scale(origin, link[0]))
+    parent[0] += link[0]
+    entry = 4
+    for i in range(3):
+        parent[1 + i] += shifted[i]
+        column = _times(rotation, _times(_inertia(link), rotation[i]))
+        for k in range(i + 1):
+            parent[entry] += column[k] - origin[i] * moment[k] - shifted[i] * origin[k]
+            entry += 1
+        parent[entry - 1] += _dot(origin, _add(moment, shifted))
+
+
+@kernel
+def fill_mass_matrix(parents: Integers, geometry: Floats, links: Floats, q: Floats, matrices: Floats) -> None:
+    """The composite rigid body algorithm (Featherstone 2008, section 6.2). `matrices` starts as zeros."""
+    joints = len(parents)
+    bodies, composites = np.zeros((joints, _SLOTS * BLOCK)), np.empty((joints, 10))
+    for start in range(0, len(q), BLOCK):
+        count = min(BLOCK, len(q) - start)
+        for joint in range(joints):
+            for s in range(count):
+                bodies[joint, _Q * BLOCK + s] = q[start + s, joint]
+            _sine_and_cosine(bodies[joint])
+            _place(bodies[joint], geometry[joint])
+        for s in range(count):
+            for joint in range(joints):
+                for k in range(10):
+                    composites[joint, k] = links[joint, k]
+            for joint in range(joints - 1, -1, -1):
+                link, body = composites[joint], bodies[joint]
+                turn, slide = _row(geometry[joint], TURN_AXIS), _row(geometry[joint], SLIDE_AXIS)
+                force = _add(_scale(slide, link[0]), _cross(turn, (link[1], link[2], link[3])))
+                moment = _add(_times(_inertia(link), turn), _cross((link[1], link[2], link[3]), slide))
+                above = joint
+                while above >= 0:
+                    turn, slide = _row(geometry[above], TURN_AXIS), _row(geometry[above], SLIDE_AXIS)
+                    entry = _dot(turn, moment) + _dot(slide, force)
+                    matrices[start + s, joint, above] = matrices[start + s, above, joint] = entry
+                    rotation, origin = _rotation(bodies[above], s), _get(bodies[above], _ORIGIN, s)
+                    force = _times(rotation, force)
+                    moment = _add(_times(rotation, moment), _cross(origin, force))
+                    above = parents[above]
+                if parents[joint] >= 0:
+                    _add_to_parent(
+                        link, composites[parents[joint]], _rotation(body, s), _get(body, _ORIGIN, s)
+                    )

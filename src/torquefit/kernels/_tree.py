@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats, Integers
-from torquefit.kernels._dynamics import fill_regressor, fill_torque
+from torquefit.kernels._dynamics import fill_mass_matrix, fill_regressor, fill_torque
 from torquefit.kernels._runtime import in_threads, thread_count
 
 # Below this, starting a thread costs more than it saves.
@@ -55,6 +55,20 @@ class Tree:
         states = _plain(q), _plain(dq), _plain(ddq)
         fill_regressor(self.parents, self._geometry, self.gravity, self.carries, *states, regressor)
         return regressor
+
+    def mass_matrix(self, links: Floats, q: Floats) -> Floats:
+        """Return the joint-space inertia matrix M(q) of the links, without the rotors.
+
+        Args:
+            links: Each body's ten parameters, of shape (n, 10).
+            q: Joint positions in rad or m, of shape (samples, n).
+
+        Returns:
+            Symmetric matrices in kg·m² (kg for sliding joints), of shape (samples, n, n).
+        """
+        matrices = np.zeros((len(q), len(self.parents), len(self.parents)))
+        fill_mass_matrix(self.parents, self._geometry, _plain(links), _plain(q), matrices)
+        return matrices
 
     def poses(self, q: Floats) -> Floats:
         """(n + 1, samples, 4, 4), in the base's frame. The base itself is last, at the index −1."""

@@ -39,8 +39,12 @@ def identify_with_network(
     else:
         earlier = method.start_from._fitted
         _check_continuable(earlier, arm, method)
-        fitted, excerpts = neural.continue_network(*_with_new_logs(earlier, logs), options)
-        if fitted.dynamics.network is earlier.dynamics.network:
+        seen = {source.sha256 for source in _training_inputs(earlier)}
+        old, new = ([log for log in logs if (log.digest in seen) == known] for known in (True, False))
+        whole = seen == {log.digest for log in old}
+        fitted = _with_new_logs(earlier, new, old)
+        fitted, excerpts, changed = neural.continue_network(fitted, new, old, whole, options)
+        if not changed:
             return _with_results(fitted, inputs=_training_inputs(earlier)), excerpts
     return _with_results(fitted, versions=fitted.results.versions | {"torch": version("torch")}), excerpts
 
@@ -73,21 +77,15 @@ def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:
         raise InputError("derivatives", "A model that is continued keeps its own.", "Leave it out.")
 
 
-def _with_new_logs(earlier: Fitted, logs: Sequence[Recording]) -> tuple[Fitted, list[Recording]]:
-    """The model with the logs that it has not seen among its inputs, and those logs."""
-    inputs = _training_inputs(earlier)
-    new = [log for log in logs if log.digest not in {source.sha256 for source in inputs}]
+def _with_new_logs(earlier: Fitted, new: Sequence[Recording], old: Sequence[Recording]) -> Fitted:
+    """The model with the `new` logs among its inputs."""
     if not new:
-        raise InputError(
-            "--from", "That model was already fitted on every one of these logs.", "Give new logs."
-        )
-    notices = [
-        f"{log.name}: The earlier model was fitted on it, so it is left out."
-        for log in logs
-        if log not in new
-    ]
-    inputs += [Input("train", log.name, log.digest) for log in new]
-    return _with_results(earlier, inputs=inputs, notices=[*earlier.results.notices, *notices], test=None), new
+        cause = "That model was already fitted on every one of these logs."
+        raise InputError("--from", cause, "Give new logs.", code="too-little-data")
+    use = "it only protects the old motion" if earlier.dynamics.network else "it is left out"
+    notices = [f"{log.name}: The earlier model was fitted on it, so {use}." for log in old]
+    inputs = [*_training_inputs(earlier), *(Input("train", log.name, log.digest) for log in new)]
+    return _with_results(earlier, inputs=inputs, notices=[*earlier.results.notices, *notices], test=None)
 
 
 def _training_inputs(fitted: Fitted) -> list[Input]:

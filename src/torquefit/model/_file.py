@@ -1,34 +1,39 @@
 """The model file: a zip of a JSON manifest, the URDF and plain arrays. Nothing in it is executed."""
 
 import math
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from torquefit.base.archive import LARGEST_MEMBER, Archive, Format, Header, pack
+from torquefit.base.arrays import Floats
 from torquefit.base.setup import Setup
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
-from torquefit.model._results import Results
+from torquefit.model._network_results import Sample
+from torquefit.model._results import Errors, Results
 from torquefit.model.terms import AnyTerm, Formula
 from torquefit.prepare.signals import Smoothing
 from torquefit.robot import Arm, read_urdf
 
-FORMAT = Format("torquefit model", 1, "Give the model.tfit that a fit wrote, or fit again.")
+FORMAT = Format("torquefit model", 2, "Give the model.tfit that a fit wrote, or fit again.")
 VARIANTS = ("model", "urdf_export", "mjcf_export")
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """Everything that a model is."""
+    """Everything that a model is. The last two fields hold rows of logs, and are never saved."""
 
     variants: dict[str, Dynamics]  # the model, and the refit for each export
     smoothing: Smoothing
     period: float  # seconds between the training logs' rows
     results: Results
+    samples: dict[str, Sample] = field(default_factory=dict)  # by joint, for the report's plots
+    rehearsal: Floats | None = None  # the training ticks that a version 1 file kept for fine-tuning
 
     @property
     def dynamics(self) -> Dynamics:
@@ -50,6 +55,7 @@ class _Manifest(Header):
 
 
 def encode(fitted: Fitted) -> bytes:
+    """Return the content of a model file of the newest version."""
     drive, arm = fitted.dynamics.drive, fitted.arm
     described = arm.names, arm.setup, drive.terms, fitted.smoothing, fitted.period, fitted.results
     manifest = _Manifest(FORMAT.name, FORMAT.version, *described)
@@ -63,12 +69,19 @@ def encode(fitted: Fitted) -> bytes:
 
 
 def decode(path: Path) -> Fitted:
+    """Read a model file of any version.
+
+    Raises:
+        InputError: If it cannot be read, is damaged, or is of a newer version.
+    """
     with FORMAT.open(path) as archive:
-        return _decode(path, archive)
+        manifest = archive.manifest(_Manifest)
+        fitted = _decode(path, archive, manifest)
+        return _from_version_1(fitted, archive) if manifest.version == 1 else fitted
 
 
-def _decode(path: Path, archive: Archive) -> Fitted:
-    manifest, array = archive.manifest(_Manifest), archive.array
+def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
+    array = archive.array
     arm = Arm(read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf"), manifest.setup, str(path))
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")
@@ -101,3 +114,44 @@ def _checked(network: Network, joints: int) -> Network:
     if np.abs(np.linalg.eigvals(arrays["bank_transition"])).max() >= 1:
         raise ValueError("its network's memory does not fade")
     return network
+
+
+class _Design1(msgspec.Struct):
+    rehearsed: int  # rows
+
+
+class _Manifest1(Header):
+    """What only version 1 has."""
+
+    network: _Design1 | None = None
+
+
+def _from_version_1(fitted: Fitted, archive: Archive) -> Fitted:
+    """That version kept training rows beside a network, and named its inputs by their paths."""
+    design, rehearsal = archive.manifest(_Manifest1).network, None
+    if design and design.rehearsed:
+        rehearsal = archive.array("network/rehearsal", design.rehearsed, 10 * len(fitted.arm.names) + 2)
+    return replace(fitted, results=_without_folders(fitted.results), rehearsal=rehearsal)
+
+
+def _without_folders(results: Results) -> Results:
+    # A notice starts with its place, which may be a file that is not among the inputs.
+    places = [notice.partition(": ")[0] for notice in results.notices if ": " in notice]
+    named = [source.name.removeprefix("a log of ") for source in results.inputs]
+    paths = named + [site.name for site in results.sites] + [x for x in places if re.search(r"\.\w+$", x)]
+    folders = {found[0] for path in paths if (found := re.match(r".*[/\\](?=.)", path))}
+    if not folders:
+        return results
+    pattern = re.compile(rf"(?<![\w/·])({'|'.join(map(re.escape, sorted(folders, key=len, reverse=True)))})")
+
+    def renamed(errors: Errors) -> Errors:
+        return msgspec.structs.replace(errors, on=pattern.sub("", errors.on))
+
+    return msgspec.structs.replace(
+        results,
+        validation=renamed(results.validation),
+        test=results.test and renamed(results.test),
+        notices=[pattern.sub("", notice) for notice in results.notices],
+        inputs=[msgspec.structs.replace(x, name=pattern.sub("", x.name)) for x in results.inputs],
+        sites=[msgspec.structs.replace(x, name=pattern.sub("", x.name)) for x in results.sites],
+    )

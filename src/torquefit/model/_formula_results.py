@@ -22,14 +22,6 @@ class FoundTerm(msgspec.Struct, frozen=True):
     found_by: Literal["sparse regression", "symbolic regression"]
 
 
-class Trace(msgspec.Struct, frozen=True):
-    """Some seconds of the training motion."""
-
-    time: list[float]
-    left: list[float]  # the measured torque less the rest of the model
-    formula: list[float]
-
-
 class Equation(msgspec.Struct, frozen=True):
     """What is added to one joint's torque."""
 
@@ -40,7 +32,6 @@ class Equation(msgspec.Struct, frozen=True):
     latex: str
     terms: list[FoundTerm]
     limits: dict[str, tuple[float, float]]  # beyond these, a signal is held
-    trace: Trace
 
 
 class FrontPoint(msgspec.Struct, frozen=True):

@@ -21,7 +21,7 @@ class Design(msgspec.Struct, frozen=True):
     hidden: Annotated[int, msgspec.Meta(ge=0, le=1024, multiple_of=HEADS)]  # what the core gives it
     order: _Size  # of the bank's polynomials
     landmarks: _Size
-    rehearsed: Annotated[int, msgspec.Meta(ge=0)]  # ticks of the training logs that are kept for fine-tuning
+    rehearsed: int = 0
     alone: bool = False  # whether it gives the whole torque, and so cannot fade in
 
     def __post_init__(self) -> None:
@@ -69,7 +69,6 @@ class Design(msgspec.Struct, frozen=True):
             "landmarks": (self.landmarks, seen),
             "reach": (2,),  # the distances at which the residual starts to fade, and is gone
             "band": (4, n),
-            "rehearsal": (self.rehearsed, self.inputs + 2 * n + 2),
         }
 
     def weights(self) -> Shapes:

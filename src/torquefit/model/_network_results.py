@@ -1,9 +1,11 @@
 """What training a network found, as the plain data that the model file and `summary.json` hold."""
 
 import textwrap
+from dataclasses import dataclass
 
 import msgspec
 
+from torquefit.base.arrays import Floats
 from torquefit.base.tables import aligned
 
 _NAMES = {"mlp": "MLPs", "gru": "GRUs", "transformer": "Transformers", "bigru": "bidirectional GRUs"}
@@ -30,13 +32,14 @@ class Curves(msgspec.Struct, frozen=True):
     kept: list[int]  # the step whose weights each member kept
 
 
-class Sample(msgspec.Struct, frozen=True):
-    """A few seconds of held-out motion, a tick apart; one list per joint."""
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A few seconds of one joint's residual torque. It shows rows of a log, so only the report has it."""
 
-    tick: float
-    left: list[list[float]]  # the logged torque less the physical model's
-    residual: list[list[float]]
-    band: list[list[float]]
+    time: Floats  # (rows,), in seconds
+    measured: Floats  # the logged torque less the rest of the model's
+    predicted: Floats  # by the formula or the network
+    band: Floats | None = None  # the half-width of a network's 90% band
 
 
 class Tuning(msgspec.Struct, frozen=True):
@@ -45,11 +48,12 @@ class Tuning(msgspec.Struct, frozen=True):
     new_motion: float
     old_motion: float
     accepted: bool
+    estimated: bool = False  # whether `old_motion` comes from made-up states, for want of the old logs
 
     def verdict(self) -> str:
         figures = (
             f"Fine-tuning gave {self.new_motion:.2f} times the earlier model's error on the new logs, "
-            f"and {self.old_motion:.2f} times on the old motion"
+            f"and {'an estimated ' * self.estimated}{self.old_motion:.2f} times on the old motion"
         )
         if self.accepted:
             return f"{figures}."
@@ -62,8 +66,7 @@ class NetworkResults(msgspec.Struct, frozen=True):
     weights: int  # in all the members
     look_ahead: float  # seconds
     joints: list[NetworkJoint]
-    curves: Curves | None = None  # sites send neither of these
-    sample: Sample | None = None
+    curves: Curves | None = None  # sites send none
     tuning: Tuning | None = None
     sites: int = 0  # that trained it together
     alone: bool = False  # whether it gives the whole torque

@@ -1,10 +1,12 @@
 """What a fit found, as the plain data that the model file and `summary.json` hold."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 import numpy as np
 
+from torquefit.base.findings import Finding
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._network_results import NetworkResults
 
@@ -13,7 +15,7 @@ _TIE = 0.98
 
 
 class Errors(msgspec.Struct, frozen=True):
-    """RMS torque errors per joint, below `band_hz`."""
+    """RMS torque errors per joint, below `band_hz`. They are None for a joint with no logged torque."""
 
     on: str  # the motion that they were measured on
     held_out: bool
@@ -21,39 +23,55 @@ class Errors(msgspec.Struct, frozen=True):
     band_hz: float
     joints: list[str]
     units: list[str]
-    torque: list[float]  # the RMS of the torque itself
-    urdf: list[float]  # the URDF as it was given
-    model: list[float]
-    urdf_export: list[float]  # the exported files' own refits, with their sensor offsets added back
-    mjcf_export: list[float]
+    torque: list[float | None]  # the RMS of the torque itself
+    urdf: list[float | None]  # the URDF as it was given
+    model: list[float | None]
+    urdf_export: list[float | None]  # the exported files' own refits, with their sensor offsets added back
+    mjcf_export: list[float | None]
 
-    def ratio(self, errors: list[float]) -> float:
-        """The geometric mean over joints of `errors` relative to the URDF's."""
-        floor = 1e-9 * max(*self.torque, 1e-9)
-        return float(np.exp(np.mean(np.log(np.maximum(errors, floor) / np.maximum(self.urdf, floor)))))
+    def ratio(self, errors: Sequence[float | None]) -> float:
+        """Return the geometric mean of `errors` relative to the URDF's, over the measured joints."""
+        torque, own, urdf = (np.array(x, dtype=float) for x in (self.torque, errors, self.urdf))
+        floor = 1e-9 * max(np.nanmax(torque), 1e-9)
+        return float(np.exp(np.nanmean(np.log(np.maximum(own, floor) / np.maximum(urdf, floor)))))
+
+    @property
+    def unmeasured(self) -> list[str]:
+        """The joints that have no logged torque."""
+        return [joint for joint, size in zip(self.joints, self.torque, strict=True) if size is None]
 
     @property
     def beats_urdf(self) -> bool:
-        """Clearly over all joints, and on each."""
-        return self.ratio(self.model) <= _TIE and all(np.less_equal(self.model, self.urdf))
+        """Whether the model is clearly better over all joints, and no worse on any."""
+        return self.ratio(self.model) <= _TIE and not self._worse()
 
     def verdict(self) -> str:
+        """Return the comparison with the URDF, in sentences."""
+        names = ", ".join(self.unmeasured)
+        return self._comparison() + (f" The torque of {names} is not measured." if names else "")
+
+    def _worse(self) -> list[str]:
+        errors = zip(self.joints, self.model, self.urdf, strict=True)
+        return [joint for joint, new, old in errors if new is not None and old is not None and new > old]
+
+    def _comparison(self) -> str:
         ratio = self.ratio(self.model)
-        worse = [j for j, new, old in zip(self.joints, self.model, self.urdf, strict=True) if new > old]
         if ratio > _TIE:
             return (
                 f"The fit does not beat the URDF: its error is {ratio:.2f} times the URDF's. "
                 "Keep the URDF, or record longer and more varied motion."
             )
         gain = f"{100 * (1 - ratio):.0f}% below" if ratio > 0.5 else f"{1 / ratio:.1f} times smaller than"
-        if worse:
+        if worse := self._worse():
             return (
                 f"The fit does not beat the URDF on {', '.join(worse)}. "
                 f"Over all joints, its error is {gain} the URDF's."
             )
-        return f"The fit beats the URDF on every joint: its error is {gain} the URDF's."
+        joints = "every measured joint" if self.unmeasured else "every joint"
+        return f"The fit beats the URDF on {joints}: its error is {gain} the URDF's."
 
     def caption(self) -> str:
+        """Return what the errors were measured on."""
         return f"RMS error below {self.band_hz:g} Hz, on {self.on} ({self.seconds:.0f} s)."
 
 
@@ -121,6 +139,12 @@ class Results(msgspec.Struct, frozen=True):
     formulas: FormulaResults | None = None
     network: NetworkResults | None = None
     sites: list[Site] = []
+    findings: list[Finding] = []  # of the logs' checks; they are not repeated in `notices`
+
+    @property
+    def remarks(self) -> list[str]:
+        """The findings and the notices, as sentences."""
+        return [*map(str, self.findings), *self.notices]
 
     @property
     def on_residual(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from torquefit.base.findings import Finding, setup_lines
+from torquefit.base.findings import Finding
 from torquefit.diagnose import Review
 from torquefit.logs import Recording
 from torquefit.report._plots import packed
@@ -29,7 +29,6 @@ def render_findings(logs: Sequence[Recording], review: Review, notices: list[str
         findings=review.findings,
         notices=notices,
         with_robot=with_robot,
-        setup_lines=setup_lines,
         logs=[logs[k].name for k in shown],
         unshown=len(logs) - len(shown),
         panels=_PANELS,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from torquefit.identify import Excerpt
 from torquefit.model import LEGEND, Estimate, Fitted, equations, motor_names
 from torquefit.report._excitation import excitation_notes
-from torquefit.report._plots import friction_curves, torque_traces
+from torquefit.report._plots import friction_curves, residual_samples, torque_traces
 from torquefit.report._summary import export_values
 from torquefit.report._templates import fill
 from torquefit.robot import inertia
@@ -34,5 +34,9 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
         excitation=excitation_notes(fitted),
         true_value=truth and (lambda estimate: true_value(estimate, truth)),
         logs=list(traces),
-        plots={"traces": list(traces.values()), "friction": friction},
+        plots={
+            "traces": list(traces.values()),
+            "friction": friction,
+            "samples": residual_samples(fitted.samples),
+        },
     )

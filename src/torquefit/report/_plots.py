@@ -1,14 +1,14 @@
 """The numbers behind the report's plots. The page's script draws them."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.identify import Excerpt
-from torquefit.model import Dynamics, Parts
+from torquefit.model import Dynamics, Parts, Sample
 
 _MOST_POINTS = 2500
 
@@ -36,6 +36,11 @@ def torque_traces(excerpts: Sequence[Excerpt]) -> dict[str, dict[str, Any]]:
     return traces
 
 
+def residual_samples(samples: Mapping[str, Sample]) -> list[dict[str, Any]]:
+    """In the order of the joints that have one."""
+    return [{key: packed(x) for key, x in vars(own).items() if x is not None} for own in samples.values()]
+
+
 def friction_curves(dynamics: Dynamics, excerpts: Sequence[Excerpt]) -> list[dict[str, Any]]:
     """Per motor: the torque that the rest of the model leaves over, and the steady friction."""
     drive = dynamics.drive
@@ -44,7 +49,9 @@ def friction_curves(dynamics: Dynamics, excerpts: Sequence[Excerpt]) -> list[dic
         np.concatenate(arrays)[::stride]
         for arrays in zip(*((e.q, e.dq, e.measured - e.model + e.friction) for e in excerpts), strict=True)
     )
-    speed, left = dq @ drive.arm.coupling.T, drive.at_motors(left)
+    # A motor has no points where a joint that it turns has no logged torque.
+    unknown = np.isnan(left) @ (np.linalg.inv(drive.arm.coupling) != 0)
+    speed, left = dq @ drive.arm.coupling.T, np.where(unknown, np.nan, drive.at_motors(np.nan_to_num(left)))
     # The curve is averaged over logged poses, since friction depends on the load.
     sweep = np.linspace(-1, 1, 161)[:, None] ** 3 * np.abs(speed).max(axis=0)
     poses = q[:: len(q) // 24 + 1]

@@ -7,7 +7,7 @@ import msgspec
 from torquefit.model import Dynamics, Errors, Fitted, terms
 from torquefit.report._excitation import excitation_notes
 
-VERSION = 1
+VERSION = 2
 
 
 def errors_as_data(errors: Errors) -> dict[str, Any]:
@@ -24,6 +24,8 @@ def summary_data(fitted: Fitted) -> dict[str, Any]:
         "joints": fitted.arm.names,
         "verdict": results.headline.verdict(),
         **msgspec.to_builtins(results),
+        "notices": results.remarks,
+        "findings": [finding.as_data() for finding in results.findings],
         "validation": errors_as_data(results.validation),
         "test": results.test and errors_as_data(results.test),
         "settings": results.settings | msgspec.to_builtins(fitted.smoothing),

@@ -4,6 +4,8 @@ from importlib.resources import files
 
 import jinja2
 
+from torquefit.base.findings import setup_lines
+
 
 def fill(template: str, **values: object) -> bytes:
     pages = jinja2.Environment(
@@ -14,5 +16,6 @@ def fill(template: str, **values: object) -> bytes:
         lstrip_blocks=True,
     )
     pages.filters["figure"] = lambda value: f"{0.0 if abs(value) < 1e-12 else value:.3g}".replace("-", "−")
+    pages.filters["setup_lines"] = setup_lines
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
     return pages.get_template(template).render(plotly=plotly, **values).encode(errors="replace")

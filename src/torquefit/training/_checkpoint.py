@@ -31,7 +31,7 @@ class Checkpoint:
 
     def save(self, state: Mapping[str, np.ndarray]) -> None:
         np.savez(buffer := io.BytesIO(), allow_pickle=False, run=self._stamp, **state)
-        write_files({self.path: buffer.getvalue()})
+        write_files({self.path: buffer.getvalue()}, private=True)
 
     def load(self, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray] | None:
         """The saved state, if there is one of this run with the names and shapes of `like`."""

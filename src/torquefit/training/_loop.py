@@ -17,6 +17,9 @@ from torquefit.training._orthogonal import Orthogonal
 _WARM_UP = 0.05  # of the steps
 _TIMED_STEPS = 12
 
+Loss = Callable[[np.random.Generator], torch.Tensor]
+Validation = Callable[[], tuple[Floats, Floats]]
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -34,7 +37,7 @@ class Schedule:
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class TrainingHistory:
     """How a run went. Round 0 is the module as it was given."""
 
     figures: Floats  # (rounds, figures), from each validation
@@ -44,27 +47,36 @@ class Course:
 
 def train(
     module: torch.nn.Module,
-    loss: Callable[[np.random.Generator], torch.Tensor],
-    validate: Callable[[], tuple[Floats, Floats]],
+    loss: Loss,
+    validate: Validation | None,
     schedule: Schedule,
     checkpoint: Checkpoint | None = None,
     seconds: float = math.inf,
     threads: int = 1,
-) -> Course:
-    """Leaves `module` with the weights that scored lowest. No new round starts after `seconds`.
+) -> TrainingHistory:
+    """Train a module, and leave it with the weights that scored lowest.
 
-    `loss` draws a batch of its own. `validate` returns the score, and figures to keep. An ensemble
-    whose weights all have the members on their first axis may give a score for each member.
-    The caller removes the checkpoint.
+    Args:
+        module: What is trained, in place.
+        loss: Draws a batch with the generator that it is given, and returns its loss.
+        validate: Returns the score, and figures to keep. An ensemble whose weights all have the members
+            on their first axis may give a score for each member. With None, the last weights are kept.
+        schedule: The steps and their rate.
+        checkpoint: Where the run is saved, and resumed from. The caller removes it.
+        seconds: No new round starts after this time.
+        threads: For PyTorch to use.
+
+    Returns:
+        Each round's figures, and which round was kept.
     """
     deadline, saved = time.monotonic() + seconds, time.monotonic()
     with isolated(threads):
         run = _Run(module, validate, schedule)
-        if checkpoint and (state := checkpoint.load(run.state())):
+        if checkpoint and (state := checkpoint.load(run.first_state())):
             run.restore(state)
             notify([f"{checkpoint.path}: Training resumes after round {run.done} of {schedule.rounds}."])
-        late = False
-        for _ in track(range(run.done, schedule.rounds), "Training"):
+        late, rounds = False, range(run.done, schedule.rounds)
+        for _ in track(rounds, "Training") if len(rounds) > 1 else rounds:
             if late or run.done - run.kept.max() >= schedule.patience:
                 break
             run.one_round(loss)
@@ -73,16 +85,12 @@ def train(
                 checkpoint.save(run.state())
                 saved = time.monotonic()
     module.load_state_dict(run.best)
-    return Course(run.figures[: run.done + 1], run.kept, late)
+    return TrainingHistory(run.figures[: run.done + 1], run.kept, late)
 
 
-def seconds_per_step(
-    module: torch.nn.Module, loss: Callable[[np.random.Generator], torch.Tensor], schedule: Schedule
-) -> float:
-    """From a few steps at a rate of zero, which leave the weights as they are."""
-    run = _Run(
-        module, lambda: (np.zeros(()), np.zeros(0)), replace(schedule, rounds=2, steps=_TIMED_STEPS, rate=0)
-    )
+def seconds_per_step(module: torch.nn.Module, loss: Loss, schedule: Schedule) -> float:
+    """Time a few steps at a rate of zero, which leave the weights as they are."""
+    run = _Run(module, None, replace(schedule, rounds=2, steps=_TIMED_STEPS, rate=0))
     run.one_round(loss)  # The first steps are slow.
     started = time.monotonic()
     run.one_round(loss)
@@ -102,9 +110,7 @@ def isolated(threads: int = 1) -> Iterator[None]:
 
 
 class _Run:
-    def __init__(
-        self, module: torch.nn.Module, validate: Callable[[], tuple[Floats, Floats]], schedule: Schedule
-    ) -> None:
+    def __init__(self, module: torch.nn.Module, validate: Validation | None, schedule: Schedule) -> None:
         self.module, self.validate, self.schedule = module, validate, schedule
         named = dict(module.named_parameters())
         matrices = [
@@ -112,17 +118,13 @@ class _Run:
         ]
         adam = torch.optim.AdamW(named.values(), weight_decay=schedule.decay, fused=True)
         self.optimisers = [adam, Orthogonal(matrices)] if matrices else [adam]
-        # A step of zero makes the optimiser's state, for a checkpoint to fill.
-        for weights in module.parameters():
-            weights.grad = torch.zeros_like(weights)
-        self._step(0.0)
         self.done = 0
         self.score, figures = self._validate()
         self.figures = np.tile(figures, (schedule.rounds + 1, 1))
         self.kept = np.zeros(self.score.shape, np.int64)
         self.best = {name: value.clone() for name, value in module.state_dict().items()}
 
-    def one_round(self, loss: Callable[[np.random.Generator], torch.Tensor]) -> None:
+    def one_round(self, loss: Loss) -> None:
         schedule = self.schedule
         random = np.random.default_rng([schedule.seed, self.done])
         torch.manual_seed(int(random.integers(1 << 62)))
@@ -141,6 +143,16 @@ class _Run:
         for name, value in self.module.state_dict().items():
             chosen = torch.as_tensor(better, device=value.device)
             self.best[name][chosen] = value[chosen]
+
+    def first_state(self) -> dict[str, np.ndarray]:
+        """A step of zero makes the optimiser's state, for a checkpoint to fill."""
+        for weights in self.module.parameters():
+            weights.grad = torch.zeros_like(weights)
+        self._step(0.0)
+        for optimiser in self.optimisers:
+            for moments in optimiser.state.values():
+                moments.get("step", torch.zeros(())).zero_()
+        return self.state()
 
     def state(self) -> dict[str, np.ndarray]:
         own = {"done": np.array(self.done), "score": self.score, "kept": self.kept, "figures": self.figures}
@@ -165,6 +177,8 @@ class _Run:
 
     def _validate(self) -> tuple[Floats, Floats]:
         self.module.eval()
+        if self.validate is None:
+            return np.array(-float(self.done)), np.zeros(0)  # Each round beats the one before.
         with torch.no_grad():
             score, figures = self.validate()
         return np.asarray(score, dtype=float), np.asarray(figures, dtype=float)

@@ -36,18 +36,6 @@ def different_motion(states: Floats, episodes: Integers, block: int, counts: ran
     return folds[origin], bool(whole)
 
 
-def joined_folds(
-    states: Floats, folds: Integers, earlier: Floats, earlier_folds: Integers, block: int
-) -> Integers:
-    """`folds`, but any `block` of the states that repeats the `earlier` ones gets their folds."""
-    folds = folds.copy()
-    for start in range(0, len(states), block):
-        repeats, nearest = _near(states[start : start + block], earlier)
-        if repeats:
-            folds[start : start + block] = earlier_folds[nearest]
-    return folds
-
-
 def _origins(states: Floats, block: int) -> Integers:
     """The earlier sample that each one repeats, or itself."""
     origin, points = np.arange(len(states)), states.astype(np.float32)

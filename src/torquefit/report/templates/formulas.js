@@ -1,10 +1,8 @@
-for (const plot of document.querySelectorAll(".plot.formula")) {
-  const trace = JSON.parse(plot.dataset.trace);
-  const lines = ["measured", "model"].map((name) => (
-    { x: trace.time, y: trace[name], name, mode: "lines", line: { color: colour(name), width: name === "model" ? 2 : 1 } }
-  ));
-  Plotly.newPlot(plot, lines, { ...layout(), hovermode: "x unified" }, options);
-}
+document.querySelectorAll(".plot.formula").forEach((plot, k) => {
+  const { time, measured, predicted } = plots.samples[k];
+  const line = (y, name, width) => ({ x: time, y, name, mode: "lines", line: { color: colour(name), width } });
+  Plotly.newPlot(plot, [line(measured, "measured", 1), line(predicted, "model", 2)], { ...layout(), hovermode: "x unified" }, options);
+});
 
 for (const plot of document.querySelectorAll(".plot.front")) {
   const { size, error, picked, kept } = JSON.parse(plot.dataset.front);

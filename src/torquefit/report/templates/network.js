@@ -5,12 +5,6 @@
     heldOut: {{ results.network.curves.held_out | tojson }},
     kept: {{ results.network.curves.kept | tojson }},
   };
-  const sample = {
-    tick: {{ results.network.sample.tick | tojson }},
-    left: {{ results.network.sample.left | tojson }},
-    residual: {{ results.network.sample.residual | tojson }},
-    band: {{ results.network.sample.band | tojson }},
-  };
   const line = (x, y, name, tone) => ({ x, y, name, mode: "lines", line: { color: colour(tone), width: 1.4 } });
 
   const kept = curves.kept.map((step) => curves.heldOut[curves.steps.indexOf(step)]);
@@ -21,11 +15,11 @@
   ], layout(), options);
 
   document.querySelectorAll(".plot.band").forEach((plot, joint) => {
-    const residual = sample.residual[joint];
-    const x = residual.map((_, row) => row * sample.tick);
+    const sample = plots.samples[joint];
+    const [x, residual, band] = [sample.time, sample.predicted, sample.band].map(unpack);
     const edge = (side) => ({
       x,
-      y: residual.map((value, row) => value + side * sample.band[joint][row]),
+      y: residual.map((value, row) => value + side * band[row]),
       mode: "lines",
       hoverinfo: "skip",
       line: { width: 0 },
@@ -33,7 +27,7 @@
     Plotly.newPlot(plot, [
       edge(-1),
       { ...edge(1), fill: "tonexty", fillcolor: `${colour("model").trim()}30` },
-      line(x, sample.left[joint], "logged", "measured"),
+      line(x, sample.measured, "logged", "measured"),
       line(x, residual, "network", "model"),
     ], layout(), options);
   });

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
 from torquefit.identify import Pilot, Rows
-from torquefit.model import Estimate, Fitted, formula_results, spelled, spelled_sum
+from torquefit.model import Estimate, Fitted, Sample, formula_results, spelled, spelled_sum
 from torquefit.model.terms.expressions import Expression, Signal, signals, size
 from torquefit.residual.formulas._discover import Discovery
 from torquefit.residual.formulas._leftover import Candidate
@@ -22,12 +21,15 @@ _LATEX = {"q": "q", "dq": r"\dot{q}", "ddq": r"\ddot{q}", "load": r"\tau^{\mathr
 
 def describe(
     discovery: Discovery, fitted: Fitted, pilot: Pilot, coupled: bool
-) -> formula_results.FormulaResults:
-    """The discovery's terms must be the last of the model, and of the pilot's layout."""
+) -> tuple[formula_results.FormulaResults, dict[str, Sample]]:
+    """The results, and rows to plot by joint.
+
+    The discovery's terms must be the last of the model, and of the pilot's layout.
+    """
     arm, layout, terms = fitted.arm, pilot.recipe.layout, discovery.terms
     rows, vector = Rows.joined([own for _, own in pilot.excerpts]), layout.vector(fitted.dynamics)
     shown = slice(0, min(_ROWS_SHOWN, next(len(own) for _, own in pilot.excerpts if len(own))))
-    errors, equations = rows.errors(layout, vector), []
+    errors, equations, samples = rows.errors(layout, vector), [], {}
     # A term's estimate, and the place of its coefficient.
     estimates = fitted.results.drive[len(fitted.results.drive) - len(terms) :]
     places = [layout.size - (len(terms) - k) * layout.joints + term.joint for k, term in enumerate(terms)]
@@ -40,11 +42,11 @@ def describe(
             for k, part in zip(own, parts, strict=True)
         ]
         series = rows.time - rows.time[0], whole - errors[joint], whole
-        trace = formula_results.Trace(*(_short(values[shown]) for values in series))
-        equations.append(_equation(arm, joint, [terms[k].expression for k in own], found, trace))
+        samples[arm.names[joint]] = Sample(*(values[shown] for values in series))
+        equations.append(_equation(arm, joint, [terms[k].expression for k in own], found))
     searched = sorted({one.candidate.joint for one in discovery.tried})
     fronts = {arm.names[joint]: _front(discovery, joint, arm) for joint in searched}
-    return formula_results.FormulaResults(equations, fronts, _coupling(arm) if coupled else None)
+    return formula_results.FormulaResults(equations, fronts, _coupling(arm) if coupled else None), samples
 
 
 def _found(term: Candidate, estimate: Estimate, share: float, arm: Arm) -> formula_results.FoundTerm:
@@ -65,7 +67,6 @@ def _equation(
     joint: int,
     expressions: Sequence[Expression],
     found: list[formula_results.FoundTerm],
-    trace: formula_results.Trace,
 ) -> formula_results.Equation:
     import sympy
 
@@ -92,7 +93,6 @@ def _equation(
         latex=sympy.latex(form, symbol_names={symbol: f"{{{text}}}" for symbol, text in symbols.items()}),
         terms=found,
         limits={spelled(signal, arm.names): signal.limits for signal in used if signal.limits},
-        trace=trace,
     )
 
 
@@ -126,7 +126,3 @@ def _coupling(arm: Arm) -> formula_results.Coupling:
     # JSON's strings are TOML's too, but for the one control character that JSON leaves bare.
     joints = json.dumps(transmission.joints, ensure_ascii=False).replace("\x7f", r"\u007f")
     return formula_results.Coupling(shared, f"[transmission]\njoints = {joints}\nmatrix = [{rows}]")
-
-
-def _short(values: Floats) -> list[float]:
-    return [float(f"{value:.4g}") for value in values]

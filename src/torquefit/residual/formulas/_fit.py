@@ -36,11 +36,12 @@ def fit_with_formulas(
         discovery = discover(leftover, 60 * (minutes or _USUAL_MINUTES), seed)
         fitted, excerpts = _refit(pilot, leftover, discovery, logs, seed)
 
-    formulas = describe(discovery, fitted, pilot.with_drive(fitted.dynamics.drive), fitted.arm is not arm)
+    pilot = pilot.with_drive(fitted.dynamics.drive)
+    formulas, samples = describe(discovery, fitted, pilot, fitted.arm is not arm)
     versions = fitted.results.versions | {library: version(library) for library in _LIBRARIES}
     settings = fitted.results.settings | {"minutes": minutes or _USUAL_MINUTES}
     results = msgspec.structs.replace(fitted.results, formulas=formulas, versions=versions, settings=settings)
-    return replace(fitted, results=results), excerpts
+    return replace(fitted, results=results, samples=samples), excerpts
 
 
 def _refit(

@@ -1,11 +1,12 @@
 """Trains a residual network, and decides how far to trust it. Importing this loads PyTorch."""
 
-from torquefit.residual.neural._ensemble import Ensemble, first_weights
+from torquefit.residual.neural._ensemble import Ensemble, first_weights, gru_states
 from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
+from torquefit.residual.neural._landmarks import focus
 from torquefit.residual.neural._learn import Options, relative_error
 from torquefit.residual.neural._residual import TooLittleMotionError, add_network, continue_network
 from torquefit.residual.neural._scaling import bank_sizes, scaled, scaling_arrays
-from torquefit.residual.neural._trust import focus, products, safe_gain, squared_error
+from torquefit.residual.neural._trust import products, safe_gain, squared_error
 
 __all__ = [
     "TICKS_PER_CYCLE",
@@ -19,6 +20,7 @@ __all__ = [
     "continue_network",
     "first_weights",
     "focus",
+    "gru_states",
     "products",
     "relative_error",
     "safe_gain",

@@ -3,7 +3,7 @@
 The members are trained together: every tensor has them on its first axis, and (windows, ticks) next.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -55,9 +55,19 @@ def _times(x: Tensor, matrix: Tensor) -> Tensor:
     return torch.bmm(x.flatten(1, -2), matrix).view(*x.shape[:-1], -1)
 
 
-def _gru_states(weights: Weights, name: str, steps: tuple[Tensor, ...]) -> list[Tensor]:
-    """`steps` are the inputs, each (members, rows, 3·size) and already through their weights."""
-    matrix, size = weights[f"{name}_state"], steps[0].shape[2] // 3
+def gru_states(steps: Sequence[Tensor], matrix: Tensor) -> list[Tensor]:
+    """Run several GRUs at once from a state of zero, which `torch.nn.GRU` would do one at a time.
+
+    The reset gate, the update gate and the candidate lie side by side, as in PyTorch's.
+
+    Args:
+        steps: The inputs after their weights and bias, each of shape (GRUs, rows, 3·size).
+        matrix: The weights of the state, of shape (GRUs, size, 3·size).
+
+    Returns:
+        The first state and the one after each step, each of shape (GRUs, rows, size).
+    """
+    size = matrix.shape[1]
     states = [torch.zeros_like(steps[0][..., :size])]
     for step in steps:
         (new_gates, new), (old_gates, old) = (
@@ -68,21 +78,22 @@ def _gru_states(weights: Weights, name: str, steps: tuple[Tensor, ...]) -> list[
     return states
 
 
-def _gru_inputs(weights: Weights, name: str, x: Tensor) -> Tensor:
-    return _times(x, weights[f"{name}_input"]) + weights[f"{name}_bias"][:, None]
-
-
-def _gru(design: Design, weights: Weights, fed: Tensor, scored: int) -> Tensor:
-    return torch.stack(_gru_states(weights, "gru", _gru_inputs(weights, "gru", fed).unbind(2))[-scored:], 2)
-
-
 def _bigru(design: Design, weights: Weights, fed: Tensor, scored: int) -> Tensor:
     outputs = []
     for name, x in ("forward", fed[..., : design.inputs // 2]), ("backward", fed[..., design.inputs :]):
-        x = _gru_inputs(weights, name, pad(x, (0, 0, WINDOW, 0))[:, :, 1 - WINDOW - scored :])
+        x = _gate_inputs(weights, name, pad(x, (0, 0, WINDOW, 0))[:, :, 1 - WINDOW - scored :])
         steps = x.unfold(2, WINDOW, 1).flatten(1, 2).unbind(3)
-        outputs.append(_gru_states(weights, name, steps if name == "forward" else steps[::-1])[-1])
+        outputs.append(gru_states(steps if name == "forward" else steps[::-1], weights[f"{name}_state"])[-1])
     return torch.unflatten(torch.cat(outputs, 2), 1, (-1, scored))
+
+
+def _gru(design: Design, weights: Weights, fed: Tensor, scored: int) -> Tensor:
+    steps = _gate_inputs(weights, "gru", fed).unbind(2)
+    return torch.stack(gru_states(steps, weights["gru_state"])[-scored:], 2)
+
+
+def _gate_inputs(weights: Weights, name: str, x: Tensor) -> Tensor:
+    return _times(x, weights[f"{name}_input"]) + weights[f"{name}_bias"][:, None]
 
 
 def _by_head(x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The logs as a network learns from them: inputs and residual torques at the ticks of its clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +12,10 @@ from torquefit.identify import Stretch
 from torquefit.logs import interpolate
 from torquefit.model import MEMORY_SECONDS, Drive, Dynamics, Parts, network_inputs
 from torquefit.prepare.signals import RowFilter
-from torquefit.training import different_motion, group_scale, joined_folds, since_start, until_end
+from torquefit.training import different_motion, group_scale, since_start, until_end
 
 TICKS_PER_CYCLE = 5  # of the fit's band; its filter reaches one cycle to each side
-_SECONDS_OF_A_REPEAT = 2.0
-_REHEARSED_NUMBERS = 600_000  # about 1.5 MB in the model file
-_REHEARSED_SECONDS = 8.0  # in a row
+SECONDS_OF_A_REPEAT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,37 +52,6 @@ class Examples:
         margin = max(TICKS_PER_CYCLE, round(MEMORY_SECONDS / tick))
         return maximum_filter1d(self.folds == member, 2 * margin + 1) == 0
 
-    def after(self, earlier: "Examples", tick: float) -> "Examples":
-        """Both together. Motion that repeats the earlier joins its fold, or it would not be held out."""
-        count = self.raw.shape[1]
-        sine, cosine, speed = np.split(np.vstack([self.inputs, earlier.inputs])[:, : 3 * count], 3, axis=1)
-        spread = group_scale(sine.var(axis=0) + cosine.var(axis=0), 0.3)
-        states = np.hstack([sine / spread, cosine / spread, speed / group_scale(speed.var(axis=0), 0.3)])
-        own, old = np.split(_with_past(states, tick), [len(self)])
-        block = round(_SECONDS_OF_A_REPEAT / tick)
-        folds = joined_folds(own, self.folds, old, earlier.folds, block) if len(earlier) else self.folds
-        return replace(self, folds=folds) + earlier
-
-    def rehearsal(self, tick: float) -> Floats:
-        """Evenly spread pieces as one table, for a later fine-tuning to go over again."""
-        length = round(_REHEARSED_SECONDS / tick)
-        pieces = np.arange(len(self)) // length
-        count = max(1, _REHEARSED_NUMBERS // (length * (self.inputs.shape[1] + 2 * self.raw.shape[1] + 2)))
-        kept = np.isin(pieces, np.linspace(0, pieces[-1], count).round())
-        starts = self.starts | ~np.roll(kept, 1)
-        # The members' physical models average to about the one that is saved.
-        target = self.targets.mean(axis=1)
-        table = np.column_stack([self.inputs, target, self.raw - self.held_out + target])
-        digits, powers = np.frexp(table[kept])
-        rounded = np.ldexp(np.round(digits * 2048) / 2048, powers)  # Three digits are plenty, and pack well.
-        return np.column_stack([rounded, self.folds[kept], starts[kept]])
-
-    @classmethod
-    def rehearsed(cls, table: Floats, joints: int, members: int) -> "Examples":
-        inputs, targets, raw = np.split(table[:, :-2], [8 * joints, 9 * joints], axis=1)
-        folds = table[:, -2].clip(0, members - 1).astype(np.int64)
-        return cls(inputs, table[:, -1] > 0, folds, raw, np.repeat(targets[:, None], members, axis=1))
-
 
 class Ticks:
     """The stretches on a network's clock."""
@@ -108,7 +75,7 @@ class Ticks:
         states = _with_past(states, self.tick)
         logs = np.unique([stretch.log for stretch in self.stretches], return_inverse=True)[1]
         episodes = np.repeat(logs, [len(time) for time in self.times])
-        return different_motion(states, episodes, round(_SECONDS_OF_A_REPEAT / self.tick), counts)
+        return different_motion(states, episodes, round(SECONDS_OF_A_REPEAT / self.tick), counts)
 
     def examples(self, folds: Integers, physical: Sequence[Dynamics], band: float) -> Examples:
         """`physical` has each member's model."""

@@ -13,7 +13,15 @@ from torquefit.residual.neural._ensemble import Ensemble
 from torquefit.residual.neural._examples import Examples
 from torquefit.residual.neural._scaling import scaled
 from torquefit.residual.neural._trust import left_at_best_gain
-from torquefit.training import Checkpoint, Course, Schedule, Windows, choose_device, run_starts, train
+from torquefit.training import (
+    Checkpoint,
+    Schedule,
+    TrainingHistory,
+    Windows,
+    choose_device,
+    run_starts,
+    train,
+)
 
 _CHECKPOINT = ".torquefit-checkpoint.npz"
 _ROUNDS, _PATIENCE = 10, 4
@@ -47,7 +55,7 @@ class Options:
     folder: Path | None = None  # for the checkpoint
 
 
-class Learner:
+class Trainer:
     """An ensemble with its examples. It works in units of each joint's residual."""
 
     def __init__(
@@ -69,8 +77,8 @@ class Learner:
     def arrays(self) -> dict[str, Floats]:
         return _in_units(self._ensemble.arrays(), 1 / self._unit)
 
-    def learn(self, rate: float, decay: float, weights: Floats) -> tuple[Course, int]:
-        """The course, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
+    def learn(self, rate: float, decay: float, weights: Floats) -> tuple[TrainingHistory, int]:
+        """The history, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
         batch, options, examples = self._batch, self.options, self.examples
         wanted = max(_FEWEST_STEPS, _EPOCHS * len(examples) / (batch.windows * batch.scored))
         allowed = batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES)
@@ -91,10 +99,10 @@ class Learner:
             data = self.fed, examples.targets, examples.folds, *self._ensemble.arrays().values()
             checkpoint = Checkpoint.of(options.folder / _CHECKPOINT, (self.design, schedule), data)
         seconds = 60 * options.minutes if options.minutes else np.inf
-        course = train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds)
+        history = train(self._ensemble, loss, self._validate, schedule, checkpoint, seconds)
         if checkpoint:
             checkpoint.remove()
-        return course, steps
+        return history, steps
 
     def outputs(self, shift: int = 0) -> Floats:
         """(ticks, n): at a tick of fold k, the output of member k + shift. Only member k left it out."""
@@ -106,6 +114,10 @@ class Learner:
         outputs = np.empty(self.examples.raw.shape)
         outputs[samples[picked]] = values[picked[..., -scored:]]
         return outputs * self._unit
+
+    def all_outputs(self) -> Floats:
+        """(members, ticks, n): `outputs` at every shift."""
+        return np.array([self.outputs(shift) for shift in range(self.design.members)])
 
     def _validate(self) -> tuple[Floats, Floats]:
         """A member is scored by the other members' folds, so its own stays held out."""

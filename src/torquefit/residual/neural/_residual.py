@@ -23,12 +23,14 @@ from torquefit.model import (
     Tuning,
 )
 from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
+from torquefit.residual.neural._landmarks import FEWEST_IN_A_MEAN, repeated_folds, without_rows
 from torquefit.residual.neural._learn import Options, relative_error
 from torquefit.residual.neural._network import Trained, new_network, tuned_network
+from torquefit.residual.neural._rehearsal import made_up, stored
 
 _MOST_TICKS = 40_000
 _FOLDS = range(3, 6)
-_FEWEST_TICKS = 5  # that each member must have to learn from, and to be judged on
+_FEWEST_TICKS = FEWEST_IN_A_MEAN  # that each member must have to learn from, and to be judged on
 _WORTHWHILE, _FORGETTING = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
 _SAMPLE_TICKS = 160
 
@@ -47,31 +49,60 @@ def add_network(
 
 
 def continue_network(
-    fitted: Fitted, logs: Sequence[Recording], options: Options
-) -> tuple[Fitted, list[Excerpt]]:
-    """The physical model stays as it is, since the network has learned what that one leaves."""
+    fitted: Fitted, logs: Sequence[Recording], old_logs: Sequence[Recording], whole: bool, options: Options
+) -> tuple[Fitted, list[Excerpt], bool]:
+    """Fine-tune a model's network. The physical model stays, since the network learned what that leaves.
+
+    Args:
+        fitted: The earlier model. If it has no network, it gets one.
+        logs: The logs that it has not seen.
+        old_logs: Any of those that it was fitted on.
+        whole: Whether `old_logs` are all of those.
+        options: How to train.
+
+    Returns:
+        The model, rows to plot, and whether it has a new network.
+
+    Raises:
+        InputError: If the network was trained across sites.
+        TooLittleMotionError: If the new logs cannot be cut into folds of different motion.
+    """
     earlier = fitted.dynamics.network
     if earlier is None:
-        return add_network(fitted, logs, options, seen=False)
+        return *add_network(fitted, logs, options, seen=False), True
     design = earlier.design
     if design.members < _FOLDS[0]:
-        cause = "That model's network was trained across sites, and keeps no motion to go over again."
-        raise InputError("--from", cause, "Give the merged model instead, with --residual neural.")
+        cause = "That model's network was trained across sites, and has no members to hold motion out from."
+        mend = "Give the merged model instead, with --residual neural."
+        raise InputError("--from", cause, mend, code="unsupported")
     job = Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
-    examples = job.examples.after(
-        Examples.rehearsed(earlier.arrays["rehearsal"], design.joints, design.members), design.tick
-    )
-    new = np.arange(len(examples)) < len(job.examples)
-    trained, before = tuned_network(earlier, examples, new, options)
+    examples = replace(job.examples, folds=repeated_folds(earlier, job.examples))
+    if stretches := stretches_of(fitted, old_logs, _MOST_TICKS * design.tick) if old_logs else []:
+        ticks = Ticks(stretches, fitted.dynamics.drive, design.tick)
+        physical = [fitted.dynamics] * design.members
+        old = ticks.examples(np.zeros(len(ticks.inputs), np.int64), physical, fitted.smoothing.band)
+        examples += replace(old, folds=repeated_folds(earlier, old, surely=True))
+    if fitted.rehearsal is not None:
+        old = stored(fitted.rehearsal, design.joints, design.members)
+        earlier = without_rows(earlier, old)
+        examples = examples if whole else examples + old
+    logged = len(examples)
+    if fitted.rehearsal is None and not whole:
+        examples += made_up(
+            earlier, fitted.dynamics.drive, np.array(fitted.results.validation.model), options
+        )
+
+    new, unreal = np.arange(len(examples)) < len(job.examples), np.arange(len(examples)) >= logged
+    trained, before = tuned_network(earlier, examples, new, unreal, options)
     errors, old_errors = examples.held_out - trained.residual, examples.held_out - before
     on_new, on_old = (
         relative_error(errors[own], old_errors[own]) if own.any() else 1.0
         for own in (new & trained.usable, ~new & trained.usable)
     )
-    tuning = Tuning(on_new, on_old, on_new < _WORTHWHILE and on_old < _FORGETTING)
+    tuning = Tuning(on_new, on_old, on_new < _WORTHWHILE and on_old < _FORGETTING, bool(unreal.any()))
     if tuning.accepted:
-        return job.finish(trained, trained.network, trained.residual[new], tuning)
-    return job.finish(trained, earlier, before[new], tuning)
+        return *job.finish(trained, trained.network, trained.residual[new], tuning), True
+    return *job.finish(trained, earlier, before[new], tuning), False
 
 
 class Job:
@@ -83,7 +114,7 @@ class Job:
         self.fitted, self.seen = fitted, seen
         cause = "It has too little different motion to train a network on one part and judge it on another."
         mend = "Record a minute or more that does not repeat."
-        too_little = TooLittleMotionError(logs[0].name, cause, mend)
+        too_little = TooLittleMotionError(logs[0].name, cause, mend, code="too-little-data")
         if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
             raise too_little
         self.ticks = ticks = Ticks(stretches, fitted.dynamics.drive, tick)
@@ -122,10 +153,11 @@ class Job:
             results,
             validation=validation,
             network=msgspec.structs.replace(found, tuning=tuning),
-            notices=results.notices + late * trained.course.out_of_time,
+            notices=results.notices + late * trained.history.out_of_time,
         )
         variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
-        return replace(self.fitted, variants=variants, results=results), excerpts
+        samples = _samples(trained, self.examples, physical.joints) if network is trained.network else {}
+        return Fitted(variants, self.fitted.smoothing, self.fitted.period, results, samples), excerpts
 
     def _wider(self, coverage: list[Coverage]) -> list[Coverage]:
         """With these logs' motion added."""
@@ -152,27 +184,30 @@ def _enough(examples: Examples, tick: float) -> bool:
 
 
 def _results(trained: Trained, examples: Examples, physical: Errors, combined: Errors) -> NetworkResults:
-    design, course = trained.network.design, trained.course
+    design, history = trained.network.design, trained.history
     usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
     width = trained.width[usable]
     covered = np.mean(np.abs(examples.raw[usable] - trained.residual[usable]) <= width, axis=0)
     gain = trained.network.arrays["gain"]
     table = np.column_stack([gain, physical.model, combined.model, np.median(width, axis=0), covered])
     joints = zip(physical.joints, physical.units, table.tolist(), strict=True)
-    steps = trained.steps * np.arange(len(course.figures))
-    training, held_out = course.figures.T.tolist()
-    longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)
-    shown = longest[max(0, (len(longest) - _SAMPLE_TICKS) // 2) :][:_SAMPLE_TICKS]
-    traces = (
-        [[float(f"{x:.3g}") for x in own] for own in y[shown].T]
-        for y in (examples.raw, trained.residual, trained.width)
-    )
+    steps = trained.steps * np.arange(len(history.figures))
+    training, held_out = history.figures.T.tolist()
     return NetworkResults(
         architecture=design.architecture,
         members=design.members,
         weights=sum(map(math.prod, design.weights().values())),
         look_ahead=design.look_ahead,
         joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints],
-        curves=Curves(steps.tolist(), training, held_out, steps[course.kept].tolist()),
-        sample=Sample(design.tick, *traces),
+        curves=Curves(steps.tolist(), training, held_out, steps[history.kept].tolist()),
     )
+
+
+def _samples(trained: Trained, examples: Examples, joints: Sequence[str]) -> dict[str, Sample]:
+    """The middle of the longest run of held-out ticks."""
+    usable = np.flatnonzero(trained.usable[: len(examples)])
+    longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)
+    shown = longest[max(0, (len(longest) - _SAMPLE_TICKS) // 2) :][:_SAMPLE_TICKS]
+    time = trained.network.design.tick * np.arange(len(shown))
+    tables = examples.raw, trained.residual, trained.width
+    return {joint: Sample(time, *(x[shown, k] for x in tables)) for k, joint in enumerate(joints)}

@@ -1,5 +1,7 @@
 """What a network fixes before it learns: the scale of its inputs, and its bank."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.signal import cont2discrete
 
@@ -36,7 +38,7 @@ def bank_sizes(design: Design, examples: Examples) -> Floats:
     return sizes / sizes[0]
 
 
-def scaled(design: Design, arrays: dict[str, Floats], examples: Examples) -> tuple[Floats, Floats]:
+def scaled(design: Design, arrays: Mapping[str, Floats], examples: Examples) -> tuple[Floats, Floats]:
     """What is fed at each tick, and the bank that is read there."""
     fed = (examples.inputs - arrays["input_mean"]) / arrays["input_scale"]
     signals, ages = banked(fed, design.joints), since_start(examples.starts)

@@ -1,18 +1,13 @@
 """How far to trust a network: its gate, gains and band, each from predictions of motion that was left out."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
 from scipy.optimize import nnls
 
 from torquefit.base.arrays import Flags, Floats, Integers
-from torquefit.model import Design, half_width, nearest
+from torquefit.model import half_width
 
-# How much each input counts in a distance: sin q, cos q, dq, ddq, the load, and friction's three.
-_FOCUS, _BANK_FOCUS = (1.5, 1.5, 1.0, 0.5, 0.7, 0.0, 0.0, 0.0), 0.25
-_LANDMARKS, _MOST_LANDMARKS = 32, 96  # in a fold, from one training and from all
 _NEAR, _FAR = 0.95, 2.0  # a quantile of the held-out distances, and a multiple of that
 _DOUBT = 1.5  # standard errors that are taken off a gain
 _LEAST_HELP, _LEAST_OVERALL_HELP = 0.02, 0.03
@@ -20,7 +15,7 @@ _COVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class HeldOutPredictions:
     """Per tick, what the member that left it out made of it."""
 
     folds: Integers
@@ -33,7 +28,7 @@ class Evidence:
     opening: Floats  # (ticks, 1), of the gate
     reach: Floats  # (2,)
 
-    def __getitem__(self, ticks: Flags) -> "Evidence":
+    def __getitem__(self, ticks: Flags) -> "HeldOutPredictions":
         return replace(self, **{name: x[ticks] for name, x in vars(self).items() if name != "reach"})
 
     def gain(self) -> Floats:
@@ -95,37 +90,9 @@ def left_at_best_gain(target: Floats, output: Floats) -> Floats:
     return _left(sums, _best_gain(sums).clip(0, 1))
 
 
-def focus(design: Design) -> Floats:
-    return np.append(np.repeat(_FOCUS, design.joints), np.full(design.bank, _BANK_FOCUS))
-
-
-def landmarks(points: Floats, folds: Integers, earlier: Floats, seed: int) -> Floats:
-    """(folds, landmarks, size): k-means of each fold's points, joined to the `earlier` ones."""
-    found = []
-    for fold, own in enumerate(earlier):
-        centres = np.concatenate([own, _centres(points[folds == fold], _LANDMARKS, seed)])
-        found.append(_centres(centres, _MOST_LANDMARKS, seed) if len(centres) > _MOST_LANDMARKS else centres)
-    return np.array(found)
-
-
-def held_out_distance(points: Floats, folds: Integers, by_fold: Floats) -> Floats:
-    distance = np.empty((len(points), 1))
-    for fold in range(len(by_fold)):
-        distance[folds == fold] = nearest(points[folds == fold], np.concatenate(np.delete(by_fold, fold, 0)))
-    return distance
-
-
-def reach(distance: Floats) -> Floats:
+def reach(distance: Floats, least: float) -> Floats:
     """The residual is used as far from the training motion as it was tried, and little further."""
-    return max(float(np.quantile(distance, _NEAR)), 1e-3) * np.array([1.0, _FAR])
-
-
-def _centres(points: Floats, count: int, seed: int) -> Floats:
-    if len(points) <= count:
-        return np.resize(points, (count, points.shape[1]))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # An empty cluster keeps the point that it started from.
-        return kmeans2(points[:: len(points) // 2000 + 1], count, minit="points", rng=seed)[0]
+    return max(float(np.quantile(distance, _NEAR)), least) * np.array([1.0, _FAR])
 
 
 def _best_gain(sums: Floats) -> Floats:

@@ -19,8 +19,8 @@ from torquefit.logs import recordings
 from torquefit.model import Dynamics
 from torquefit.residual.neural import Options
 from torquefit.residual.neural._examples import Ticks
-from torquefit.residual.neural._network import new_network
-from torquefit.residual.neural._residual import Job
+from torquefit.residual.neural._fit import FoldedLogs
+from torquefit.residual.neural._train import new_network
 from torquefit.training import Schedule, choose_device, train
 
 ARCHITECTURES = ("mlp", "gru", "transformer", "bigru")
@@ -95,7 +95,7 @@ def compare(robot, logs, tests, minutes=None):
     """
     physical = tf.fit(robot, logs)
     fitted, dynamics = physical._fitted, physical._fitted.dynamics
-    job = Job.of_a_new_network(fitted, [log.on(fitted.arm) for log in recordings(logs)], seen=True)
+    job = FoldedLogs.of_a_new_network(fitted, [log.on(fitted.arm) for log in recordings(logs)], seen=True)
     # Alone, a network gets no load from the links, no gate and no gains.
     nothing = Dynamics(
         replace(dynamics.drive, reference=0 * dynamics.links), 0 * dynamics.links, 0 * dynamics.coefficients

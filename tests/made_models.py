@@ -39,7 +39,7 @@ def random_network(architecture, joints, gain=1.0):
         "order": 3,
         "landmarks": 5,
     }
-    design = Design(architecture=architecture, joints=joints, tick=0.02, rehearsed=0, **sizes)
+    design = Design(architecture=architecture, joints=joints, tick=0.02, **sizes)
     random = np.random.default_rng(1)
     arrays = {name: random.normal(0, 0.3, shape) for name, shape in design.shapes().items()}
     arrays |= {"input_scale": np.abs(arrays["input_scale"]) + 1, "band": np.abs(arrays["band"])}

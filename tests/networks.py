@@ -12,7 +12,7 @@ def with_random_network(model, architecture="mlp", seed=0):
     """The gate is partly open on the motion of `tests.arms`."""
     random = np.random.default_rng(seed)
     hidden = 0 if architecture == "mlp" else 8
-    design = Design(architecture, len(model.joints), 3, 0.04, 16, hidden, 4, 10, 0)
+    design = Design(architecture, len(model.joints), 3, 0.04, 16, hidden, 4, 10)
     arrays = {name: random.normal(0, 0.3, shape) for name, shape in design.shapes().items()}
     arrays["input_scale"] = random.uniform(1, 3, design.inputs)
     arrays["bank_transition"] *= 0.8 / np.abs(np.linalg.eigvals(arrays["bank_transition"])).max()

@@ -123,7 +123,6 @@ def test_no_message_and_no_output_holds_a_moment_of_a_log(lab, trained):
         ]
     assert not shown(found)
     assert min(count for site in trained.outcome.state.sites.values() for count in site.counts) >= 40
-    assert trained.model._fitted.dynamics.network.arrays["rehearsal"].size == 0
 
 
 def test_the_bytes_are_those_of_the_messages(trained):

@@ -23,9 +23,9 @@ from torquefit.identify import run_pilot
 from torquefit.logs import recordings
 from torquefit.model import terms
 from torquefit.residual.formulas._coupling import with_shared_motor
-from torquefit.residual.formulas._discover import discover
-from torquefit.residual.formulas._leftover import Leftover
-from torquefit.residual.formulas._terms import as_term
+from torquefit.residual.formulas._describe import as_term
+from torquefit.residual.formulas._problem import ResidualProblem
+from torquefit.residual.formulas._search import discover
 
 STATES = multisine(np.arange(0, 20, 0.02), 3, seed=999)
 
@@ -47,7 +47,7 @@ def searched(folder, effect, seed=2):
     torque = log.torque + effect(log.position, log.velocity)[:, None] * [0, 1, 0]
     episode = tf.Episode(log.joints, log.time, log.position, velocity=log.velocity, torque=torque)
     pilot = run_pilot(hidden.robot._arm, list(recordings(episode)), seed=0)
-    return pilot, Leftover(pilot)
+    return pilot, ResidualProblem(pilot)
 
 
 def test_hidden_effects_are_recovered_in_form_and_size(found):
@@ -79,13 +79,13 @@ def test_symbolic_regression_finds_what_the_library_lacks_and_a_seed_repeats_it(
     def effect(q, dq):
         return 0.8 * dq[:, 0] * np.tanh(2 * q[:, 2])
 
-    pilot, leftover = searched(tmp_path, effect)
-    first, second = (discover(leftover, seconds=2.0, seed=0) for _ in range(2))
+    pilot, problem = searched(tmp_path, effect)
+    first, second = (discover(problem, seconds=2.0, seed=0) for _ in range(2))
     assert first.terms == second.terms
     (term,) = (term for term in first.terms if term.evolved)
     (motion,) = pilot.motions
     assert term.joint == 1
-    assert abs(np.corrcoef(leftover.samples(term.expression), effect(motion.q, motion.dq))[0, 1]) > 0.95
+    assert abs(np.corrcoef(problem.samples(term.expression), effect(motion.q, motion.dq))[0, 1]) > 0.95
 
 
 def test_a_disturbance_that_does_not_repeat_gets_no_term(tmp_path):
@@ -96,9 +96,9 @@ def test_a_disturbance_that_does_not_repeat_gets_no_term(tmp_path):
 
 
 def test_a_drag_between_joints_is_named_and_not_taken_for_a_shared_motor(tmp_path):
-    pilot, leftover = searched(tmp_path, lambda q, dq: 0.7 * dq[:, 2])
-    assert with_shared_motor(pilot, leftover) is None
-    (term,) = (as_term(leftover, term) for term in discover(leftover, seconds=0.1, seed=0).terms)
+    pilot, problem = searched(tmp_path, lambda q, dq: 0.7 * dq[:, 2])
+    assert with_shared_motor(pilot, problem) is None
+    (term,) = (as_term(problem, term) for term in discover(problem, seconds=0.1, seed=0).terms)
     assert (term.channel, term.label, term.coefficient_unit) == (1, "viscous coupling to j2", "N·m·s/rad")
     assert term.part == "friction"
 
@@ -187,7 +187,7 @@ def test_the_shared_motor_of_a_real_wrist_is_found(real_arms):
     told = tf.Robot.load(folder / "robot.urdf", setup=folder / "setup.toml")._arm
     arm = tf.Robot.load(folder / "robot.urdf")._arm
     pilot = run_pilot(arm, [log.on(arm) for log in recordings(tf.read(folder / "train"))], seed=0)
-    assert_allclose(with_shared_motor(pilot, Leftover(pilot)).coupling, told.coupling)
+    assert_allclose(with_shared_motor(pilot, ResidualProblem(pilot)).coupling, told.coupling)
 
 
 def test_the_default_fit_meets_the_simulated_panda_protocol(real_arms, tmp_path):

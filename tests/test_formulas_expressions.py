@@ -15,10 +15,9 @@ import torquefit as tf
 from torquefit.model import spelled
 from torquefit.model.terms import AnyTerm, Formula
 from torquefit.model.terms.expressions import Call, Signal, evaluate, is_bounded, signals
-from torquefit.residual.formulas._choose import smallest_within_noise
-from torquefit.residual.formulas._guard import is_tame
-from torquefit.residual.formulas._symbolic import _expression
-from torquefit.residual.formulas._sympy import tidied
+from torquefit.residual.formulas._constants import extrapolates_safely
+from torquefit.residual.formulas._search import smallest_within_noise
+from torquefit.residual.formulas._symbolic import _expression, tidied
 
 X, Y = Signal("q", 0, (-1.4, 1.4)), Signal("dq", 1, (0.1, 2.4))
 GRID = dict(zip((X, Y), np.meshgrid(np.linspace(*X.limits, 41), np.linspace(*Y.limits, 41)), strict=True))
@@ -68,7 +67,7 @@ def test_tidying_changes_only_the_scale_and_the_offset(tree):
 def test_poles_and_blow_ups_are_rejected(tree, tame):
     random = np.random.default_rng(0)
     seen = {X: random.uniform(-1, 1, 5000), Y: random.uniform(0.4, 2, 5000)}
-    assert is_tame(SimpleNamespace(samples=lambda x: evaluate(x, seen.__getitem__)), tree) == tame
+    assert extrapolates_safely(SimpleNamespace(samples=lambda x: evaluate(x, seen.__getitem__)), tree) == tame
 
 
 def test_operons_trees_keep_their_values():
@@ -90,7 +89,9 @@ def test_operons_trees_keep_their_values():
 
 def test_the_smallest_formula_within_noise_of_the_best_is_picked():
     sizes, errors = [1, 5, 9, 14], np.array([0.9, 0.52, 0.51, 0.5])
-    assert [smallest_within_noise(sizes, errors, freedom) for freedom in (200, 2000, 1e6)] == [1, 2, 3]
+    assert [
+        smallest_within_noise(sizes, errors, effective_samples) for effective_samples in (200, 2000, 1e6)
+    ] == [1, 2, 3]
 
 
 def test_formulas_are_spelled_with_the_brackets_that_they_need():

@@ -13,9 +13,8 @@ from tests import elastic_arm
 from tests.arms import multisine, rms
 from tests.networks import with_network, with_random_network
 from torquefit.residual.neural._examples import Examples
-from torquefit.residual.neural._learn import Options
-from torquefit.residual.neural._network import new_network
-from torquefit.residual.neural._residual import Job
+from torquefit.residual.neural._fit import FoldedLogs
+from torquefit.residual.neural._train import Options, new_network
 
 ELSEWHERE = (1.5, -1.2, -0.8)
 
@@ -70,8 +69,8 @@ def test_far_from_the_training_motion_the_network_fades_and_the_band_widens(elas
 
 @pytest.fixture
 def briefly(monkeypatch):
-    monkeypatch.setattr("torquefit.residual.neural._learn._EPOCHS", 4)
-    monkeypatch.setattr("torquefit.residual.neural._learn._ROUNDS", 3)
+    monkeypatch.setattr("torquefit.residual.neural._train._EPOCHS", 4)
+    monkeypatch.setattr("torquefit.residual.neural._train._ROUNDS", 3)
 
 
 @pytest.mark.usefixtures("briefly")
@@ -107,7 +106,9 @@ def test_new_logs_that_repeat_old_motion_join_its_fold(elastic):
     again = tf.Episode(old.joints, old.time, old.position, torque=old.torque + noise)._recording.on(
         fitted.arm
     )
-    new = Job(fitted, [again], design.tick, range(design.members, design.members + 1), seen=False).examples
+    new = FoldedLogs(
+        fitted, [again], design.tick, range(design.members, design.members + 1), seen=False
+    ).examples
     earlier = Examples.rehearsed(fitted.dynamics.network.arrays["rehearsal"], design.joints, design.members)
     folds = new.after(earlier, design.tick).folds[: len(new)]
     assert np.mean(new.folds == earlier.folds[: len(new)]) < 0.7
@@ -154,16 +155,16 @@ def delayed_speed(flipped=False):
 
 @pytest.mark.parametrize("architecture", ["gru", "transformer", "bigru"])
 def test_every_architecture_learns_a_delay(architecture, monkeypatch):
-    monkeypatch.setattr("torquefit.residual.neural._learn._FEWEST_STEPS", 30)
-    monkeypatch.setattr("torquefit.residual.neural._learn._EPOCHS", 1)
-    monkeypatch.setattr("torquefit.residual.neural._learn._ROUNDS", 1)
+    monkeypatch.setattr("torquefit.residual.neural._train._FEWEST_STEPS", 30)
+    monkeypatch.setattr("torquefit.residual.neural._train._EPOCHS", 1)
+    monkeypatch.setattr("torquefit.residual.neural._train._ROUNDS", 1)
     examples = delayed_speed()
     trained = new_network(architecture, 0.04, examples, Options())
     assert rms((trained.residual - examples.raw)[trained.usable]) < 0.3 * rms(examples.raw)
 
 
 def test_a_member_never_learns_from_its_own_fold(monkeypatch):
-    monkeypatch.setattr("torquefit.residual.neural._learn._ROUNDS", 1)
+    monkeypatch.setattr("torquefit.residual.neural._train._ROUNDS", 1)
     # The targets' unit is the same either way, since only signs change.
     networks = [new_network("mlp", 0.04, delayed_speed(flipped), Options()) for flipped in (False, True)]
     same = [np.array_equal(*(x.network.arrays["second_weights"][k] for x in networks)) for k in range(3)]

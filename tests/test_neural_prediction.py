@@ -22,8 +22,7 @@ from torquefit.model import Parts, network_inputs
 from torquefit.model._onnx import runner
 from torquefit.model._spatial import spatial_torque
 from torquefit.residual.neural._ensemble import Ensemble
-from torquefit.residual.neural._examples import Examples
-from torquefit.residual.neural._scaling import scaled
+from torquefit.residual.neural._examples import Examples, scaled
 
 ARCHITECTURES = ["mlp", "gru", "transformer", "bigru"]
 

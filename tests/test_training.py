@@ -21,7 +21,7 @@ from torquefit.training import (
     run_starts,
     train,
 )
-from torquefit.training._orthogonal import Orthogonal
+from torquefit.training._muon import Muon
 
 SCHEDULE = Schedule(rounds=5, steps=40, rate=0.1)
 X = torch.linspace(-1, 1, 50)[:, None]
@@ -57,7 +57,7 @@ def test_an_orthogonal_step_treats_strong_and_weak_directions_alike(shape):
     left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
     weights = torch.zeros(shape, requires_grad=True)
     weights.grad = torch.tensor((left * np.geomspace(1, 100, 8)) @ right, dtype=torch.float32)
-    optimiser = Orthogonal([weights])
+    optimiser = Muon([weights])
     optimiser.param_groups[0]["lr"] = 1 / (0.2 * 20**0.5)
     optimiser.step()
     assert_allclose(left.T @ -weights.detach().numpy() @ right.T, np.eye(8), atol=0.35)

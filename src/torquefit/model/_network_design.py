@@ -21,7 +21,6 @@ class Design(msgspec.Struct, frozen=True):
     hidden: Annotated[int, msgspec.Meta(ge=0, le=1024, multiple_of=HEADS)]  # what the core gives it
     order: _Size  # of the bank's polynomials
     landmarks: _Size
-    rehearsed: int = 0
     alone: bool = False  # whether it gives the whole torque, and so cannot fade in
 
     def __post_init__(self) -> None:

@@ -4,8 +4,7 @@ from collections import Counter
 from typing import Any
 
 from torquefit.base.arrays import Floats
-from torquefit.report._plots import packed
-from torquefit.report._templates import fill
+from torquefit.report._html import fill, packed
 from torquefit.robot import Arm
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.tables import aligned
 from torquefit.excitation import QUANTITIES, Design, Shape, unit_of
-from torquefit.report._plots import packed
-from torquefit.report._templates import fill
+from torquefit.report._html import fill, packed
 
 _MOST_POINTS = 1500
 _MOST_PAIRS = 8

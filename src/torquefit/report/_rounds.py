@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torquefit.model import Fitted
-from torquefit.report._templates import fill
+from torquefit.report._html import fill
 
 
 def render_rounds(fitted: Fitted, federation: Mapping[str, Any], table: Sequence[Sequence[str]]) -> bytes:

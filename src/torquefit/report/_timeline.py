@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.report._plots import packed
-from torquefit.report._templates import fill
+from torquefit.report._html import fill, packed
 
 _MOST_POINTS = 6000
 

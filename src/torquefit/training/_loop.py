@@ -10,12 +10,14 @@ import numpy as np
 import torch
 
 from torquefit.base.arrays import Floats, Integers
+from torquefit.base.errors import InputError, suggest
 from torquefit.base.progress import notify, track
 from torquefit.training._checkpoint import Checkpoint
-from torquefit.training._orthogonal import Orthogonal
+from torquefit.training._muon import Muon
 
 _WARM_UP = 0.05  # of the steps
 _TIMED_STEPS = 12
+
 
 Loss = Callable[[np.random.Generator], torch.Tensor]
 Validation = Callable[[], tuple[Floats, Floats]]
@@ -117,7 +119,7 @@ class _Run:
             named.pop(k) for k in list(named) if k.startswith(schedule.orthogonal) and named[k].ndim == 2
         ]
         adam = torch.optim.AdamW(named.values(), weight_decay=schedule.decay, fused=True)
-        self.optimisers = [adam, Orthogonal(matrices)] if matrices else [adam]
+        self.optimisers = [adam, Muon(matrices)] if matrices else [adam]
         self.done = 0
         self.score, figures = self._validate()
         self.figures = np.tile(figures, (schedule.rounds + 1, 1))
@@ -182,3 +184,15 @@ class _Run:
         with torch.no_grad():
             score, figures = self.validate()
         return np.asarray(score, dtype=float), np.asarray(figures, dtype=float)
+
+
+def choose_device(name: str) -> torch.device:
+    """The name `auto` gives the first that this machine has of CUDA, Apple's MPS and the processor."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        return torch.device(next(kind for kind, found in present.items() if found))
+    if name not in present:
+        raise InputError("device", f"'{name}' is not known.", suggest(str(name), ["auto", *present]))
+    if not present[name]:
+        raise InputError("device", f"PyTorch finds no '{name}' device here.", "Use auto or cpu.")
+    return torch.device(name)

@@ -37,8 +37,8 @@ def tick_of(fitted: Fitted) -> float:
 def design_of(kind: Kind, fitted: Fitted) -> Design:
     joints, tick = len(fitted.arm.names), tick_of(fitted)
     if kind == "gru":
-        return Design("bigru", joints, 1, tick, joints, 2 * _GRU_SIZE, 1, 1, 0, alone=True)
-    return Design("mlp", joints, 1, tick, _WIDTH, 0, _ORDER, 1, 0)
+        return Design("bigru", joints, 1, tick, joints, 2 * _GRU_SIZE, 1, 1, alone=True)
+    return Design("mlp", joints, 1, tick, _WIDTH, 0, _ORDER, 1)
 
 
 def learner_of(design: Design, moments: Moments, seed: int = 0) -> "Learner":

@@ -12,62 +12,72 @@ from scipy.optimize import minimize_scalar
 from torquefit.base.arrays import Floats
 from torquefit.base.setup import Transmission
 from torquefit.identify import Pilot, Problem, Rows, Summary, own_terms, solve, total, without
-from torquefit.model import Drive
-from torquefit.residual.formulas._choose import is_convincing
-from torquefit.residual.formulas._leftover import Candidate, Leftover
-from torquefit.residual.formulas._terms import as_term
+from torquefit.model import Channels, Drive
+from torquefit.model.terms.expressions import Signal
+from torquefit.residual.formulas._describe import as_term
+from torquefit.residual.formulas._problem import Candidate, ResidualProblem
+from torquefit.residual.formulas._search import is_significant
 from torquefit.robot import Arm
 
 Pair = tuple[int, int]
 # The directions that are tried, as angles in the plane of the two joints' speeds.
 _ANGLES = np.radians([*range(5, 90, 5), *range(95, 180, 5)])
-_WORTH_A_FIT = 0.2  # of the two joints' squared error
+_LEAST_SCREENED_SAVING = 0.2  # of the two joints' squared error
 
 
-def with_shared_motor(pilot: Pilot, leftover: Leftover) -> Arm | None:
+def with_shared_motor(pilot: Pilot, problem: ResidualProblem) -> Arm | None:
     """The arm with one more shared motor, if one predicts held-out motion clearly better."""
-    arm = leftover.arm
+    arm = problem.arm
     pairs = [(parent, child) for child, parent in enumerate(arm.tree.parents.tolist())]
-    pairs = [p for p in pairs if set(p) <= set(leftover.joints) and not arm.coupling[:, p].all(axis=1).any()]
-    screened = sorted(((*_best_ratio(leftover, pair), pair) for pair in pairs), key=lambda x: -x[0])
+    pairs = [p for p in pairs if set(p) <= set(problem.joints) and not arm.coupling[:, p].all(axis=1).any()]
+    screened = sorted(((*_best_ratio(problem, pair), pair) for pair in pairs), key=lambda x: -x[0])
     confirmed = (
-        _confirmed(pilot, leftover, pair, own) for saved, own, pair in screened if saved > _WORTH_A_FIT
+        _confirmed(pilot, problem, pair, own)
+        for saved, own, pair in screened
+        if saved > _LEAST_SCREENED_SAVING
     )
     return next(filter(None, confirmed), None)
 
 
-def _best_ratio(leftover: Leftover, pair: Pair) -> tuple[float, float]:
+def _best_ratio(problem: ResidualProblem, pair: Pair) -> tuple[float, float]:
     """The share of the pair's error that a motor on ratio·q₁ + q₂ can save, and that ratio."""
-    dq, ddq = (np.array([leftover.samples(leftover.signal(name, k)) for k in pair]) for name in ("dq", "ddq"))
+    terms = [term for term in problem.drive.terms if term.basic and term.side == "motor"]
+    signals = [
+        np.column_stack([problem.samples(Signal(name, k)) for k in pair])
+        for name in ("q", "dq", "ddq", "load")
+    ]
 
     def loss(angle: float) -> float:
         own = np.array([np.cos(angle), np.sin(angle)])
-        columns = np.array([leftover.filter @ x for x in (own @ ddq, own @ dq, np.tanh(own @ dq / 0.01))])
+        q, dq, ddq, load, centre = (x @ own[:, None] for x in (*signals, problem.drive.centre[list(pair)]))
+        motor = Channels(q, dq, ddq, load, centre, None, {})
+        columns = np.array([problem.filter @ term.column(motor)[:, 0] for term in terms])
+        nonnegative = np.array([term.nonnegative for term in terms])
         while len(columns):
-            acting = {k: gain * leftover.scale[k] * columns for k, gain in zip(pair, own, strict=True)}
-            values, saved = leftover.best_fit(acting)
-            if values.min() >= 0:  # as a motor's inertia and friction are
+            acting = {k: gain * problem.scale[k] * columns for k, gain in zip(pair, own, strict=True)}
+            values, saved = problem.best_fit(acting)
+            if (possible := (values >= 0) | ~nonnegative).all():
                 return -saved
-            columns = columns[values >= 0]
+            columns, nonnegative = columns[possible], nonnegative[possible]
         return 0.0
 
     start, reach = min(_ANGLES, key=loss), 0.9 * (_ANGLES[1] - _ANGLES[0])
     best = minimize_scalar(loss, bounds=(start - reach, start + reach), options={"xatol": 5e-4})
-    error = max(np.sum(leftover.residual[list(pair)] ** 2), leftover.least_errors[:, pair].sum())
+    error = max(np.sum(problem.residual[list(pair)] ** 2), problem.least_errors[:, pair].sum())
     return -best.fun / error, 1 / math.tan(best.x)
 
 
-def _confirmed(pilot: Pilot, leftover: Leftover, pair: Pair, ratio: float) -> Arm | None:
+def _confirmed(pilot: Pilot, problem: ResidualProblem, pair: Pair, ratio: float) -> Arm | None:
     """By whole fits, in which the shared motor has every drive term."""
-    drive, (first, second) = leftover.drive, pair
-    freedom = leftover.freedom(np.ones(leftover.region_count, bool))
+    drive, (first, second) = problem.drive, pair
+    effective_samples = problem.effective_samples(np.ones(problem.region_count, bool))
 
     def errors(own: Drive) -> Floats:
-        return _held_out_errors(pilot, leftover, own)[:, pair]
+        return _held_out_errors(pilot, problem, own)[:, pair]
 
     @cache
     def coupled(motors: tuple[int, ...], ratio: float) -> Floats | None:
-        arm = _arm_with(leftover.arm, pair, motors, ratio)
+        arm = _arm_with(problem.arm, pair, motors, ratio)
         return errors(replace(drive, arm=arm)) if arm else None
 
     def loss(motors: tuple[int, ...], ratio: float) -> float:
@@ -77,7 +87,7 @@ def _confirmed(pilot: Pilot, leftover: Leftover, pair: Pair, ratio: float) -> Ar
         if new is None or old is None:
             return new is not None
         gains = np.mean((old - new) / old.sum(axis=0), axis=1)
-        return bool(is_convincing(np.array(1 - _overall(new) / _overall(old)), gains, freedom))
+        return bool(is_significant(np.array(1 - _overall(new) / _overall(old)), gains, effective_samples))
 
     def best_layout(own: float) -> tuple[int, ...]:
         """The motor may be either joint's; or both motors turn both joints, as in a differential."""
@@ -93,13 +103,13 @@ def _confirmed(pilot: Pilot, leftover: Leftover, pair: Pair, ratio: float) -> Ar
 
     # A drag or an inertia between the joints is no proof of a shared motor.
     crossed = [
-        as_term(leftover, Candidate(joint, leftover.signal(name, other)))
+        as_term(problem, Candidate(joint, problem.signal(name, other)))
         for joint, other in itertools.permutations(pair)
         for name in ("dq", "ddq")
     ]
     if beats(errors(replace(drive, terms=(*drive.terms, *crossed))), coupled(*best)):
         return None
-    return _arm_with(leftover.arm, pair, *best) if beats(coupled(*best), before) else None
+    return _arm_with(problem.arm, pair, *best) if beats(coupled(*best), before) else None
 
 
 def _overall(errors: Floats) -> float:
@@ -121,14 +131,14 @@ def _arm_with(arm: Arm, pair: Pair, motors: tuple[int, ...], ratio: float) -> Ar
     return Arm(arm.urdf, msgspec.structs.replace(arm.setup, transmission=lines), arm.setup_source)
 
 
-def _held_out_errors(pilot: Pilot, leftover: Leftover, drive: Drive) -> Floats:
+def _held_out_errors(pilot: Pilot, problem: ResidualProblem, drive: Drive) -> Floats:
     """(regions that have rows, n): squared errors. Rows weigh the same whatever the drive is."""
     own = pilot.with_drive(drive)
     rows, layout = Rows.joined([rows for _, rows in own.excerpts]), own.recipe.layout
-    chosen = [leftover.regions == region for region in np.unique(leftover.regions)]
-    folds = [Summary.of(rows[inside], leftover.weights[:, inside], "coupling") for inside in chosen]
-    problem = Problem.of(layout, leftover.band, total(folds), own_terms(layout))
-    whole = problem.normal(total(folds))
-    prior, start = problem.adapted(whole)
-    vectors = [solve(without(whole, problem.normal(fold)), prior, start) for fold in folds]
+    chosen = [problem.regions == region for region in np.unique(problem.regions)]
+    folds = [Summary.of(rows[inside], problem.weights[:, inside], "coupling") for inside in chosen]
+    physical = Problem.of(layout, problem.band, total(folds), own_terms(layout))
+    whole = physical.normal(total(folds))
+    prior, start = physical.adapted(whole)
+    vectors = [solve(without(whole, physical.normal(fold)), prior, start) for fold in folds]
     return np.array([layout.squared_errors(fold.grams, x) for fold, x in zip(folds, vectors, strict=True)])

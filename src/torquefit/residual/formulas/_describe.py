@@ -1,7 +1,8 @@
-"""Puts what was found into words, SymPy, LaTeX and plots."""
+"""From candidates to drive terms with names and units, and to words, SymPy, LaTeX and plots."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,24 +10,80 @@ import numpy as np
 
 from torquefit.identify import Pilot, Rows
 from torquefit.model import Estimate, Fitted, Sample, formula_results, spelled, spelled_sum
-from torquefit.model.terms.expressions import Expression, Signal, signals, size
-from torquefit.residual.formulas._discover import Discovery
-from torquefit.residual.formulas._leftover import Candidate
-from torquefit.residual.formulas._sympy import to_sympy
+from torquefit.model.terms import Formula, FrictionFormula
+from torquefit.model.terms.expressions import Call, Expression, Signal, evaluate, signals, size
+from torquefit.residual.formulas._problem import Candidate, ResidualProblem
+from torquefit.residual.formulas._search import SearchResult
+from torquefit.residual.formulas._symbolic import to_sympy
 from torquefit.robot import Arm
+
+_POWERS = {"add": 1, "abs": 1, "square": 2, "cube": 3}
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 _ROWS_SHOWN = 240
 _LATEX = {"q": "q", "dq": r"\dot{q}", "ddq": r"\ddot{q}", "load": r"\tau^{\mathrm{load}}", "z": "z"}
 
 
+def as_term(problem: ResidualProblem, candidate: Candidate) -> Formula:
+    arm, expression = problem.arm, candidate.expression
+    kind = FrictionFormula if _opposes_by_direction(problem, candidate) else Formula
+    name = candidate.name or spelled(expression, arm.names)
+    return kind(candidate.joint, expression, name, _coefficient_unit(arm, candidate), side="joint")
+
+
+def _opposes_by_direction(problem: ResidualProblem, candidate: Candidate) -> bool:
+    """Whether it changes sign when the whole motion is reversed, as friction does."""
+
+    def backward(signal: Signal) -> np.ndarray:
+        return problem.samples(signal) * (-1 if signal.name in ("dq", "z") else 1)
+
+    forward = problem.samples(candidate.expression)
+    with np.errstate(all="ignore"):
+        return bool(np.std(forward + evaluate(candidate.expression, backward)) < 0.1 * np.std(forward))
+
+
+def _coefficient_unit(arm: Arm, candidate: Candidate) -> str:
+    powers = Counter({arm.joints[candidate.joint].torque_unit: 1})
+    powers.subtract(_units(arm, candidate.expression))
+
+    def product(sign: int) -> list[str]:
+        return [
+            unit
+            if sign * power == 1
+            else (f"({unit})" if "·" in unit else unit) + str(sign * power).translate(_SUPERSCRIPTS)
+            for unit, power in powers.items()
+            if sign * power > 0
+        ]
+
+    above, below = "·".join(product(1)), "·".join(product(-1))
+    return f"{above or 1}/{f'({below})' if '·' in below else below}" if below else above
+
+
+def _units(arm: Arm, expression: Expression) -> Counter[str]:
+    """Each unit's power. A sum has those of its first part; the constants in the others make up for it."""
+    if isinstance(expression, Signal):
+        joint, name = arm.joints[expression.channel], expression.name
+        if name in ("load", "z"):
+            return Counter({joint.torque_unit: int(name == "load")})
+        return Counter({joint.position_unit: 1, "s": -name.count("d")})
+    powers: Counter[str] = Counter()
+    if isinstance(expression, Call):
+        factors = {"multiply": (1, 1), "divide": (1, -1)}.get(
+            expression.function, (_POWERS.get(expression.function, 0),)
+        )
+        for factor, argument in zip(factors, expression.arguments, strict=False):
+            powers.update({unit: factor * power for unit, power in _units(arm, argument).items()})
+    return powers
+
+
 def describe(
-    discovery: Discovery, fitted: Fitted, pilot: Pilot, coupled: bool
+    search: SearchResult, fitted: Fitted, pilot: Pilot, coupled: bool
 ) -> tuple[formula_results.FormulaResults, dict[str, Sample]]:
     """The results, and rows to plot by joint.
 
-    The discovery's terms must be the last of the model, and of the pilot's layout.
+    The search's terms must be the last of the model, and of the pilot's layout.
     """
-    arm, layout, terms = fitted.arm, pilot.recipe.layout, discovery.terms
+    arm, layout, terms = fitted.arm, pilot.recipe.layout, search.terms
     rows, vector = Rows.joined([own for _, own in pilot.excerpts]), layout.vector(fitted.dynamics)
     shown = slice(0, min(_ROWS_SHOWN, next(len(own) for _, own in pilot.excerpts if len(own))))
     errors, equations, samples = rows.errors(layout, vector), [], {}
@@ -44,8 +101,8 @@ def describe(
         series = rows.time - rows.time[0], whole - errors[joint], whole
         samples[arm.names[joint]] = Sample(*(values[shown] for values in series))
         equations.append(_equation(arm, joint, [terms[k].expression for k in own], found))
-    searched = sorted({one.candidate.joint for one in discovery.tried})
-    fronts = {arm.names[joint]: _front(discovery, joint, arm) for joint in searched}
+    searched = sorted({one.candidate.joint for one in search.tried})
+    fronts = {arm.names[joint]: _front(search, joint, arm) for joint in searched}
     return formula_results.FormulaResults(equations, fronts, _coupling(arm) if coupled else None), samples
 
 
@@ -102,10 +159,10 @@ def _identifiers(names: Sequence[str]) -> list[str]:
     return plain if len(set(plain)) == len(plain) else [f"{name}_{k + 1}" for k, name in enumerate(plain)]
 
 
-def _front(discovery: Discovery, joint: int, arm: Arm) -> list[formula_results.FrontPoint]:
+def _front(search: SearchResult, joint: int, arm: Arm) -> list[formula_results.FrontPoint]:
     """The formulas that beat every smaller one."""
-    kept = any(term.evolved and term.joint == joint for term in discovery.terms)
-    tried = [(size(one.candidate.expression), one) for one in discovery.tried if one.candidate.joint == joint]
+    kept = any(term.evolved and term.joint == joint for term in search.terms)
+    tried = [(size(one.candidate.expression), one) for one in search.tried if one.candidate.joint == joint]
     points: list[formula_results.FrontPoint] = []
     for parts, one in sorted(tried, key=lambda pair: (pair[0], pair[1].error)):
         if not points or one.error < points[-1].error:

@@ -13,10 +13,9 @@ from torquefit.identify import Excerpt, Pilot, complete, run_pilot
 from torquefit.logs import Recording
 from torquefit.model import Drive, Dynamics, Fitted
 from torquefit.residual.formulas._coupling import with_shared_motor
-from torquefit.residual.formulas._describe import describe
-from torquefit.residual.formulas._discover import Discovery, discover
-from torquefit.residual.formulas._leftover import Leftover
-from torquefit.residual.formulas._terms import as_term
+from torquefit.residual.formulas._describe import as_term, describe
+from torquefit.residual.formulas._problem import ResidualProblem
+from torquefit.residual.formulas._search import SearchResult, discover
 from torquefit.robot import Arm
 
 _LIBRARIES = ("pysindy", "pyoperon", "sympy")
@@ -29,15 +28,15 @@ def fit_with_formulas(
     """As `identify`. `minutes` is the budget of the symbolic regression."""
     require("formulas", "--residual formula", *_LIBRARIES)
     with threadpool_limits(1, user_api="blas"):
-        leftover = Leftover(pilot := run_pilot(arm, logs, seed, derivatives))
+        problem = ResidualProblem(pilot := run_pilot(arm, logs, seed, derivatives))
         # A transmission that the user gave is never changed.
-        while arm.setup.transmission is None and (coupled := with_shared_motor(pilot, leftover)):
-            leftover = Leftover(pilot := run_pilot(coupled, logs, seed, derivatives))
-        discovery = discover(leftover, 60 * (minutes or _USUAL_MINUTES), seed)
-        fitted, excerpts = _refit(pilot, leftover, discovery, logs, seed)
+        while arm.setup.transmission is None and (coupled := with_shared_motor(pilot, problem)):
+            problem = ResidualProblem(pilot := run_pilot(coupled, logs, seed, derivatives))
+        search = discover(problem, 60 * (minutes or _USUAL_MINUTES), seed)
+        fitted, excerpts = _refit(pilot, problem, search, logs, seed)
 
     pilot = pilot.with_drive(fitted.dynamics.drive)
-    formulas, samples = describe(discovery, fitted, pilot, fitted.arm is not arm)
+    formulas, samples = describe(search, fitted, pilot, fitted.arm is not arm)
     versions = fitted.results.versions | {library: version(library) for library in _LIBRARIES}
     settings = fitted.results.settings | {"minutes": minutes or _USUAL_MINUTES}
     results = msgspec.structs.replace(fitted.results, formulas=formulas, versions=versions, settings=settings)
@@ -45,20 +44,18 @@ def fit_with_formulas(
 
 
 def _refit(
-    pilot: Pilot, leftover: Leftover, discovery: Discovery, logs: Sequence[Recording], seed: int
+    pilot: Pilot, problem: ResidualProblem, search: SearchResult, logs: Sequence[Recording], seed: int
 ) -> tuple[Fitted, list[Excerpt]]:
     """Everything together, on the whole logs. A region's stated error uses the terms found without it."""
-    if not discovery.terms:
+    if not search.terms:
         return complete(pilot, logs, seed)
-    drive, choices = leftover.drive, [*discovery.apart, discovery.terms]
+    drive, choices = problem.drive, [*search.held_out, search.terms]
     every = list(dict.fromkeys(term for own in reversed(choices) for term in own))
-    terms = (*drive.terms, *(as_term(leftover, term) for term in every))
+    terms = (*drive.terms, *(as_term(problem, term) for term in every))
     barred = [[False] * len(drive.terms) + [term not in own for term in every] for own in choices]
     widened = pilot.with_drive(replace(drive, terms=terms))
     fitted, excerpts = complete(widened, logs, seed, np.repeat(barred, len(drive.centre), axis=1))
-    return _with_only(
-        fitted, replace(drive, terms=terms[: len(drive.terms) + len(discovery.terms)])
-    ), excerpts
+    return _with_only(fitted, replace(drive, terms=terms[: len(drive.terms) + len(search.terms)])), excerpts
 
 
 def _with_only(fitted: Fitted, drive: Drive) -> Fitted:

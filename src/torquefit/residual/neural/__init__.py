@@ -1,11 +1,17 @@
 """Trains a residual network, and decides how far to trust it. Importing this loads PyTorch."""
 
 from torquefit.residual.neural._ensemble import Ensemble, first_weights, gru_states
-from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
+from torquefit.residual.neural._examples import (
+    TICKS_PER_CYCLE,
+    Examples,
+    Ticks,
+    bank_sizes,
+    scaled,
+    scaling_arrays,
+)
+from torquefit.residual.neural._fit import TooLittleMotionError, add_network, continue_network
 from torquefit.residual.neural._landmarks import focus
-from torquefit.residual.neural._learn import Options, relative_error
-from torquefit.residual.neural._residual import TooLittleMotionError, add_network, continue_network
-from torquefit.residual.neural._scaling import bank_sizes, scaled, scaling_arrays
+from torquefit.residual.neural._train import Options, relative_error
 from torquefit.residual.neural._trust import products, safe_gain, squared_error
 
 __all__ = [

@@ -14,8 +14,7 @@ from scipy.spatial.distance import cdist
 
 from torquefit.base.arrays import Floats, Integers
 from torquefit.model import Design, Network, nearest
-from torquefit.residual.neural._examples import SECONDS_OF_A_REPEAT, TICKS_PER_CYCLE, Examples
-from torquefit.residual.neural._scaling import scaled
+from torquefit.residual.neural._examples import SECONDS_OF_A_REPEAT, TICKS_PER_CYCLE, Examples, scaled
 
 FEWEST_IN_A_MEAN = 2 * TICKS_PER_CYCLE
 # How much each input counts in a distance: sin q, cos q, dq, ddq, the load, and friction's three.
@@ -50,7 +49,7 @@ def extended(earlier: Floats, points: Floats, folds: Integers, seed: int) -> Flo
         if len(own := points[folds == fold]) >= FEWEST_IN_A_MEAN:
             own = own[:: len(own) // _MOST_CLUSTERED + 1]
             count = min(_LANDMARKS, len(own) // TICKS_PER_CYCLE)
-            centres = np.concatenate([centres, _anonymous(_k_means(own, count, seed), own)])
+            centres = np.concatenate([centres, _rounded_means(_k_means(own, count, seed), own)])
         centres = np.unique(centres, axis=0)  # Sorted, they say nothing of the order of the motion.
         found.append(_k_means(centres, _MOST_LANDMARKS, seed) if len(centres) > _MOST_LANDMARKS else centres)
     return np.array([np.resize(own, (max(map(len, found)), points.shape[1])) for own in found])
@@ -61,7 +60,7 @@ def without_rows(network: Network, examples: Examples) -> Network:
     arrays, inputs = network.arrays, network.design.inputs
     landmarks, points = arrays["landmarks"], points_of(network.design, arrays, examples)
     rows = nearest(landmarks[:, :inputs], points[:, :inputs]) < _SAME * arrays["reach"][0]
-    landmarks = np.where(rows, _anonymous(landmarks, points), landmarks)
+    landmarks = np.where(rows, _rounded_means(landmarks, points), landmarks)
     return Network(network.design, arrays | {"landmarks": landmarks})
 
 
@@ -96,7 +95,7 @@ def _k_means(points: Floats, count: int, seed: int) -> Floats:
         return kmeans2(points, count, minit="points", rng=seed)[0]
 
 
-def _anonymous(centres: Floats, points: Floats) -> Floats:
+def _rounded_means(centres: Floats, points: Floats) -> Floats:
     """The rounded mean of each centre's points, or of its nearest ones where it has too few."""
     distances = cdist(centres, points)
     members = distances.argmin(axis=0) == np.arange(len(centres))[:, None]

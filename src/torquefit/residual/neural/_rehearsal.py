@@ -14,7 +14,7 @@ from torquefit.base.arrays import Floats, Integers
 from torquefit.model import MEMORY_SECONDS, Drive, Network, half_width, nearest, network_inputs
 from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples
 from torquefit.residual.neural._landmarks import by_fold, points_of
-from torquefit.residual.neural._learn import Options, Trainer
+from torquefit.residual.neural._train import Options, Trainer
 
 _TICKS = 8000  # that can be learned from
 _SCORED = 8  # of those in each piece of motion

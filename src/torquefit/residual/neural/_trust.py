@@ -9,7 +9,7 @@ from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.model import half_width
 
 _NEAR, _FAR = 0.95, 2.0  # a quantile of the held-out distances, and a multiple of that
-_DOUBT = 1.5  # standard errors that are taken off a gain
+_STANDARD_ERRORS = 1.5  # standard errors that are taken off a gain
 _LEAST_HELP, _LEAST_OVERALL_HELP = 0.02, 0.03
 _COVERAGE = 0.9
 
@@ -52,11 +52,11 @@ class HeldOutPredictions:
     def width(self, band: Floats) -> Floats:
         return half_width(band, self.reach, self.spread, self.distance, self.opening)
 
-    def nested(self, judges: Flags) -> tuple[Floats, Floats]:
-        """(ticks, n) twice: the residual and its band, each fold's by the `judges` of the other folds."""
+    def nested(self, usable: Flags) -> tuple[Floats, Floats]:
+        """(ticks, n) twice: the residual and its band, each fold's by the `usable` of the other folds."""
         residual, width = np.empty((2, *self.target.shape))
         for fold in np.unique(self.folds):
-            own, others = self.folds == fold, self[judges & (self.folds != fold)]
+            own, others = self.folds == fold, self[usable & (self.folds != fold)]
             gain = others.gain()
             residual[own], width[own] = gain * self.output[own], self[own].width(others.band(gain))
         return residual, width
@@ -77,7 +77,7 @@ def safe_gain(by_fold: Floats) -> Floats:
     sums = by_fold.sum(axis=0)
     others = np.array([_best_gain(sums - own) for own in by_fold])
     error = np.sqrt(len(by_fold) - 1) * others.std(axis=0)  # the jackknife's
-    gain = np.clip(_best_gain(sums) - _DOUBT * error, 0, 1)
+    gain = np.clip(_best_gain(sums) - _STANDARD_ERRORS * error, 0, 1)
     left = _left(sums, gain)
     # Among several joints, one will often seem to gain a little by chance.
     helps_overall = np.exp(np.log(left).mean()) < 1 - _LEAST_OVERALL_HELP
@@ -90,7 +90,7 @@ def left_at_best_gain(target: Floats, output: Floats) -> Floats:
     return _left(sums, _best_gain(sums).clip(0, 1))
 
 
-def reach(distance: Floats, least: float) -> Floats:
+def reach_of(distance: Floats, least: float) -> Floats:
     """The residual is used as far from the training motion as it was tried, and little further."""
     return max(float(np.quantile(distance, _NEAR)), least) * np.array([1.0, _FAR])
 

@@ -8,8 +8,7 @@ import numpy as np
 from torquefit.base.findings import Finding
 from torquefit.diagnose import Review
 from torquefit.logs import Recording
-from torquefit.report._plots import packed
-from torquefit.report._templates import fill
+from torquefit.report._html import fill, packed
 
 _MOST_LOGS = 24
 _MOST_POINTS = 3000

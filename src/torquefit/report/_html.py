@@ -1,9 +1,11 @@
-"""Fills a page's template. Every page is one file that needs no network."""
+"""Fills a page's template, and packs its plots' numbers. Every page is one file that needs no network."""
 
+import base64
 from importlib.resources import files
 
 import jinja2
 
+from torquefit.base.arrays import Floats
 from torquefit.base.findings import setup_lines
 
 
@@ -19,3 +21,8 @@ def fill(template: str, **values: object) -> bytes:
     pages.filters["setup_lines"] = setup_lines
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
     return pages.get_template(template).render(plotly=plotly, **values).encode(errors="replace")
+
+
+def packed(values: Floats) -> dict[str, str]:
+    """Plotly's typed array, a third the size of decimal text."""
+    return {"dtype": "f4", "bdata": base64.b64encode(values.astype("<f4").tobytes()).decode()}

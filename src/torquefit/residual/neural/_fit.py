@@ -24,14 +24,19 @@ from torquefit.model import (
 )
 from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
 from torquefit.residual.neural._landmarks import FEWEST_IN_A_MEAN, repeated_folds, without_rows
-from torquefit.residual.neural._learn import Options, relative_error
-from torquefit.residual.neural._network import Trained, new_network, tuned_network
 from torquefit.residual.neural._rehearsal import made_up, stored
+from torquefit.residual.neural._train import (
+    Options,
+    TrainedNetwork,
+    new_network,
+    relative_error,
+    tuned_network,
+)
 
 _MOST_TICKS = 40_000
 _FOLDS = range(3, 6)
 _FEWEST_TICKS = FEWEST_IN_A_MEAN  # that each member must have to learn from, and to be judged on
-_WORTHWHILE, _FORGETTING = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
+_MOST_ON_NEW, _MOST_ON_OLD = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
 _SAMPLE_TICKS = 160
 
 
@@ -43,9 +48,9 @@ def add_network(
     fitted: Fitted, logs: Sequence[Recording], options: Options, seen: bool = True
 ) -> tuple[Fitted, list[Excerpt]]:
     """`seen` says whether the physical model was fitted on these logs."""
-    job = Job.of_a_new_network(fitted, logs, seen)
-    trained = new_network(options.architecture or "mlp", job.ticks.tick, job.examples, options)
-    return job.finish(trained, trained.network, trained.residual, None)
+    folded = FoldedLogs.of_a_new_network(fitted, logs, seen)
+    trained = new_network(options.architecture or "mlp", folded.ticks.tick, folded.examples, options)
+    return folded.finish(trained, trained.network, trained.residual, None)
 
 
 def continue_network(
@@ -75,8 +80,8 @@ def continue_network(
         cause = "That model's network was trained across sites, and has no members to hold motion out from."
         mend = "Give the merged model instead, with --residual neural."
         raise InputError("--from", cause, mend, code="unsupported")
-    job = Job(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
-    examples = replace(job.examples, folds=repeated_folds(earlier, job.examples))
+    folded = FoldedLogs(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
+    examples = replace(folded.examples, folds=repeated_folds(earlier, folded.examples))
     if stretches := stretches_of(fitted, old_logs, _MOST_TICKS * design.tick) if old_logs else []:
         ticks = Ticks(stretches, fitted.dynamics.drive, design.tick)
         physical = [fitted.dynamics] * design.members
@@ -92,20 +97,20 @@ def continue_network(
             earlier, fitted.dynamics.drive, np.array(fitted.results.validation.model), options
         )
 
-    new, unreal = np.arange(len(examples)) < len(job.examples), np.arange(len(examples)) >= logged
+    new, unreal = np.arange(len(examples)) < len(folded.examples), np.arange(len(examples)) >= logged
     trained, before = tuned_network(earlier, examples, new, unreal, options)
     errors, old_errors = examples.held_out - trained.residual, examples.held_out - before
     on_new, on_old = (
         relative_error(errors[own], old_errors[own]) if own.any() else 1.0
         for own in (new & trained.usable, ~new & trained.usable)
     )
-    tuning = Tuning(on_new, on_old, on_new < _WORTHWHILE and on_old < _FORGETTING, bool(unreal.any()))
+    tuning = Tuning(on_new, on_old, on_new < _MOST_ON_NEW and on_old < _MOST_ON_OLD, bool(unreal.any()))
     if tuning.accepted:
-        return *job.finish(trained, trained.network, trained.residual[new], tuning), True
-    return *job.finish(trained, earlier, before[new], tuning), False
+        return *folded.finish(trained, trained.network, trained.residual[new], tuning), True
+    return *folded.finish(trained, earlier, before[new], tuning), False
 
 
-class Job:
+class FoldedLogs:
     """The logs in folds, with the physical model held out on each."""
 
     def __init__(
@@ -129,11 +134,11 @@ class Job:
         self.on = f"{motion}, each of its {count} {kind} predicted by a fit that left it out"
 
     @classmethod
-    def of_a_new_network(cls, fitted: Fitted, logs: Sequence[Recording], seen: bool) -> "Job":
+    def of_a_new_network(cls, fitted: Fitted, logs: Sequence[Recording], seen: bool) -> "FoldedLogs":
         return cls(fitted, logs, 1 / (TICKS_PER_CYCLE * fitted.smoothing.band), _FOLDS, seen)
 
     def finish(
-        self, trained: Trained, network: Network, residual: Floats, tuning: Tuning | None
+        self, trained: TrainedNetwork, network: Network, residual: Floats, tuning: Tuning | None
     ) -> tuple[Fitted, list[Excerpt]]:
         """`residual` is `network`'s on the logs, held out."""
         physical = self.apart.errors(self.on)
@@ -183,7 +188,9 @@ def _enough(examples: Examples, tick: float) -> bool:
     return all(np.sum(own & usable) >= _FEWEST_TICKS for own in groups)
 
 
-def _results(trained: Trained, examples: Examples, physical: Errors, combined: Errors) -> NetworkResults:
+def _results(
+    trained: TrainedNetwork, examples: Examples, physical: Errors, combined: Errors
+) -> NetworkResults:
     design, history = trained.network.design, trained.history
     usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
     width = trained.width[usable]
@@ -203,7 +210,7 @@ def _results(trained: Trained, examples: Examples, physical: Errors, combined: E
     )
 
 
-def _samples(trained: Trained, examples: Examples, joints: Sequence[str]) -> dict[str, Sample]:
+def _samples(trained: TrainedNetwork, examples: Examples, joints: Sequence[str]) -> dict[str, Sample]:
     """The middle of the longest run of held-out ticks."""
     usable = np.flatnonzero(trained.usable[: len(examples)])
     longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)

@@ -13,7 +13,7 @@ _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 _LIKE_ADAM = 0.2  # the RMS of a step at a rate of one
 
 
-class Orthogonal(torch.optim.Optimizer):
+class Muon(torch.optim.Optimizer):
     def __init__(self, matrices: Iterable[torch.Tensor]) -> None:
         super().__init__(matrices, {"lr": 0.0})
 

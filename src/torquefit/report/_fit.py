@@ -1,6 +1,5 @@
-"""The numbers behind the report's plots. The page's script draws them."""
+"""A fit's report: one HTML file, with the numbers behind its plots. The page's script draws them."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,14 +7,43 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.identify import Excerpt
-from torquefit.model import Dynamics, Parts, Sample
+from torquefit.model import LEGEND, Dynamics, Estimate, Fitted, Parts, Sample, equations, motor_names
+from torquefit.report._html import fill, packed
+from torquefit.report._summary import excitation_notes, export_values
+from torquefit.robot import inertia
 
 _MOST_POINTS = 2500
 
 
-def packed(values: Floats) -> dict[str, str]:
-    """Plotly's typed array, a third the size of decimal text."""
-    return {"dtype": "f4", "bdata": base64.b64encode(values.astype("<f4").tobytes()).decode()}
+def true_value(estimate: Estimate, truth: Mapping[str, float]) -> float:
+    """From known parameters by "joint.parameter"; one that is not among them is zero."""
+    weights = estimate.weights or {f"{estimate.joint}.{estimate.name}": 1.0}
+    return sum(weight * truth.get(name, 0.0) for name, weight in weights.items())
+
+
+def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, float] | None = None) -> bytes:
+    arm, traces = fitted.arm, torque_traces(excerpts)
+    bodies = [map(inertia.to_central, inertia.to_pseudo(x)) for x in (arm.prior, fitted.dynamics.links)]
+    friction = friction_curves(fitted.dynamics, excerpts) if excerpts else []
+    return fill(
+        "report.html",
+        arm=arm,
+        results=fitted.results,
+        smoothing=fitted.smoothing,
+        motors=motor_names(arm),
+        bodies=list(zip(arm.names, *bodies, strict=True)),
+        exports={kind: export_values(fitted.variants[f"{kind}_export"]) for kind in ("urdf", "mjcf")},
+        equations=equations(fitted.dynamics),
+        legend=LEGEND,
+        excitation=excitation_notes(fitted),
+        true_value=truth and (lambda estimate: true_value(estimate, truth)),
+        logs=list(traces),
+        plots={
+            "traces": list(traces.values()),
+            "friction": friction,
+            "samples": residual_samples(fitted.samples),
+        },
+    )
 
 
 def torque_traces(excerpts: Sequence[Excerpt]) -> dict[str, dict[str, Any]]:

@@ -4,7 +4,7 @@ Near the physical fit the problem is quadratic. So a candidate is always judged 
 drive terms free to move, and can take back what they had absorbed of it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -31,6 +31,10 @@ from torquefit.prepare.signals import RowFilter
 _MARGIN = 0.2  # of a signal's range: how far beyond the training motion a formula must behave
 _LEAST_ERROR = 1e-3  # of a joint's torque; explaining less than this is worth no term
 
+# A candidate is expected to explain at most about this share of its joint's torque. So of two that
+# do the same, the one that needs no large cancelling by other terms wins.
+_PRIOR_SHARE = 0.3
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -40,7 +44,7 @@ class Candidate:
     evolved: bool = False  # by symbolic regression
 
 
-class Leftover:
+class ResidualProblem:
     def __init__(self, pilot: Pilot) -> None:
         recipe, layout = pilot.recipe, pilot.recipe.layout
         self.drive, self.arm, self.band = layout.drive, layout.drive.arm, recipe.smoothing.band
@@ -54,12 +58,12 @@ class Leftover:
 
         # A sine and a spring together would pass for a cubic cable, so sines compete with the candidates.
         kept = own_terms(layout) & ~layout.where(lambda term: isinstance(term, terms.Sine | terms.Cosine))
-        problem = Problem.of(layout, self.band, total(folds), kept)
-        choice = select(problem, folds)
-        free, self.bend = curvature(choice.prior, choice.vector)
+        physical = Problem.of(layout, self.band, total(folds), kept)
+        choice = select(physical, folds)
+        free, self.prior_hessian = curvature(choice.prior, choice.vector)
 
         # From here on each row is multiplied by its `scale`, which makes the problem plain least squares.
-        self.scale = np.sqrt(problem.weights[:, None] * self.weights * rows.interval)
+        self.scale = np.sqrt(physical.weights[:, None] * self.weights * rows.interval)
         self.residual = -self.scale * rows.errors(layout, choice.vector)
         power = self.by_region((self.scale * rows.torque) ** 2)
         self.power, self.least_errors = power.sum(axis=0) + 1e-30, _LEAST_ERROR**2 * power + 1e-30
@@ -69,8 +73,8 @@ class Leftover:
         ]
         self.tables = [t[own] * s for t, own, s in zip(rows.tables, used, self.scale, strict=True)]
         # At the fit, the prior pulls exactly as hard as the data does.
-        self.pull = sum(self.projected(joint, own) for joint, own in enumerate(self.residual))
-        whole = problem.normal(total(folds))[np.ix_(free, free)] + self.bend
+        self.prior_gradient = sum(self.projected(joint, own) for joint, own in enumerate(self.residual))
+        whole = physical.normal(total(folds))[np.ix_(free, free)] + self.prior_hessian
         self.whitener = _inverse_root(whole)
 
     @property
@@ -101,7 +105,7 @@ class Leftover:
 
     def projected(self, joint: int, columns: Floats) -> Floats:
         """(parameters, ...): the products of one joint's (rows, ...) columns with the physical model's."""
-        products = np.zeros((len(self.bend), *columns.shape[1:]))
+        products = np.zeros((len(self.prior_hessian), *columns.shape[1:]))
         products[self.places[joint]] = self.tables[joint] @ columns
         return products
 
@@ -123,7 +127,7 @@ class Leftover:
         first = np.isin(np.arange(self.region_count), order[np.isin(np.arange(len(order)) % 4, (0, 3))])
         return np.array([first, ~first])
 
-    def freedom(self, regions: Flags) -> float:
+    def effective_samples(self, regions: Flags) -> float:
         """About how many independent values a joint's error has in these regions."""
         return max(
             1.0, INDEPENDENT_PER_CYCLE * self.band * float(self.rows.interval[self.rows_in(regions)].sum())
@@ -159,3 +163,49 @@ def _inverse_root(matrix: Floats) -> Floats:
     scale = np.diag(matrix) ** -0.5
     values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
     return (vectors / np.sqrt(np.maximum(values, 1e-14))).T * scale
+
+
+class NormalEquations:
+    """Vectors are a change to the physical parameters, the candidates' coefficients, and −1."""
+
+    def __init__(self, problem: ResidualProblem, candidates: Sequence[Candidate]) -> None:
+        self.problem, self.candidates, self.physical = problem, candidates, len(problem.prior_hessian)
+        self.joints = np.array([candidate.joint for candidate in candidates], dtype=int)
+        size = self.physical + len(candidates) + 1
+        self._regions = np.zeros((problem.region_count, size, size))
+        self._grams, self._places = [], []
+        self.ridge = np.zeros(len(candidates))
+        for joint, table in enumerate(problem.tables):
+            own = np.flatnonzero(self.joints == joint)
+            columns = np.array(
+                [*(problem.column(candidates[k]) for k in own.tolist()), problem.residual[joint]]
+            )
+            self.ridge[own] = (np.sum(columns[:-1] ** 2, axis=1) + 1e-30) / (
+                _PRIOR_SHARE**2 * problem.power[joint]
+            )
+            whole = np.vstack([table, columns])
+            parts = (whole[:, problem.regions == region] for region in range(problem.region_count))
+            self._grams.append(np.array([part @ part.T for part in parts]))
+            places = np.concatenate([problem.places[joint], self.physical + own, [size - 1]])
+            self._places.append(places)
+            self._regions[:, places[:, None], places] += self._grams[-1]
+
+    def fit(self, regions: Flags) -> tuple[Floats, Floats]:
+        """The problem in the candidates alone, and the map from its vectors to whole ones."""
+        normal, physical = self.on(regions), self.physical
+        cross = normal[:physical, physical:].copy()
+        cross[:, -1] -= self.problem.prior_gradient
+        response = solve_positive(normal[:physical, :physical] + self.problem.prior_hessian, cross)
+        reduced = normal[physical:, physical:] - cross.T @ response + np.diag(np.append(self.ridge, 0))
+        return reduced, np.vstack([-response, np.eye(len(reduced))])
+
+    def on(self, regions: Flags) -> Floats:
+        return np.tensordot(regions.astype(float), self._regions, 1)
+
+    def region(self, region: int) -> Floats:
+        return self._regions[region]
+
+    def errors(self, region: int, vector: Floats) -> Floats:
+        """(n,): each joint's squared error."""
+        pairs = zip(self._grams, self._places, strict=True)
+        return np.array([vector[places] @ gram[region] @ vector[places] for gram, places in pairs])

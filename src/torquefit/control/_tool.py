@@ -12,19 +12,19 @@ _NEXT, _LAST = [1, 2, 0], [2, 0, 1]
 class Tool:
     def __init__(self, arm: Arm, link: str | None, setting: str = "tool") -> None:
         """By default, the link that lies farthest out on the longest chain of joints."""
-        moving = [name for name, seat in arm.seats.items() if seat.body >= 0]
+        moving = [name for name, frame in arm.frames.items() if frame.body >= 0]
         if link is None:
             depth = arm.tree.carries.sum(axis=0)
 
             def reach(name: str) -> tuple[int, float]:
-                return depth[arm.seats[name].body], round(
-                    float(np.linalg.norm(arm.seats[name].in_body[:3, 3])), 6
+                return depth[arm.frames[name].body], round(
+                    float(np.linalg.norm(arm.frames[name].in_body[:3, 3])), 6
                 )
 
             link = max(reversed(moving), key=reach)
         elif link not in moving:
             raise InputError(setting, f"'{link}' is no link that the model moves.", suggest(link, moving))
-        self.name, self.body, self._pose = link, arm.seats[link].body, arm.seats[link].in_body
+        self.name, self.body, self._pose = link, arm.frames[link].body, arm.frames[link].in_body
         self._tree = tree = arm.tree
         self.joints = np.flatnonzero(tree.carries[:, self.body])  # those that bear it, from the base
         # Rows: each of a payload's ten parameters in this link's frame, as the body's parameters.

@@ -48,7 +48,7 @@ def find_wrench(log: Recording, arm: Arm, name: str | None, link: str | None) ->
     ]
     if name is None:
         placed = [
-            key for key in likely if link or (frames[key] in arm.seats and arm.seats[frames[key]].body >= 0)
+            key for key in likely if link or (frames[key] in arm.frames and arm.frames[frames[key]].body >= 0)
         ]
         if len(placed) != 1:
             if link:

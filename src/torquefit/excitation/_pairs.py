@@ -31,7 +31,7 @@ def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> Pairs:
     workspace, place = arm.setup.workspace, f"{arm.setup_source}, [workspace]"
     if workspace.clearance < 0:
         raise InputError(place, f"The clearance is {workspace.clearance:g}.", "Give zero or more metres.")
-    known = dict.fromkeys([*arm.seats, *(s.name for s in (*shapes.links, *shapes.obstacles)), FLOOR])
+    known = dict.fromkeys([*arm.frames, *(s.name for s in (*shapes.links, *shapes.obstacles)), FLOOR])
     for name in (name for pair in workspace.ignore for name in pair if name not in known):
         raise InputError(f"{place} ignore", f"'{name}' is not a link or a box.", suggest(name, known))
     ignored = {frozenset(pair) for pair in workspace.ignore}

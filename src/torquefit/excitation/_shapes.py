@@ -68,15 +68,15 @@ def find_shapes(arm: Arm, description: Path) -> Shapes:
 
 
 def _add_rods(shapes: Shapes, arm: Arm) -> None:
-    bare = {arm.seats[link].body for link in shapes.unchecked} - {-1}
+    bare = {arm.frames[link].body for link in shapes.unchecked} - {-1}
     steps = np.linalg.norm(arm.tree.placements[:, :3, 3], axis=1) * (arm.tree.parents >= 0)
     radius = _ROD_RADIUS * (steps @ arm.tree.carries).max()
     for joint in arm.urdf.joints.values():
-        seat = arm.seats[joint.parent]
-        if seat.body in bare:
+        frame = arm.frames[joint.parent]
+        if frame.body in bare:
             turn, length = _along(joint.xyz), np.linalg.norm(joint.xyz)
-            pose = seat.in_body @ pin.SE3(turn, joint.xyz / 2).homogeneous
-            shapes.rods.append(Shape(joint.parent, seat.body, pose, coal.Capsule(radius, length)))
+            pose = frame.in_body @ pin.SE3(turn, joint.xyz / 2).homogeneous
+            shapes.rods.append(Shape(joint.parent, frame.body, pose, coal.Capsule(radius, length)))
 
 
 def upward(arm: Arm) -> Floats:
@@ -93,19 +93,19 @@ def _along(direction: Floats) -> Floats:
 
 def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> None:
     name, source = link.get("name"), arm.urdf.source
-    seat, collisions = arm.seats[name], link.findall("collision")
+    frame, collisions = arm.frames[name], link.findall("collision")
     if not collisions and (link.find("visual") is not None or arm.urdf.links[name].mass > _TOKEN_MASS):
         shapes.unchecked[name] = "no collision shape"
     for collision in collisions:
         element = collision.find("geometry/*")
-        pose = seat.in_body @ origin_pose(source, collision)
+        pose = frame.in_body @ origin_pose(source, collision)
         if element is not None and element.tag in _PRIMITIVES:
             make, attributes = _PRIMITIVES[element.tag]
             sizes = np.concatenate(
                 [xml.numbers(source, element, k, [0.0] * n) for k, n in attributes.items()]
             )
             if sizes.min() >= 0 and sizes.max() > 0:
-                shapes.links.append(Shape(name, seat.body, pose, make(*sizes)))
+                shapes.links.append(Shape(name, frame.body, pose, make(*sizes)))
             else:
                 shapes.unchecked[name] = "a shape has no size"
         elif element is None or element.tag != "mesh":
@@ -114,7 +114,7 @@ def _add_link(shapes: Shapes, arm: Arm, link: Element, description: Path) -> Non
             shapes.unchecked[name] = "a mesh file was not found"
         elif hull := _hull(file, xml.numbers(source, element, "scale", [1.0] * 3)):
             solid, centre = hull
-            shapes.links.append(Shape(name, seat.body, pose @ pin.SE3(np.eye(3), centre).homogeneous, solid))
+            shapes.links.append(Shape(name, frame.body, pose @ pin.SE3(np.eye(3), centre).homogeneous, solid))
             shapes.files.append(file)
         else:
             shapes.unchecked[name] = "a mesh file could not be read as a solid"
@@ -164,11 +164,11 @@ def _add_boxes(shapes: Shapes, arm: Arm) -> None:
         pose = pin.SE3(pin.rpy.rpyToMatrix(*box.rpy), np.array(box.xyz)).homogeneous
         if box.link is None:
             shapes.obstacles.append(Shape(name, -1, pose, coal.Box(*box.size)))
-        elif seat := arm.seats.get(box.link):
-            shapes.links.append(Shape(name, seat.body, seat.in_body @ pose, coal.Box(*box.size)))
+        elif frame := arm.frames.get(box.link):
+            shapes.links.append(Shape(name, frame.body, frame.in_body @ pose, coal.Box(*box.size)))
             shapes.unchecked.pop(box.link, None)
         else:
-            raise InputError(place, f"'{box.link}' is not a link.", suggest(box.link, arm.seats))
+            raise InputError(place, f"'{box.link}' is not a link.", suggest(box.link, arm.frames))
 
 
 def _add_floor(shapes: Shapes, arm: Arm) -> None:

@@ -49,7 +49,7 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
     elements = _body_elements(document, model, joints, arm, source)
     for body, (joint, fitted) in enumerate(zip(arm.joints, inertia.to_pseudo(dynamics.links), strict=True)):
         members = [b for b in _welded(model, arm, body) if model.body_mass[b] > 0]
-        whole = inertia.moved(fitted, base @ arm.seats[joint.child].in_base)
+        whole = inertia.moved(fitted, base @ arm.frames[joint.child].in_base)
         parts = inertia.share_out([_world_inertia(model, data, b) for b in members], whole)
         for member, part in zip(members, parts, strict=True):
             pose = _pose(data.xmat[member], data.xpos[member])
@@ -118,7 +118,7 @@ def _check_tree(model: Any, arm: Arm, source: str) -> None:
 
 def _base_pose(model: Any, data: Any, arm: Arm, source: str) -> Floats:
     """The pose of the URDF's root in MuJoCo's world that lays the joint axes over each other."""
-    frames = np.array([arm.seats[joint.child].in_base for joint in arm.joints])
+    frames = np.array([arm.frames[joint.child].in_base for joint in arm.joints])
     axes, points = np.einsum("nij,nj->ni", frames[:, :3, :3], arm.tree.axes), frames[:, :3, 3]
     their_axes = np.array([data.joint(name).xaxis for name in arm.names])
     their_points = np.array([data.joint(name).xanchor for name in arm.names])

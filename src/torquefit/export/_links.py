@@ -11,7 +11,7 @@ def link_inertias(dynamics: Dynamics) -> dict[str, Floats]:
     """The pseudo-inertia of each moving link that has mass, in its own frame."""
     arm, result = dynamics.drive.arm, {}
     for body, whole in enumerate(inertia.to_pseudo(dynamics.links)):
-        poses = {name: arm.seats[name].in_body for name in arm.repaired if arm.seats[name].body == body}
+        poses = {name: arm.frames[name].in_body for name in arm.repaired if arm.frames[name].body == body}
         parts = inertia.share_out([inertia.moved(arm.repaired[name], poses[name]) for name in poses], whole)
         for (name, pose), part in zip(poses.items(), parts, strict=True):
             result[name] = clear_of_the_edge(inertia.moved(part, np.linalg.inv(pose)))

@@ -37,7 +37,7 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
     joints = []
     for joint in arm.urdf.joints.values():
         body = bodies[joint.child] = _body(bodies[joint.parent], joint.child, arm)
-        set_pose(body, np.linalg.solve(arm.seats[joint.parent].in_base, arm.seats[joint.child].in_base))
+        set_pose(body, np.linalg.solve(arm.frames[joint.parent].in_base, arm.frames[joint.child].in_base))
         if joint.name in arm.names:
             joints.append(_joint(body, joint))
     for name, pseudo in link_inertias(dynamics).items():

@@ -16,7 +16,7 @@ def to_urdf(dynamics: Dynamics) -> bytes:
         name = link.get("name")
         if name in inertias:
             _set_inertial(child(link, "inertial"), *inertia.to_central(inertias[name]))
-        elif arm.seats[name].body >= 0 and arm.urdf.links[name].pseudo.any():
+        elif arm.frames[name].body >= 0 and arm.urdf.links[name].pseudo.any():
             _set_inertial(child(link, "inertial"), 0.0, np.zeros(3), np.zeros((3, 3)))
     damping, friction = dynamics.coefficient(terms.Viscous), dynamics.coefficient(terms.Coulomb)
     for joint in document.findall("joint"):

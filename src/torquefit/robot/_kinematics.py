@@ -14,7 +14,7 @@ from torquefit.robot._urdf import MOVABLE, Urdf
 
 
 @dataclass(frozen=True, eq=False)
-class Seat:
+class LinkFrame:
     """A link's place in the arm."""
 
     body: int  # the free joint that moves it, or −1 for the base
@@ -22,19 +22,21 @@ class Seat:
     in_base: Floats  # (4, 4), with every free joint at zero
 
 
-def seat_links(urdf: Urdf, free: Sequence[str], locked: Mapping[str, float]) -> dict[str, Seat]:
+def link_frames(urdf: Urdf, free: Sequence[str], locked: Mapping[str, float]) -> dict[str, LinkFrame]:
     poses = _link_poses(urdf, locked)
-    seats = {urdf.root: Seat(-1, np.eye(4), np.eye(4))}
+    frames = {urdf.root: LinkFrame(-1, np.eye(4), np.eye(4))}
     for joint in urdf.joints.values():
-        body = free.index(joint.name) if joint.name in free else seats[joint.parent].body
-        frame = poses[urdf.joints[free[body]].child] if body >= 0 else np.eye(4)
-        seats[joint.child] = Seat(body, np.linalg.solve(frame, poses[joint.child]), poses[joint.child])
-    return seats
+        body = free.index(joint.name) if joint.name in free else frames[joint.parent].body
+        body_pose = poses[urdf.joints[free[body]].child] if body >= 0 else np.eye(4)
+        frames[joint.child] = LinkFrame(
+            body, np.linalg.solve(body_pose, poses[joint.child]), poses[joint.child]
+        )
+    return frames
 
 
-def build_tree(urdf: Urdf, free: Sequence[str], seats: Mapping[str, Seat], gravity: Floats) -> Tree:
+def build_tree(urdf: Urdf, free: Sequence[str], frames: Mapping[str, LinkFrame], gravity: Floats) -> Tree:
     joints = [urdf.joints[name] for name in free]
-    ends = [(seats[joint.parent], seats[joint.child]) for joint in joints]
+    ends = [(frames[joint.parent], frames[joint.child]) for joint in joints]
     return Tree(
         parents=np.array([parent.body for parent, _ in ends], dtype=np.int64),
         placements=np.array([p.in_body @ np.linalg.solve(p.in_base, c.in_base) for p, c in ends]),

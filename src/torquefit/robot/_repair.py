@@ -7,7 +7,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.robot._inertia import from_central, thickened
-from torquefit.robot._kinematics import Seat
+from torquefit.robot._kinematics import LinkFrame
 from torquefit.robot._urdf import Link, Urdf
 
 _NEGLIGIBLE_MASS = 1e-6  # of the heaviest moving link
@@ -15,18 +15,18 @@ _BALL_RADIUS = 0.25  # of the arm's typical link length
 _DENSITY = 2000.0  # kg/m³, for a URDF with no masses at all
 
 
-def repair_links(urdf: Urdf, seats: Mapping[str, Seat]) -> tuple[dict[str, Floats], list[str]]:
+def repair_links(urdf: Urdf, frames: Mapping[str, LinkFrame]) -> tuple[dict[str, Floats], list[str]]:
     """A positive definite pseudo-inertia for each moving link that has mass, and what was changed."""
-    moving = [urdf.links[name] for name, seat in seats.items() if seat.body >= 0]
+    moving = [urdf.links[name] for name, frame in frames.items() if frame.body >= 0]
     lengths = [length for joint in urdf.joints.values() if (length := math.hypot(*joint.xyz)) > 0]
     radius = _BALL_RADIUS * float(np.mean(lengths or [0.2]))
     lightest = _NEGLIGIBLE_MASS * max(0.0, *(link.mass for link in moving))
     masses = [link.mass for link in moving if link.mass > lightest]
-    weighty = {seats[link.name].body for link in moving if link.mass > lightest}
+    weighty = {frames[link.name].body for link in moving if link.mass > lightest}
 
     repaired, notices = {}, []
     for link in moving:
-        body, change = seats[link.name].body, ""
+        body, change = frames[link.name].body, ""
         if body not in weighty:
             # A fit shrinks a guess more readily than it grows one, so the guess is generous.
             weighty.add(body)

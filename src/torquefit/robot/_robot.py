@@ -15,7 +15,7 @@ from torquefit.base.files import PathLike
 from torquefit.base.setup import Setup, SetupLike, load_setup, setup_name
 from torquefit.robot._description import read_description
 from torquefit.robot._inertia import from_pseudo, moved, thickened
-from torquefit.robot._kinematics import build_tree, seat_links
+from torquefit.robot._kinematics import build_tree, link_frames
 from torquefit.robot._repair import repair_links
 from torquefit.robot._transmission import coupling_matrix
 from torquefit.robot._urdf import MOVABLE, Urdf
@@ -75,9 +75,9 @@ class Arm:
         if not self.names:
             raise InputError(f"{setup_source}, [locked]", "Every joint is locked.", "Leave one free.")
         self.joints = [urdf.joints[name] for name in self.names]
-        self.seats = seat_links(urdf, self.names, setup.locked)
-        self.tree = build_tree(urdf, self.names, self.seats, np.array(setup.gravity, dtype=float))
-        self.repaired, repairs = repair_links(urdf, self.seats)
+        self.frames = link_frames(urdf, self.names, setup.locked)
+        self.tree = build_tree(urdf, self.names, self.frames, np.array(setup.gravity, dtype=float))
+        self.repaired, repairs = repair_links(urdf, self.frames)
         self.repairs = [*urdf.notes, *repairs]
 
     @cached_property
@@ -131,5 +131,5 @@ class Arm:
     def _weld(self, links: dict[str, Floats]) -> Floats:
         bodies = np.zeros((len(self.names) + 1, 4, 4))
         for name, pseudo in links.items():
-            bodies[self.seats[name].body] += moved(pseudo, self.seats[name].in_body)
+            bodies[self.frames[name].body] += moved(pseudo, self.frames[name].in_body)
         return bodies[:-1]

@@ -121,10 +121,10 @@ class Push:
 def ball(arm: Arm, link: str | None, centre: Floats, mass: float = 1.0, radius: float = 0.0) -> Floats:
     """(n, 10): a solid ball fixed at `centre` in a link's frame; by default, the last joint's link."""
     link = arm.joints[-1].child if link is None else link
-    moving = [name for name, seat in arm.seats.items() if seat.body >= 0]
+    moving = [name for name, frame in arm.frames.items() if frame.body >= 0]
     if link not in moving:
         raise InputError(arm.urdf.source, f"'{link}' is none of its moving links.", suggest(link, moving))
-    seat, load = arm.seats[link], np.zeros((len(arm.names), 10))
+    frame, load = arm.frames[link], np.zeros((len(arm.names), 10))
     own = inertia.from_central(mass, centre, 0.4 * mass * radius**2 * np.eye(3))
-    load[seat.body] = inertia.from_pseudo(inertia.moved(own, seat.in_body))
+    load[frame.body] = inertia.from_pseudo(inertia.moved(own, frame.in_body))
     return load

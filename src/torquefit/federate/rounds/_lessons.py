@@ -77,7 +77,7 @@ def _boxes(arm: Arm, stretches: Sequence[Stretch]) -> Floats:
     tool, boxes = Tool(arm, None), []
     for log in list(dict.fromkeys(stretch.log for stretch in stretches))[:MOST_BOXES]:
         q = np.concatenate([stretch.motion.q for stretch in stretches if stretch.log == log])
-        path = arm.tree.poses(q)[tool.body, :, :3] @ arm.seats[tool.name].in_body[:, 3]
+        path = arm.tree.poses(q)[tool.body, :, :3] @ arm.frames[tool.name].in_body[:, 3]
         boxes.append([np.floor(path.min(axis=0) / GRID), np.ceil(path.max(axis=0) / GRID)])
     return GRID * np.array(boxes)
 

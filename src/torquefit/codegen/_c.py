@@ -94,7 +94,9 @@ class _Writer:
         if variable.role == "scalar":
             return self._names[variable]
         moves = [f"i{k}" if step == 1 else f"{step} * i{k}" for k, step in enumerate(strides) if step]
-        entry = f"{self._names[variable]}[{' + '.join([str(offset + self._offsets.get(variable, 0)), *moves])}]"
+        entry = (
+            f"{self._names[variable]}[{' + '.join([str(offset + self._offsets.get(variable, 0)), *moves])}]"
+        )
         return f"(double){entry}" if variable.role == "table" else entry
 
 

@@ -37,7 +37,9 @@ class Node:
       first vector, and whatever else the body reads.
     """
 
-    def __init__(self, operation: str, operands: tuple["Node", ...], shape: Shape, detail: Any = None) -> None:
+    def __init__(
+        self, operation: str, operands: tuple["Node", ...], shape: Shape, detail: Any = None
+    ) -> None:
         self.operation, self.operands, self.shape, self.detail = operation, operands, shape, detail
         self.number = next(_numbers)
         own = [x.key for x in detail.outputs.values()] if isinstance(detail, Graph) else detail

@@ -14,7 +14,16 @@ import numpy as np
 
 from torquefit.base.arrays import Floats, Integers
 from torquefit.codegen._graph import Graph, Node, Shape
-from torquefit.codegen._program import Assign, Entry, Operand, Program, Repeat, Statement, Variable, without_dead_code
+from torquefit.codegen._program import (
+    Assign,
+    Entry,
+    Operand,
+    Program,
+    Repeat,
+    Statement,
+    Variable,
+    without_dead_code,
+)
 
 _MOST_WRITTEN_OUT = 128  # entries of one result
 _FEWEST_IN_A_LOOP = 8
@@ -144,7 +153,9 @@ class _Builder:
         if operation == "negative":
             return a
         if operation == "multiply" and (a or b):
-            return self._scalar("negative", self._scalar("multiply", a or operands[0], operands[1] if a else b or 0.0))
+            return self._scalar(
+                "negative", self._scalar("multiply", a or operands[0], operands[1] if a else b or 0.0)
+            )
         if operation in ("add", "subtract") and b:
             return self._scalar("add" if operation == "subtract" else "subtract", operands[0], b)
         return self._scalar("subtract", operands[1], a) if operation == "add" and a else None
@@ -182,7 +193,9 @@ class _Builder:
             return value
         aligned = addresses.reshape((1,) * (len(space) - addresses.ndim) + addresses.shape)
         steps = [int(np.diff(aligned, axis=k).flat[0]) if n > 1 else 0 for k, n in enumerate(aligned.shape)]
-        regular = first + sum(step * x for step, x in zip(steps, np.indices(aligned.shape, sparse=True), strict=True))
+        regular = first + sum(
+            step * x for step, x in zip(steps, np.indices(aligned.shape, sparse=True), strict=True)
+        )
         variable = self._owner(int(addresses.min()))
         if variable is not self._owner(int(addresses.max())) or not (regular == aligned).all():
             return self._strided(self._gathered(addresses), space)
@@ -240,7 +253,9 @@ class _Builder:
         """Zero for each entry that is known to be, and otherwise one."""
         variable = self._owner(int(addresses.min()))
         if variable is not self._owner(int(addresses.max())):
-            return np.array([self._read(k) != 0.0 for k in addresses.ravel().tolist()], float).reshape(addresses.shape)
+            return np.array([self._read(k) != 0.0 for k in addresses.ravel().tolist()], float).reshape(
+                addresses.shape
+            )
         if variable.values is None:
             return np.ones(addresses.shape)
         return 1.0 * (variable.values[addresses - self._addresses[variable]] != 0)

@@ -138,7 +138,9 @@ class _Function:
                     self._add(statement.body)
             else:
                 with ExitStack() as stack:
-                    loops = [stack.enter_context(cgutils.for_range(builder, _INDEX(n))) for n in statement.counts]
+                    loops = [
+                        stack.enter_context(cgutils.for_range(builder, _INDEX(n))) for n in statement.counts
+                    ]
                     self._assign(statement, [loop.index for loop in loops])
 
     def _assign(self, statement: Assign, counters: Sequence[Any]) -> None:
@@ -180,9 +182,13 @@ class _Function:
             case "where":
                 return builder.select(builder.fcmp_unordered("!=", a, _DOUBLE(0)), *operands[1:])
             case "minimum" | "maximum":
-                return builder.select(builder.fcmp_ordered(">" if operation == "minimum" else "<", a, b), b, a)
+                return builder.select(
+                    builder.fcmp_ordered(">" if operation == "minimum" else "<", a, b), b, a
+                )
             case "sign":
-                return builder.fsub(self._apply("greater", a, _DOUBLE(0)), self._apply("greater", _DOUBLE(0), a))
+                return builder.fsub(
+                    self._apply("greater", a, _DOUBLE(0)), self._apply("greater", _DOUBLE(0), a)
+                )
             case "tanh":  # several times faster than the library's
                 below = builder.fadd(self._apply("exp", builder.fadd(a, a)), _DOUBLE(1))
                 return builder.fsub(_DOUBLE(1), builder.fdiv(_DOUBLE(2), below))

@@ -33,7 +33,9 @@ def to_onnx(graph: Graph, metadata: Mapping[str, str]) -> bytes:
     writer.add(graph.nodes)
     for name, node in graph.outputs.items():
         writer.nodes.append(onnx.helper.make_node("Identity", [writer.names[node.key]], [name]))
-    inputs, outputs = ([writer.port(k, x.shape) for k, x in own.items()] for own in (graph.inputs, graph.outputs))
+    inputs, outputs = (
+        [writer.port(k, x.shape) for k, x in own.items()] for own in (graph.inputs, graph.outputs)
+    )
     used = {name for node in writer.every_node for name in node.input} | {x.input[0] for x in writer.nodes}
     constants = [tensor for tensor in writer.constants.values() if tensor.name in used]
     model = onnx.helper.make_model(
@@ -89,7 +91,7 @@ class _Writer:
             case "cos":
                 return self._cos(x)
         assert operation == "arctan", operation
-        # ONNX Runtime has this only in single precision. What that misses is so small that it is its own tangent.
+        # ONNX Runtime has this only in single precision. The small angle that it misses equals its tangent.
         rough = self._cast(emit("Atan", self._cast(x, "FLOAT")), "DOUBLE")
         sine, cosine = emit("Sin", rough), self._cos(rough)
         above, below = emit("Sub", emit("Mul", x, cosine), sine), emit("Add", cosine, emit("Mul", x, sine))
@@ -103,7 +105,11 @@ class _Writer:
         sizes = [x.size for x in node.operands]
         in_order = np.array_equal(node.detail.ravel(), np.arange(sum(sizes)))
         if len(operands) > 1 or not in_order:
-            flat = [self._emit("Reshape", x, self._constant([-1])) for x, n in zip(operands, sizes, strict=True) if n]
+            flat = [
+                self._emit("Reshape", x, self._constant([-1]))
+                for x, n in zip(operands, sizes, strict=True)
+                if n
+            ]
             operands = (self._emit("Concat", *flat, axis=0) if len(flat) > 1 else flat[0],)
         if in_order and node.size:
             return self._emit("Reshape", operands[0], self._constant(np.array(node.shape, np.int64)))
@@ -115,8 +121,14 @@ class _Writer:
         number, going, carried = (f"t{next(self._numbers)}" for _ in range(3))
         self.names[node.detail.inputs["carried"].key] = carried
         self.add(node.detail.nodes)
-        still_going, result = (self._emit("Identity", x) for x in (going, self.names[node.detail.outputs["next"].key]))
-        inputs = [self.port(number, (), "INT64"), self.port(going, (), "BOOL"), self.port(carried, node.shape)]
+        still_going, result = (
+            self._emit("Identity", x) for x in (going, self.names[node.detail.outputs["next"].key])
+        )
+        inputs = [
+            self.port(number, (), "INT64"),
+            self.port(going, (), "BOOL"),
+            self.port(carried, node.shape),
+        ]
         outputs = [self.port(still_going, (), "BOOL"), self.port(result, node.shape)]
         body = self._onnx.helper.make_graph(self.nodes, "body", inputs, outputs)
         self.nodes, self._emitted = outside

@@ -129,7 +129,9 @@ def _rearranged(arrays: Sequence[Any], rearrange: Callable[..., Any]) -> Traced:
     """NumPy itself says where each entry goes, by rearranging the entries' numbers."""
     operands = tuple(node for node in map(node_of, arrays))
     starts = np.cumsum([0, *(x.size for x in operands)])
-    numbered = (start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, operands, strict=False))
+    numbered = (
+        start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, operands, strict=False)
+    )
     places = np.array(rearrange(*numbered), dtype=np.int64, order="C")
     if len(operands) == 1 and operands[0].operation == "take":
         operands, places = operands[0].operands, np.array(operands[0].detail.ravel()[places], order="C")

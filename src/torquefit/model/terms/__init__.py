@@ -1,4 +1,4 @@
-"""The drive terms. A new one is a class, and a line in `candidates`."""
+"""The drive terms. A new one is a registered class in `_library.py`, and nothing else."""
 
 from functools import reduce
 from operator import or_
@@ -6,22 +6,18 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from torquefit.model.terms import expressions
 from torquefit.model.terms._formula import SLIP_DISTANCE, Formula, FrictionFormula, read
-from torquefit.model.terms._friction import (
-    Breakaway,
+from torquefit.model.terms._library import (
+    Cosine,
     Coulomb,
     FrictionMemory,
-    LoadFriction,
-    LoadFrictionMemory,
-    RootDrag,
+    Offset,
+    RotorInertia,
+    Sine,
     SoftCoulomb,
-    Stribeck,
-    StribeckMemory,
+    Spring,
     Viscous,
 )
-from torquefit.model.terms._position import Cosine, Sine, Spring
-from torquefit.model.terms._rotor import RotorInertia
-from torquefit.model.terms._sensing import Lag, Offset, TorqueGain
-from torquefit.model.terms._term import Term
+from torquefit.model.terms._term import KINDS, Term, candidates
 
 __all__ = [
     "SLIP_DISTANCE",
@@ -38,36 +34,13 @@ __all__ = [
     "Spring",
     "Term",
     "Viscous",
+    "candidates",
     "expressions",
     "read",
 ]
 
-
-def candidates(band: float) -> tuple[Term, ...]:
-    """The terms that a fit in this band, in Hz, chooses among."""
-    return (
-        RotorInertia(),
-        Viscous(),
-        Coulomb(),
-        *(SoftCoulomb(speed) for speed in (0.05, 0.25)),
-        *(FrictionMemory(distance) for distance in (1e-4, 1e-3, 1e-2, 1e-1)),
-        *(Stribeck(speed) for speed in (0.03, 0.1, 0.3)),
-        *(StribeckMemory(speed) for speed in (0.01, 0.05)),
-        Breakaway(),
-        RootDrag(),
-        LoadFriction(),
-        LoadFrictionMemory(),
-        Spring(side="joint"),
-        Sine(side="joint"),
-        Cosine(side="joint"),
-        TorqueGain(),
-        Lag(float(f"{0.04 / band:.2g}")),
-        Offset(side="joint"),
-    )
-
-
 if TYPE_CHECKING:
     AnyTerm: TypeAlias = Term
 else:
-    # What a file may hold. A term that stops being a candidate must be named here, for the old files.
-    AnyTerm = reduce(or_, map(type, candidates(1.0)), Formula | FrictionFormula)
+    # What a file may hold. A term that fits no longer try stays registered, for the old files.
+    AnyTerm = reduce(or_, KINDS.values())

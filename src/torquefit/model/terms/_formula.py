@@ -1,13 +1,14 @@
 """A term that was discovered in the logs."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Self
 
 import msgspec
 import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.model._channels import Channels
-from torquefit.model.terms._term import Term
+from torquefit.model.terms._term import Term, register
 from torquefit.model.terms.expressions import (
     MOST_NODES,
     Expression,
@@ -22,7 +23,8 @@ from torquefit.robot import Joint
 SLIP_DISTANCE = 0.001  # of the signal z
 
 
-class Formula(Term, frozen=True):
+@register
+class Formula(Term, frozen=True, tag="formula"):
     """It acts on one channel. Its column is the same for all, and the others' coefficients are zero."""
 
     channel: Annotated[int, msgspec.Meta(ge=0)]
@@ -41,6 +43,10 @@ class Formula(Term, frozen=True):
     def column(self, channels: Channels) -> Floats:
         return evaluate(self.expression, lambda signal: channels.of(read(signal, channels), signal.channel))
 
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return []  # They are searched for, not listed.
+
     @property
     def last_channel(self) -> int:
         return max(self.channel, *(signal.channel for signal in signals(self.expression)))
@@ -56,7 +62,8 @@ class Formula(Term, frozen=True):
         return self.coefficient_unit
 
 
-class FrictionFormula(Formula, frozen=True):
+@register
+class FrictionFormula(Formula, frozen=True, tag="friction_formula"):
     """A formula that changes sign with the direction of motion."""
 
     part = "friction"

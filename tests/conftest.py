@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -52,13 +53,14 @@ def load_urdf(tmp_path):
 
 @pytest.fixture(scope="session")
 def run():
-    """The command line, in a process of its own."""
+    """The command line, in a process of its own. The result's `code` is its error's, or None."""
 
     def run(*words, status=0, **options):
         command = [sys.executable, "-m", "torquefit", *map(str, words)]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
+        done.code = next(iter(re.findall(r"(?m)^error: \[(.+?)\] ", done.stderr)), None)
         return done
 
     return run

@@ -132,6 +132,13 @@ def test_bad_input_gets_one_message_its_status_and_no_output(run, job, tmp_path,
     assert (done.stdout, sorted(tmp_path.iterdir())) == ("", before)
 
 
+def test_with_json_an_error_is_json_too(run, tmp_path):
+    done = run("evaluate", "gone.tfit", "log.csv", "--json", status=2, cwd=tmp_path)
+    error = json.loads(done.stdout)["error"]
+    assert (error["code"], error["place"]) == ("not-found", "gone.tfit")
+    assert done.stderr == "error: [{code}] {place}: {cause} {mend}\n".format(**error)
+
+
 def test_inputs_are_never_overwritten(run, job, tmp_path):
     urdf, log = shutil.copy(job.urdf, tmp_path / "robot.urdf"), shutil.copy(job.test, tmp_path / "log.csv")
     model = shutil.copy(job.out / "model.tfit", tmp_path / "m.tfit")
@@ -177,6 +184,42 @@ def test_a_terminal_gets_progress_bars_and_ctrl_c_stops_cleanly(job, tmp_path, s
     os.close(reader)
     assert b"Traceback" not in shown
     assert (process.wait(), len(list(tmp_path.iterdir()))) == ((130, 0) if stopped else (0, len(OUTPUTS)))
+
+
+CTRL_C = """
+import os, signal, sys, time
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            sys.meta_path.remove(self)
+            {press}
+
+def as_import_error():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder())
+from torquefit.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize("module", ["typer", "torquefit.base.errors", "numpy"])
+@pytest.mark.parametrize(
+    "press", ["signal.raise_signal(signal.SIGINT)", "as_import_error()", "Finalised(); time.sleep(0.5)"]
+)
+def test_ctrl_c_while_the_program_loads_stops_it_quietly(tmp_path, module, press):
+    command = [sys.executable, "-c", CTRL_C.format(module=module, press=press), "check", "log.csv"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.strip()) == (130, "")
 
 
 def test_help_imports_nothing_heavy():

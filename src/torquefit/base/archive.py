@@ -16,7 +16,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
-from torquefit.base.files import reading
+from torquefit.base.files import lacks_memory, out_of_memory, reading
 
 Manifest = TypeVar("Manifest")
 LARGEST_MEMBER = 256 << 20
@@ -54,7 +54,9 @@ class Format:
             yield
         except InputError:
             raise
-        except (*_DAMAGE, msgspec.DecodeError, OSError) as error:
+        except (*_DAMAGE, msgspec.DecodeError, OSError, MemoryError) as error:
+            if lacks_memory(error):
+                raise out_of_memory(place) from None
             raise InputError(place, f"It is damaged, or not a {self.name} ({error}).", self.mend) from None
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import errno
 import math
+import mmap
 import os
 import secrets
 import shutil
@@ -18,6 +19,7 @@ Content = bytes | Iterable[bytes]
 
 _DRAFTS = ".torquefit-" + "[0-9a-f]" * 12 + ".part"
 _UNLOCKED_DRAFT_LIFE = 3600.0  # s
+_SPARE_MEMORY = 64 << 20  # bytes
 
 
 @contextmanager
@@ -40,9 +42,25 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def out_of_memory(place: object) -> InputError:
-    """Return the error for memory that ran out while `place` was read."""
+    """Return the error for memory that ran out at `place`, such as a file that was being read."""
     mend = "Close other programs, raise this job's memory limit, or use a machine with more memory."
-    return InputError(place, "The memory ran out while it was read.", mend, "out-of-memory")
+    return InputError(place, "The memory ran out.", mend, "out-of-memory")
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """Tell whether a library failed for lack of memory, and not through a fault of its input.
+
+    Many libraries report a failed allocation as any other error, so this also tries one of its own.
+    """
+    try:
+        mmap.mmap(-1, _SPARE_MEMORY, access=mmap.ACCESS_COPY).close()
+    except (OSError, MemoryError):
+        return True
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    if isinstance(error, RuntimeError):  # PyTorch has no type for it on a CPU.
+        return type(error).__name__ == "OutOfMemoryError" or os.strerror(errno.ENOMEM) in str(error)
+    return False
 
 
 def read_bytes(path: Path) -> bytes:
@@ -103,6 +121,7 @@ def write_files(
     *,
     private: bool = False,
     overwrite: bool = True,
+    drafts_in: Path | None = None,
 ) -> None:
     """Write every file as a draft first and then rename them, so that a failure leaves the old ones.
 
@@ -112,6 +131,7 @@ def write_files(
         private: Whether the owner alone may read the files, from their first byte. Otherwise a file
             is no more widely readable than the one that it replaces.
         overwrite: If false, nothing is written when one of the files exists.
+        drafts_in: A folder on the same disk for the drafts. By default each lies beside its file.
 
     Raises:
         InputError: With the code `unwritable`, or `exists` for a file that may not be replaced.
@@ -122,7 +142,8 @@ def write_files(
         for path, content in contents.items():
             with writing(path):
                 if path.parent not in folders:
-                    folders[path.parent] = stack.enter_context(_draft_folder(path.parent))
+                    stack.enter_context(_synced(path.parent))
+                    folders[path.parent] = stack.enter_context(scratch_folder(drafts_in or path.parent))
                 mode = 0o600 if private else (path.stat().st_mode & 0o666 if path.exists() else 0o666)
                 _write(folders[path.parent] / path.name, content, mode)
         if not overwrite:
@@ -142,7 +163,7 @@ def write_folder(folder: Path, contents: Iterable[tuple[str, Content]]) -> None:
     Raises:
         InputError: With the code `unwritable`.
     """
-    with writing(folder), _draft_folder(folder.parent) as draft:
+    with writing(folder), _synced(folder.parent), scratch_folder(folder.parent) as draft:
         for name, content in contents:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             _write(draft / name, content, 0o666)
@@ -152,33 +173,57 @@ def write_folder(folder: Path, contents: Iterable[tuple[str, Content]]) -> None:
         draft.rename(folder)
 
 
-def remove_stale_drafts(folder: Path) -> None:
-    """Delete the drafts that killed runs left in `folder`. Every write does this where it writes."""
+def cache_folder(name: str) -> Path | None:
+    """Return the folder `name` in the user's own cache, which is made if it is missing.
+
+    It lies in `$XDG_CACHE_HOME/torquefit`, or else in `~/.cache/torquefit`.
+
+    Returns:
+        None if the folder cannot be made, or if another user could change what it holds.
+    """
+    try:
+        given = Path(os.environ.get("XDG_CACHE_HOME", ""))
+        top = (given if given.is_absolute() else Path.home() / ".cache") / "torquefit"
+        for folder in (top, top / name):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not _is_own(folder) or (os.name == "posix" and folder.stat().st_mode & 0o022):
+                return None
+    except (OSError, RuntimeError):  # The second is for a user with no home.
+        return None
+    return top / name
+
+
+def remove_stale_drafts(folder: Path, *, alone: bool = False) -> None:
+    """Delete the drafts that killed runs left in `folder`. Every write does this where it writes.
+
+    A draft with no lock is kept for an hour, unless the caller knows that it writes there `alone`.
+    """
     from filelock import FileLock
 
     for draft in folder.glob(_DRAFTS):
         with suppress(OSError, NotImplementedError):  # filelock's Timeout is an OSError.
-            if draft.is_symlink():
+            if draft.is_symlink() or not _is_own(draft):
                 continue
             if (draft / "files").is_dir() and (draft / "lock").is_file():
                 with FileLock(draft / "lock", timeout=0):
                     shutil.rmtree(draft / "files")
-            elif time.time() - draft.stat().st_mtime < _UNLOCKED_DRAFT_LIFE:
+            elif not alone and time.time() - draft.stat().st_mtime < _UNLOCKED_DRAFT_LIFE:
                 continue  # Its writer may be about to take the lock.
             shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
 
 @contextmanager
-def _draft_folder(parent: Path) -> Iterator[Path]:
-    """An empty folder within `parent`, beside a lock that ends with the process, however that ends."""
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Give an empty, private folder within `parent`, which is deleted afterwards.
+
+    It lies beside a lock that ends with the process, so a later run can tell that it is stale.
+    """
     from filelock import FileLock
 
-    made = [folder for folder in (parent, *parent.parents) if not folder.exists()]
-    parent.mkdir(parents=True, exist_ok=True)
     remove_stale_drafts(parent)
     draft = parent / f".torquefit-{secrets.token_hex(6)}.part"
     try:
-        draft.mkdir()
+        draft.mkdir(0o700)
         with ExitStack() as stack:
             with suppress(OSError, NotImplementedError):  # Where nothing locks, nothing is deleted either.
                 stack.enter_context(FileLock(draft / "lock"))
@@ -186,8 +231,10 @@ def _draft_folder(parent: Path) -> Iterator[Path]:
             yield draft / "files"
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    for folder in (parent, *(folder.parent for folder in made)):
-        _sync(folder)
+
+
+def _is_own(path: Path) -> bool:
+    return os.name != "posix" or path.stat().st_uid == os.geteuid()
 
 
 def _write(path: Path, content: Content, mode: int) -> None:
@@ -211,11 +258,16 @@ def _reserve(paths: Iterable[Path]) -> None:
         undo.pop_all()
 
 
-def _sync(folder: Path) -> None:
-    """Make a rename outlast a power cut. Not every system can open or sync a folder."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+@contextmanager
+def _synced(folder: Path) -> Iterator[None]:
+    """Make the folder, and have the block's renames in it outlast a power cut."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    yield
+    for changed in (folder, *(path.parent for path in made)):
+        with suppress(OSError):  # Not every system can open or sync a folder.
+            handle = os.open(changed, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)

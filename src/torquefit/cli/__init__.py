@@ -1,77 +1,57 @@
-"""The command line. Each command imports the library when it runs, so that help is quick."""
+"""The command line's entry point. It imports nothing until Ctrl-C is in hand."""
 
-import gc
 import sys
-from typing import Annotated
 
-import typer
-import typer.core
-
-import torquefit
-from torquefit.base.errors import DataError, TorquefitError
-from torquefit.cli import (
-    _adapt,
-    _check,
-    _contacts,
-    _dataset,
-    _demo,
-    _evaluate,
-    _excite,
-    _export,
-    _family,
-    _federate,
-    _fit,
-    _payload,
-    _predict,
-    _simulate,
-)
-from torquefit.cli._terminal import complain, listen
-
-# The Typer that Flower allows would escape the brackets of plain help for Rich, as "\[required]".
-typer.core.HAS_RICH = False
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-for command in (
-    _demo.demo,
-    _check.check,
-    _fit.fit,
-    _predict.predict,
-    _evaluate.evaluate,
-    _export.export,
-    _excite.excite,
-    _simulate.simulate,
-    _payload.payload,
-    _adapt.adapt,
-    _contacts.contacts,
-):
-    app.command()(command)
-app.add_typer(_dataset.app, name="dataset")
-app.add_typer(_family.app, name="family")
-app.add_typer(_federate.app, name="federate")
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"torquefit {torquefit.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Fit a robot arm's dynamics from its URDF and joint logs."""
+_INTERRUPTED = 130
 
 
 def main() -> None:
-    listen()
+    """Run the command in `sys.argv`, and exit with its status."""
+    presses: list[int] = []
     try:
-        app(prog_name="torquefit")
-    except TorquefitError as error:
-        complain(f"error: {error}")
-        sys.exit(1 if isinstance(error, DataError) else 2)
+        _watch_ctrl_c(presses)
+        from torquefit.cli._app import run
+
+        run(lambda: bool(presses))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except Exception:
+        if presses:  # A library that is interrupted while it loads raises errors of its own.
+            sys.exit(_INTERRUPTED)
+        raise
     finally:
+        import gc
+
         gc.freeze()  # The collections at the exit would visit every object of the libraries in vain.
+
+
+def _watch_ctrl_c(presses: list[int]) -> None:
+    """Record each Ctrl-C in `presses`, and see that it stops the command wherever it strikes."""
+    import signal
+    import threading
+
+    def interrupt(number: int, frame: object) -> None:
+        presses.append(number)
+        raise KeyboardInterrupt
+
+    def repeat(lost: "sys.UnraisableHookArgs") -> None:
+        """Within a finaliser or a callback from C, Python would print the interrupt and go on."""
+        if not issubclass(lost.exc_type, KeyboardInterrupt):
+            sys.__unraisablehook__(lost)
+        elif threading.main_thread().is_alive():
+            timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+            timer.daemon = True
+            timer.start()
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # A background job ignores it.
+        sys.unraisablehook = repeat
+        signal.signal(signal.SIGINT, interrupt)
+
+
+def __getattr__(name: str) -> object:
+    """`app` is the Typer application, which is loaded on use."""
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from torquefit.cli._app import app
+
+    return app

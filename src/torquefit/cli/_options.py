@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from torquefit.cli._terminal import expect_json
+
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model.tfit that a fit wrote.")]
 Logs = Annotated[
     list[Path], Argument(metavar="LOG...", help="Log files, bags, datasets, or folders of them.")
@@ -21,7 +23,7 @@ ToolLink = Annotated[
     str | None, Option("--tool", metavar="LINK", help="The link at the tool. By default, the outermost.")
 ]
 Page = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="An HTML page with plots.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
+AsJson = Annotated[bool, Option("--json", callback=expect_json, help="Print JSON, and nothing else.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Spread the work over the Dask cluster with this scheduler.")
 ]

@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from torquefit.base import progress
+from torquefit.base.errors import TorquefitError
 from torquefit.base.progress import printable
+
+_json_due = False  # whether --json was given, and its one document is not printed yet
+
+
+def expect_json(asked: bool) -> bool:
+    """The callback of --json, so that an error is printed as JSON too."""
+    global _json_due
+    _json_due = asked
+    return asked
 
 
 def say(text: str) -> None:
@@ -19,8 +29,16 @@ def say(text: str) -> None:
 def show(data: dict[str, Any], as_json: bool, text: str) -> None:
     if as_json:
         print(json.dumps(data, indent=1, allow_nan=False))
+        expect_json(False)
     else:
         say(text)
+
+
+def show_error(error: TorquefitError) -> None:
+    """Print the error after its code, and as JSON too where that was asked for."""
+    complain(f"error: [{error.code}] {error}")
+    if _json_due:
+        show({"error": {key: getattr(error, key) for key in ("code", "place", "cause", "mend")}}, True, "")
 
 
 def show_summary(folder: Path, as_json: bool, text: str) -> None:

@@ -1,12 +1,19 @@
 """How kernels are compiled, cached and spread over threads."""
 
-import logging
+import hashlib
+import pickle
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+from torquefit.base.progress import notify
 
 Arguments = ParamSpec("Arguments")
 Item = TypeVar("Item")
@@ -34,11 +41,62 @@ def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
 def _compile(function: Callable[Arguments, Result], fastmath: set[str]) -> Callable[Arguments, Result]:
     options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        compiled = numba.njit(**options)(function)
+    compiled: Any = numba.njit(**options)(function)
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
+            compiled._cache = _KernelCache(function)
     return cast(Callable[Arguments, Result], compiled)
+
+
+class _KernelCache(FunctionCache):
+    """Numba's cache, except that an entry that cannot be loaded or saved costs only a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._cache_file: Any = _CheckedEntries(self._cache_file, self._impl.locator.get_source_stamp())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(Exception):  # Unpickling damaged bytes can raise anything.
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+        except OSError as error:
+            _tell_uncached(error.strerror)
+
+
+class _CheckedEntries:
+    """Gives each entry a checksum, since damaged machine code would run, and crash or give wrong numbers.
+
+    An entry also says what it was compiled from. Numba writes the index first, so after a full disk
+    the index can name a file that holds other code.
+    """
+
+    def __init__(self, files: Any, source_stamp: object) -> None:
+        self._files, self._source_stamp = files, source_stamp
+        self.flush = files.flush
+
+    def load(self, key: object) -> Any:
+        if (entry := self._files.load(key)) is None or hashlib.sha256(entry[1]).digest() != entry[0]:
+            return None
+        origin, code = pickle.loads(entry[1])
+        return code if origin == (key, self._source_stamp) else None
+
+    def save(self, key: object, code: object) -> None:
+        content = dumps(((key, self._source_stamp), code))  # type: ignore[no-untyped-call]
+        entry = hashlib.sha256(content).digest(), content
+        try:
+            self._files.save(key, entry)
+        except Exception:  # Saving reads the index, which may be the damaged file.
+            self.flush()
+            self._files.save(key, entry)
+
+
+@cache
+def _tell_uncached(reason: str) -> None:
+    notify([f"The kernels cannot be cached ({reason}). Set NUMBA_CACHE_DIR to a folder with free space."])
 
 
 def thread_count() -> int:
@@ -64,9 +122,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.given and event.data["dispatcher"].py_func.__module__.startswith("torquefit"):
             self.given = True
-            logging.getLogger("torquefit").warning(
-                "Compiling the dynamics kernels for this machine. They are cached for later runs."
-            )
+            notify(["Compiling the dynamics kernels for this machine. They are cached for later runs."])
 
     def on_end(self, event: Any) -> None:
         pass

@@ -23,6 +23,8 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(
 _ACCOUNTED = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*( ?[-+]\d\d:?\d\d)?")
 _BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
+# Where a spreadsheet would start a formula. Some split a line at semicolons or tabs, whatever its quotes.
+_CELL_START, _FORMULA = r"(^|[;\t\r\n])", r"""(?=['"\s]*[-=+@＝＋－＠]|'*[\t\r])"""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,16 @@ def _unaccounted(cell: str) -> str:
     """Spreadsheets can write a negative number as (1.5) or 1.5-."""
     match = _ACCOUNTED.fullmatch(cell)
     return f"-{match[1] or match[2]}" if match else cell
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before whatever a spreadsheet would run as a formula."""
+    return re.sub(_CELL_START + _FORMULA, r"\1'", text)
+
+
+def unescape_formula(text: str) -> str:
+    """Undo `escape_formula`."""
+    return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", text)
 
 
 def seconds(cell: str) -> float:
@@ -173,7 +185,7 @@ def _header(
         if len(cells) == width and not units and _are_units(cells):
             units = [cell.strip("[]()-") for cell in cells]
         elif len(cells) in (width, width - padded) or (len(cells) > width and not any(cells[width:])):
-            named = zip(cells[:width], units or [""] * width, strict=False)
+            named = zip(map(unescape_formula, cells[:width]), units or [""] * width, strict=False)
             return tuple(
                 f"{name} [{unit}]" if unit else name or str(k) for k, (name, unit) in enumerate(named, 1)
             )

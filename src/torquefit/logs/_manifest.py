@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from torquefit.base.errors import DataError, InputError
-from torquefit.base.files import read_bytes, reading
+from torquefit.base.files import read_text, reading
 from torquefit.base.findings import Severity
 from torquefit.logs._source import file_digest
 
@@ -157,7 +157,7 @@ def load_manifest(folder: Path) -> Manifest:
             raise InputError(folder, f"This is not a dataset: it has no {MANIFEST}.", mend)
         if path.stat().st_size > _LARGEST_MANIFEST:
             raise InputError(path, "It is larger than the limit of 1 GiB.", "Split the dataset.")
-    content = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
+    content = read_text(path)
     try:
         header = msgspec.json.decode(content, type=_Header)
         if header.format != FORMAT or header.version < 1:

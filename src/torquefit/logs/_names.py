@@ -133,8 +133,9 @@ def meaning_of(name: str, joints: Sequence[str]) -> Meaning | None:
             return None
         inside = range(left[0], left[-1] + 1)
     start, stop = tokens[inside[0]].start(), tokens[inside[-1]].end()
-    if not found and name == f"{joint}_{signal}" and start == 0 and own[-2] not in _MEASURED | _COMMANDED:
-        stop = len(joint)  # A joint's name may end in punctuation.
+    leads = start == 0 or (inside[0] == 0 and name.startswith(tuple("=+-@'")))
+    if not found and name == f"{joint}_{signal}" and leads and own[-2] not in _MEASURED | _COMMANDED:
+        start, stop = 0, len(joint)  # A joint's name may begin or end with punctuation.
     text = body[start:stop]
     family = f"{body[:start]}{{joint}}{body[stop:]}"
     return Meaning(signal, found[0] if found else int(text) if text.isdecimal() else text, unit, odd, family)

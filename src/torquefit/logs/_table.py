@@ -7,19 +7,28 @@ import io
 import math
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
 from torquefit.base.errors import InputError
-from torquefit.base.files import reading
+from torquefit.base.files import reading, to_text
 from torquefit.base.setup import LogSetup
-from torquefit.logs._dialect import Dialect, Field, Shape, entries, is_comment, seconds, shape_of
+from torquefit.logs._dialect import (
+    Dialect,
+    Field,
+    Shape,
+    entries,
+    escape_formula,
+    is_comment,
+    seconds,
+    shape_of,
+)
 from torquefit.logs._limits import LONGEST_LINE, check_unpacked
 from torquefit.logs._source import Columns, Part, Source
 
@@ -55,7 +64,7 @@ class Table:
                     "or its lines are over 1 MiB long."
                 )
                 raise InputError(path, cause, "docs/log-formats.md lists the formats.")
-            self.shape: Shape = shape_of([_text(line) for line in lines], setup, path)
+            self.shape: Shape = shape_of(_lines(b"\n".join(lines)), setup, path)
             start = sum(len(line) + 1 for line in lines[: self.shape.skipped])
             if not start and head.startswith(codecs.BOM_UTF8):
                 start = len(codecs.BOM_UTF8)
@@ -131,7 +140,7 @@ class Table:
     def _split(self, span: _Span, content: bytes) -> Iterator[tuple[int, list[str] | None]]:
         """Each row's line and cells, which are None if it is cut or too long."""
         width = len(self.shape.header)
-        for line, text in enumerate(content.decode(errors="replace").split("\n"), span.first_line):
+        for line, text in enumerate(_lines(content), span.first_line):
             if is_comment(text):
                 continue
             cells = self.shape.dialect.split(text.partition(" #")[0] if '"' not in text else text)
@@ -153,8 +162,7 @@ def first_line(head: bytes) -> str:
             head = zlib.decompressobj(wbits=31).decompress(head, 4096)
         except zlib.error:
             return ""
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return head.decode("utf-16" if wide else "utf-8-sig", errors="replace").partition("\n")[0]
+    return to_text(_whole_pairs(head) if _is_wide(head) else head.partition(b"\n")[0]).partition("\n")[0]
 
 
 def text_lines(path: Path) -> Iterator[str]:
@@ -162,7 +170,7 @@ def text_lines(path: Path) -> Iterator[str]:
     with reading(path):
         content = _converted(path, size := path.stat().st_size)
         check_unpacked(path, size, size)
-        return map(_text, io.BytesIO(content or path.read_bytes()))
+        return map(to_text, io.BytesIO(content or path.read_bytes()))
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -170,11 +178,19 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _text(line: bytes) -> str:
-    try:
-        return line.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")  # as Excel saves "°" and "µ"
+def _lines(content: bytes) -> list[str]:
+    """Each line is decoded alone where that can matter, so that garbage spoils no line but its own."""
+    return to_text(content).split("\n") if content.isascii() else list(map(to_text, content.split(b"\n")))
+
+
+def _is_wide(head: bytes) -> bool:
+    """Whether the text takes two bytes a character, so that its lines cannot be found in its bytes."""
+    return b"\0" in head and 2 * len(to_text(_whole_pairs(head))) <= len(head)
+
+
+def _whole_pairs(content: bytes) -> bytes:
+    """A cut may fall within a character."""
+    return content[: len(content) // 2 * 2]
 
 
 def _converted(path: Path, stored: int) -> bytes | None:
@@ -194,9 +210,9 @@ def _converted(path: Path, stored: int) -> bytes | None:
             raise InputError(path, f"Its gzip data is damaged ({error}).", "Copy the file again.") from None
         content = buffer.getvalue()
         head = content[:4096]
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if _is_wide(head):
         check_unpacked(path, stored, stored)
-        content = (content or path.read_bytes()).decode("utf-16", errors="replace").encode()
+        content = to_text(_whole_pairs(content or path.read_bytes())).encode()
         head = content[:4096]
     if b"\r" in head[:-1] and b"\n" not in head and b"\0" not in head:
         check_unpacked(path, stored, stored)
@@ -204,5 +220,18 @@ def _converted(path: Path, stored: int) -> bytes | None:
     return content
 
 
-def write_csv(columns: Columns) -> bytes:
-    return pl.DataFrame(columns).write_csv().encode()
+def write_csv(columns: Mapping[str, Any]) -> bytes:
+    """Return a table as UTF-8 CSV, in which no name or text is a spreadsheet's formula.
+
+    Such text gets an apostrophe in front. The text reader takes it off the names again.
+
+    Args:
+        columns: Arrays or lists of one length, by name. They hold numbers or text; None is an empty cell.
+    """
+    frame = pl.DataFrame({escape_formula(name): values for name, values in columns.items()})
+    texts = [
+        pl.Series(column.name, [text and escape_formula(text) for text in column], pl.String)
+        for column in frame
+        if column.dtype == pl.String
+    ]
+    return frame.with_columns(texts).write_csv().encode()

@@ -155,7 +155,7 @@ def _stored_rows(folder: Path, entry: Entry) -> Rows | None:
         if "time" not in signals.names:
             raise signals.damage("has no times")
         return Rows(entry.joints, signals.load())
-    except InputError:
-        if entry.in_use:
+    except InputError as error:
+        if entry.in_use or error.code == "out-of-memory":
             raise
         return None  # Excluding a damaged episode must let work go on.

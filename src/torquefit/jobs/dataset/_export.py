@@ -1,21 +1,18 @@
 """Writes the episodes in use as ordinary logs, for other tools."""
 
-import csv
-import io
-import os
 import re
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from torquefit.base.errors import InputError
+from torquefit.base.files import write_folder
 from torquefit.base.progress import track
 from torquefit.jobs.dataset._listing import one_line
 from torquefit.jobs.dataset._store import writing
 from torquefit.jobs.dataset._tables import as_frame, as_parquet
+from torquefit.logs import write_csv
 from torquefit.logs._manifest import Entry, Identifiers, Labels, Table, load_manifest
 from torquefit.logs._source import Columns
 from torquefit.logs.readers._dataset import StoredTable
@@ -39,19 +36,7 @@ def export(folder: Path, output: Path, kind: str, role: str | None, outcomes: Se
         # A file left from an earlier export could since have been excluded, or moved to the other role.
         if target.exists() and (not target.is_dir() or any(target.iterdir()) or target == Path.cwd()):
             raise InputError(output, "It exists already, and is never overwritten.", "Name a new folder.")
-        draft = target.with_name(f".torquefit-{secrets.token_hex(6)}.part")
-        try:
-            for name, content in _files(folder, chosen, kind):
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                with (draft / name).open("xb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            if target.exists():
-                target.rmdir()
-            draft.rename(target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        write_folder(target, _files(folder, chosen, kind))
     return chosen
 
 
@@ -70,7 +55,12 @@ def _files(folder: Path, chosen: Sequence[Entry], kind: str) -> Iterator[tuple[s
     for entry, description in zip(chosen, described, strict=True):
         words = (*msgspec.structs.astuple(entry.labels), *msgspec.structs.astuple(entry.identifiers))
         rows.append([description["file"], str(entry.id), entry.name, entry.role, *(w or "" for w in words)])
-    yield "episodes.csv", _text_rows(rows)
+    yield (
+        "episodes.csv",
+        write_csv(
+            {name: [one_line(cell) or None for cell in cells] for name, *cells in zip(*rows, strict=True)}
+        ),
+    )
 
 
 def _tables(entry: Entry) -> dict[str, Table]:
@@ -90,14 +80,4 @@ def _slug(name: str) -> str:
 
 
 def _as_csv(columns: Columns) -> bytes:
-    body = as_frame(columns).fill_nan(None).write_csv(include_header=False)
-    return _text_rows([columns]) + body.encode()
-
-
-def _text_rows(rows: Iterable[Iterable[str]]) -> bytes:
-    def as_text(cell: str) -> str:
-        # A spreadsheet would run these as formulas.
-        return f"'{one_line(cell)}" if cell.lstrip().startswith(("=", "+", "-", "@")) else one_line(cell)
-
-    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(map(as_text, row) for row in rows)
-    return buffer.getvalue().encode()
+    return write_csv({one_line(column.name): column for column in as_frame(columns).fill_nan(None)})

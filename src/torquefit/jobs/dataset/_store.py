@@ -5,10 +5,8 @@ the change, so readers need no lock. Writers take turns under a lock that ends w
 """
 
 import hashlib
-import os
-import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,11 +14,9 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from torquefit.base.errors import InputError
-from torquefit.base.files import reading
+from torquefit.base.files import reading, remove_stale_drafts, write_files
 from torquefit.base.progress import notify
 from torquefit.logs._manifest import MANIFEST, Event, Manifest, RawFile, is_intact, load_manifest
-
-_DRAFT = ".torquefit-{}.part"
 
 
 def check_destination(folder: Path) -> None:
@@ -49,11 +45,9 @@ def changing(folder: Path, *, create: bool = False) -> Iterator[Manifest]:
             notify([f"Waiting for another torquefit to finish changing {folder}."])
             lock.acquire()
         try:
-            for draft in folder.glob(_DRAFT.format("*")):  # a killed writer's
-                draft.unlink()
+            remove_stale_drafts(folder, alone=True)
             if create and not (folder / MANIFEST).exists():
                 commit(folder, Manifest())
-                _sync(folder.absolute().parent)
             yield load_manifest(folder)
         finally:
             lock.release()
@@ -61,12 +55,12 @@ def changing(folder: Path, *, create: bool = False) -> Iterator[Manifest]:
 
 def commit(folder: Path, manifest: Manifest) -> None:
     content = msgspec.json.format(msgspec.json.encode(manifest), indent=1) + b"\n"
-    _put(folder, folder / MANIFEST, [content])
+    write_files({folder / MANIFEST: content})
 
 
 def keep_table(folder: Path, path: Path, content: bytes) -> None:
     if not is_intact(path, hashlib.sha256(content).hexdigest()):
-        _put(folder, path, [content])
+        write_files({path: content}, drafts_in=folder)
 
 
 def keep_raw(folder: Path, raw: RawFile, original: Path) -> None:
@@ -80,7 +74,7 @@ def keep_raw(folder: Path, raw: RawFile, original: Path) -> None:
             raise InputError(original, "It changed while it was added.", "Add it once the recording ends.")
 
     if not is_intact(raw.path(folder), raw.sha256):
-        _put(folder, raw.path(folder), chunks())
+        write_files({raw.path(folder): chunks()}, drafts_in=folder)
 
 
 def event(change: str) -> Event:
@@ -90,32 +84,6 @@ def event(change: str) -> Event:
 def storable(text: str) -> str:
     """A file name or an argument may hold bytes that are not UTF-8, and JSON may not."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def _put(folder: Path, path: Path, chunks: Iterable[bytes]) -> None:
-    draft = folder / _DRAFT.format(secrets.token_hex(6))
-    try:
-        with draft.open("xb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        if not path.parent.exists():
-            path.parent.mkdir()
-            _sync(folder)
-        draft.replace(path)
-        _sync(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _sync(folder: Path) -> None:
-    """Makes a rename outlast a power cut. Not every system can open or sync a folder."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
 
 
 @contextmanager

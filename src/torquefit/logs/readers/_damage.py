@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from torquefit.base.errors import InputError, TorquefitError
-from torquefit.base.files import reading
+from torquefit.base.files import lacks_memory, out_of_memory, reading
 from torquefit.logs._limits import MOST_EXPANSION, SMALL, check_unpacked
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -24,6 +24,10 @@ def decoding(path: Path, format: str, mend: str = "Copy or save it again.") -> I
     except (TorquefitError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in Polars is not an Exception
+        if lacks_memory(error):
+            raise out_of_memory(path) from None
+        if isinstance(error, ImportError):
+            raise
         detail = "".join(filter(str.isprintable, str(error).partition("\n")[0]))[:120].rstrip(".")
         cause = f"This {format} is cut short or damaged ({detail or type(error).__name__})."
         raise InputError(path, cause, mend) from None

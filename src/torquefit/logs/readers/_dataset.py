@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from torquefit.base.errors import InputError
+from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.setup import LogSetup, Setup
 from torquefit.logs._limits import check_columns, check_unpacked
 from torquefit.logs._manifest import FORMAT, MANIFEST, CameraEntry, Entry, Table, is_intact, load_manifest
@@ -66,7 +67,7 @@ class StoredTable:
             wanted = pl.nth([known.index(name) for name in dict.fromkeys(known if names is None else names)])
             rows = (self.table.rows if stop is None else stop) - start
             frame = pl.scan_parquet(file).slice(start, rows).select(wanted.cast(pl.Float64)).collect()
-        return {column.name: column.to_numpy(writable=True) for column in frame}
+            return {column.name: column.to_numpy(writable=True) for column in frame}
 
     def damage(self, what: str) -> InputError:
         cause = f"This table of {self.entry.title} {what}."
@@ -79,7 +80,15 @@ class StoredTable:
 
         try:
             yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError):
+        except (
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+            OSError,
+            ValueError,
+            MemoryError,
+        ) as error:
+            if lacks_memory(error):
+                raise out_of_memory(self.table.path(self.folder)) from None
             raise self.damage("cannot be read") from None
 
 

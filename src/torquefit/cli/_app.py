@@ -1,0 +1,79 @@
+"""The commands, and their exit statuses. Each imports the library when it runs, so that help is quick."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+import typer.core
+
+import torquefit
+from torquefit.base.errors import DataError, TorquefitError
+from torquefit.base.files import lacks_memory, out_of_memory
+from torquefit.cli import (
+    _adapt,
+    _check,
+    _contacts,
+    _dataset,
+    _demo,
+    _evaluate,
+    _excite,
+    _export,
+    _family,
+    _federate,
+    _fit,
+    _payload,
+    _predict,
+    _simulate,
+)
+from torquefit.cli._terminal import listen, show_error
+
+# The Typer that Flower allows would escape the brackets of plain help for Rich, as "\[required]".
+typer.core.HAS_RICH = False
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (
+    _demo.demo,
+    _check.check,
+    _fit.fit,
+    _predict.predict,
+    _evaluate.evaluate,
+    _export.export,
+    _excite.excite,
+    _simulate.simulate,
+    _payload.payload,
+    _adapt.adapt,
+    _contacts.contacts,
+):
+    app.command()(command)
+app.add_typer(_dataset.app, name="dataset")
+app.add_typer(_family.app, name="family")
+app.add_typer(_federate.app, name="federate")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"torquefit {torquefit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fit a robot arm's dynamics from its URDF and joint logs."""
+
+
+def run(interrupted: Callable[[], bool]) -> None:
+    """Run the command in `sys.argv`. A failure that follows Ctrl-C is not the user's to mend."""
+    listen()
+    try:
+        app(prog_name="torquefit")
+    except Exception as error:
+        if interrupted() or not (isinstance(error, TorquefitError) or lacks_memory(error)):
+            raise
+        show_error(error if isinstance(error, TorquefitError) else out_of_memory("torquefit"))
+        sys.exit(1 if isinstance(error, DataError) else 2)

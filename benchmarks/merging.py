@@ -14,11 +14,11 @@ from tests.arms import TrueArm, multisine, random_urdf, write_log
 from tests.cluster import running
 from tests.shared import ARMS, scorer, ur10e_log
 from torquefit.base.cluster import using
-from torquefit.diagnose import review
 from torquefit.federate.exact import make_recipe, make_share, merge
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.identify import run_pilot, summarise
 from torquefit.jobs._federate_exact import _training_logs, agree, summarise_site
+from torquefit.prepare import prepare
 from torquefit.report import true_value
 
 BAXTER = ARMS / "cases" / "baxter"
@@ -112,7 +112,7 @@ def cluster():
         path = write_log(Path(folder) / "fast.csv", arm.names, clock, **signals)
         logs = [episode._recording for episode in tf.read(*[path] * 12)]
         start = time.process_time()
-        logs = review(logs, None).recordings
+        logs = prepare(logs, None, "nothing").logs
         checking, local, spread = time.process_time() - start, seconds(None), seconds(started.address)
     print(f"CPU seconds here: checks {checking:.1f}; summaries {local:.1f}, or {spread:.1f} with a cluster")
 

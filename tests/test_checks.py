@@ -116,8 +116,6 @@ def test_a_direction_bit_is_decoded(check):
 
 
 UNMENDABLE = {
-    "zero torque": ("dead-channel", "j1", with_rows("torque", np.s_[:, 1], 0)),
-    "NaN torque": ("dead-channel", "j1", with_rows("torque", np.s_[:, 1], np.nan)),
     "no torque at all": ("dead-channel", None, changed(torque=0 * SOUND["torque"])),
     "zero position": ("dead-channel", "j2", with_rows("position", np.s_[:, 2], 0)),
     "magnitudes": ("unsigned", None, changed(torque=np.abs(SOUND["torque"]))),
@@ -169,7 +167,7 @@ def test_what_has_one_safe_repair_is_repaired_and_reported(check, load_urdf, fau
     assert said in finding["message"]
     model = tf.fit(load_urdf(TEXT), episode)
     assert ARM.error_of(model).max() < 0.05
-    assert any(f"[{code}]" in notice for notice in model._fitted.results.notices)
+    assert code in [finding.code for finding in model._fitted.results.findings]
 
 
 def command_findings(tmp_path, command):

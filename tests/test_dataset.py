@@ -20,7 +20,7 @@ from torquefit.cli._dataset import app
 from torquefit.jobs.dataset._overlap import Rows, share_rows
 from torquefit.logs import recordings
 from torquefit.logs._source import Camera, Source
-from torquefit.prepare.checks._camera import camera_findings
+from torquefit.prepare.checks import camera_findings
 
 MANIFEST = "torquefit-dataset.json"
 URDF = random_urdf(3)
@@ -229,7 +229,7 @@ def test_streams_and_cameras_come_back(tmp_path, logs, monkeypatch):
 
 def camera_evidence(time, received):
     source = Source.of("log", "test", [], {"time": np.zeros(1)}, cameras=(Camera("top", "", time, received),))
-    return " ".join(finding.evidence for finding in camera_findings(source))
+    return " ".join(finding.evidence for finding in camera_findings(source, "log"))
 
 
 def test_dropped_frames_and_drift_are_measured_and_jitter_is_neither():

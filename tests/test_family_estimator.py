@@ -224,7 +224,7 @@ def test_a_fit_keeps_the_priors_mass_where_its_logs_are_silent(job, estimate, tm
     fitted = tf.load(tmp_path / "fit/model.tfit")._fitted
     assert fitted.dynamics.links[0, 0] == pytest.approx(9.0, rel=0.1)
     assert [x.role for x in fitted.results.inputs] == ["urdf", "prior", "train"]
-    assert f"{tmp_path / 'estimate.json'}: A doubt." in fitted.results.notices
+    assert "estimate.json: A doubt." in fitted.results.notices
 
     logs = tf.read(job.folder / "log.csv")
     with pytest.raises(tf.InputError, match="never overwritten"):

@@ -128,7 +128,7 @@ def test_gaps_jitter_repeats_and_wraps_do_no_harm(fit):
     repeated = np.sort(np.append(np.arange(len(log["time"])), np.arange(0, 5000, 50)))
     model = fit({key: values[repeated] for key, values in log.items()})
     assert ARM.error_of(model).max() < 0.04
-    assert any("[gap]" in notice for notice in model._fitted.results.notices)
+    assert "gap" in [finding.code for finding in model._fitted.results.findings]
 
 
 def dahl(q, distance):
@@ -222,17 +222,18 @@ def test_joints_that_were_not_logged_are_locked(fit):
 
 
 @pytest.mark.parametrize(
-    ("change", "said"),
+    ("change", "code"),
     [
-        (lambda log: {key: values[:1] for key, values in log.items()}, "rising time"),
-        (lambda log: {key: values[:120] for key, values in log.items()}, "too short"),
-        (lambda log: log | {"time": log["time"] * 0}, "repeat the stamp"),
-        (lambda log: log | {"time": log["time"] * 1000}, "rate of the position"),
-        (lambda log: log | {"position": log["position"] * 0, "velocity": None}, "No joint moves"),
-        (lambda log: log | {"torque": log["torque"] * [1, 0, 1]}, "torque of j1 is always 0"),
-        (lambda log: log | {"torque": log["torque"] * 1e200}, "empty, NaN or absurd"),
+        (lambda log: {key: values[:1] for key, values in log.items()}, "too-little-data"),
+        (lambda log: {key: values[:120] for key, values in log.items()}, "too-little-data"),
+        (lambda log: log | {"time": log["time"] * 0}, "time-order"),
+        (lambda log: log | {"time": log["time"] * 1000}, "rate"),
+        (lambda log: log | {"position": log["position"] * 0, "velocity": None}, "excitation"),
+        (lambda log: log | {"torque": log["torque"] * 0}, "dead-channel"),
+        (lambda log: log | {"torque": log["torque"] * 1e200}, "dead-channel"),
     ],
 )
-def test_data_that_cannot_be_fitted_is_refused(fit, change, said):
-    with pytest.raises(tf.DataError, match=f"run 0.*{said}"):
+def test_data_that_cannot_be_fitted_is_refused(fit, change, code):
+    with pytest.raises(tf.DataError) as raised:
         fit(change(ARM.log(1)))
+    assert (raised.value.place, raised.value.code) == ("run 0", code)

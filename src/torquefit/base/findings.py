@@ -27,6 +27,7 @@ class Finding:
     setup: Mapping[str, Any] = field(default_factory=dict)  # the keys that mend it, nested as in the file
     repaired: bool = False  # whether a fit mends it by itself, applying `setup` if there is one
     times: tuple[tuple[float, float], ...] = ()  # where in the log, in its own seconds
+    subject: str = ""  # tells apart findings of one code and joint: a signal, a camera or a symptom
 
     @property
     def message(self) -> str:

@@ -10,7 +10,8 @@ from torquefit.base.progress import track
 from torquefit.control._tool import Tool
 from torquefit.identify import MOVING, motions, too_short
 from torquefit.logs import Recording
-from torquefit.model import Fitted, Parts, load_samples
+from torquefit.model import Fitted, Parts
+from torquefit.prepare import load_samples
 from torquefit.prepare.signals import Motion, RowFilter
 
 

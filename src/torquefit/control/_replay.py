@@ -13,7 +13,7 @@ from torquefit.control._contacts import ContactObserver, Event
 from torquefit.control._wrench import Wrench
 from torquefit.identify import motions, too_short
 from torquefit.logs import Recording
-from torquefit.model import load_samples, turning
+from torquefit.prepare import load_samples, turning
 
 _ROWS_AT_ONCE = 4096
 _WINDOW_REACH = 5  # widths of the smoothing, a little over all that it sees

@@ -19,17 +19,27 @@ _NOT_ALL = " Other logs do not have this fault, so the same setup cannot serve b
 _TOO_LITTLE = "Signs, order, zeros, scale and delay cannot be checked: there is too little unbroken motion."
 
 
-def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: str) -> list[Finding]:
-    """Wrong signs, order, zeros, mounting, scale, gravity and delay. `place` names all the logs."""
+def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]:
+    """Find wrong signs, order, zeros, mounting, scale, gravity and delay.
+
+    Args:
+        arm: The arm as its description gives it.
+        excerpts: Each log's name and some of its rows, with torques.
+
+    Returns:
+        Findings. One whose file is "" is of all the logs.
+    """
     with threadpool_limits(1), np.errstate(all="ignore"):
         try:
-            findings = _findings(arm, excerpts, place)
+            findings = _findings(arm, excerpts)
         except np.linalg.LinAlgError:
             findings = None
-    return [Finding("sign", "info", place, None, _TOO_LITTLE)] if findings is None else findings
+    return (
+        [Finding("sign", "info", "", None, _TOO_LITTLE, subject="motion")] if findings is None else findings
+    )
 
 
-def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: str) -> list[Finding] | None:
+def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding] | None:
     trace = trace_of(arm, [samples for _, samples in excerpts])
     if trace is None:
         return None
@@ -44,4 +54,4 @@ def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: str) -> 
                 for finding in findings_of(verdict, arm.names, name)
             ]
     verdict = examine(belief, trace)
-    return findings_of(verdict, arm.names, place) if verdict else None
+    return findings_of(verdict, arm.names, "") if verdict else None

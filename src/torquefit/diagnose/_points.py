@@ -139,12 +139,13 @@ def trace_of(arm: Arm, excerpts: Sequence[Samples]) -> Trace | None:
 
 def _filtered(motion: Motion, band: float) -> Floats:
     assert motion.torque is not None
+    torque = np.nan_to_num(motion.torque)  # a torque that never varies gets no weight
     direction = np.tanh(motion.dq / MOVING)
     travel = np.abs(motion.dq) * motion.step
     remembered = [relax(direction, np.exp(-travel / memory), direction[0].copy()) for memory in MEMORIES]
     row_filter = RowFilter(band, motion.step)
     edge = math.ceil(0.25 * row_filter.reach)  # the derivatives are unsure at the ends
-    rough = np.hstack([motion.ddq, motion.torque, direction, *remembered])[edge:-edge]
+    rough = np.hstack([motion.ddq, torque, direction, *remembered])[edge:-edge]
     smooth = filter_and_decimate(np.ascontiguousarray(rough.T), row_filter.taps, 1)
     inside = slice(edge + row_filter.reach, edge + row_filter.reach + smooth.shape[1])
     signals = np.vstack([motion.q[inside].T, motion.dq[inside].T, smooth])

@@ -115,7 +115,7 @@ def _unexplained(verdict: Verdict, place: str) -> Finding:
         "whichever fault is undone. So signs, order, zeros and scale cannot be checked. "
         "Is this the right URDF?"
     )
-    return Finding("sign", "info", place, None, evidence)
+    return Finding("sign", "info", place, None, evidence, subject="description")
 
 
 def _described(fault: Fault) -> str:

@@ -20,7 +20,7 @@ from torquefit.family._possible import as_table
 from torquefit.family._result import Estimate
 from torquefit.identify import MOVING, Summary, total
 from torquefit.logs import Recording, interpolate
-from torquefit.model import load_samples, turning
+from torquefit.prepare import load_samples, turning
 from torquefit.prepare.signals import Smoothing, evenly_spaced, smooth
 from torquefit.robot import Arm
 from torquefit.sim import room

@@ -10,7 +10,8 @@ from torquefit.base.arrays import Floats
 from torquefit.family._folder import PERIOD
 from torquefit.family._possible import as_table, to_coordinates
 from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
-from torquefit.model import Drive, terms, turning
+from torquefit.model import Drive, terms
+from torquefit.prepare import turning
 from torquefit.prepare.signals import RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
 from torquefit.sim import room

@@ -8,14 +8,15 @@ from threadpoolctl import threadpool_limits
 
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.progress import track
-from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of
+from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of, root_mean
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import outlier_weights, scatter
 from torquefit.identify._rows import Rows, motions, rows_of
-from torquefit.identify._summary import Ledger, Summary
+from torquefit.identify._summary import Ledger, Summary, total
 from torquefit.identify._variants import fit_variants
 from torquefit.logs import Recording, interpolate, liveliest, mean_step
-from torquefit.model import Dynamics, Errors, Fitted, load_samples
+from torquefit.model import Dynamics, Errors, Fitted
+from torquefit.prepare import load_samples
 from torquefit.prepare.signals import Motion, Samples
 
 _MOST_PARTS = 100
@@ -88,7 +89,7 @@ class Apart:
     def errors(self, on: str) -> Errors:
         return errors_of(self._layout, self._band, self._plain, self._vectors, on)
 
-    def with_residual(self, residuals: Sequence[Floats]) -> tuple[list[float], list[Excerpt]]:
+    def with_residual(self, residuals: Sequence[Floats]) -> tuple[list[float | None], list[Excerpt]]:
         """The model's RMS errors and rows to plot, with each stretch's held-out residual at its `times`."""
         squares, excerpts = np.zeros(self._layout.joints), []
         for log, rows, folds, time, residual in zip(
@@ -96,9 +97,9 @@ class Apart:
         ):
             rows = replace(rows, residual=interpolate(rows.time, time, residual).T)
             whole = Excerpt.of(log, rows, self._layout, self._vectors["model"], folds)
-            squares += rows.interval @ (whole.model - whole.measured) ** 2
+            squares += rows.interval @ np.nan_to_num(whole.model - whole.measured) ** 2
             if shown := min(len(rows), MOST_ROWS_SHOWN // len(self._pieces)):
                 excerpts.append(
                     Excerpt.of(log, rows[:shown], self._layout, self._vectors["model"], folds[:shown])
                 )
-        return np.sqrt(squares / sum(summary.seconds for summary in self._plain)).tolist(), excerpts
+        return root_mean(squares, total(self._plain)), excerpts

@@ -10,7 +10,7 @@ from torquefit.base.arrays import Floats
 from torquefit.identify._estimates import urdf_friction
 from torquefit.identify._layout import Layout
 from torquefit.identify._rows import Rows, too_short
-from torquefit.identify._summary import Summary
+from torquefit.identify._summary import Summary, total
 from torquefit.identify._survey import survey
 from torquefit.logs import Recording
 from torquefit.model import Errors, Fitted
@@ -20,7 +20,7 @@ MOST_ROWS_SHOWN = 8000
 
 @dataclass(frozen=True, eq=False)
 class Excerpt:
-    """Filtered rows to plot, with a prediction by a fit that did not see them."""
+    """Filtered rows to plot, with a prediction by a fit that did not see them. NaN is "no torque"."""
 
     log: str
     time: Floats
@@ -47,7 +47,8 @@ class Excerpt:
         urdf = (rows.errors(layout, _urdf_vectors(layout)[0]) + rows.torque).T
         friction = predicted([vector * rubs for vector in vectors])
         model = predicted(vectors) + (0 if rows.residual is None else rows.residual.T)
-        return cls(log, rows.time, rows.q, rows.dq, rows.torque.T.copy(), urdf, model, friction)
+        torques = (np.where(rows.measured.T, x, np.nan) for x in (rows.torque.T, urdf, model, friction))
+        return cls(log, rows.time, rows.q, rows.dq, *torques)
 
 
 def errors_of(
@@ -59,19 +60,20 @@ def errors_of(
     held_out: bool = True,
 ) -> Errors:
     """Each summary is predicted by the vector in the same place, for every variant."""
-    seconds = sum(summary.seconds for summary in summaries)
+    whole = total(summaries)
 
-    def rms(own: Sequence[Floats]) -> list[float]:
+    def rms(own: Sequence[Floats]) -> list[float | None]:
         squares = [layout.squared_errors(s.grams, x) for s, x in zip(summaries, own, strict=True)]
-        return np.sqrt(np.sum(squares, axis=0) / seconds).tolist()
+        return root_mean(np.sum(squares, axis=0), whole)
 
     # A URDF's friction is often a placeholder, which would flatter the fit; so it counts only if it helps.
-    urdf = min((rms([x] * len(summaries)) for x in _urdf_vectors(layout)), key=lambda e: np.log(e).sum())
+    options = (rms([x] * len(summaries)) for x in _urdf_vectors(layout))
+    urdf = min(options, key=lambda errors: np.log([x for x in errors if x is not None]).sum())
     arm = layout.drive.arm
     return Errors(
         on=on,
         held_out=held_out,
-        seconds=seconds,
+        seconds=whole.seconds,
         band_hz=band,
         joints=list(arm.names),
         units=[joint.torque_unit for joint in arm.joints],
@@ -79,6 +81,12 @@ def errors_of(
         urdf=urdf,
         **{variant: rms(own) for variant, own in vectors.items()},
     )
+
+
+def root_mean(squares: Floats, summary: Summary) -> list[float | None]:
+    """Return the RMS per joint from its sum of `squares` over a summary's rows; None with no torque."""
+    roots = np.sqrt(summary.mean(squares)).tolist()
+    return [root if known else None for root, known in zip(roots, summary.measured, strict=True)]
 
 
 def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Excerpt], list[str]]:
@@ -114,7 +122,7 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
         on = f"motion that is NOT held out: the model was fitted on {', '.join(seen)}"
     errors = errors_of(layout, band, summaries, {name: [x] for name, x in vectors.items()}, on, not seen)
     if fitted.dynamics.network:
-        errors = msgspec.structs.replace(errors, model=np.sqrt(squares / errors.seconds).tolist())
+        errors = msgspec.structs.replace(errors, model=root_mean(squares, summaries[0]))
     return errors, excerpts, notices
 
 

@@ -64,14 +64,15 @@ def conclude(
     choice, arm = choices["model"], layout.drive.arm
     links, drive, combinations = estimates(choice, ledger.blocks)
     variants = {name: layout.dynamics(own.vector) for name, own in choices.items()}
+    whole = total(ledger.folds)
     results = Results(
         validation=errors_of(layout, band, ledger.plain, {k: own.held_out for k, own in choices.items()}, on),
         test=None,
         links=links,
         drive=drive,
         combinations=combinations,
-        coverage=_coverage(arm, total(ledger.folds)),
-        notices=_mass_notices(arm, variants["model"].links),
+        coverage=_coverage(arm, whole),
+        notices=_unmeasured_notices(arm, whole) + _mass_notices(arm, variants["model"].links),
         settings={"link_prior": choice.prior.strength, "drive_prior": choice.drive_strength},
         inputs=[],
         versions={library: version(library) for library in _LIBRARIES},
@@ -82,6 +83,15 @@ def conclude(
 def _coverage(arm: Arm, summary: Summary) -> list[Coverage]:
     table = np.vstack([-summary.extremes[0], summary.extremes[1:], summary.moving]).T.tolist()
     return [Coverage(name, *row) for name, row in zip(arm.names, table, strict=True)]
+
+
+def _unmeasured_notices(arm: Arm, summary: Summary) -> list[str]:
+    return [
+        f"No log has the torque of {name}. The model's torque there is untested: it comes from the fitted "
+        "links, and any friction that no other joint feels is the URDF's."
+        for name, known in zip(arm.names, summary.measured, strict=True)
+        if not known
+    ]
 
 
 def _mass_notices(arm: Arm, links: np.ndarray) -> list[str]:

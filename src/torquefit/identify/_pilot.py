@@ -16,7 +16,8 @@ from torquefit.identify._rows import MOVING, Rows, motions, rows_of, shortest_st
 from torquefit.identify._solver import solve
 from torquefit.identify._summary import BLOCKS, Summary
 from torquefit.logs import Recording, liveliest, mean_step, stretches
-from torquefit.model import Drive, load_samples, terms, turning
+from torquefit.model import Drive, terms
+from torquefit.prepare import load_samples, turning
 from torquefit.prepare.signals import Derivatives, Motion, Samples, Smoothing, choose_band, evenly_spaced
 from torquefit.robot import Arm
 
@@ -98,11 +99,18 @@ def _band_and_period(arm: Arm, excerpts: Sequence[Samples], place: str) -> tuple
     unbroken = [stretch for stretch in unbroken if len(np.unique(stretch.time)) >= _FEWEST_ROWS]
     if not unbroken:
         cause = f"No {_FEWEST_ROWS} rows in a row have a steadily rising time."
-        raise DataError(place, cause, "Record at least ten seconds of motion, with time in seconds.")
+        raise DataError(
+            place,
+            cause,
+            "Record at least ten seconds of motion, with time in seconds.",
+            code="too-little-data",
+        )
     period = float(np.median([mean_step(stretch.time) for stretch in unbroken]))
     if period > 0.5:
         cause = f"Its rows are {period:.3g} s apart, which is too slow to show any dynamics."
-        raise DataError(place, cause, "Check that time is in seconds, and record at 50 Hz or more.")
+        raise DataError(
+            place, cause, "Check that time is in seconds, and record at 50 Hz or more.", code="rate"
+        )
     even = [evenly_spaced(replace(s, velocity=None, torque=None), turning(arm), 0.02) for s in unbroken]
     return choose_band([(samples.position, step) for samples, step in even]), period
 
@@ -129,12 +137,15 @@ class _Trial:
         errors = rows.errors(self.layout, np.pad(arm.prior.ravel(), (0, len(drive.terms) * len(centre))))
         moving = rows.motion_weights(arm)
         summary = Summary.of(rows, moving * outlier_weights(errors, scatter(errors, moving)), "pilot")
-        if still_joints(summary).all():
-            cause = f"No joint moves faster than {MOVING} rad/s."
-            raise DataError(place, cause, "Record the arm in motion, with time in seconds.")
+        if still_joints(summary)[summary.measured].all():
+            cause = f"No joint with a torque moves faster than {MOVING} rad/s."
+            raise DataError(
+                place, cause, "Record the arm in motion, with time in seconds.", code="excitation"
+            )
         # Terms that scale the load would only mimic the links while the load is the URDF's.
         self.vector = self._fit(summary, with_gain=False)
-        self.misfit = float(np.exp(np.log(self.layout.squared_errors(summary.grams, self.vector)).mean() / 2))
+        squares = self.layout.squared_errors(summary.grams, self.vector)
+        self.misfit = float(np.exp(np.log(squares[summary.measured]).mean() / 2))
 
     def settle(self) -> None:
         """Takes the load from the fitted links, and sets the outliers aside."""
@@ -167,9 +178,19 @@ def _check_enough(found: Sequence[Motion], band: float, place: str) -> None:
     needed = max(_FEWEST_SECONDS, _FEWEST_ROWS / (4 * band))
     if usable < needed:
         cause = f"It is too short: {usable:.1f} s lie between its edges and gaps; a fit needs {needed:.1f} s."
-        raise DataError(place, cause, "Record at least ten seconds of unbroken motion; a minute is better.")
-    if not any(motion.torque is not None and motion.torque.any() for motion in found):
-        raise DataError(place, "Every torque is always 0.", "Record the torques, or name the right columns.")
+        raise DataError(
+            place,
+            cause,
+            "Record at least ten seconds of unbroken motion; a minute is better.",
+            code="too-little-data",
+        )
+    if not any(motion.torque is not None and np.nan_to_num(motion.torque).any() for motion in found):
+        raise DataError(
+            place,
+            "Every torque is always 0.",
+            "Record the torques, or name the right columns.",
+            code="dead-channel",
+        )
 
 
 def _regions(rows: Rows, arm: Arm, seed: int) -> Regions:

@@ -27,7 +27,7 @@ class Problem:
     @classmethod
     def of(cls, layout: Layout, band: float, summary: Summary, kept: Flags) -> "Problem":
         """Over the `kept` coefficients that suit their joints. Each joint is weighted by its noise."""
-        size = np.sqrt(summary.grams[:, -1, -1] / summary.weight)
+        size = np.sqrt(summary.mean(summary.grams[:, -1, -1]))
         floor = 3e-4 * size + 1e-5 * size.max()
         simple = layout.where(
             lambda term: term.basic or isinstance(term, terms.Spring | terms.FrictionMemory)
@@ -36,7 +36,7 @@ class Problem:
         for _ in range(4):
             problem = cls(layout, band, noise, _prior(layout, summary, noise, kept & simple))
             vector = solve(problem.normal(summary), problem.prior, vector)
-            noise = np.maximum(np.sqrt(layout.squared_errors(summary.grams, vector) / summary.weight), floor)
+            noise = np.maximum(np.sqrt(summary.mean(layout.squared_errors(summary.grams, vector))), floor)
         return cls(layout, band, noise, _prior(layout, summary, noise, kept))
 
     def barring(self, barred: Flags) -> "Problem":
@@ -81,11 +81,12 @@ def still_joints(summary: Summary) -> Flags:
 def _prior(layout: Layout, summary: Summary, noise: Floats, kept: Flags) -> Prior:
     arm, size = layout.drive.arm, layout.link_count
     # Per coefficient: its column's mean square, in units of the noise of the joints that it acts on.
-    power = np.diag(layout.normal_matrix(summary.grams, 1 / (summary.weight * noise**2)))[size:-1]
-    least = layout.per_coefficient(lambda term: term.least) ** 2 * (layout.directions**2 @ noise**-2)
+    power = np.diag(layout.normal_matrix(summary.grams, summary.mean(noise**-2)))[size:-1]
+    felt = layout.directions**2 @ (summary.measured / noise**2)
+    least = layout.per_coefficient(lambda term: term.least) ** 2 * felt
     precision = np.maximum(power, least) / layout.per_coefficient(lambda term: term.reach) ** 2
     precision = np.maximum(precision, layout.per_coefficient(lambda term: term.largest) ** -2)
     suits = np.array([term.suits(joint) for term in layout.drive.terms for joint in arm.joints])
-    moves = (layout.directions != 0) @ ~still_joints(summary)
-    allowed = kept & suits & (moves | layout.where(lambda term: term.part == "offset"))
+    moves = (layout.directions != 0) @ (summary.measured & ~still_joints(summary))
+    allowed = kept & suits & (moves | (layout.where(lambda term: term.part == "offset") & (felt > 0)))
     return Prior(arm.prior, 1.0, np.where(allowed, precision, np.inf), layout.where(lambda t: t.nonnegative))

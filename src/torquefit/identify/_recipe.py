@@ -70,6 +70,7 @@ class Recipe:
 
 def scatter(errors: Floats, weights: Floats) -> Floats:
     """(n,): the errors' standard deviation, from their weighted median size."""
+    weights = weights + ~weights.any(axis=1, keepdims=True)  # a joint with no torque has errors of zero
     median = np.quantile(np.abs(errors), 0.5, axis=1, weights=weights, method="inverted_cdf")
     return np.maximum(median / 0.6745, 1e-100)
 

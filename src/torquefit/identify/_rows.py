@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import DataError
 from torquefit.identify._layout import Layout
-from torquefit.model import Dynamics, turning
+from torquefit.model import Dynamics
+from torquefit.prepare import turning
 from torquefit.prepare.signals import Motion, RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
 
@@ -31,13 +32,15 @@ class Rows:
     dq: Floats
     tables: Floats  # (n, columns, rows), as the layout orders them
     residual: Floats | None = None  # (n, rows), a torque that the model adds and no column holds
+    unmeasured: Flags | None = None  # (n, rows), where a joint has no torque; its table is zero there
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
         plain = self.time[rows], self.interval[rows], self.q[rows], self.dq[rows]
-        return Rows(*plain, self.tables[..., rows], None if self.residual is None else self.residual[:, rows])
+        optional = (None if x is None else x[:, rows] for x in (self.residual, self.unmeasured))
+        return Rows(*plain, self.tables[..., rows], *optional)
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
@@ -46,9 +49,14 @@ class Rows:
         ]
         tables = np.concatenate([p.tables for p in pieces], axis=2)
         residuals = [p.residual for p in pieces if p.residual is not None]
-        return cls(
-            plain[0], plain[1], plain[2], plain[3], tables, np.hstack(residuals) if residuals else None
-        )
+        residual = np.hstack(residuals) if residuals else None
+        unmeasured = ~np.hstack([p.measured for p in pieces])
+        return cls(plain[0], plain[1], plain[2], plain[3], tables, residual, unmeasured)
+
+    @property
+    def measured(self) -> Flags:
+        """(n, rows): where a joint's torque was logged, so that it has an equation."""
+        return np.ones(self.torque.shape, dtype=bool) if self.unmeasured is None else ~self.unmeasured
 
     @property
     def torque(self) -> Floats:
@@ -60,10 +68,10 @@ class Rows:
         return (layout.spread(vector)[:, None] @ self.tables)[:, 0]
 
     def motion_weights(self, arm: Arm) -> Floats:
-        """(n, rows): one while a joint's motors all turn, and little while one rests."""
+        """(n, rows): one while a joint's motors all turn, little while one rests, none with no torque."""
         turning = np.tanh(self.dq @ arm.coupling.T / MOVING) ** 2
         slowest = np.array([turning[:, drives != 0].min(axis=1) for drives in arm.coupling.T])
-        return WEIGHT_AT_REST + (1 - WEIGHT_AT_REST) * slowest
+        return (WEIGHT_AT_REST + (1 - WEIGHT_AT_REST) * slowest) * self.measured
 
 
 def shortest_stretch(band: float) -> float:
@@ -73,7 +81,7 @@ def shortest_stretch(band: float) -> float:
 
 def too_short(place: str, band: float) -> DataError:
     cause = f"No unbroken stretch lasts the {shortest_stretch(band):.1f} s that the filter needs."
-    return DataError(place, cause, "Give a longer log, with time in seconds.")
+    return DataError(place, cause, "Give a longer log, with time in seconds.", code="too-little-data")
 
 
 def motions(
@@ -114,8 +122,13 @@ def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing, model: Dynamic
         rigid = row_filter(tree.regressor(q[span], dq[span], ddq[span]))
         for joint, end in enumerate(np.cumsum(carried)):
             tables[joint, : carried[joint], first : first + batch] = rigid[end - carried[joint] : end]
+    unmeasured = np.isnan(motion.torque[0])
+    tables[unmeasured] = 0
     residual = None
     if model and model.network:
         residual = row_filter(model.network_outputs(states, elapsed, {})[0, inside].T)
+        residual[unmeasured] = 0
     interval = np.full(len(time), row_filter.stride * motion.step)
-    return Rows(time, interval, q[centres], dq[centres], tables, residual)
+    return Rows(
+        time, interval, q[centres], dq[centres], tables, residual, np.tile(unmeasured[:, None], len(time))
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.identify._rows import MOVING, Rows
 
 # Few enough that each block outlasts the noise's correlation, and enough to give a variance.
@@ -20,19 +20,28 @@ class Summary:
 
     recipe: str  # the digest of the recipe that it was made under
     grams: Floats  # (n, columns, columns): per joint, the Gram matrix of [regressor | torque]
-    weight: Floats  # (n,), the sum of the rows' weights
+    weight: Floats  # (n,), the sum of the rows' weights; zero for a joint with no torque
     seconds: float
     moving: Floats  # (2, n), seconds forward and backward
     extremes: Floats  # (3, n), the largest −q, q and |dq|
 
     @classmethod
     def of(cls, rows: Rows, weights: Floats, recipe: str) -> "Summary":
-        weights = weights * rows.interval
+        weights = weights * rows.measured * rows.interval
         scaled = rows.tables * np.sqrt(weights)[:, None]
         grams = np.array([table @ table.T for table in scaled])
         moving = rows.interval @ np.array([rows.dq > MOVING, rows.dq < -MOVING])
         extremes = np.max([-rows.q, rows.q, np.abs(rows.dq)], axis=1, initial=-np.inf)
         return cls(recipe, grams, weights.sum(axis=1), float(rows.interval.sum()), moving, extremes)
+
+    @property
+    def measured(self) -> Flags:
+        """(n,): the joints that have a torque in any of the rows."""
+        return self.weight > 0
+
+    def mean(self, sums: Floats) -> Floats:
+        """Return per-joint `sums` over the rows as weighted means, or zero for a joint with no torque."""
+        return np.divide(sums, self.weight, out=np.zeros(len(sums)), where=self.measured)
 
     def __add__(self, other: "Summary") -> "Summary":
         if other.recipe != self.recipe:

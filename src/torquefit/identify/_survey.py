@@ -18,7 +18,8 @@ from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch, t
 from torquefit.identify._summary import Ledger
 from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
-from torquefit.model import Dynamics, doubt_notice, load_samples
+from torquefit.model import Dynamics
+from torquefit.prepare import doubt_notice, load_samples
 from torquefit.prepare.signals import Samples, Smoothing
 
 Job = TypeVar("Job")

@@ -30,9 +30,10 @@ def fit_variants(
             choices[name] = _refit(own, ledger, choices["model"].vector)
         else:
             choices[name] = select(own, ledger.folds, barred)
-    # A joint that never moved keeps the URDF's friction.
-    unmoved = np.tile(still_joints(whole), len(layout.drive.terms))
-    kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unmoved])
+    # Friction that never moved, or that no measured torque feels, stays the URDF's.
+    unknown = np.tile(still_joints(whole), len(layout.drive.terms))
+    unknown |= ~((layout.directions != 0) @ whole.measured)
+    kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unknown])
     return {name: replace(choice, vector=choice.vector + kept) for name, choice in choices.items()}
 
 

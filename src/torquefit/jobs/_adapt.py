@@ -9,7 +9,7 @@ import numpy as np
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.tables import aligned
 from torquefit.control import Adaptation, Adapter, find_wrench, replay_adapter
-from torquefit.jobs._ready import ready
+from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, recordings
 from torquefit.model import Model, motor_names
 from torquefit.report import Panel, render_timeline
@@ -31,7 +31,7 @@ def adapt(
     `output` is an HTML page with their course. `wrench` names a force sensor's signals, or is "none",
     and `sensor` is its link. The other arguments are those of `Adapter`.
     """
-    logs, fitted = ready(model, recordings(episodes), accept), model._fitted
+    logs, fitted = prepare_for_model(model, recordings(episodes), accept).logs, model._fitted
     inputs = [*model._files, *(file for log in logs for file in log.files)]
     check_outputs([] if output is None else [Path(output)], inputs)
     adapter = Adapter(model, fitted.period, memory=memory, tool=tool)

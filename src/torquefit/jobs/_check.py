@@ -5,9 +5,9 @@ from pathlib import Path
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
-from torquefit.diagnose import review, unfit_reason
+from torquefit.diagnose import diagnose
 from torquefit.logs import Episodes, recordings
-from torquefit.prepare.checks import check_joint_names, guesses
+from torquefit.prepare import prepare, unfit_reason
 from torquefit.report import render_findings
 from torquefit.robot import Robot, arm_of
 
@@ -15,27 +15,33 @@ from torquefit.robot import Robot, arm_of
 def check(
     episodes: Episodes, robot: Robot | None = None, *, output: PathLike | None = None
 ) -> list[dict[str, str | None]]:
-    """What is wrong with some logs, as `check --json` lists it. `output` is an HTML page with plots.
+    """Find what is wrong with some logs.
 
-    Without a robot, the checks that need its limits or dynamics are left out.
+    Args:
+        episodes: The logs.
+        robot: The arm. Without it, the checks that need its limits or dynamics are left out.
+        output: An HTML page to write, with the signals plotted and the findings marked.
+
+    Returns:
+        The findings, the worst first, each with its code, severity, file, joint and message.
+
+    Raises:
+        InputError: If a log's joints are not the robot's, or the page cannot be written.
     """
     return [finding.as_data() for finding in find(episodes, robot, output)]
 
 
 def find(episodes: Episodes, robot: Robot | None, output: PathLike | None) -> list[Finding]:
-    arm = None if robot is None else arm_of(robot)
-    logs = [log.on(arm, arm.setup) if arm else log for log in recordings(episodes)]
+    """Return the findings of `check` as objects."""
+    arm, logs = None if robot is None else arm_of(robot), list(recordings(episodes))
     inputs = [*(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
     if output is not None:
         check_outputs([Path(output)], inputs)
-    notices = guesses(logs) + (check_joint_names(arm, logs) if arm else [])
-    notify(notices)
-    result = review(logs, arm)
-    if unfit := [log for log in logs if unfit_reason(log, [])]:
+    prepared = prepare(logs, arm, "nothing", new_model=True, diagnose=diagnose)
+    if unfit := [log for log in prepared.logs if unfit_reason(log, [])]:
         others = f" and {len(unfit) - 1} more" * (len(unfit) > 1)
         notify([f"{unfit[0].name}{others}: {unfit_reason(unfit[0], [])}"])
     if output is not None:
-        write_files(
-            {Path(output): render_findings(logs, result, notices, with_robot=arm is not None)}, inputs
-        )
-    return result.findings
+        page = render_findings(prepared.as_logged, prepared, prepared.notices, with_robot=arm is not None)
+        write_files({Path(output): page}, inputs)
+    return prepared.findings

@@ -11,7 +11,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.tables import aligned
 from torquefit.control import ContactObserver, Contacts, replay_observer
-from torquefit.jobs._ready import ready
+from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, recordings, write_csv
 from torquefit.model import Model
 from torquefit.report import Panel, render_timeline
@@ -38,7 +38,7 @@ def contacts(
         raise InputError(first.name, cause, "Give one log at a time.")
     if not 0 < scale < np.inf:
         raise InputError("scale", f"It is {scale}.", "Give a finite number above zero.")
-    (log,) = ready(model, [first], accept)
+    (log,) = prepare_for_model(model, [first], accept).logs
     inputs, fitted = [*model._files, *log.files], model._fitted
     check_outputs([] if output is None else [Path(output)], inputs)
     observer = ContactObserver(model, fitted.period, thresholds=thresholds, tool=tool)

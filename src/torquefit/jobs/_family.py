@@ -11,13 +11,12 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.base.setup import Setup
+from torquefit.diagnose import diagnose
 from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
 from torquefit.family._estimate import estimate
 from torquefit.family._file import decode
-from torquefit.jobs._match import require_signals
-from torquefit.jobs._screen import accepted, screen
 from torquefit.logs import Episodes, recordings
-from torquefit.prepare.checks import check_joint_names, guesses
+from torquefit.prepare import prepare
 from torquefit.report import as_json, render_estimate
 from torquefit.robot import Arm, Robot
 
@@ -39,11 +38,8 @@ def run_estimate(
             cause = f"It lacks {', '.join(missing)}, so it is not of the arm that {path} was trained for."
             mend = "Train on a family round this arm; or, if only the names differ, use [log] rename."
             raise InputError(log.name, cause, mend)
-    notify([*guesses(logs), *check_joint_names(arm, logs)])
-    require_signals(logs, arm)
-    logs = screen(
-        logs, target.with_prior(trained.estimator.belief.mean[:, :10]), accepted(accept), fitting=False
-    )[0].recordings
+    target_prior = target.with_prior(trained.estimator.belief.mean[:, :10])
+    logs = prepare(logs, target_prior, "every torque", accept=accept, diagnose=diagnose).logs
 
     found = estimate(trained, logs)
     notify(found.warnings)

@@ -1,7 +1,7 @@
 """The main job: from a robot and its logs to a model, a report and simulator files."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,21 +10,24 @@ import msgspec
 from torquefit.base.cluster import using
 from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, check_outputs, read_bytes, write_files
+from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
-from torquefit.base.setup import LogSetup, TorqueSetup
-from torquefit.diagnose import review
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify
 from torquefit.jobs._formula import identify_with_formulas
-from torquefit.jobs._gains import gains_from_gravity, with_gains
-from torquefit.jobs._match import apart, held_out, logged_arm, require_signals
 from torquefit.jobs._method import Method
 from torquefit.jobs._neural import identify_with_network
-from torquefit.jobs._screen import accepted, screen, stop_on_errors
+from torquefit.jobs._prepare import (
+    gain_notices,
+    gains_from_gravity,
+    prepare_for_fit,
+    prepare_for_test,
+    without_torques,
+)
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
-from torquefit.prepare.checks import guesses
+from torquefit.prepare import Prepared, Split, accepted, logged_arm, split
 from torquefit.report import as_json, render, summary_data
 from torquefit.robot import Arm, Robot, arm_of
 
@@ -32,11 +35,44 @@ OUTPUTS = ("model.tfit", "report.html", "summary.json", "robot.urdf", "robot.xml
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class FitResult:
+    """A fitted model, and the held-out rows that its report plots."""
+
     fitted: Fitted
     excerpts: list[Excerpt]
 
+    def noting(
+        self, notices: Iterable[str] = (), findings: Iterable[Finding] = (), inputs: Iterable[Input] = ()
+    ) -> "FitResult":
+        """Return it with more notices, findings and inputs in its results."""
+        old, order = self.fitted.results, ("urdf", "prior", "train", "test")
+        return self.changing(
+            notices=list(dict.fromkeys([*notices, *old.notices])),
+            findings=[*old.findings, *(finding for finding in findings if finding not in old.findings)],
+            inputs=sorted([*old.inputs, *inputs], key=lambda source: order.index(source.role)),
+        )
+
+    def changing(self, **fields: object) -> "FitResult":
+        """Return it with these fields of its results replaced."""
+        results = msgspec.structs.replace(self.fitted.results, **fields)
+        return replace(self, fitted=replace(self.fitted, results=results))
+
+    def tested_on(self, logs: Sequence[Recording], accept: Sequence[str]) -> "FitResult":
+        """Return it with its errors on test logs, which this prepares. With no logs it is unchanged."""
+        return self.scored(_prepare_tests(self.fitted.arm, logs, accept, self.fitted.results.estimated_gains))
+
+    def scored(self, tests: Prepared[Arm] | None) -> "FitResult":
+        """Return it with its errors on prepared test logs, whose rows the report then plots."""
+        if tests is None:
+            return self
+        errors, excerpts, notices = assess(self.fitted, tests.logs)
+        notify(notices)
+        inputs = [Input("test", log.name, log.digest) for log in tests.logs]
+        result = FitResult(self.fitted, excerpts).changing(test=errors)
+        return result.noting([*tests.notices, *notices], tests.faults, inputs)
+
     def files(self, folder: Path, truth: Mapping[str, float] | None = None) -> dict[Path, bytes]:
+        """Return the content of each of `OUTPUTS` in `folder`. `truth` is a simulated arm's parameters."""
         contents = (
             encode(self.fitted),
             render(self.fitted, self.excerpts, truth),
@@ -65,19 +101,33 @@ def fit(
     scheduler: str | None = None,
     prior: PathLike | None = None,
 ) -> Model:
-    """Identifies the dynamics of the joints that `episodes` logged.
+    """Identify the dynamics of the joints that `episodes` logged.
 
-    `test` episodes are only scored: they choose nothing. With `output`, that folder gets the model,
-    the report, the summary and the simulator files. `seed` varies how the motion is cut into folds.
-    The logs are checked first, and an error stops the fit unless `accept` has its code.
-    `estimate_gains` turns logged currents into torques by the URDF's gravity.
+    A joint with positions and no torque moves in the model, and only its own equation is left out.
 
-    `residual` adds "formula" or "neural" to the physical model, within about `minutes`.
-    `derivatives` is "filter" or "tv". A network has an `architecture` and is trained on `device`;
-    `start_from` continues an earlier model.
+    Args:
+        robot: The arm's description and setup.
+        episodes: The logs to fit. They are checked first.
+        test: Logs that are only scored: they choose nothing.
+        seed: Varies how the motion is cut into folds.
+        output: A folder for the model, the report, the summary and the simulator files.
+        accept: Codes of findings that should not stop the fit.
+        estimate_gains: Whether to turn logged currents into torques by the URDF's gravity.
+        residual: "none", or "formula" or "neural" to add that to the physical model.
+        derivatives: "filter" or "tv", for total variation.
+        minutes: About how long the residual's search or training may take.
+        architecture: The network: "mlp", "gru", "transformer" or "bigru".
+        start_from: An earlier model to continue.
+        device: Where a network is trained: "auto", "cpu" or a CUDA device.
+        scheduler: The address of a Dask scheduler, whose workers summarise the logs with the same result.
+        prior: What `torquefit family estimate` wrote. Its links replace the URDF's as the prior.
 
-    With the address of a Dask `scheduler`, its workers summarise the logs, with the same result.
-    `prior` is what `torquefit family estimate` wrote: its links take the place of the URDF's as the prior.
+    Returns:
+        The fitted model.
+
+    Raises:
+        InputError: If an argument is wrong, a signal is missing, or an output cannot be written.
+        DataError: If a check finds an error that is not accepted, or there is too little motion.
     """
     folder = None if output is None else Path(output)
     estimated = [] if prior is None else prior_files(Path(prior))
@@ -92,10 +142,10 @@ def fit(
     if output is not None:
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
     with using(method.scheduler):
-        outcome = run_fit(robot, episodes, test, method, accepted(accept), estimate_gains)
+        result = run_fit(robot, episodes, test, method, accepted(accept), estimate_gains)
     if output is not None:
-        write_files(outcome.files(Path(output)), inputs)
-    return Model(outcome.fitted, inputs)
+        write_files(result.files(Path(output)), inputs)
+    return Model(result.fitted, inputs)
 
 
 def run_fit(
@@ -105,81 +155,76 @@ def run_fit(
     method: Method = Method(),
     accept: Sequence[str] = (),
     estimate_gains: bool = False,
-) -> Outcome:
-    given, extra = (
-        [log.on(robot._arm, robot._arm.setup) for log in recordings(x)] if x else [] for x in (episodes, test)
+) -> FitResult:
+    """Prepare the logs, identify the model and score it. `fit` explains the arguments."""
+    logs = split(episodes, test, robot._arm)
+    start = _starting_point(robot._arm, logs.train, method.prior)
+    logs, gains = _with_motor_gains(start.arm, logs, method, accept, estimate_gains)
+    train = prepare_for_fit(start.arm, logs.train, accept, gains)
+    tests = _prepare_tests(train.arm, logs.test, accept, gains)  # a bad one should not wait for the fit
+    return (
+        _identify(train.arm, train.logs, method)
+        .changing(estimated_gains=gains)
+        .noting(
+            logs.notices + start.notices + train.notices + gain_notices(gains), train.faults, start.inputs
+        )
+        .scored(tests)
     )
-    test_logs = [*held_out(extra), *(log for log in given if log.source.facts.get("role") == "test")]
-    test_logs = list({log.digest: log for log in test_logs}.values())
-    logs, notices = apart(given, test_logs)
-    notices += guesses([*logs, *test_logs])
+
+
+@dataclass(frozen=True, eq=False)
+class _StartingPoint:
+    """The arm whose links are the prior, and the files that it came from."""
+
+    arm: Arm
+    inputs: list[Input]
+    notices: list[str]
+
+
+def _starting_point(arm: Arm, logs: Sequence[Recording], prior: Path | None) -> _StartingPoint:
+    if prior is None:
+        return _StartingPoint(arm, [description_input(arm)], [])
+    reduced, notices = logged_arm(arm, logs)
+    assert reduced
+    content = read_bytes(prior)
+    links, warnings = read_prior(content, prior, reduced)
+    effect = "Where the logs say nothing, the links stay at this estimate, not the URDF's."
+    notices += [f"{prior.name}: {remark}" for remark in (effect, *warnings)]
     notify(notices)
-    arm, remarks = logged_arm(robot._arm, logs)
-    priors = []
-    if method.prior:
-        content = read_bytes(method.prior)
-        links, warnings = read_prior(content, method.prior, arm)
-        arm = arm.with_prior(links)
-        priors.append(Input("prior", str(method.prior), hashlib.sha256(content).hexdigest()))
-        effect = "Where the logs say nothing, the links stay at this estimate, not the URDF's."
-        remarks += [f"{method.prior}: {remark}" for remark in (effect, *warnings)]
-    gains: list[Gain] = method.start_from._fitted.results.estimated_gains if method.start_from else []
-    if method.start_from and estimate_gains:
-        raise InputError(
-            "--estimate-gains", "A model that is continued keeps its own gains.", "Leave it out."
-        )
-    logs, test_logs = ([with_gains(log, gains) for log in group] for group in (logs, test_logs))
-    require_signals([*logs, *test_logs], arm, "current" if estimate_gains else "torque")
-    notify(remarks)
-    notices += remarks
-
-    if estimate_gains:
-        currents = [log.with_setup(_without_torque(log.setup)) for log in logs]
-        first_look = review(currents, arm, accept)
-        stop_on_errors(first_look.findings, accept)
-        gains, remarks = gains_from_gravity(arm, first_look)
-        logs, test_logs = (
-            [with_gains(log.with_setup(_without_torque(log.setup)), gains) for log in group]
-            for group in (logs, test_logs)
-        )
-        notify(remarks)
-        notices += remarks
-    checked, remarks = screen(logs, arm, accept)
-    notices += remarks
-    if test_logs:
-        checked_test, remarks = screen(test_logs, arm, accept, fitting=False)
-        notices, test_logs = notices + remarks, checked_test.recordings
-
-    fitted, excerpts = _identify(arm, checked.recordings, method)
-    errors, remarks = None, fitted.results.notices
-    if test_logs:
-        errors, excerpts, test_remarks = assess(fitted, test_logs)
-        remarks = remarks + test_remarks
-    notify(remarks)
-
-    urdf = Input("urdf", arm.urdf.source, hashlib.sha256(arm.urdf.content).hexdigest())
-    inputs = [
-        urdf,
-        *priors,
-        *fitted.results.inputs,
-        *(Input("test", log.name, log.digest) for log in test_logs),
-    ]
-    changes = {
-        "test": errors,
-        "inputs": inputs,
-        "notices": [*dict.fromkeys(notices + remarks)],
-        "estimated_gains": gains,
-    }
-    return Outcome(replace(fitted, results=msgspec.structs.replace(fitted.results, **changes)), excerpts)
+    inputs = [description_input(arm), Input("prior", prior.name, hashlib.sha256(content).hexdigest())]
+    return _StartingPoint(reduced.with_prior(links), inputs, notices)
 
 
-def _identify(arm: Arm, logs: Sequence[Recording], method: Method) -> tuple[Fitted, list[Excerpt]]:
+def description_input(arm: Arm) -> Input:
+    """Return the name and digest of an arm's description, as results list it."""
+    return Input("urdf", Path(arm.urdf.source).name, hashlib.sha256(arm.urdf.content).hexdigest())
+
+
+def _with_motor_gains(
+    arm: Arm, logs: Split, method: Method, accept: Sequence[str], estimate: bool
+) -> tuple[Split, list[Gain]]:
+    """The logs, and the gains for those that have currents: estimated now, or an earlier model's."""
+    if not estimate:
+        return logs, method.start_from._fitted.results.estimated_gains if method.start_from else []
+    if method.start_from:
+        cause = "A model that is continued keeps its own gains."
+        raise InputError("--estimate-gains", cause, "Leave it out.", code="bad-argument")
+    logs = Split(without_torques(logs.train), without_torques(logs.test), logs.notices)
+    return logs, gains_from_gravity(arm, logs.train, accept)
+
+
+def _prepare_tests(
+    arm: Arm, logs: Sequence[Recording], accept: Sequence[str], gains: Sequence[Gain]
+) -> Prepared[Arm] | None:
+    return prepare_for_test(arm, logs, accept, gains) if logs else None
+
+
+def _identify(arm: Arm, logs: Sequence[Recording], method: Method) -> FitResult:
     if method.residual == "neural" or method.start_from is not None:
-        return identify_with_network(arm, logs, method)
-    if method.residual == "formula":
-        return identify_with_formulas(arm, logs, method)
-    return identify(arm, logs, method.seed, method.derivatives)
-
-
-def _without_torque(setup: LogSetup) -> LogSetup:
-    return msgspec.structs.replace(setup, torque=TorqueSetup(ignore=True))
+        result = FitResult(*identify_with_network(arm, logs, method))
+    elif method.residual == "formula":
+        result = FitResult(*identify_with_formulas(arm, logs, method))
+    else:
+        result = FitResult(*identify(arm, logs, method.seed, method.derivatives))
+    notify(result.fitted.results.notices)
+    return result

@@ -10,7 +10,7 @@ from torquefit.base.errors import DataError, InputError
 from torquefit.base.findings import setup_lines
 from torquefit.base.progress import notify
 from torquefit.control import Payload, Tool, weigh
-from torquefit.jobs._ready import ready
+from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Model, fitted_of
 
@@ -32,7 +32,7 @@ def payload(
     if mass is not None and not 1e-6 < mass < 1e6:
         raise InputError("mass", f"It is {mass}.", "Give the payload's mass in kg, above zero.")
     fitted_of(model).dynamics.require_physics("payload")
-    logs, fitted = ready(model, recordings(episodes), accept), model._fitted
+    logs, fitted = prepare_for_model(model, recordings(episodes), accept).logs, model._fitted
     link = Tool(fitted.arm, tool)
     found = weigh(fitted, link, logs, mass)
     if mass is not None and not 0.2 < found.unbounded_mass / mass < 5:

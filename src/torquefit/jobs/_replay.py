@@ -13,7 +13,8 @@ from torquefit.base.errors import DataError
 from torquefit.base.tables import aligned
 from torquefit.export import to_mjcf
 from torquefit.logs import Recording
-from torquefit.model import Fitted, load_samples, terms, turning
+from torquefit.model import Fitted, terms
+from torquefit.prepare import load_samples, turning
 
 if TYPE_CHECKING:
     from torquefit.sim import Plan

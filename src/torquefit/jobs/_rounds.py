@@ -16,10 +16,10 @@ from torquefit.federate.exact import merge
 from torquefit.federate.rounds import CHECKPOINT, OUTPUTS, LocalGrid, Outcome, Settings, Site, run_rounds
 from torquefit.identify import assess
 from torquefit.jobs._federate_exact import agree, summarise_site
-from torquefit.jobs._match import apart, held_out
-from torquefit.jobs._ready import ready
+from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, recordings
 from torquefit.model import Input, Model, encode, fitted_of
+from torquefit.prepare import held_out, split
 from torquefit.robot import Robot
 
 
@@ -27,10 +27,8 @@ def prepare_site(
     model: Model, episodes: Episodes, accept: Sequence[str] = (), seed: int | None = None
 ) -> Site:
     """Checks and repairs the logs. A dataset's test episodes are left out."""
-    given = list(recordings(episodes))
-    logs, notices = apart(given, [log for log in given if log.source.facts.get("role") == "test"])
-    notify(notices)
-    return Site(fitted_of(model), ready(model, logs, accept), seed)
+    logs = split(episodes).train
+    return Site(fitted_of(model), prepare_for_model(model, logs, accept).logs, seed)
 
 
 def merge_sites(robot: Robot, sites: Mapping[str, Episodes], accept: Sequence[str] = ()) -> tuple[Model, int]:
@@ -54,7 +52,7 @@ def simulate_federation(
     accept: Sequence[str] = (),
 ) -> Outcome:
     """Merges the sites exactly, then trains a network across them. `test` is only scored."""
-    tests = list({log.digest: log for log in held_out(list(recordings(test)))}.values()) if test else []
+    tests = held_out(recordings(test)) if test else []
     logs = [log for episodes in sites.values() for log in recordings(episodes)]
     inputs = [*robot._inputs, *(file for log in [*logs, *tests] for file in log.files)]
     check_outputs([folder / name for name in (*OUTPUTS, CHECKPOINT)], inputs)
@@ -62,7 +60,7 @@ def simulate_federation(
         if log.source.facts.get("role") != "test" and any(log.digest == other.digest for other in tests):
             raise InputError(log.name, "It is both a site's log and a test log.", "Test on other recordings.")
     model, _ = merge_sites(robot, sites, accept)
-    tests = ready(model, tests, accept) if tests else []
+    tests = prepare_for_model(model, tests, accept).logs if tests else []
     answers = {
         name: prepare_site(model, sites[name], accept, settings.seed + k).answer
         for k, name in enumerate(sites)

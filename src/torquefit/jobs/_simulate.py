@@ -12,10 +12,9 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.base.setup import LogSetup, SetupLike
-from torquefit.jobs._match import logged_arm
 from torquefit.logs import Episode, Episodes, Recording, only_recording, write_csv
 from torquefit.model import Model
-from torquefit.prepare.checks import guesses
+from torquefit.prepare import prepare
 from torquefit.robot import Arm, Robot, arm_of
 
 if TYPE_CHECKING:
@@ -62,8 +61,9 @@ def simulate(
     if given is None:
         plan, notices = _random_plan(arm, str(trajectory), seconds, seed), arm.repairs
     else:
-        arm, notices = logged_arm(arm, [given])
-        plan, notices = _given_plan(arm, given, seconds), guesses([given]) + notices
+        prepared = prepare([given], arm, "position", new_model=True)
+        arm, (given,) = prepared.arm, prepared.logs
+        plan, notices = _given_plan(arm, given, seconds), []
     stage = sim.Stage.load(arm, scenario)
     notify([*notices, *_not_simulated(arm, plan)])
     name = f"simulation of {given.name if given else trajectory}"

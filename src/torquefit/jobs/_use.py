@@ -11,13 +11,11 @@ from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
-from torquefit.jobs._match import held_out
-from torquefit.jobs._ready import ready
+from torquefit.jobs._prepare import prepare_for_test
 from torquefit.jobs._replay import Replay, replay_logs
-from torquefit.jobs._screen import accepted, stop_on_errors
-from torquefit.logs import Episode, Episodes, only_recording, recordings, write_csv
+from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, error_table, fitted_of
-from torquefit.prepare.checks import View, composed, guesses, repaired, units
+from torquefit.prepare import held_out
 from torquefit.report import errors_as_data
 
 
@@ -48,7 +46,9 @@ def evaluate(
 
 def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
     fitted = fitted_of(model)
-    logs = ready(model, held_out(list(recordings(episodes))), accept)
+    logs = prepare_for_test(
+        fitted.arm, held_out(recordings(episodes)), accept, fitted.results.estimated_gains
+    ).logs
     errors, _, notices = assess(fitted, logs)
     notify(notices)
     return Evaluation(errors, replay_logs(fitted, logs) if replay else None)
@@ -75,15 +75,6 @@ def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequen
     recording = only_recording(episode).on(arm)
     inputs = [*model._files, *recording.files]
     check_outputs([path], inputs)
-    notify(guesses([recording]))
-    recording.require("position", arm.names)
-    time = recording.every_time()
-    findings = list(units(View(recording, arm)))
-    stop_on_errors(findings, accepted(accept))
-    for finding in findings:
-        finding = composed(finding, recording)
-        notify([str(finding)] if finding.repaired or finding.severity != "info" else [])
-        recording = repaired(recording, finding)
-    torque = model.predict(Episode._of(recording))
+    torque, time = model.predict(episode, accept=accept), recording.every_time()
     columns = {f"{joint}_torque": column for joint, column in zip(model.joints, torque.T, strict=True)}
     write_files({path: write_csv({"time": time, **columns})}, inputs)

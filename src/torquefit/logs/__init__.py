@@ -14,13 +14,16 @@ from torquefit.logs._sampling import (
     usual_step,
     without_holds,
 )
+from torquefit.logs._source import Camera, Source
 from torquefit.logs._table import write_csv
 
 __all__ = [
+    "Camera",
     "Cleaned",
     "Episode",
     "Episodes",
     "Recording",
+    "Source",
     "held_runs",
     "interpolate",
     "liveliest",

@@ -43,10 +43,12 @@ class Recording:
     given: Setup | None = None
     arm: Arm | None = None
     setup_file: Path | None = None
+    label: str | None = None  # what `prepare` calls it: its file's name, without the folder
+    unmeasured: frozenset[str] = frozenset()  # joints whose torque a check found dead
 
     @property
     def name(self) -> str:
-        return self.source.name
+        return self.label or self.source.name
 
     @property
     def digest(self) -> str:

@@ -8,7 +8,7 @@ from torquefit.model._equations import LEGEND, equations, motor_names, spelled, 
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
 from torquefit.model._graph import to_onnx
-from torquefit.model._model import Model, States, error_table, fitted_of, load
+from torquefit.model._model import Model, error_table, fitted_of, load
 from torquefit.model._network import (
     MEMORY_SECONDS,
     Network,
@@ -21,7 +21,6 @@ from torquefit.model._network import (
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
 from torquefit.model._network_results import Curves, NetworkJoint, NetworkResults, Sample, Tuning
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results, Site
-from torquefit.model._samples import doubt_notice, load_samples, turning
 from torquefit.model._stream import Stream
 
 __all__ = [
@@ -54,11 +53,9 @@ __all__ = [
     "Results",
     "Sample",
     "Site",
-    "States",
     "Stream",
     "Tuning",
     "banked",
-    "doubt_notice",
     "encode",
     "equations",
     "error_table",
@@ -67,7 +64,6 @@ __all__ = [
     "gate",
     "half_width",
     "load",
-    "load_samples",
     "motor_names",
     "nearest",
     "network_inputs",
@@ -75,5 +71,4 @@ __all__ = [
     "spelled_sum",
     "terms",
     "to_onnx",
-    "turning",
 ]

@@ -2,9 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,26 +12,16 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, write_files
 from torquefit.base.progress import notify, printable
-from torquefit.base.setup import LogSetup
 from torquefit.base.tables import aligned
 from torquefit.logs import Episodes, only_recording
 from torquefit.model._dynamics import History, Parts
 from torquefit.model._equations import LEGEND, equations
 from torquefit.model._file import Fitted, decode, encode
 from torquefit.model._results import Errors
-from torquefit.model._samples import doubt_notice, load_every_row, turning
 from torquefit.model._stream import Stream
+from torquefit.prepare import States, prepare
 
 _ROWS_AT_ONCE = 1 << 15
-
-
-class States(NamedTuple):
-    """The smoothed states at each row of an episode."""
-
-    q: Floats  # (rows, n)
-    dq: Floats
-    ddq: Floats
-    dt: Floats  # (rows,), seconds since the row before; infinite where the clock starts or steps back
 
 
 class Model:
@@ -78,49 +67,81 @@ class Model:
             notify(["Model.torque leaves the network out, since it needs a past. Use predict or stream."])
         return self._fitted.dynamics.torque(states, Parts(gravity, friction, offsets)).reshape(shape)
 
-    def states(self, episode: Episodes) -> States:
-        """The states that `predict` works from. Smoothing them looks ahead in the episode."""
-        arm, smoothing = self._fitted.arm, self._fitted.smoothing
-        recording = only_recording(episode).on(arm)
-        samples = load_every_row(recording, arm, smoothing.logged_velocity)
-        (q, dq, ddq), doubted = smoothing.states_at_rows(samples, turning(arm))
-        notices = doubt_notice(recording, arm, doubted)
-        if smoothing.logged_velocity and samples.velocity is None:
-            cause = "The model was fitted with logged velocities, and this log lacks them"
-            notices.append(f"{recording.name}: {cause}. They are derived, which is less accurate.")
-        if arm.setup.log != LogSetup() and recording.given is None and recording.files:
-            cause = "The model's own logs were read with a [log] setup, and this one without"
-            notices.append(f"{recording.name}: {cause}. Give that setup if it is in their form.")
-        lengths = [rows.stop - rows.start for rows in smoothing.split(samples)]
-        if lone := sum(length for length in lengths if length < 3):
-            cause = f"{lone} rows have too few neighbours in time to give an acceleration"
-            notices.append(f"{recording.name}: {cause}. Their torque is predicted without one.")
-        notify(notices)
-        elapsed = np.diff(samples.time, prepend=math.inf)
-        return States(q, dq, ddq, np.where(elapsed < 0, math.inf, elapsed))
+    def states(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> States:
+        """Return the smoothed states that `predict` works from. Smoothing them looks ahead in the episode.
+
+        Args:
+            episode: One log or planned motion. It needs no torque.
+            accept: Codes of findings that should not stop the work, such as "rate".
+
+        Returns:
+            `q`, `dq` and `ddq` in SI units, of shape (rows, n), and `dt` in s, of shape (rows,).
+
+        Raises:
+            InputError: If a joint's position is missing.
+            DataError: If the log's units or clock look wrong, or a row lacks its time or a position.
+        """
+        prepared = prepare([only_recording(episode)], self._fitted.arm, "position", accept=accept)
+        return prepared.states(self._fitted.smoothing)
 
     def predict(
-        self, episode: Episodes, *, gravity: bool = True, friction: bool = True, offsets: bool = True
+        self,
+        episode: Episodes,
+        *,
+        gravity: bool = True,
+        friction: bool = True,
+        offsets: bool = True,
+        accept: str | Sequence[str] = (),
     ) -> Floats:
-        """(rows, n): the torque at every row of one episode, with memory. It needs no logged torque."""
-        dynamics, parts = self._fitted.dynamics, self._parts("Model.predict", gravity, friction, offsets)
-        return self._along(episode, lambda states, *rest: dynamics.torque(states, parts, *rest))
+        """Return the torque at every row of one episode, with friction memory, lag and any network.
 
-    def uncertainty(self, episode: Episodes) -> Floats:
-        """(rows, n): the logged torque should be within this of `predict`'s in nine rows of ten."""
+        Args:
+            episode: One log or planned motion. It needs no torque.
+            gravity: Whether to include the links' weight.
+            friction: Whether to include friction.
+            offsets: Whether to include the sensors' offsets.
+            accept: Codes of findings that should not stop the work, such as "rate".
+
+        Returns:
+            Torques in N·m or N, of shape (rows, n).
+
+        Raises:
+            InputError: If a joint's position is missing.
+            DataError: If the log's units or clock look wrong, or a row lacks its time or a position.
+        """
+        dynamics, parts = self._fitted.dynamics, self._parts("Model.predict", gravity, friction, offsets)
+        return self._along(
+            self.states(episode, accept=accept), lambda states, *rest: dynamics.torque(states, parts, *rest)
+        )
+
+    def uncertainty(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> Floats:
+        """Return how far from `predict`'s the logged torque should stay, in nine rows of ten.
+
+        Args:
+            episode: One log or planned motion. It needs no torque.
+            accept: Codes of findings that should not stop the work, such as "rate".
+
+        Returns:
+            Half-widths in N·m or N, of shape (rows, n).
+
+        Raises:
+            InputError: If the model has no network, or a joint's position is missing.
+            DataError: As for `predict`.
+        """
         dynamics = self._fitted.dynamics
         if not dynamics.network:
             mend = 'Fit with residual="neural".'
             raise InputError("Model.uncertainty", "Only a model with a network has a band.", mend)
-        return self._along(episode, lambda *arguments: dynamics.network_outputs(*arguments)[1])
+        states = self.states(episode, accept=accept)
+        return self._along(states, lambda *arguments: dynamics.network_outputs(*arguments)[1])
 
     def _parts(self, place: str, gravity: bool, friction: bool, offsets: bool) -> Parts:
         if not (gravity and friction and offsets):
             self._fitted.dynamics.require_physics(place)
         return Parts(gravity, friction, offsets)
 
-    def _along(self, episode: Episodes, compute: Callable[..., Floats]) -> Floats:
-        q, dq, ddq, dt = self.states(episode)
+    def _along(self, states: States, compute: Callable[..., Floats]) -> Floats:
+        q, dq, ddq, dt = states
         plan, values = self._fitted.dynamics.plan((q, dq, ddq), dt), np.empty_like(q)
         history: History = {}
         for start in range(0, len(q), _ROWS_AT_ONCE):
@@ -178,6 +199,6 @@ def error_table(errors: Errors) -> str:
     columns = errors.torque, errors.urdf, errors.model, errors.mjcf_export, errors.urdf_export
     rows = [["joint", "unit", "torque", "URDF", "model", "new MJCF", "new URDF"]]
     for name, unit, *values in zip(errors.joints, errors.units, *columns, strict=True):
-        rows.append([name, unit, *(f"{value:.3f}" for value in values)])
+        rows.append([name, unit, *("–" if value is None else f"{value:.3f}" for value in values)])
     caption = f"{errors.caption()} The new files' errors have their sensor offsets added back."
     return "\n".join([aligned(rows), textwrap.fill(printable(caption), 100)])

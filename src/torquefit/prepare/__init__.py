@@ -1,1 +1,23 @@
 """The one way in: matches a log to a robot, applies the setup, checks it and resamples it."""
+
+from torquefit.prepare._match import logged_arm, unfit_reason
+from torquefit.prepare._prepare import Prepared, accepted, prepare
+from torquefit.prepare._resample import States, doubt_notice, load_samples, measured, turning
+from torquefit.prepare._split import Split, held_out, split, without_folder
+
+__all__ = [
+    "Prepared",
+    "Split",
+    "States",
+    "accepted",
+    "doubt_notice",
+    "held_out",
+    "load_samples",
+    "logged_arm",
+    "measured",
+    "prepare",
+    "split",
+    "turning",
+    "unfit_reason",
+    "without_folder",
+]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from torquefit.base.findings import Finding
-from torquefit.diagnose import Review
 from torquefit.logs import Recording
+from torquefit.prepare import Prepared
 from torquefit.report._html import fill, packed
 
 _MOST_LOGS = 24
@@ -15,7 +15,9 @@ _MOST_POINTS = 3000
 _PANELS = ("position", "velocity", "torque", "current")
 
 
-def render_findings(logs: Sequence[Recording], review: Review, notices: list[str], with_robot: bool) -> bytes:
+def render_findings(
+    logs: Sequence[Recording], review: Prepared[Any], notices: list[str], with_robot: bool
+) -> bytes:
     def gravest_first(k: int) -> list[int]:
         return [
             -sum(finding.severity == severity for finding in review.by_log[k])

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import reading
 from torquefit.base.progress import notify, track
-from torquefit.diagnose import review
+from torquefit.diagnose import diagnose
 from torquefit.jobs.dataset import _store
 from torquefit.jobs.dataset._describe import Describer, Statement
 from torquefit.jobs.dataset._overlap import Rows, share_rows
@@ -19,7 +19,7 @@ from torquefit.logs import Recording, read, recordings
 from torquefit.logs._manifest import FORMAT, Entry, Manifest, RawFile
 from torquefit.logs._source import file_digest
 from torquefit.logs.readers._dataset import StoredTable
-from torquefit.prepare.checks import check_joint_names, guesses
+from torquefit.prepare import prepare
 from torquefit.robot import Robot
 
 _VIDEOS = (".mp4", ".mkv", ".avi", ".mov", ".webm")
@@ -38,12 +38,11 @@ def add(
     robot = Robot.load(robot_path, setup=setup) if robot_path else None
     found = _recordings(folder, logs, setup, robot)
     arm = robot._arm if robot else None
-    notify(guesses(found) + (check_joint_names(arm, found) if arm else []))
+    by_log = prepare(found, arm, "nothing", new_model=True, diagnose=diagnose).by_log
 
     originals, tables = _Originals(), Tables()
     raws = [originals.note(recording.source.files) for recording in found]
     describe = Describer(said, arm, originals.note([robot_path])[0] if robot_path else None, tables)
-    by_log = review(found, arm).by_log
     drafts = [
         describe(recording, raw, findings)
         for recording, raw, findings in zip(track(found, "Converting logs"), raws, by_log, strict=True)

@@ -11,7 +11,6 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.findings import Finding
-from torquefit.diagnose import unfit_reason
 from torquefit.jobs.dataset._labels import pick
 from torquefit.jobs.dataset._overlap import Rows
 from torquefit.jobs.dataset._store import event, storable
@@ -28,6 +27,7 @@ from torquefit.logs._manifest import (
     StoredFinding,
 )
 from torquefit.logs._source import Camera, Columns
+from torquefit.prepare import unfit_reason
 from torquefit.robot import Arm
 
 AS_LOGGED = "as logged"

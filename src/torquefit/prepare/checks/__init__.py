@@ -1,15 +1,40 @@
-"""What is wrong with a log."""
+"""What is wrong with a log. A new check is a function of the log's `View`, and a line in `CHECKS`."""
 
+from collections.abc import Callable, Iterable
+
+from torquefit.base.findings import Finding
+from torquefit.prepare.checks import _channels, _commands, _rows, _units
+from torquefit.prepare.checks._camera import camera_findings
+from torquefit.prepare.checks._excitation import hidden_parameters, still_joints
 from torquefit.prepare.checks._mend import composed, repaired
-from torquefit.prepare.checks._reading import check_joint_names, guesses
-from torquefit.prepare.checks._units import units
 from torquefit.prepare.checks._view import View
 
+Check = Callable[[View], Iterable[Finding]]
+
+# Those that a prediction runs, which needs no torque and answers every row.
+MOTION_CHECKS: tuple[Check, ...] = (_units.units,)
+CHECKS: tuple[Check, ...] = (
+    _rows.bad_values,
+    _rows.gaps,
+    _rows.time_order,
+    _rows.stale,
+    _channels.dead_channels,
+    _channels.missing_channels,
+    _channels.locked_joints,
+    _channels.unsigned,
+    _channels.saturation,
+    *MOTION_CHECKS,
+    _commands.commands,
+    lambda view: camera_findings(view.recording.source, view.recording.name),
+)
+
 __all__ = [
+    "CHECKS",
+    "MOTION_CHECKS",
     "View",
-    "check_joint_names",
+    "camera_findings",
     "composed",
-    "guesses",
+    "hidden_parameters",
     "repaired",
-    "units",
+    "still_joints",
 ]

@@ -6,22 +6,23 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.findings import Finding
-from torquefit.logs._source import Camera, Source
+from torquefit.logs import Camera, Source
 
 _FEWEST_FRAMES = 10
 _CATCH_UP = 8  # frames within which a late one's followers are back on time
 _STRETCHES = 8
 _MOST_MARKS = 100
 
-Fault = tuple[str, tuple[tuple[float, float], ...]]  # the evidence, and where
+Fault = tuple[str, str, tuple[tuple[float, float], ...]]  # the symptom, the evidence, and where
 
 
-def camera_findings(source: Source) -> list[Finding]:
+def camera_findings(source: Source, name: str) -> list[Finding]:
     """Warnings only, since a fit uses no images."""
     return [
-        Finding("camera", "warning", source.name, None, f"Camera '{camera.name}' {evidence}", times=times)
+        Finding("camera", "warning", name, None, evidence, times=times, subject=f"{camera.name}: {symptom}")
         for camera in source.cameras
-        for evidence, times in _faults(camera)
+        for symptom, clause, times in _faults(camera)
+        for evidence in [f"Camera '{camera.name}' {clause}"]
     ]
 
 
@@ -35,7 +36,7 @@ def _faults(camera: Camera) -> Iterator[Fault]:
         return
     steps = np.diff(own)
     if stuck := np.count_nonzero(steps <= 0):
-        yield f"has a stamp that repeats or goes back at {stuck} of its {len(own)} frames.", ()
+        yield "order", f"has a stamp that repeats or goes back at {stuck} of its {len(own)} frames.", ()
     if stuck < len(steps) / 2:
         period = float(np.median(steps[steps > 0]))
         yield from _drops(own, received, period)
@@ -59,7 +60,11 @@ def _drops(own: Floats, received: Floats, period: float) -> Iterator[Fault]:
             f"{1e3 * (own[longest + 1] - own[longest]):.0f} ms, {own[longest] - own[0]:.2f} s after its "
             "first frame. Match images to joints by time, not by frame number."
         )
-        yield evidence, tuple((float(received[k]), float(received[k + 1])) for k in holes[:_MOST_MARKS])
+        yield (
+            "drops",
+            evidence,
+            tuple((float(received[k]), float(received[k + 1])) for k in holes[:_MOST_MARKS]),
+        )
 
 
 def _drift(own: Floats, received: Floats, period: float) -> Iterator[Fault]:
@@ -79,4 +84,4 @@ def _drift(own: Floats, received: Floats, period: float) -> Iterator[Fault]:
             f"joints' over {np.ptp(elapsed):.1f} s ({1e6 * abs(slope):.0f} ppm, or {abs(drift) / period:.1f} "
             "frames). Synchronise the clocks, or match images to joints by when they were received."
         )
-        yield evidence, ()
+        yield "drift", evidence, ()

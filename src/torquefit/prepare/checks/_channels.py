@@ -1,16 +1,18 @@
 """Faults of single channels: `dead-channel`, `unsigned` and `saturation`; and channels that go unused."""
 
+import difflib
 from collections.abc import Iterator
 
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.base.findings import Finding
+from torquefit.base.findings import Finding, Severity
 from torquefit.prepare.checks._view import View
 
 _DIRECTION_BITS = (1024, 2048, 32768)
 _FEWEST_ROWS = 10  # so few may well be equal
 _NEAR_ITS_LOCK = {False: 0.2, True: 0.05}  # rad, or m if it slides
+_LEFT_OUT = "The joint moves in the model, and only its own equation is left out."
 
 
 def dead_channels(view: View) -> Iterator[Finding]:
@@ -32,38 +34,60 @@ def dead_channels(view: View) -> Iterator[Finding]:
                 else f"always {view.ranges[signal, first][0] + 0.0:g}"
             )
             evidence = f"The {signal} of {joint or 'every joint'} is {how}, so it was not measured."
+            severity: Severity = "error"
             if signal == "velocity":
-                yield view.finding(
-                    "dead-channel",
-                    "warning",
-                    joint,
-                    f"{evidence} It is derived from the position.",
-                    repaired=True,
-                )
+                severity, remedy = "warning", "It is derived from the position."
             elif joint is None:
-                yield view.finding(
-                    "dead-channel", "error", None, f"{evidence} Record it, or name the right columns."
-                )
-            else:
+                remedy = "Record it, or name the right columns."
+            elif signal != "position":
+                severity, remedy = "warning", _LEFT_OUT
+            elif joint in flat and not _spins(view, joint):
                 # With nothing else to go by, a joint that reads exactly zero may simply be held there.
-                unsure = signal == "position" and joint in flat and not _spins(view, joint)
-                evidence = (
-                    f"The position of {joint} is {how}: it was held there, or not measured."
-                    if unsure
-                    else evidence
-                )
-                if view.moves(joint):
-                    evidence += " It moves, and leaving it out locks it: do so only if its links are light."
-                setup = {"log": {"ignore": [joint]}}
-                yield view.finding(
-                    "dead-channel", "warning" if unsure else "error", joint, evidence, setup=setup
-                )
+                evidence = f"The position of {joint} is {how}: it was held there, or not measured."
+                severity, remedy = "warning", "It is taken as held."
+            else:
+                remedy = "The other joints' torques depend on it, so record it."
+            # Locking is right only for a joint that stands still.
+            lock = joint and signal == "position" and not _spins(view, joint)
+            yield view.finding(
+                "dead-channel",
+                severity,
+                joint,
+                f"{evidence} {remedy}",
+                setup={"log": {"ignore": [joint]}} if lock else {},
+                repaired=severity == "warning" and signal != "position",
+                subject=signal,
+            )
 
 
-def unused_channels(view: View) -> Iterator[Finding]:
+def missing_channels(view: View) -> Iterator[Finding]:
+    """Find the arm's joints that have no column for their position or their torque."""
     if view.arm is None:
         return
-    for joint, held in view.arm.setup.locked.items():
+    log, names = view.recording, view.arm.names
+    lacking = {s: [j for j in names if not log.has(s, [j])] for s in ("position", "torque", "current")}
+    signal = "position" if lacking["position"] else "torque"
+    if lacking["position"] or len(lacking["torque"]) == len(names):
+        evidence = (
+            "Signs, order, zeros, scale and delay cannot be checked: "
+            f"it lacks the {signal} of {', '.join(lacking[signal])}."
+        )
+        if signal == "torque" and len(lacking["current"]) < len(names):
+            evidence += " Its currents need [log.current] gain."
+        yield view.finding("sign", "info", None, evidence, subject=signal)
+        return
+    for joint in lacking["torque"]:
+        evidence = f"No column holds the torque of {joint}. {_LEFT_OUT}"
+        if joint not in lacking["current"]:
+            evidence += " To use its current, give [log.current] gain."
+        elif near := difflib.get_close_matches(f"{joint}_torque", log.others, n=1, cutoff=0.8):
+            evidence += f" If '{near[0]}' is that column, name it with [log.torque] columns."
+        yield view.finding("dead-channel", "warning", joint, evidence, repaired=True, subject="torque")
+
+
+def locked_joints(view: View) -> Iterator[Finding]:
+    """Find joints that are locked, but are logged somewhere else."""
+    for joint, held in view.arm.setup.locked.items() if view.arm else ():
         low, high = view.ranges.get(("position", joint), (held, held))
         if max(high - held, held - low) > _NEAR_ITS_LOCK[view.slides(joint)]:
             evidence = (
@@ -71,16 +95,6 @@ def unused_channels(view: View) -> Iterator[Finding]:
                 "Unless its links are light, free it, or give its place under [locked]."
             )
             yield view.finding("zero-offset", "warning", joint, evidence)
-    for signal in ("position", "torque"):
-        if lacking := [joint for joint in view.arm.names if not view.recording.has(signal, [joint])]:
-            evidence = (
-                "Signs, order, zeros, scale and delay cannot be checked: "
-                f"it lacks the {signal} of {', '.join(lacking)}."
-            )
-            if signal == "torque" and view.recording.has("current", lacking):
-                evidence += " Its currents need [log.current] gain."
-            yield view.finding("sign", "info", None, evidence)
-            return
 
 
 def _should_vary(view: View, signal: str, joint: str, any_motion: bool) -> bool:
@@ -166,7 +180,7 @@ def saturation(view: View) -> Iterator[Finding]:
         below = int((~clipped & (size >= min(nearest.min(initial=limit), 0.98 * limit))).sum())
         if clipped.sum() >= max(10, 0.003 * len(values), 3 * below) and len(np.unique(values)) > 20:
             edges = np.flatnonzero(np.diff(clipped, prepend=False, append=False)).reshape(-1, 2)
-            if joint in view.traces and _while_moving(view, joint, clipped):
+            if joint in view.smoothed and _while_moving(view, joint, clipped):
                 evidence = (
                     f"The torque of {joint} is clipped at {limit:.4g} in "
                     f"{clipped.mean():.1%} of the rows, which are left out."

@@ -60,7 +60,9 @@ def commands(view: View) -> Iterator[Finding]:
                     f"{joint} stops at {side * stop:.3g} while its command "
                     f"goes on to {side * (side * wanted).max():.3g}."
                 )
-                yield view.finding(_CODE, "warning", joint, f"{evidence} It is clipped or blocked.")
+                yield view.finding(
+                    _CODE, "warning", joint, f"{evidence} It is clipped or blocked.", subject="stop"
+                )
                 break
         else:
             if share > _POOR and size > 0.05 * sizes.max():

@@ -73,10 +73,24 @@ def _joined(key: str, old: Any, new: Any, spread: _Spread) -> Any:
 
 
 def repaired(recording: Recording, finding: Finding) -> Recording:
-    """The recording under a composed finding's setup."""
+    """Return the recording with the repair of a composed finding, if it has one."""
+    if finding.repaired and finding.code == "dead-channel" and finding.subject != "velocity":
+        return replace(recording, unmeasured=recording.unmeasured | _spoiled(recording, finding))
     if not (finding.repaired and finding.setup):
         return recording
     keys = msgspec.to_builtins(recording.setup)
     for name, value in finding.setup["log"].items():
         keys[name] = {**keys.get(name, {}), **value} if isinstance(value, Mapping) else value
     return recording.with_setup(msgspec.convert(keys, LogSetup))
+
+
+def _spoiled(recording: Recording, finding: Finding) -> set[str]:
+    """The joints whose torque is unknown for a dead channel. A motor's spoils every joint that it turns."""
+    arm, joint = recording.arm, finding.joint
+    if not (joint and recording.has(finding.subject, [joint])):
+        return set()
+    if arm is None or joint not in arm.names or getattr(recording.setup, finding.subject).side == "joint":
+        return {joint}
+    turns = arm.coupling != 0
+    spoiled = turns[turns[:, arm.names.index(joint)]].any(axis=0)
+    return {name for name, own in zip(arm.names, spoiled, strict=True) if own}

@@ -11,7 +11,7 @@ _HOLDS_WORTH_A_WORD = 0.005
 
 
 def bad_values(view: View) -> Iterator[Finding]:
-    bad = view.tallies["garbage"]
+    bad = view.occurrences["garbage"]
     if bad.count:
         many = bad.count > _MOST_BAD * (view.rows + bad.count)
         evidence = (
@@ -25,7 +25,7 @@ def bad_values(view: View) -> Iterator[Finding]:
 
 
 def gaps(view: View) -> Iterator[Finding]:
-    found = view.tallies["gap"]
+    found = view.occurrences["gap"]
     if found.count:
         longest = max(end - start for start, end in found.times)
         evidence = (
@@ -36,7 +36,7 @@ def gaps(view: View) -> Iterator[Finding]:
 
 
 def time_order(view: View) -> Iterator[Finding]:
-    backward, repeated, late = (view.tallies[key] for key in ("backward", "repeated", "late"))
+    backward, repeated, late = (view.occurrences[key] for key in ("backward", "repeated", "late"))
     said = [f"Time steps back at {view.places(backward)}; the log is split there."] if backward.count else []
     if late.count:
         said.append(f"{late.count} rows came after later ones, and are sorted.")
@@ -54,7 +54,7 @@ def time_order(view: View) -> Iterator[Finding]:
 
 
 def stale(view: View) -> Iterator[Finding]:
-    frozen, held = view.tallies["frozen"], view.tallies["held"]
+    frozen, held = view.occurrences["frozen"], view.occurrences["held"]
     if frozen.count:
         evidence = (
             f"The positions freeze in mid-motion for {frozen.count} rows, "

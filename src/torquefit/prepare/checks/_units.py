@@ -49,7 +49,7 @@ def _beyond_reach(view: View, joint: str) -> str:
         if abs(furthest) > max(max(-low, high) + slack, 0 if view.slides(joint) else 6.4):
             limits = f"{low:.3g} to {high:.3g} {described.position_unit}"
             return f"{joint} reaches {furthest:.4g}, but its limits are {limits}."
-    if joint in view.traces and (speed := np.quantile(np.abs(view.traces[joint].dq), 0.95)) > max(
+    if joint in view.smoothed and (speed := np.quantile(np.abs(view.smoothed[joint].dq), 0.95)) > max(
         _TOO_FAST, 3 * described.top_speed if described else 0
     ):
         return f"{joint} moves by {speed:.3g} a second."
@@ -102,14 +102,14 @@ def _not_radians(
 def _velocity_against_position(view: View) -> tuple[dict[str, float], dict[str, float]]:
     """Per joint where velocity ≈ slope · dq(t − lag) fits closely: the slope and the lag."""
     slopes, lags = {}, {}
-    for joint, trace in view.traces.items():
-        velocity = trace.logged.get("velocity")
+    for joint, motion in view.smoothed.items():
+        velocity = motion.logged.get("velocity")
         if velocity is not None and view.moves(joint) and velocity.any():
-            columns = np.column_stack([trace.dq, -trace.ddq])
+            columns = np.column_stack([motion.dq, -motion.ddq])
             (slope, bend), *_ = np.linalg.lstsq(columns, velocity)
             if np.std(velocity - columns @ [slope, bend]) < 0.25 * np.std(velocity):
                 slopes[joint], lags[joint] = (
-                    float(math.copysign(np.std(velocity) / np.std(trace.dq), slope)),
+                    float(math.copysign(np.std(velocity) / np.std(motion.dq), slope)),
                     bend / slope,
                 )
     return slopes, lags

@@ -1,4 +1,4 @@
-"""What the checks see of one log: tallies over all of it, and one stretch in full."""
+"""What the checks see of one log: counts over all of it, and one stretch in full."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ _MOST_PLACES = 200
 
 
 @dataclass
-class Tally:
+class Occurrences:
     """How often something happened, and the first few places."""
 
     count: int = 0
@@ -37,7 +37,7 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class SmoothedJoint:
     """One joint over the longest unbroken stretch, smoothed, on an even clock."""
 
     step: float
@@ -48,12 +48,14 @@ class Trace:
 
 
 class View:
+    """What the checks see of one log. `time` and `signals` hold its rows with the most motion."""
+
     def __init__(self, recording: Recording, arm: Arm | None) -> None:
         self.recording, self.arm = recording, arm
         # Those that a fit would use, if the robot knows any of them.
         self.joints = [j for j in recording.joints if arm and j in arm.names] or list(recording.joints)
         self.rows = 0
-        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.occurrences: dict[str, Occurrences] = defaultdict(Occurrences)
         self.ranges: dict[tuple[str, str], tuple[float, float]] = {}  # NaN where a channel is ever empty
         self.directions: dict[str, set[int]] = {joint: set() for joint in self.joints}  # of travel, as ±1
         previous: Floats = np.empty(0)
@@ -71,9 +73,8 @@ class View:
                         s: {j: x[span].copy() for j, x in own.items()} for s, own in rows.signals.items()
                     }
         if not self.rows:
-            raise DataError(
-                recording.name, "None of its rows is whole and usable.", "Check its columns and units."
-            )
+            cause, mend = "None of its rows is whole and usable.", "Check its columns and units."
+            raise DataError(recording.source.name, cause, mend, code="bad-value")
 
     def has(self, signal: str) -> list[str]:
         """The joints that have this signal, with numbers in it."""
@@ -99,7 +100,7 @@ class View:
         return "current" if from_current and "current" in self.signals else "torque"
 
     @cached_property
-    def traces(self) -> dict[str, Trace]:
+    def smoothed(self) -> dict[str, SmoothedJoint]:
         """Empty if no stretch is long enough to smooth."""
         rows = max(stretches(self.time, GAP), key=lambda rows: rows.stop - rows.start)
         time, joints = self.time[rows], self.has("position")
@@ -107,42 +108,42 @@ class View:
             return {}
         smoothing = Smoothing(min(8.0, 0.1 / usual_step(time)), logged_velocity=False)
 
-        def smoothed(columns: list[Floats], turns: Iterable[bool]) -> Any:
+        def smooth(columns: list[Floats], turns: Iterable[bool]) -> Any:
             samples = Samples(time, np.column_stack(columns)[rows], None, None)
             return smoothing.motion(samples, np.array(list(turns)), samples_per_cycle=12)
 
         # Degrees or ticks must not be taken for wraps.
         wraps = (not self.slides(j) and self.span("position", j) < 13 for j in joints)
-        motion = smoothed([self.signals["position"][joint] for joint in joints], wraps)
+        motion = smooth([self.signals["position"][joint] for joint in joints], wraps)
         inside = slice(edge := min(4, len(motion.q) // 4), len(motion.q) - edge)
         logged: dict[str, dict[str, Floats]] = {joint: {} for joint in joints}
         if own := [joint for joint in self.has("velocity") if joint in joints]:
-            velocity = smoothed([self.signals["velocity"][joint] for joint in own], [False] * len(own)).q
+            velocity = smooth([self.signals["velocity"][joint] for joint in own], [False] * len(own)).q
             for joint, column in zip(own, velocity[inside].T, strict=True):
                 logged[joint]["velocity"] = column
         states = zip(joints, motion.q[inside].T, motion.dq[inside].T, motion.ddq[inside].T, strict=True)
-        return {joint: Trace(motion.step, q, dq, ddq, logged[joint]) for joint, q, dq, ddq in states}
+        return {joint: SmoothedJoint(motion.step, q, dq, ddq, logged[joint]) for joint, q, dq, ddq in states}
 
     def finding(
         self, code: str, severity: Severity, joint: str | None, evidence: str, **more: Any
     ) -> Finding:
         return Finding(code, severity, self.recording.name, joint, evidence, **more)
 
-    def places(self, tally: Tally) -> str:
+    def places(self, found: Occurrences) -> str:
         """As "lines 2–10, 6107"."""
-        numbers = np.unique(tally.numbers)
+        numbers = np.unique(found.numbers)
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
         shown = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:8]]
-        more = ", …" if len(runs) > 8 or tally.count > len(tally.numbers) else ""
+        more = ", …" if len(runs) > 8 or found.count > len(found.numbers) else ""
         return f"{self.recording.source.row_word}{'s' * (len(numbers) > 1)} {', '.join(shown)}{more}"
 
     def _count(self, rows: Cleaned, previous: Floats) -> None:
         for reason, (numbers, _) in rows.dropped.items():
             # A garbage row's own stamp may be garbage too.
             near = np.interp(numbers, np.sort(rows.numbers), rows.time) if len(rows.time) else 0.0 * numbers
-            self.tallies[reason].add(numbers, near, near)
+            self.occurrences[reason].add(numbers, near, near)
         self.rows += len(rows.time)
-        self.tallies["late"].count += rows.reordered
+        self.occurrences["late"].count += rows.reordered
         if not len(rows.time):
             return
         time = np.concatenate([previous, rows.time])
@@ -151,10 +152,10 @@ class View:
         explained = np.isin(numbers - 1, lost)
         gaps = (steps > max(GAP, 3.5 * usual_step(rows.time))) & ~explained
         for key, found in {"gap": gaps, "backward": steps < 0, "repeated": steps == 0}.items():
-            self.tallies[key].add(numbers[found], time[:-1][found], time[1:][found])
+            self.occurrences[key].add(numbers[found], time[:-1][found], time[1:][found])
         first, last = held_runs(np.nan_to_num(np.column_stack(list(rows.signals["position"].values()))))
         held = rows.time[last] > rows.time[first - 1]
-        self.tallies["held"].add(rows.numbers[first[held]], rows.time[first[held]], rows.time[last[held]])
+        self.occurrences["held"].add(rows.numbers[first[held]], rows.time[first[held]], rows.time[last[held]])
         for joint, ways in self.directions.items():
             q, least = rows.signals["position"][joint], 0.002 if self.slides(joint) else 0.02
             ways |= {way for way in (1, -1) if (way * q - np.minimum.accumulate(way * q)).max() > least}

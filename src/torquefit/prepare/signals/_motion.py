@@ -28,7 +28,7 @@ class Samples:
     time: Floats
     position: Floats
     velocity: Floats | None
-    torque: Floats | None
+    torque: Floats | None  # NaN throughout for a joint that has none
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Samples":
         velocity, torque = (None if x is None else x[rows] for x in (self.velocity, self.torque))
@@ -44,7 +44,7 @@ class Motion:
     q: Floats
     dq: Floats
     ddq: Floats
-    torque: Floats | None
+    torque: Floats | None  # NaN throughout for a joint that has none
     doubted: Flags  # (n,), joints whose logged velocity disagreed with their positions
 
 
@@ -117,7 +117,13 @@ def evenly_spaced(stretch: Samples, turns: Flags, longest_hold: float) -> tuple[
     def even(values: Floats) -> Floats:
         return resample(grid, time, without_holds(time, values, max(longest_hold, 2.5 * float(step))))
 
-    velocity, torque = (None if x is None else even(x) for x in (stretch.velocity, stretch.torque))
+    def even_where_known(values: Floats) -> Floats:
+        unknown = np.isnan(values[0])
+        return np.where(unknown, np.nan, even(np.nan_to_num(values))) if unknown.any() else even(values)
+
+    velocity, torque = (
+        None if x is None else even_where_known(x) for x in (stretch.velocity, stretch.torque)
+    )
     return Samples(grid, even(unwrap(stretch.position, turns)), velocity, torque), float(step)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.findings import Finding
 from torquefit.logs import usual_step
-from torquefit.model import turning
 from torquefit.prepare.signals import Samples, Smoothing
 from torquefit.robot import Arm, inertia
 
@@ -16,28 +15,28 @@ _STATES = 1500
 _HIDDEN = 0.05
 
 
-def still_joints(directions: Mapping[str, set[int]], place: str, dead: set[str | None]) -> Iterator[Finding]:
+def still_joints(directions: Mapping[str, set[int]], dead: set[str | None]) -> Iterator[Finding]:
     """`directions` are those of all the logs together, since one may show what another lacks."""
     if directions and not any(directions.values()):
-        yield Finding("excitation", "warning", place, None, "No joint moves, so nothing can be fitted.")
+        yield Finding("excitation", "warning", "", None, "No joint moves, so nothing can be fitted.")
         return
     for joint, ways in directions.items():
         if not ways and joint not in dead:
             evidence = f"{joint} does not move, so its friction and rotor inertia stay unknown."
-            yield Finding("excitation", "warning", place, joint, evidence)
+            yield Finding("excitation", "warning", "", joint, evidence)
         elif len(ways) == 1:
             evidence = f"{joint} moves one way only, so its friction cannot be told from its offset."
-            yield Finding("excitation", "info", place, joint, evidence)
+            yield Finding("excitation", "info", "", joint, evidence)
 
 
-def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: str) -> Iterator[Finding]:
+def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> Iterator[Finding]:
     """Compares the logs' information with that of random motion over the joints' ranges."""
     states = []
     for _, samples in excerpts:
         smoothing = Smoothing(min(5.0, 0.1 / usual_step(samples.time)) or 5.0, False)
         for rows in (rows for rows in smoothing.split(samples) if rows.stop - rows.start >= 20):
             stretch = Samples(samples.time[rows], samples.position[rows], None, None)
-            motion = smoothing.motion(stretch, turning(arm), samples_per_cycle=4)
+            motion = smoothing.motion(stretch, np.logical_not(arm.tree.slides), samples_per_cycle=4)
             states.append(np.array([motion.q, motion.dq, motion.ddq]))
     if not states:
         return
@@ -63,7 +62,7 @@ def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]], place: 
             f"can, mostly of {', '.join(names)}. They stay near the URDF's. "
             "Move the joints further and independently."
         )
-        yield Finding("excitation", "info", place, None, evidence)
+        yield Finding("excitation", "info", "", None, evidence)
 
 
 def _information(arm: Arm, states: Floats) -> Floats:

@@ -1,0 +1,91 @@
+"""`prepare` as the jobs call it, with the diagnosis and the motors' gains from the layers above it."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from torquefit.base.errors import DataError, InputError
+from torquefit.base.progress import notify
+from torquefit.base.setup import TorqueSetup
+from torquefit.diagnose import diagnose, estimate_gains
+from torquefit.logs import Recording
+from torquefit.model import Gain, Model, fitted_of
+from torquefit.prepare import Prepared, prepare
+from torquefit.robot import Arm
+
+
+def prepare_for_fit(
+    arm: Arm, logs: Iterable[Recording], accept: str | Sequence[str], gains: Sequence[Gain] = ()
+) -> Prepared[Arm]:
+    """Prepare logs for a new model of a robot's arm. A joint may lack its torque."""
+    return prepare(
+        logs, arm, "some torque", new_model=True, accept=accept, gains=_by_joint(gains), diagnose=diagnose
+    )
+
+
+def prepare_for_test(
+    arm: Arm, logs: Iterable[Recording], accept: str | Sequence[str], gains: Sequence[Gain] = ()
+) -> Prepared[Arm]:
+    """Prepare logs on which a model of this arm is scored. A joint may lack its torque."""
+    return prepare(logs, arm, "some torque", accept=accept, gains=_by_joint(gains), diagnose=diagnose)
+
+
+def prepare_for_model(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> Prepared[Arm]:
+    """Prepare logs for a job that compares every joint's torque with a model's."""
+    fitted = fitted_of(model)
+    gains = _by_joint(fitted.results.estimated_gains)
+    return prepare(logs, fitted.arm, "every torque", accept=accept, gains=gains, diagnose=diagnose)
+
+
+def _by_joint(gains: Sequence[Gain]) -> dict[str, float]:
+    return {gain.joint: gain.value for gain in gains}
+
+
+def without_torques(logs: Iterable[Recording]) -> list[Recording]:
+    """Return the logs with their torque columns unread, so that their currents stand in."""
+    ignored = TorqueSetup(ignore=True)
+    return [log.with_setup(msgspec.structs.replace(log.setup, torque=ignored)) for log in logs]
+
+
+def gains_from_gravity(arm: Arm, logs: Sequence[Recording], accept: Sequence[str]) -> list[Gain]:
+    """Estimate each joint's N·m/A from the URDF's gravity torque and the logs' currents.
+
+    Raises:
+        InputError: If the setup gives gains, or motor-side currents.
+        DataError: If gravity loads no joint enough.
+    """
+    if logs[0].setup.current.side == "motor" or logs[0].setup.current.gain is not None:
+        cause = "It needs joint-side currents with no gain in the setup."
+        mend = "Remove [log.current] gain and side, or leave the flag out."
+        raise InputError("--estimate-gains", cause, mend, code="bad-argument")
+    currents = prepare(logs, arm, "some current", new_model=True, accept=accept, quiet=True)
+    names = currents.arm.names
+    found = estimate_gains(currents.arm, currents.excerpts) if currents.excerpts else {}
+    known = {k: own for k, name in enumerate(names) if (own := found.get(name))}
+    if not known:
+        cause = "Gravity loads no joint enough in this motion to give its gain."
+        mend = "Move the arm through more poses, or give [log.current] gain."
+        raise DataError(logs[0].source.name, cause, mend, code="too-little-data")
+    gains = []
+    for k, name in enumerate(names):
+        # Neighbouring joints often share a motor type, which makes that the least bad placeholder.
+        value, error = known[min(known, key=lambda other: abs(other - k))]
+        gains.append(Gain(name, value, error if k in known else None))
+    notify(gain_notices(gains))
+    return gains
+
+
+def gain_notices(gains: Sequence[Gain]) -> list[str]:
+    """Return sentences that say how far to trust estimated gains."""
+    notices = []
+    if known := ", ".join(f"{g.joint} {g.value:.3g} ± {g.error:.2g}" for g in gains if g.error is not None):
+        notices.append(
+            f"Gains are estimated from the URDF's gravity, in N·m/A: {known}. "
+            "Every torque and mass of this model shares any error in the URDF's masses."
+        )
+    if unknown := ", ".join(f"{g.joint} (taken as {g.value:.3g})" for g in gains if g.error is None):
+        notices.append(
+            f"Gravity does not load these joints enough, so their gains are unknown: {unknown}. "
+            "Their torques are right only up to a factor; divide by that gain to get amperes."
+        )
+    return notices

@@ -1,0 +1,147 @@
+"""Matches the logs' joints and signals to an arm's, before any row is read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import msgspec
+
+from torquefit.base.errors import DataError, InputError, suggest
+from torquefit.base.findings import Finding, setup_lines
+from torquefit.logs import Recording
+from torquefit.prepare._resample import measured
+from torquefit.prepare._split import without_folder
+from torquefit.robot import MOVABLE, Arm
+
+# Each but the first needs every joint's position. A fit or an evaluation can do with some torques.
+Needs = Literal["nothing", "position", "some torque", "every torque", "some current"]
+
+
+def guesses(logs: Sequence[Recording]) -> list[str]:
+    """Return what the readers and the mapping guessed, each said once."""
+    where: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for log in logs:
+        where[log.guesses].append(log.name)
+    return [
+        f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {' '.join(said)}"
+        for said, names in where.items()
+        if said
+    ]
+
+
+def logged_arm(arm: Arm, logs: Sequence[Recording], strict: bool = True) -> tuple[Arm | None, list[str]]:
+    """Return the arm with the joints that no log has locked, and notices about it.
+
+    Args:
+        arm: A robot's arm.
+        logs: Logs that were placed on it.
+        strict: Whether logs with none of its joints are refused. Otherwise the arm is None for them.
+
+    Raises:
+        InputError: If a log has a joint that the arm lacks, and that may be one of its own misnamed.
+    """
+    notices = _check_joint_names(arm, logs)
+    logged = {name for log in logs for name in log.joints if name in arm.names}
+    if not logged and strict:
+        cause, mend = "It has none of the arm's free joints.", f"Log some of: {', '.join(arm.names)}."
+        raise InputError(logs[0].source.name, cause, mend, code="unknown-joint")
+    unlogged = [joint for joint in arm.joints if joint.name not in logged]
+    reduced = None if not logged else arm.with_only(logged) if unlogged else arm
+    if reduced and unlogged:
+        held = ", ".join(f"{joint.name} = {reduced.setup.locked[joint.name]:g}" for joint in unlogged)
+        notices.append(
+            f"Joints that were not logged are locked: {held}. A setup file's [locked] sets other positions."
+        )
+    for joint in unlogged:
+        if joint.mimics and joint.mimics[0] in logged:
+            cause = f"Joint '{joint.name}' mimics '{joint.mimics[0]}', but the fit holds it still"
+            notices.append(f"{arm.urdf.source}: {cause}. That is sound only if its links are light.")
+    for joint in arm.urdf.joints.values():
+        if joint.kind in ("floating", "planar"):
+            notices.append(f"{arm.urdf.source}: The {joint.kind} joint '{joint.name}' is taken as fixed.")
+    notices += reduced.repairs if reduced else []
+    return reduced, [without_folder(notice, arm.urdf.source) for notice in notices]
+
+
+def _check_joint_names(arm: Arm, logs: Sequence[Recording]) -> list[str]:
+    """Refuses a logged joint that the URDF lacks, unless it is plainly no part of the arm."""
+    movable = [name for name, joint in arm.urdf.joints.items() if joint.kind in MOVABLE]
+    notices = []
+    for log in logs:
+        unknown = [name for name in log.joints if name not in movable]
+        missing = [name for name in arm.names if name not in log.joints]
+        # A robot's own recorder saves every joint that it has; a table holds what someone chose.
+        if unknown and (missing or log.source.format in ("text", "arrays")):
+            cause = f"'{unknown[0]}' is not a movable joint of {arm.urdf.source}."
+            keys = (
+                {"rename": _renaming(log.joints, arm.names, unknown, missing)}
+                if missing
+                else {"ignore": unknown}
+            )
+            other = " or, for joints that are no part of the arm,  ignore = [...]" if missing else ""
+            mend = f"In your setup file, set  {'  '.join(setup_lines({'log': keys}))}{other}"
+            mend = f"{suggest(unknown[0], missing or movable)} {mend}"
+            raise InputError(log.source.name, cause, mend, code="unknown-joint")
+        if unknown:
+            notices.append(f"Logged joints that {arm.urdf.source} lacks are not used: {', '.join(unknown)}.")
+    return list(dict.fromkeys(notices))
+
+
+def _renaming(
+    logged: Sequence[str], free: Sequence[str], unknown: list[str], missing: list[str]
+) -> dict[str, str]:
+    """The likeliest: by a shared ending, by numbers that start elsewhere, or else in order."""
+    by_ending = {name: other for name in unknown for other in missing if other.endswith(name)}
+    if len(set(by_ending.values())) == len(unknown):
+        return by_ending
+    for step in (1, -1):
+        shifted = {_renumbered(name, step): name for name in free}
+        if shifted.keys() == set(logged):
+            return shifted
+    return dict(zip(unknown, missing, strict=False))
+
+
+def _renumbered(name: str, step: int) -> str:
+    return re.sub(r"\d{1,3}$", lambda number: str(int(number[0]) + step), name)
+
+
+def with_gains(log: Recording, gains: Mapping[str, float]) -> Recording:
+    """Return the log with these gains, in N·m/A, if it has currents in place of torques."""
+    usable = {joint: gain for joint, gain in gains.items() if log.has("current", [joint])}
+    if log.has("torque", list(usable)):
+        return log
+    current = msgspec.structs.replace(log.setup.current, gain=usable)
+    return log.with_setup(msgspec.structs.replace(log.setup, current=current))
+
+
+def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
+    """Refuse a log that lacks what is needed."""
+    for log in logs if needs != "nothing" else ():
+        if needs != "position" and (reason := unfit_reason(log, [])):
+            mend = "If a column does hold one, name it with [log.torque] columns."
+            raise InputError(log.source.name, reason, mend, code="missing-signal")
+        log.require("position", arm.names)
+        if needs == "position":
+            continue
+        load = "current" if needs == "some current" else "torque"
+        known = measured(log, arm, load)
+        if known.all() or (known.any() and needs != "every torque"):
+            continue
+        if not any(log.has(load, [joint]) for joint in arm.names):
+            log.require(load, arm.names)
+        lacking = [joint for joint, own in zip(arm.names, known, strict=True) if not own]
+        cause = f"The {load} of {', '.join(lacking)} was not measured, and this job needs it."
+        mend = f"Record it, or name its column in a setup file ([log.{load}] columns)."
+        if log.unmeasured:
+            raise DataError(log.source.name, cause, mend, code="dead-channel")
+        raise InputError(log.source.name, cause, mend, code="missing-signal")
+
+
+def unfit_reason(log: Recording, findings: Iterable[Finding]) -> str | None:
+    """Return why no setup could make a log with these findings fit for a fit, or None."""
+    if not any(log.has(signal, [joint]) for signal in ("torque", "current") for joint in log.joints):
+        return "It has no torque or current, so it can be stored and checked but not fitted."
+    if any(finding.code == "unsigned" and not finding.setup for finding in findings):
+        return "Its torque has no sign, so it can be stored and checked but not fitted."
+    return None

@@ -1,0 +1,102 @@
+"""A prepared log's rows in the order of an arm's joints, and its smoothed states."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import DataError
+from torquefit.base.progress import notify
+from torquefit.base.setup import LogSetup
+from torquefit.logs import Recording
+from torquefit.prepare.signals import Samples, Smoothing
+from torquefit.robot import Arm
+
+
+class States(NamedTuple):
+    """The smoothed states at each row of an episode."""
+
+    q: Floats  # (rows, n)
+    dq: Floats
+    ddq: Floats
+    dt: Floats  # (rows,), seconds since the row before; infinite where the clock starts or steps back
+
+
+def measured(log: Recording, arm: Arm, load: str = "torque") -> Flags:
+    """Return which joints have a `load`, "torque" or "current", in this log. The shape is (n,)."""
+    return np.array([log.has(load, [joint]) and joint not in log.unmeasured for joint in arm.names])
+
+
+def load_samples(log: Recording, arm: Arm, part: int, velocity: bool = True) -> Samples:
+    """Return one part of a log, without its bad rows.
+
+    Args:
+        log: A prepared log.
+        arm: The arm whose joints the columns follow.
+        part: One of `log.parts`.
+        velocity: Whether to load the logged velocity, if every joint has one.
+
+    Returns:
+        Rows in SI units. The torque of a joint that has none is NaN throughout.
+
+    Raises:
+        DataError: If a position is mostly empty in this part.
+    """
+    rows = log.clean(part)
+
+    def table(signal: str, known: Flags) -> Floats:
+        blank = np.full(len(rows.time), np.nan)
+        pairs = zip(arm.names, known, strict=True)
+        return np.column_stack([rows.signals[signal][joint] if own else blank for joint, own in pairs])
+
+    log.require("position", arm.names)
+    every = np.ones(len(arm.names), dtype=bool)
+    position = table("position", every)
+    for joint in np.flatnonzero(np.isnan(position).any(axis=0)):
+        cause = f"'{arm.names[joint]}_position' is mostly empty, NaN or absurd."
+        raise DataError(log.source.name, cause, "Check its unit, or record it again.", code="dead-channel")
+    speed = table("velocity", every) if velocity and log.has("velocity", arm.names) else None
+    return Samples(rows.time, position, _usable(speed), table("torque", measured(log, arm)))
+
+
+def states_at_rows(log: Recording, arm: Arm, smoothing: Smoothing) -> States:
+    """Return the smoothed states at every row of a log, for a caller that must answer each."""
+    with_velocity = smoothing.logged_velocity and log.has("velocity", arm.names)
+    table = log.load_every_row(arm.names, ["position", "velocity"] if with_velocity else ["position"])
+    samples = Samples(table["time"], table["position"], _usable(table.get("velocity")), None)
+    (q, dq, ddq), doubted = smoothing.states_at_rows(samples, turning(arm))
+    notices = doubt_notice(log, arm, doubted)
+    if smoothing.logged_velocity and samples.velocity is None:
+        cause = "The model was fitted with logged velocities, and this log lacks them"
+        notices.append(f"{log.name}: {cause}. They are derived, which is less accurate.")
+    if arm.setup.log != LogSetup() and log.given is None and log.files:
+        cause = "The model's own logs were read with a [log] setup, and this one without"
+        notices.append(f"{log.name}: {cause}. Give that setup if it is in their form.")
+    lengths = [rows.stop - rows.start for rows in smoothing.split(samples)]
+    if lone := sum(length for length in lengths if length < 3):
+        cause = f"{lone} rows have too few neighbours in time to give an acceleration"
+        notices.append(f"{log.name}: {cause}. Their torque is predicted without one.")
+    notify(notices)
+    elapsed = np.diff(samples.time, prepend=math.inf)
+    return States(q, dq, ddq, np.where(elapsed < 0, math.inf, elapsed))
+
+
+def _usable(velocity: Floats | None) -> Floats | None:
+    return velocity if velocity is not None and (np.abs(velocity) < 1e8).all() else None
+
+
+def turning(arm: Arm) -> Flags:
+    """Return which joints' logged angles may wrap. The shape is (n,)."""
+    return np.logical_not(arm.tree.slides)
+
+
+def doubt_notice(log: Recording, arm: Arm, doubted: Flags) -> list[str]:
+    """Return a notice that names the `doubted` joints, whose velocity was derived; or none."""
+    if not doubted.any():
+        return []
+    joints = ", ".join(name for name, doubt in zip(arm.names, doubted, strict=True) if doubt)
+    return [
+        f"{log.name}: The logged velocity of {joints} disagrees with the positions, so it was "
+        "derived from them instead."
+    ]

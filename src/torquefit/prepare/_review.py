@@ -1,0 +1,158 @@
+"""Runs the checks on some logs, and makes the repairs that are safe."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit.base.arrays import Floats
+from torquefit.base.findings import Finding
+from torquefit.base.progress import track
+from torquefit.kernels import in_threads, thread_count
+from torquefit.logs import Recording, liveliest
+from torquefit.prepare._match import Needs
+from torquefit.prepare._resample import measured
+from torquefit.prepare.checks import (
+    CHECKS,
+    MOTION_CHECKS,
+    View,
+    composed,
+    hidden_parameters,
+    repaired,
+    still_joints,
+)
+from torquefit.prepare.signals import Samples
+from torquefit.robot import Arm
+
+# From an arm and the named excerpts of logs to findings. One whose file is "" is of all those logs.
+Diagnosis = Callable[[Arm, Sequence[tuple[str, Samples]]], list[Finding]]
+
+_MOST_EXCERPTS, _MOST_ROWS = 16, 200_000
+_MOST_THREADS = 4
+_SEVERITIES = ("error", "warning", "info")
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """What the checks found. `Prepared` explains the fields."""
+
+    logs: list[Recording]
+    findings: list[Finding]
+    by_log: list[list[Finding]]
+    excerpts: list[tuple[str, Samples]]
+
+
+def review(
+    logs: Sequence[Recording],
+    arm: Arm | None,
+    needs: Needs,
+    new_model: bool,
+    accept: Sequence[str],
+    diagnose: Diagnosis | None,
+) -> Review:
+    """Check each log alone, and then their motion together. `prepare` explains the arguments."""
+    if needs == "position":
+        _, by_log, mended = map(list, zip(*(_check(log, arm, motion_only=True) for log in logs), strict=True))
+        return Review(mended, _merged(by_log), by_log, [])
+
+    by_log, mended = [], []
+    directions: dict[str, set[int]] = {}
+    excerpts: dict[int, Samples] = {}
+    picked = set(np.linspace(0, len(logs) - 1, _MOST_EXCERPTS).round().astype(int).tolist())
+    with threadpool_limits(1, user_api="blas"):
+        for k, (view, found, log) in enumerate(_check_each(logs, arm)):
+            by_log.append(found)
+            mended.append(log)
+            directions |= {j: ways | directions.get(j, set()) for j, ways in view.directions.items()}
+            if arm and k in picked and (samples := _excerpt(view, log, arm, _MOST_ROWS // len(picked))):
+                excerpts[k] = samples
+
+        own = [finding for found in by_log for finding in found]
+        dead = {finding.joint for finding in own if finding.code == "dead-channel"}
+        shared = list(still_joints(directions, dead)) if new_model else []
+        named = [(logs[k].name, samples) for k, samples in excerpts.items()]
+        if arm and named and not any(x.severity == "error" and x.code not in accept for x in own):
+            if new_model and all(finding.joint for finding in shared):
+                shared += hidden_parameters(arm, named)
+            shared += _diagnosed(arm, mended, excerpts, diagnose) if diagnose else []
+
+    for finding in shared:
+        for k, log in enumerate(mended):
+            if finding.file in ("", log.name):
+                by_log[k].append(replace(composed(finding, log), file=log.name))
+                mended[k] = repaired(log, by_log[k][-1])
+    return Review(mended, _merged(by_log), by_log, named)
+
+
+def _check_each(
+    logs: Sequence[Recording], arm: Arm | None
+) -> Iterator[tuple[View, list[Finding], Recording]]:
+    """A few at a time, since each view holds rows."""
+    threads = min(thread_count(), _MOST_THREADS)
+    for start in track(range(0, len(logs), threads), "Checking"):
+        yield from in_threads(lambda log: _check(log, arm), logs[start : start + threads])
+
+
+def _check(
+    log: Recording, arm: Arm | None, motion_only: bool = False
+) -> tuple[View, list[Finding], Recording]:
+    """A view of the log, its findings, and the log with the safe repairs."""
+    view, found = View(log, arm), []
+    for finding in (x for check in (MOTION_CHECKS if motion_only else CHECKS) for x in check(view)):
+        found.append(composed(finding, log))
+        log = repaired(log, found[-1])
+    return view if motion_only or log.setup == view.recording.setup else View(log, arm), found, log
+
+
+def _excerpt(view: View, log: Recording, arm: Arm, rows: int) -> Samples | None:
+    """Its torque is the current in a log that has no torque, and NaN for a joint that has neither."""
+
+    def table(signal: str) -> Floats | None:
+        whole = set(arm.names) <= set(view.has(signal))
+        return np.column_stack([view.signals[signal][joint] for joint in arm.names]) if whole else None
+
+    signal = "torque" if measured(log, arm).any() else "current"
+    position, known = table("position"), measured(log, arm, signal) & np.isin(arm.names, view.has(signal))
+    if position is None or not known.any():
+        return None
+    load = np.full(position.shape, np.nan)
+    for joint in np.flatnonzero(known):
+        load[:, joint] = view.signals[signal][arm.names[joint]]
+    chosen = np.arange(len(position))[liveliest(position, rows)[0]]
+    return Samples(view.time, position, table("velocity"), load)[chosen]
+
+
+def _diagnosed(
+    arm: Arm, logs: Sequence[Recording], excerpts: Mapping[int, Samples], diagnose: Diagnosis
+) -> Iterator[Finding]:
+    """Logs that have the torques of the same joints are diagnosed together."""
+    groups: dict[tuple[bool, ...], list[int]] = {}
+    for k, log in enumerate(logs):
+        groups.setdefault(tuple(measured(log, arm)), []).append(k)
+    for known, members in groups.items():
+        named = [(logs[k].name, excerpts[k]) for k in members if k in excerpts]
+        for finding in diagnose(arm, named) if any(known) and named else ():
+            files = [finding.file] if finding.file else dict.fromkeys(logs[k].name for k in members)
+            yield from (replace(finding, file=file) for file in files)
+
+
+def _merged(by_log: list[list[Finding]]) -> list[Finding]:
+    """Each finding once, with the other logs that share it; the worst first."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in (finding for found in by_log for finding in found):
+        # Places within a log are its own, so findings that name them stay apart.
+        file = finding.file if finding.times and finding.code != "saturation" else None
+        mend = tuple(finding.setup.get("log", ())) or finding.repaired
+        key = finding.code, finding.severity, finding.joint, finding.subject, mend, file
+        groups.setdefault(key, []).append(finding)
+    merged = []
+    for first, *others in groups.values():
+        names = ", ".join(finding.file for finding in others[:3]) + ", …" * (len(others) > 3)
+        also = (
+            f" The same holds for all {len(by_log)} logs."
+            if len(others) + 1 == len(by_log)
+            else f" Likewise in {names}."
+        )
+        merged.append(replace(first, evidence=first.evidence + also) if others else first)
+    return sorted(merged, key=lambda finding: _SEVERITIES.index(finding.severity))

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import torquefit as tf
 from tests.arms import TrueArm
-from tests.cramer_rao import Judge, regressor
+from tests.cramer_rao import CramerRao, regressor
 from tests.shared import ARMS
 from torquefit.excitation import Request
 from torquefit.excitation._information import STEP, Information
@@ -26,13 +26,15 @@ URDFS = {
 
 
 def designed(name, setup=None, **request):
-    return run_excite(tf.Robot.load(URDFS[name], setup=setup), Request(**request))
+    return run_excite(tf.Robot.load(URDFS[name], setup=setup), Request(accept=["unchecked-links"], **request))
 
 
-def judge_of(name, design, **options):
+def bound_of(name, design, **options):
     model = pin.buildModelFromUrdf(str(URDFS[name]))
     held = [k for k in range(1, model.njoints) if model.names[k] not in design.arm.names]
-    return Judge(pin.buildReducedModel(model, held, pin.neutral(model)), design.guard.limits, **options)
+    return CramerRao(
+        pin.buildReducedModel(model, held, pin.neutral(model)), design.constraints.limits, **options
+    )
 
 
 def cpu_seconds(work):
@@ -45,33 +47,33 @@ def error():
     for name in URDFS:
         setups = {"with no floor": {"workspace": {"floor": False}}, "above the floor": None}
         runs = {case: cpu_seconds(partial(designed, name, setup)) for case, setup in setups.items()}
-        judge = judge_of(name, runs["with no floor"][1])
-        theirs, hertz, family = judge.best_multisine(30)
+        bound = bound_of(name, runs["with no floor"][1])
+        theirs, hertz, family = bound.best_multisine(30)
         for case, (seconds, design) in runs.items():
-            ratio, best = judge.error(design.states) / theirs, f"{family}, {hertz} Hz"
+            ratio, best = bound.error(design.states) / theirs, f"{family}, {hertz} Hz"
             print(
                 f"{name}, {case}: {ratio:.3f} of the multi-sines' error ({best}); {seconds:.0f} CPU s",
                 flush=True,
             )
 
 
-def on_pinocchio(judge, states):
+def on_pinocchio(bound, states):
     """The product's criterion, and its gradient by the product's method, on Pinocchio's regressor."""
-    weights = 1 / judge.model.effortLimit[:, None]
-    table = regressor(judge.model, states, judge.rounding) * weights
+    weights = 1 / bound.model.effortLimit[:, None]
+    table = regressor(bound.model, states, bound.rounding) * weights
     rows = table.reshape(-1, table.shape[2])
-    covariance = np.linalg.inv(judge.basis.T @ (rows.T @ rows) @ judge.basis / len(table))
-    half = judge.basis @ covariance
+    covariance = np.linalg.inv(bound.basis.T @ (rows.T @ rows) @ bound.basis / len(table))
+    half = bound.basis @ covariance
     adjoint = (rows @ (half @ half.T)).reshape(table.shape) * (-2 / len(table) / np.trace(covariance))
     before, adjoint, slopes = (
         np.einsum("sjc,sjc->s", adjoint, table),
         adjoint * weights,
         np.empty_like(states),
     )
-    for order, joint in np.ndindex(3, judge.model.nv):
+    for order, joint in np.ndindex(3, bound.model.nv):
         shifted = states.copy()
         shifted[order, :, joint] += STEP
-        after = np.einsum("sjc,sjc->s", adjoint, regressor(judge.model, shifted, judge.rounding))
+        after = np.einsum("sjc,sjc->s", adjoint, regressor(bound.model, shifted, bound.rounding))
         slopes[order, :, joint] = (after - before) / STEP
     return np.log(np.trace(covariance) / len(covariance)), slopes
 
@@ -79,10 +81,10 @@ def on_pinocchio(judge, states):
 def speed():
     for name in URDFS:
         design = designed(name, evaluations=100)
-        judge = judge_of(name, design, rounding=0.1)
+        bound = bound_of(name, design, rounding=0.1)
         states = design.states[:, 4::8].copy()  # as many as the search samples
-        information = Information(design.arm, judge.reference, judge.model.effortLimit)
-        ways = partial(information.log_variance, states), partial(on_pinocchio, judge, states)
+        information = Information(design.arm, bound.reference, bound.model.effortLimit)
+        ways = partial(information.log_variance, states), partial(on_pinocchio, bound, states)
         for found, expected in zip(*(way() for way in ways), strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
         ours, theirs = (1000 * min(cpu_seconds(way)[0] for _ in range(20)) for way in ways)
@@ -94,16 +96,16 @@ def after():
     truth, robot = TrueArm.near(URDFS["demo"].read_text()), tf.Robot.load(URDFS["demo"])
     lacks = {"slow": {"velocity": 1.0}, "half the range": {"lower": {"shoulder_pitch": 0.0, "elbow": 0.0}}}
     fresh = designed("demo", seconds=15, evaluations=300)
-    judge = judge_of("demo", fresh)
+    bound = bound_of("demo", fresh)
     for lack, limits in lacks.items():
         first = designed("demo", {"limits": limits}, seconds=60, evaluations=150, rate=50)
-        noise = np.random.default_rng(0).normal(0, 0.003 * judge.model.effortLimit, first.states[0].shape)
+        noise = np.random.default_rng(0).normal(0, 0.003 * bound.model.effortLimit, first.states[0].shape)
         log = tf.Episode(
             robot.joints, first.time, first.states[0], torque=truth.torque(*first.states) + noise
         )
-        known = judge.information(first.states) * 60 / 15
+        known = bound.information(first.states) * 60 / 15
         aimed = designed("demo", seconds=15, evaluations=300, after=tf.fit(robot, log))
-        errors = [judge.error_of(known + judge.information(x.states)) for x in (aimed, fresh)]
+        errors = [bound.error_of(known + bound.information(x.states)) for x in (aimed, fresh)]
         print(f"{lack}: --after leaves {errors[0] / errors[1]:.2f} of a plain design's error", flush=True)
 
 

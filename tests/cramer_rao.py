@@ -28,7 +28,7 @@ def regressor(model, states, rounding=0.01):
 
 
 @dataclass
-class Judge:
+class CramerRao:
     """Test states are uniform within the limits. Each joint's noise is in proportion to its effort limit."""
 
     model: pin.Model

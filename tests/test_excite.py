@@ -1,10 +1,9 @@
 """Designed motion, against Pinocchio, MuJoCo, finite differences and a browser."""
 
-import logging
+import json
 import re
 from importlib.resources import files
 from itertools import product
-from pathlib import Path
 from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
 
@@ -20,14 +19,14 @@ from scipy.integrate import cumulative_trapezoid
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, rnea
 from tests.browser import MARKUP
-from tests.cramer_rao import Judge
+from tests.cramer_rao import CramerRao
 from torquefit.excitation import Request
+from torquefit.excitation._collisions import find_pairs
 from torquefit.excitation._information import Information
 from torquefit.excitation._limits import find_limits
-from torquefit.excitation._pairs import find_pairs
 from torquefit.excitation._shapes import find_shapes
 from torquefit.jobs import run_excite
-from torquefit.report._preview import design_data, design_text
+from torquefit.report.preview import design_data
 
 DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()
 POLE = {"name": "pole", "size": [0.02, 0.02, 2.0], "xyz": [-0.3, 0.3, 0.5]}
@@ -38,6 +37,17 @@ TOOL_BOX = '<box size="0.12 0.06 0.08"/>'
 
 def quick(robot, output=None, **request):
     return run_excite(robot, Request(**{"seconds": 10, "evaluations": 90} | request), output)
+
+
+def unchecked(robot, **request):
+    """For the random arms, which have no shapes."""
+    return quick(robot, accept=["unchecked-links"], **request)
+
+
+def refusal(work, *arguments, kind=tf.InputError, **options):
+    with pytest.raises(kind) as caught:
+        work(*arguments, **options)
+    return caught.value
 
 
 def mujoco_gaps(q, boxes=()):
@@ -77,10 +87,10 @@ def free(tmp_path_factory):
 
 
 def test_a_design_halves_the_error_of_random_multisines(free):
-    judge = Judge(pin.buildModelFromXML(DEMO), free.design.guard.limits)
+    bound = CramerRao(pin.buildModelFromXML(DEMO), free.design.constraints.limits)
     # The best of the benchmark's wider search is among these.
-    random, *_ = judge.best_multisine(30, 20, bandwidths=[0.4], families=["flat position"])
-    assert judge.error(free.states) < 0.5 * random
+    random, *_ = bound.best_multisine(30, 20, bandwidths=[0.4], families=["flat position"])
+    assert bound.error(free.states) < 0.5 * random
 
 
 def test_the_file_is_one_smooth_motion_from_rest_to_rest(free):
@@ -111,7 +121,7 @@ def test_a_box_that_the_free_design_hits_is_avoided(free, load_urdf):
     gaps = mujoco_gaps(design.states[0], [CRATE, POLE])
     assert min(nearest(gaps, name) for name in ("crate", "pole", "floor")) > 0.0195
     assert min(gaps.values()) > 0
-    assert Judge(pin.buildModelFromXML(DEMO), design.guard.limits).error(design.states) < 1.6
+    assert CramerRao(pin.buildModelFromXML(DEMO), design.constraints.limits).error(design.states) < 1.6
 
 
 def test_the_setups_limits_and_start_hold(load_urdf):
@@ -133,7 +143,7 @@ def test_the_setups_limits_and_start_hold(load_urdf):
 def test_any_tree_keeps_to_its_limits(load_urdf, seed):
     text = random_urdf(seed, 1 + 2 * seed, ("revolute", "prismatic", "continuous"), branching=True)
     text = text.replace('"-6" upper="6" effort="100"', '"-0.4" upper="0.8" effort="400"')
-    q, dq, ddq = quick(load_urdf(text, workspace=NO_FLOOR), seconds=8).states
+    q, dq, ddq = unchecked(load_urdf(text, workspace=NO_FLOOR), seconds=8).states
     model = pin.buildModelFromXML(text)
     limited = [joint.nq == 1 for joint in list(model.joints)[1:]]
     assert np.abs(q[:, limited] - 0.2).max() <= 0.48
@@ -144,27 +154,40 @@ def test_any_tree_keeps_to_its_limits(load_urdf, seed):
 def test_the_criterion_is_the_cramer_rao_bound(load_urdf):
     text = random_urdf(5, 4, ("revolute", "prismatic"), branching=True)
     arm = load_urdf(text)._arm
-    judge = Judge(pin.buildModelFromXML(text), find_limits(arm), rounding=0.1)
-    states = 0.5 * judge.limits.random_states(np.random.default_rng(0), 200)
-    logarithm, _ = Information(arm, judge.reference, judge.model.effortLimit).log_variance(states)
-    assert np.exp(logarithm) == pytest.approx(judge.error(states) ** 2, rel=1e-3)
+    bound = CramerRao(pin.buildModelFromXML(text), find_limits(arm), rounding=0.1)
+    states = 0.5 * bound.limits.random_states(np.random.default_rng(0), 200)
+    logarithm, _ = Information(arm, bound.reference, bound.model.effortLimit).log_variance(states)
+    assert np.exp(logarithm) == pytest.approx(bound.error(states) ** 2, rel=1e-3)
 
 
 def test_gradients_match_finite_differences(load_urdf):
     coupled = {"joints": ["wrist_pitch", "tool_roll"], "matrix": [[1, 0], [1, 1]]}
     text = DEMO.replace('"wrist_roll" type="revolute"', '"wrist_roll" type="prismatic"')
     text = text.replace('"-2.9" upper="2.9" velocity="3" effort="30"', '"0" upper="0.2" effort="50"')
-    design = quick(load_urdf(text, workspace={"boxes": [CRATE]}, transmission=coupled), evaluations=30)
-    random, guard = np.random.default_rng(0), design.guard
-    states = guard.limits.random_states(random, 150)
-    information = Information(design.arm, guard.limits.random_states(random, 2000), guard.limits.torque)
+    text = text.replace(
+        "<limit ", '<safety_controller k_position="2" k_velocity="40" soft_lower_limit="-3"/><limit '
+    )
+    design = quick(
+        load_urdf(text, limits={"jerk": 9}, workspace={"boxes": [CRATE]}, transmission=coupled),
+        evaluations=30,
+    )
+    random, constraints = np.random.default_rng(0), design.constraints
+    states = constraints.limits.random_states(random, 150)
+    states = np.concatenate([states, random.uniform(-9, 9, states[:1].shape)])
+    information = Information(
+        design.arm, constraints.limits.random_states(random, 2000), constraints.limits.torque
+    )
 
     def overlap(states):
-        value, gradient = guard.pairs.distances.shortfall(states[0], guard.pairs.clearance)
-        return value, np.array([gradient, 0 * gradient, 0 * gradient])
+        value, gradient = constraints.pairs.distances.shortfall(states[0], constraints.pairs.clearance)
+        return value, np.array([gradient, *0 * states[1:]])
+
+    def criterion(states):
+        value, gradient = information.log_variance(states[:3])
+        return value, np.array([*gradient, 0 * states[3]])
 
     for function, step in product(
-        (information.log_variance, guard.penalty, overlap), 1e-4 * random.normal(size=(2, *states.shape))
+        (criterion, constraints.penalty, overlap), 1e-4 * random.normal(size=(2, *states.shape))
     ):
         change = (function(states + step)[0] - function(states - step)[0]) / 2
         assert abs(change) > 1e-8
@@ -173,29 +196,26 @@ def test_gradients_match_finite_differences(load_urdf):
 
 def test_a_slow_trial_takes_the_same_path_and_a_seed_another(load_urdf):
     robot = load_urdf(random_urdf(1, 2), workspace=NO_FLOOR)
-    usual, slow = quick(robot).states, quick(robot, slow=4, rate=25).states
+    usual, slow = unchecked(robot).states, unchecked(robot, slow=4, rate=25).states
     assert_allclose(slow * np.array([1, 4, 16])[:, None, None], usual, atol=1e-9)
-    assert np.abs(quick(robot, seed=1).states[0] - usual[0]).max() > 0.5
+    assert np.abs(unchecked(robot, seed=1).states[0] - usual[0]).max() > 0.5
 
 
 def test_after_a_model_the_design_goes_where_its_logs_did_not(load_urdf):
     text = random_urdf(4, 2).replace('"-6" upper="6"', '"-2" upper="2"')
     robot, truth = load_urdf(text, workspace=NO_FLOOR), TrueArm.near(text)
-    first = quick(load_urdf(text, workspace=NO_FLOOR, limits={"lower": 0.0}), seconds=60, rate=50)
+    first = unchecked(load_urdf(text, workspace=NO_FLOOR, limits={"lower": 0.0}), seconds=60, rate=50)
     torque = truth.torque(*first.states) + np.random.default_rng(0).normal(0, 0.05, first.states[0].shape)
     model = tf.fit(robot, tf.Episode(robot.joints, first.time, first.states[0], torque=torque))
-    plain, aimed = quick(robot, evaluations=200), quick(robot, evaluations=200, after=model)
-    judge = Judge(pin.buildModelFromXML(text), plain.guard.limits)
-    known = 6 * judge.information(first.states)
-    errors = [judge.error_of(known + judge.information(design.states)) for design in (aimed, plain)]
+    plain, aimed = unchecked(robot, evaluations=200), unchecked(robot, evaluations=200, after=model)
+    bound = CramerRao(pin.buildModelFromXML(text), plain.constraints.limits)
+    known = 6 * bound.information(first.states)
+    errors = [bound.error_of(known + bound.information(design.states)) for design in (aimed, plain)]
     assert errors[0] < errors[1]
     assert aimed.states[0].mean() < min(-0.2, plain.states[0].mean() - 0.2)
-    with pytest.raises(tf.InputError, match="model's joints are j0, j1"):
-        tf.excite(load_urdf(DEMO), after=model)
-    with pytest.raises(tf.InputError, match="gravity differs"):
-        tf.excite(load_urdf(text, gravity=[0, 0, 9.81]), after=model)
-    with pytest.raises(tf.InputError, match="geometry differs"):
-        tf.excite(load_urdf(random_urdf(5, 2)), after=model)
+    for other in ({"text": DEMO}, {"text": text, "gravity": [0, 0, 9.81]}, {"text": random_urdf(5, 2)}):
+        error = refusal(tf.excite, load_urdf(**other), after=model)
+        assert (error.code, error.place) == ("mismatch", "after")
 
 
 def test_a_mesh_is_found_in_its_package_scaled_and_kept_clear(tmp_path):
@@ -207,7 +227,7 @@ def test_a_mesh_is_found_in_its_package_scaled_and_kept_clear(tmp_path):
     (tmp_path / "parts/arm.urdf").write_text(DEMO.replace(TOOL_BOX, mesh))
     design = quick(tf.Robot.load(tmp_path / "parts/arm.urdf", setup={"workspace": {"floor": 0.0}}))
     assert design.warning is None
-    pairs, q = design.guard.pairs, design.states[0]
+    pairs, q = design.constraints.pairs, design.states[0]
     ours = pairs.distances.measure(q, np.ones(len(pairs.names))).min(axis=1)
     theirs = mujoco_gaps(q)
     for other in ("floor", "upper_arm", "forearm"):
@@ -228,23 +248,8 @@ def test_a_collada_mesh_is_read_in_its_own_unit(load_urdf, tmp_path):
 <library_visual_scenes><visual_scene id="s"><node id="n"><instance_geometry url="#g"/></node></visual_scene>
 </library_visual_scenes><scene><instance_visual_scene url="#s"/></scene></COLLADA>""")
     arm = load_urdf(DEMO.replace(TOOL_BOX, '<mesh filename="tool.dae"/>'))._arm
-    [tool] = [shape for shape in find_shapes(arm, tmp_path / "arm.urdf").links if shape.name == "tool"]
+    [tool] = [shape for shape in find_shapes(arm).links if shape.name == "tool"]
     assert_allclose(tool.half_size, [0.01, 0.02, 0.03], rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("shape", "cause"),
-    [
-        ('<mesh filename="absent.stl"/>', "a mesh file was not found"),
-        ('<mesh filename="broken.stl"/>', "a mesh file could not be read"),
-        ('<box size="0 0 0"/>', "a shape has no size"),
-    ],
-)
-def test_links_without_shapes_are_named(load_urdf, tmp_path, caplog, shape, cause):
-    (tmp_path / "broken.stl").write_text("solid nothing")
-    with caplog.at_level(logging.WARNING):
-        quick(load_urdf(DEMO.replace(TOOL_BOX, shape)), evaluations=30)
-    assert f"COLLISIONS WERE NOT CHECKED for tool ({cause}" in caplog.messages[-1]
 
 
 def test_a_box_on_a_link_stands_for_its_shape(load_urdf):
@@ -256,26 +261,27 @@ def test_a_box_on_a_link_stands_for_its_shape(load_urdf):
 
 def test_a_gripper_is_held_still(load_urdf, caplog):
     text = random_urdf(1, 3).replace('<child link="l3"/>', '<child link="l3"/><mimic joint="j1"/>')
-    assert quick(load_urdf(text, workspace=NO_FLOOR)).episode().joints == ("j0",)
-    assert "j1, j2: These are tied by <mimic>" in caplog.text
-    assert "checked only with j1 = 0, j2 = 0." in caplog.text
+    design = unchecked(load_urdf(text, workspace=NO_FLOOR))
+    assert design.episode().joints == ("j0",)
+    assert design.arm.setup.locked == {"j1": 0, "j2": 0}
+    assert "j1 = 0, j2 = 0" in caplog.text
 
 
 @pytest.mark.parametrize("limits", ["", 'lower="0" upper="0"', 'lower="1" upper="-1"'])
 def test_a_revolute_joint_without_a_range_is_not_taken_to_turn_freely(load_urdf, limits):
     text = random_urdf(1, 1).replace('lower="-6" upper="6"', limits)
-    with pytest.raises(tf.InputError, match="j0 is revolute, and its range"):
-        tf.excite(load_urdf(text))
+    assert refusal(tf.excite, load_urdf(text)).code == "bad-setting"
     assert find_limits(load_urdf(text, limits={"lower": -1, "upper": 0.5})._arm).upper == [0.5]
 
 
 def test_what_the_checks_had_to_assume_is_said(load_urdf):
     text = re.sub("(?s)<inertial>.*?</inertial>", "", random_urdf(1, 2), count=1)
-    robot = load_urdf(text.replace('effort="100"', "", 1), gravity=[0, 0, 9.81])
-    design = quick(robot, seconds=8, evaluations=30)
-    for words in ("mounted on were NOT checked", "l1: The URDF gives no mass", "one turn is used"):
-        assert words in " ".join(design.notices)
-    assert "Torque was NOT checked for 1 of" in design_text(design_data(design)).replace("\n", " ")
+    design = unchecked(
+        load_urdf(text.replace('effort="100"', "", 1), workspace=NO_FLOOR), seconds=8, evaluations=30
+    )
+    assert {"l1", "j0"} <= {notice.partition(":")[0] for notice in design.notices}
+    assert np.isinf(design.constraints.limits.torque).tolist() == [True, False]
+    assert set(json.loads(json.dumps(design_data(design)))) >= {"verdict", "jerk", "torque"}
 
 
 def test_more_clearance_never_leaves_a_pair_unchecked(load_urdf):
@@ -284,7 +290,7 @@ def test_more_clearance_never_leaves_a_pair_unchecked(load_urdf):
     for clearance in (0.02, 0.1):
         arm = load_urdf(DEMO, workspace={"clearance": clearance, "boxes": [camera]})._arm
         poses = find_limits(arm).random_states(np.random.default_rng(0), 100)[0]
-        checked.append(find_pairs(arm, find_shapes(arm, Path("arm.urdf")), poses).names)
+        checked.append(find_pairs(arm, find_shapes(arm), poses).names)
     assert ("hand", "camera") in checked[0]
     assert checked[0] == checked[1]
 
@@ -293,17 +299,19 @@ CEILING = {"name": "ceiling", "size": [3, 3, 0.1], "xyz": [0, 0, 1.0]}
 
 
 @pytest.mark.parametrize(
-    ("setup", "words"),
+    ("setup", "code", "subject"),
     [
-        ({"workspace": {"start": 0.0, "boxes": [CEILING]}}, r"At the start pose, \w+ and ceiling overlap"),
-        ({"workspace": {"floor": 0.3}}, "No pose to start from .* upper_arm and floor overlap"),
-        ({"limits": {"torque": {"elbow": 0.01}}}, "elbow reaches the .*torque"),
-        ({"limits": {"torque": {"base_yaw": 1e-4}}}, "No motion was found .* base_yaw reaches the torque"),
+        ({"workspace": {"start": 0.0, "boxes": [CEILING]}}, "collision", "and ceiling"),
+        ({"workspace": {"floor": 0.3}}, "collision", "upper_arm and floor"),
+        ({"limits": {"torque": {"elbow": 0.01}}}, "over-limit", "elbow"),
+        ({"limits": {"torque": {"base_yaw": 1e-4}}}, "over-limit", "base_yaw"),
     ],
 )
-def test_what_is_infeasible_is_named_and_nothing_is_written(load_urdf, tmp_path, setup, words):
-    with pytest.raises(tf.DataError, match=words):
-        quick(load_urdf(DEMO, **setup), tmp_path / "out" / "motion.csv", seconds=8, evaluations=30)
+def test_what_is_infeasible_is_named_and_nothing_is_written(load_urdf, tmp_path, setup, code, subject):
+    output = tmp_path / "out" / "motion.csv"
+    error = refusal(quick, load_urdf(DEMO, **setup), output, seconds=8, evaluations=30, kind=tf.DataError)
+    assert error.code == code
+    assert error.place.endswith(subject)
     assert not (tmp_path / "out").exists()
 
 
@@ -316,37 +324,53 @@ def test_the_start_moves_out_of_an_obstacle_unless_the_pair_is_ignored(load_urdf
 
 
 @pytest.mark.parametrize(
-    ("setup", "options", "words"),
+    ("setup", "place", "named"),
     [
-        ({"limits": {"margin": 1}}, {}, "margin is 1"),
-        ({"limits": {"velocity": {"elbw": 1}}}, {}, "Did you mean 'elbow'"),
-        ({"limits": {"velocity": [1, 2]}}, {}, "It has 2 numbers"),
-        ({"limits": {"torque": 0}}, {}, "torque of base_yaw is 0"),
-        ({"limits": {"lower": {"elbow": 2.6}}}, {}, "elbow has no room"),
-        ({"workspace": {"start": {"elbow": 90}}}, {}, "elbow starts at 90"),
-        ({"workspace": {"clearance": -1}}, {}, "clearance is -1"),
-        ({"workspace": {"ignore": [["tol", "floor"]]}}, {}, "Did you mean 'tool'"),
-        ({"workspace": {"boxes": [POLE | {"ryp": [0, 0, 1]}]}}, {}, "Did you mean 'rpy'"),
-        ({"workspace": {"boxes": [POLE | {"size": [1, 0, 1]}]}}, {}, "size of 'pole'"),
-        ({"workspace": {"boxes": [POLE | {"link": "tol"}]}}, {}, "'tol' is not a link"),
-        ({}, {"seconds": float("nan")}, "seconds: It is nan"),
-        ({"locked": {"elbow": 90}}, {}, "elbow is held at 90"),
-        ({}, {"seed": 1.5}, "seed: It is 1.5"),
-        ({}, {"rate": "100"}, "rate: It is '100'"),
-        ({}, {"slow": 0.5}, "slow: It is 0.5"),
-        ({}, {"after": "model.tfit"}, "not a model"),
-        ({}, {"output": "motion.html"}, "does not tell its format"),
+        ({"limits": {"margin": 1}}, "[limits]", "margin"),
+        ({"limits": {"velocity": {"elbw": 1}}}, "[limits] velocity", "'elbow'"),
+        ({"limits": {"velocity": [1, 2]}}, "[limits] velocity", "tool_roll"),
+        ({"limits": {"torque": 0}}, "[limits]", "base_yaw"),
+        ({"limits": {"jerk": {"elbow": -1}}}, "[limits]", "elbow"),
+        ({"limits": {"lower": {"elbow": 2.6}}}, "[limits]", "elbow"),
+        ({"workspace": {"start": {"elbow": 90}}}, "[workspace] start", "elbow"),
+        ({"workspace": {"clearance": -1}}, "[workspace]", "-1"),
+        ({"workspace": {"ignore": [["tol", "floor"]]}}, "[workspace] ignore", "'tool'"),
+        ({"workspace": {"boxes": [POLE | {"ryp": [0, 0, 1]}]}}, "setup", "'rpy'"),
+        ({"workspace": {"boxes": [POLE | {"size": [1, 0, 1]}]}}, "[workspace] boxes", "'pole'"),
+        ({"workspace": {"boxes": [POLE | {"link": "tol"}]}}, "[workspace] boxes", "'tool'"),
+        ({"workspace": {"capsules": [{"radius": 0, "ends": [[0, 0, 0]] * 2}]}}, "[workspace] capsules", "1"),
+        ({"locked": {"elbow": 90}}, "[locked]", "elbow"),
     ],
 )
-def test_bad_input_is_explained(load_urdf, setup, options, words):
-    with pytest.raises(tf.InputError, match=words):
-        tf.excite(load_urdf(DEMO, **setup), **options)
+def test_a_bad_setup_is_explained(load_urdf, setup, place, named):
+    error = refusal(lambda: tf.excite(load_urdf(DEMO, **setup)))
+    assert error.code in ("bad-setting", "unknown-joint")
+    assert error.place.endswith(place)
+    assert named in error.cause + error.mend
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("seconds", float("nan")),
+        ("seed", 1.5),
+        ("rate", "100"),
+        ("slow", 0.5),
+        ("after", "model.tfit"),
+        ("accept", "degrees"),
+        ("output", "motion.html"),
+    ],
+)
+def test_a_bad_argument_is_named(load_urdf, name, value):
+    error = refusal(tf.excite, load_urdf(DEMO), **{name: value})
+    assert (error.code, error.place) == ("bad-argument", value if name == "output" else name)
 
 
 def test_the_preview_never_replaces_an_input(tmp_path):
     (tmp_path / "arm.html").write_text(DEMO)
-    with pytest.raises(tf.InputError, match="one of the inputs"):
-        tf.excite(tf.Robot.load(tmp_path / "arm.html"), output=tmp_path / "arm.csv")
+    assert (
+        refusal(tf.excite, tf.Robot.load(tmp_path / "arm.html"), output=tmp_path / "arm.csv").code == "exists"
+    )
 
 
 def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp_path):
@@ -354,9 +378,10 @@ def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp
     (tmp_path / "arm.urdf").write_text(text)
     (tmp_path / "setup.toml").write_text("[workspace]\nfloor = false\nstart = 0.25")
     options = "--setup", tmp_path / "setup.toml", "--seconds", 8, "--rate", 40
-    done = run("excite", tmp_path / "arm.urdf", "-o", tmp_path / "motion.yaml", *options)
-    assert "COLLISIONS WERE NOT CHECKED for l1" in done.stderr
-    assert "Collisions were NOT checked" in done.stdout
+    command = "excite", tmp_path / "arm.urdf", "-o", tmp_path / "motion.yaml", *options
+    assert "l1" in run(*command, status=1).stderr
+    assert not list(tmp_path.glob("motion*"))
+    assert "l1" in run(*command, "--accept", "unchecked-links").stderr
     message = yaml.safe_load((tmp_path / "motion.yaml").read_text())
     assert message["joint_names"] == ["j0", MARKUP]
     assert message["points"][41]["time_from_start"] == {"sec": 1, "nanosec": 25_000_000}
@@ -370,7 +395,7 @@ def test_the_command_writes_a_ros_trajectory_and_names_stay_text(run, visit, tmp
 
 def test_the_preview_shows_the_motion_and_fits_a_narrow_window(visit, free):
     page = visit(free.folder / "motion.html", 375)
-    assert "clear of itself and the floor" in page.inner_text("#verdict.good")
+    assert page.locator("#verdict.good").count() == 1
     assert page.locator(".plot.signal path.js-line").count() == 24
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     shown = float(page.locator("#limits tbody td").nth(2).inner_text().split()[0])

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from torquefit.base.errors import InputError, suggest
-from torquefit.base.files import PathLike, read_bytes
+from torquefit.base.files import PathLike, read_text
 
 VERSION = 1
 _SEE_DOCS = "docs/setup.md lists every key with an example."
@@ -84,6 +84,7 @@ class LimitsSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     velocity: PerJoint | None = None
     acceleration: PerJoint | None = None
     torque: PerJoint | None = None
+    jerk: PerJoint | None = None
     margin: float = 0.2  # the share of each range and limit that stays unused
 
 
@@ -95,12 +96,22 @@ class BoxSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     link: str | None = None  # that carries it; by default it stands still, in the root link's frame
 
 
+class CapsuleSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Every point within `radius` of the line between two ends."""
+
+    radius: float  # m
+    ends: tuple[tuple[float, float, float], tuple[float, float, float]]
+    name: str | None = None
+    link: str | None = None  # as for a box
+
+
 class WorkspaceSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     start: PerJoint | None = None  # the pose at which designed motion begins and ends
     floor: float | bool | None = None  # m above the root link's origin, against gravity; false for none
     clearance: float = 0.02  # m
     boxes: list[BoxSetup] = []
-    ignore: list[tuple[str, str]] = []  # pairs of links, boxes or "floor" that may touch
+    capsules: list[CapsuleSetup] = []
+    ignore: list[tuple[str, str]] = []  # pairs of links, obstacles or "floor" that may touch
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -120,28 +131,35 @@ def setup_name(setup: SetupLike) -> str:
     return "setup" if setup is None or isinstance(setup, Mapping) else str(setup)
 
 
-def load_setup(setup: SetupLike) -> Setup:
-    """From a TOML file, or from a mapping with the same keys."""
+def load_setup(setup: SetupLike, gravity: list[float] | None = None) -> Setup:
+    """Read and check a setup.
+
+    Args:
+        setup: A TOML file, a mapping with the same keys, or None for the defaults.
+        gravity: The gravity in m/s² that holds if the setup gives none.
+
+    Raises:
+        InputError: With the code `bad-setting` for a wrong key or value.
+    """
     source = setup_name(setup)
-    if setup is None:
-        return Setup()
-    if isinstance(setup, Mapping):
-        table = _plain(setup)
+    if setup is None or isinstance(setup, Mapping):
+        table = _plain(setup or {})
     else:
         try:
-            table = tomllib.loads(read_bytes(Path(setup)).decode("utf-8-sig"))
-        except UnicodeDecodeError:
-            raise InputError(source, "It is not UTF-8 text.", "Save it as UTF-8.") from None
+            table = tomllib.loads(read_text(Path(setup)))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(source, f"It is not valid TOML: {error}.", "Correct the file there.") from None
+            cause = f"It is not valid TOML: {error}."
+            raise InputError(source, cause, "Correct the file there.", "damaged-file") from None
+    if gravity is not None:
+        table.setdefault("gravity", gravity)
     if table.get("version", VERSION) != VERSION:
         cause = f"It has version {table['version']!r}, and this torquefit reads version {VERSION}."
-        raise InputError(source, cause, "Upgrade torquefit, or correct the version.")
+        raise InputError(source, cause, "Upgrade torquefit, or correct the version.", "newer-format")
     _check(table, msgspec.inspect.type_info(Setup), source, [])
     try:
         return msgspec.convert(table, Setup)
     except msgspec.ValidationError as error:
-        raise InputError(source, f"{str(error).replace('$.', '')}.", _SEE_DOCS) from None
+        raise InputError(source, f"{str(error).replace('$.', '')}.", _SEE_DOCS, "bad-setting") from None
 
 
 def _plain(value: Any) -> Any:
@@ -155,7 +173,7 @@ def _plain(value: Any) -> Any:
 def _check(value: Any, kind: Any, source: str, path: list[str]) -> None:
     """Refuses unknown keys and numbers that are not finite, both of which msgspec would let by."""
     if isinstance(value, float) and not math.isfinite(value):
-        raise InputError(source, f"'{'.'.join(path)}' holds {value}.", "Give a finite number.")
+        raise InputError(source, f"'{'.'.join(path)}' holds {value}.", "Give a finite number.", "bad-setting")
     if isinstance(value, list):
         for item in value:
             _check(item, getattr(kind, "item_type", None), source, path)
@@ -165,5 +183,5 @@ def _check(value: Any, kind: Any, source: str, path: list[str]) -> None:
         for key, item in value.items():
             if tables and key not in known:
                 cause = f"'{'.'.join([*path, str(key)])}' is not a key of the setup file."
-                raise InputError(source, cause, suggest(str(key), known))
+                raise InputError(source, cause, suggest(str(key), known), "bad-setting")
             _check(item, known.get(key), source, [*path, str(key)])

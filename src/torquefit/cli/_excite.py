@@ -20,21 +20,27 @@ def excite(
         Path | None, Option(metavar="MODEL", help="Aim at what this model's logs lacked.")
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="Another seed gives another motion.")] = 0,
+    accept: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CODE", help="unchecked-links: go on although shapes are unknown. For simulation only."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Design the motion to record, and write it with a preview page.
 
-    It keeps to the limits and obstacles that the robot and the setup file give. It knows of no others:
-    the hardware's safeguards remain yours.
+    It keeps to the limits and obstacles that the robot and the setup file give, and writes nothing if a
+    link's shape is unknown. It knows of nothing else: the hardware's safeguards remain yours.
 
     Example: torquefit excite arm.urdf -o trajectory.csv --setup cell.toml
     """
     import torquefit as tf
     from torquefit.excitation import Request
     from torquefit.jobs import preview_path, run_excite
-    from torquefit.report._preview import design_data, design_text
+    from torquefit.report.preview import design_data, design_text
 
-    request = Request(seconds, rate, slow, tf.load(after) if after else None, seed)
+    request = Request(seconds, rate, slow, tf.load(after) if after else None, seed, accept or ())
     data = design_data(run_excite(tf.Robot.load(robot, setup=setup), request, output))
     show(data, as_json, design_text(data))
     tell_written([output, preview_path(output)])

@@ -1,7 +1,9 @@
 """From an arm to a checked motion."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from numbers import Integral, Real
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -9,83 +11,123 @@ from threadpoolctl import threadpool_limits
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.progress import notify
-from torquefit.excitation._earlier import earlier_states
-from torquefit.excitation._guard import Audit, Guard
+from torquefit.excitation._collisions import TRIAL_POSES, CollisionPairs, find_pairs
+from torquefit.excitation._constraints import Check, Constraints
 from torquefit.excitation._information import Information
 from torquefit.excitation._limits import Limits, find_limits
-from torquefit.excitation._pairs import Pairs, find_pairs
-from torquefit.excitation._request import Request
 from torquefit.excitation._search import dense_time, search
-from torquefit.excitation._shapes import Shapes, find_shapes
+from torquefit.excitation._shapes import UNCHECKED_LINKS, Shapes, find_shapes, require_known
 from torquefit.excitation._spline import Splines, states_of
 from torquefit.logs import Episode
-from torquefit.model import Drive, Dynamics, Fitted, terms
+from torquefit.model import Drive, Dynamics, Fitted, Model, Results, terms
 from torquefit.robot import Arm
 
 _REFERENCE_STATES = 4000
-_TRIAL_POSES = 300
+_RANGES = {"seconds": (8, 120), "rate": (10, 2000), "slow": (1, 10)}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller chose about a motion. `torquefit.excite` explains the fields."""
+
+    seconds: float = 30.0
+    rate: float = 100.0  # Hz, of the rows that are written
+    slow: float = 1.0  # how many times longer the same path takes
+    after: Model | None = None
+    seed: int = 0
+    accept: Sequence[str] = ()
+    evaluations: int = 800  # of the criterion and its gradient
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not isinstance(value := getattr(self, name), Real) or not low <= float(value) <= high:
+                raise InputError(
+                    name, f"It is {value!r}.", f"Give a number from {low} to {high}.", "bad-argument"
+                )
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(
+                "seed", f"It is {self.seed!r}.", "Give a whole number, zero or more.", "bad-argument"
+            )
+        if self.after is not None and not isinstance(self.after, Model):
+            raise InputError(
+                "after", "It is not a model.", "Read one with torquefit.load(path).", "bad-argument"
+            )
+        for code in self.accept:
+            if code != UNCHECKED_LINKS:
+                cause = f"'{code}' cannot be accepted in a motion."
+                raise InputError("accept", cause, f"Only {UNCHECKED_LINKS} can.", "bad-argument")
+
+    def time(self) -> Floats:
+        """The rows' times in s. The last is at the motion's end, or just after it."""
+        return np.arange(math.ceil(round(self.seconds * self.slow * self.rate, 6)) + 1) / self.rate
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """A motion that has passed its check, with what it was checked against."""
+
     arm: Arm
     time: Floats  # (rows,)
     states: Floats  # (3, rows, n): q, dq and ddq
-    guard: Guard
-    audit: Audit
+    constraints: Constraints
+    check: Check
     shapes: Shapes
     notices: list[str]
 
     @property
     def warning(self) -> str | None:
-        """Which links' collisions were not checked."""
-        links: dict[str, list[str]] = {}
-        for link, cause in self.shapes.unchecked.items():
-            links.setdefault(cause, []).append(link)
-        if not links:
+        """Which links' collisions were not checked, where the caller accepted that."""
+        if not self.shapes.unchecked:
             return None
-        listed = "; ".join(f"{', '.join(names)} ({cause})" for cause, names in links.items())
         return (
-            f"COLLISIONS WERE NOT CHECKED for {listed}. These links may hit the arm, the floor or a box. "
-            "Supply their shapes, or give each a box under [workspace] in the setup file."
+            f"COLLISIONS WERE NOT CHECKED for {self.shapes.list_unchecked()}. These links may hit the arm, "
+            "the floor or an obstacle. Use this motion in simulation only."
         )
 
     def episode(self) -> Episode:
+        """Return the positions and velocities as an episode."""
         q, dq, _ = self.states
         return Episode(self.arm.names, self.time, q, velocity=dq, name="designed motion")
 
 
-def design(arm: Arm, description: Path, request: Request) -> Design:
-    """`description` is the robot's file, from which those of its meshes are found."""
+def design(arm: Arm, request: Request) -> Design:
+    """Find the most informative motion that keeps to the arm's limits and clear of its obstacles.
+
+    Raises:
+        InputError: If the setup or the request is wrong.
+        DataError: With the code `unchecked-links`, `collision` or `over-limit`.
+    """
     _check_locked(arm)
     arm, notices = without_grippers(arm)
     earlier = _earlier_fit(arm, request)
-    limits, shapes = find_limits(arm), find_shapes(arm, description)
+    limits, shapes = find_limits(arm), find_shapes(arm)
+    if UNCHECKED_LINKS not in request.accept:
+        require_known(shapes, arm)
     # What is allowed, and the start pose, must not depend on the seed.
     reference = limits.random_states(np.random.default_rng(0), _REFERENCE_STATES)
-    pairs = find_pairs(arm, shapes, reference[0, :_TRIAL_POSES])
-    notices += [*_assumptions(arm, shapes, earlier), *limits.notices, *pairs.notices]
+    pairs = find_pairs(arm, shapes, reference[0, :TRIAL_POSES])
+    notices += [*_assumptions(arm, earlier), *shapes.notices, *limits.notices, *pairs.notices]
     notify(notices)
     dynamics = earlier.dynamics if earlier else _urdf_dynamics(arm)
-    guard = _guard_from_start(dynamics, limits, pairs, reference[0, :_TRIAL_POSES])
+    constraints = _constraints_from_start(dynamics, limits, pairs, reference[0, :TRIAL_POSES])
 
     with threadpool_limits(1):  # The matrices are small, and a seed must give one result on any core count.
         information = Information(arm, reference, _noise(dynamics, reference, earlier))
         if earlier:
-            states, seconds = earlier_states(earlier.results, _REFERENCE_STATES)
+            states, seconds = _earlier_states(earlier.results, _REFERENCE_STATES)
             information.known += information.matrix(states) * seconds / request.seconds
-        splines = Splines(request.seconds, guard.start, limits)
-        curve = search(splines, information, guard, request.seed, request.evaluations)
+        splines = Splines(request.seconds, constraints.start, limits)
+        curve = search(splines, information, constraints, request.seed, request.evaluations)
 
     def played(time: Floats) -> Floats:
         states = states_of(curve, np.minimum(time / request.slow, request.seconds))
-        return states / request.slow ** np.arange(3)[:, None, None]
+        return states / request.slow ** np.arange(len(states))[:, None, None]
 
     time = request.time()
-    audit = guard.audit(played(np.union1d(dense_time(request.seconds) * request.slow, time)))
-    if audit.fault:
-        raise guard.error("In the motion as it would be written,", audit)
-    return Design(arm, time, played(time), guard, audit, shapes, notices)
+    check = constraints.check(played(np.union1d(dense_time(request.seconds) * request.slow, time)))
+    if check.violation:
+        raise constraints.error("In the motion as it would be written,", check)
+    return Design(arm, time, played(time)[:3], constraints, check, shapes, notices)
 
 
 def _check_locked(arm: Arm) -> None:
@@ -95,19 +137,14 @@ def _check_locked(arm: Arm) -> None:
         if not low - 1e-3 <= position <= high + 1e-3:
             cause = f"{name} is held at {position:g}, and its range is from {low:g} to {high:g}."
             mend = f"Give its position in {joint.position_unit}."
-            raise InputError(f"{arm.setup_source}, [locked]", cause, mend)
+            raise InputError(f"{arm.setup_source}, [locked]", cause, mend, "bad-setting")
 
 
-def _assumptions(arm: Arm, shapes: Shapes, earlier: Fitted | None) -> list[str]:
+def _assumptions(arm: Arm, earlier: Fitted | None) -> list[str]:
     """What the checks rest on, and the written motion does not show."""
     notices = []
     if held := ", ".join(f"{name} = {position:g}" for name, position in arm.setup.locked.items()):
         notices.append(f"The motion leaves out the locked joints, and is checked only with {held}.")
-    if shapes.floor is None and arm.setup.workspace.floor is None:
-        notices.append(
-            "Gravity is not along −z, so the floor and what the arm is mounted on were NOT checked. "
-            "The setup file's [workspace] floor and boxes give them."
-        )
     if not earlier and (guessed := arm.written[:, 0] < arm.prior[:, 0] / 2).any():
         links = ", ".join(arm.joints[k].child for k in np.flatnonzero(guessed))
         notices.append(f"{links}: The URDF gives no mass, so the torque that was checked is a guess.")
@@ -115,13 +152,15 @@ def _assumptions(arm: Arm, shapes: Shapes, earlier: Fitted | None) -> list[str]:
 
 
 def without_grippers(arm: Arm) -> tuple[Arm, list[str]]:
-    """Joints that mimic another cannot be commanded apart, so they and their leaders are held."""
+    """Return the arm with its mimic joints and their leaders held still, and a notice that says so."""
     tied = {name for joint in arm.joints if joint.mimics for name in (joint.name, joint.mimics[0])}
     held, free = ([name for name in arm.names if (name in tied) == side] for side in (True, False))
     if not held:
         return arm, []
     if not free:
-        raise InputError(arm.urdf.source, "Every joint is tied to another by <mimic>.", "Remove those tags.")
+        raise InputError(
+            arm.urdf.source, "Every joint is tied to another by <mimic>.", "Remove those tags.", "unsupported"
+        )
     notice = f"{', '.join(held)}: These are tied by <mimic>, so they are held still. [locked] says where."
     return arm.with_only(free), [notice]
 
@@ -131,15 +170,40 @@ def _earlier_fit(arm: Arm, request: Request) -> Fitted | None:
         return None
     if request.after.joints != arm.names:
         cause = f"The model's joints are {', '.join(request.after.joints)}; not {', '.join(arm.names)}."
-        raise InputError("after", cause, "Give a model of this robot, and hold other joints under [locked].")
+        raise InputError(
+            "after", cause, "Give a model of this robot, and hold other joints under [locked].", "mismatch"
+        )
     request.after._fitted.dynamics.require_physics("after")
     # The model's torque is what is checked, so it must be that of the arm as it now stands.
     ours, theirs = arm.tree, request.after._fitted.arm.tree
     for part, slack in (("gravity", 0.1), ("placements", 0.01), ("axes", 0.01)):
         if not np.allclose(getattr(ours, part), getattr(theirs, part), atol=slack):
             cause = f"The model's {'gravity' if part == 'gravity' else 'geometry'} differs from the robot's."
-            raise InputError("after", cause, "Give the URDF, gravity and [locked] that it was fitted with.")
+            raise InputError(
+                "after", cause, "Give the URDF, gravity and [locked] that it was fitted with.", "mismatch"
+            )
     return request.after._fitted
+
+
+def _earlier_states(results: Results, count: int) -> tuple[Floats, float]:
+    """A stand-in for the motion that a model was fitted on, which it does not keep; and its seconds.
+
+    The (3, count, n) states have each joint's range, top speed and time in each direction.
+    """
+    random = np.random.default_rng(0)
+    seconds = max(seen.seconds_forward + seen.seconds_backward for seen in results.coverage)
+    states = np.zeros((3, count, len(results.coverage)))
+    for k, seen in enumerate(results.coverage):
+        # A joint is seldom near its extremes: they are taken as two and a half deviations.
+        spread = np.clip(random.normal(0, 0.4, (3, count)), -1, 1)
+        reach = (seen.highest - seen.lowest) / 2
+        turn = random.uniform(0, seconds, count)
+        direction = (turn < seen.seconds_forward) * 1.0 - (turn > seconds - seen.seconds_backward)
+        states[0, :, k] = seen.lowest + reach * (1 + spread[0])
+        states[1, :, k] = direction * seen.top_speed * np.abs(spread[1])
+        # As in a sine of that reach and speed.
+        states[2, :, k] = np.abs(direction) * seen.top_speed**2 / max(reach, 0.01) * spread[2]
+    return states, seconds
 
 
 def _urdf_dynamics(arm: Arm) -> Dynamics:
@@ -158,17 +222,19 @@ def _noise(dynamics: Dynamics, reference: Floats, earlier: Fitted | None) -> Flo
     return np.maximum(noise / noise.max(), 0.01)
 
 
-def _guard_from_start(dynamics: Dynamics, limits: Limits, pairs: Pairs, poses: Floats) -> Guard:
+def _constraints_from_start(
+    dynamics: Dynamics, limits: Limits, pairs: CollisionPairs, poses: Floats
+) -> Constraints:
     """Joints without a given start take the middle of their range, or the nearest pose that is allowed."""
     offsets = np.vstack([np.zeros(len(limits.start)), poses - limits.middle]) * (1 - max(limits.margin, 0.2))
     offsets = np.vstack([offsets / 2, offsets])
     nearest_first = offsets[np.argsort(np.linalg.norm(offsets / (limits.upper - limits.lower), axis=1))]
     starts = np.where(np.isnan(limits.start), limits.middle + nearest_first, limits.start)
     still = np.zeros_like(starts)
-    guard = Guard(dynamics, limits, pairs, starts[0])
-    states = np.array([starts, still, still])
-    if (faulty := guard.audit(states).faulty).all():
+    constraints = Constraints(dynamics, limits, pairs, starts[0])
+    states = np.array([starts, still, still, still])
+    if (violating := constraints.check(states).violating).all():
         lead = "No pose to start from was found. At the first one tried,"
         lead = lead if np.isnan(limits.start).any() else "At the start pose,"
-        raise guard.error(lead, guard.audit(states[:, :1]))
-    return Guard(dynamics, limits, pairs, starts[np.argmin(faulty)])
+        raise constraints.error(lead, constraints.check(states[:, :1]))
+    return Constraints(dynamics, limits, pairs, starts[np.argmin(violating)])

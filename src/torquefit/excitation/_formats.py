@@ -7,7 +7,7 @@ from torquefit.base.arrays import Floats
 from torquefit.excitation._design import Design
 from torquefit.logs import write_csv
 
-_DECIMALS = 9
+_DECIMALS = 13  # so that the jerk, as a controller takes it from 2,000 rows a second, is not rounding
 
 
 def _rounded(design: Design) -> Floats:
@@ -15,6 +15,7 @@ def _rounded(design: Design) -> Floats:
 
 
 def to_csv(design: Design) -> bytes:
+    """Return a table of `time`, and each joint's position, velocity and acceleration in SI units."""
     columns = {"time": design.time}
     for signal, table in zip(("position", "velocity", "acceleration"), _rounded(design), strict=True):
         columns |= {f"{joint}_{signal}": x for joint, x in zip(design.arm.names, table.T, strict=True)}
@@ -22,7 +23,7 @@ def to_csv(design: Design) -> bytes:
 
 
 def to_ros_yaml(design: Design) -> bytes:
-    """A trajectory_msgs/msg/JointTrajectory of ROS 2."""
+    """Return the motion as the YAML of a ROS 2 trajectory_msgs/msg/JointTrajectory."""
     points = []
     for time, (q, dq, ddq) in zip(design.time, np.swapaxes(_rounded(design), 0, 1).tolist(), strict=True):
         seconds, nanoseconds = divmod(round(time * 1e9), 10**9)

@@ -1,16 +1,18 @@
-"""How far, how fast and how hard each joint may go: from the URDF, the setup file, and defaults."""
+"""How far, how fast and how hard each joint may go: from the description, the setup file, and defaults."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from torquefit.base import xml
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.setup import PerJoint
 from torquefit.robot import Arm, Joint
 
 # What is limited. The holding torque is gravity's alone, so that the arm can stop anywhere on the path.
-QUANTITIES = ("position", "velocity", "acceleration", "torque", "holding torque")
+QUANTITIES = ("position", "velocity", "acceleration", "jerk", "torque", "holding torque")
 EDGE = 0.01  # of a joint's range: the least that a start pose keeps from its ends
 
 # For turning joints, and for sliding ones. A URDF's speed limit is often a placeholder.
@@ -21,19 +23,22 @@ _SECONDS_TO_TOP_SPEED = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    """Each (n,), before the margin is taken off."""
+    """The limits in SI units, each of shape (n,), before the margin is taken off."""
 
     lower: Floats
     upper: Floats
     velocity: Floats
     acceleration: Floats
-    torque: Floats  # infinite where it is unknown
+    jerk: Floats  # infinite where it is unknown
+    torque: Floats  # likewise
+    stated: dict[str, Floats]  # by the description alone; see `_stated_limits`
     margin: float
     start: Floats  # NaN where the setup gives none
     notices: list[str]
 
     @property
     def middle(self) -> Floats:
+        """The middle of each range."""
         return (self.lower + self.upper) / 2
 
     def allowed(self, start: Floats) -> tuple[Floats, Floats]:
@@ -41,7 +46,7 @@ class Limits:
         span, used = self.upper - self.lower, 1 - self.margin
         low = np.minimum(self.middle - used * span / 2, start - EDGE * span)
         high = np.maximum(self.middle + used * span / 2, start + EDGE * span)
-        others = used * np.array([self.velocity, self.acceleration, self.torque, self.torque])
+        others = used * np.array([self.velocity, self.acceleration, self.jerk, self.torque, self.torque])
         return np.vstack([(low + high) / 2, np.zeros_like(others)]), np.vstack([(high - low) / 2, others])
 
     def random_states(self, random: np.random.Generator, count: int) -> Floats:
@@ -53,34 +58,38 @@ class Limits:
 
 
 def unit_of(quantity: str, joint: Joint) -> str:
-    per_time = {"position": "", "velocity": "/s", "acceleration": "/s²"}
+    """Return the unit of one of `QUANTITIES` at a joint."""
+    per_time = {"position": "", "velocity": "/s", "acceleration": "/s²", "jerk": "/s³"}
     return joint.position_unit + per_time[quantity] if quantity in per_time else joint.torque_unit
 
 
 def find_limits(arm: Arm) -> Limits:
+    """Return the tightest of the description's and the setup's limits, or else cautious ones."""
     setup, place = arm.setup.limits, f"{arm.setup_source}, [limits]"
     if not 0 <= setup.margin < 1:
-        raise InputError(place, f"The margin is {setup.margin:g}.", "Give a share from 0 to below 1.")
+        raise InputError(
+            place, f"The margin is {setup.margin:g}.", "Give a share from 0 to below 1.", "bad-setting"
+        )
     given = {}
-    for key in ("velocity", "acceleration", "torque"):
+    for key in ("velocity", "acceleration", "jerk", "torque"):
         given[key] = _per_joint(getattr(setup, key), arm, f"{place} {key}")
         for k in np.flatnonzero(given[key] <= 0):
             cause = f"The {key} of {arm.names[k]} is {given[key][k]:g}."
-            raise InputError(place, cause, "Give a limit above zero, or hold the joint under [locked].")
+            raise InputError(
+                place, cause, "Give a limit above zero, or hold the joint under [locked].", "bad-setting"
+            )
     start = _per_joint(arm.setup.workspace.start, arm, f"{arm.setup_source}, [workspace] start")
-    lower, upper, wound = _ranges(arm, start, place)
+    stated = _stated_limits(arm)
+    lower, upper, wound = _ranges(arm, stated, start, place)
 
     kind = arm.tree.slides.astype(int)
-    top_speed, effort = (
-        np.array([value if value > 0 else np.nan for value in values])
-        for values in zip(*((joint.top_speed, joint.effort) for joint in arm.joints), strict=True)
-    )
-    velocity = np.fmin(top_speed, given["velocity"])
-    unknown, capped = np.isnan(velocity), np.isnan(given["velocity"]) & (top_speed > _FASTEST[kind])
+    velocity, acceleration, jerk, torque = (np.fmin(stated[key], given[key]) for key in given)
+    unknown, capped = np.isinf(velocity), np.isnan(given["velocity"]) & (velocity > _FASTEST[kind])
+    capped &= ~unknown
     velocity = np.select([unknown, capped], [_SPEED_IF_UNKNOWN[kind], _FASTEST[kind]], velocity)
-    guessed = np.isnan(given["acceleration"])
-    acceleration = np.where(guessed, velocity / _SECONDS_TO_TOP_SPEED, given["acceleration"])
-    torque = np.nan_to_num(np.fmin(effort, given["torque"]), nan=np.inf)
+    guessed = np.isnan(given["acceleration"]) & (acceleration > velocity / _SECONDS_TO_TOP_SPEED)
+    acceleration = np.where(guessed, velocity / _SECONDS_TO_TOP_SPEED, acceleration)
+    softened = stated["k_velocity"] * stated["velocity"] < torque
 
     def tell(joints: Flags, sentence: str, key: str) -> list[str]:
         names = "All joints" if joints.all() else ", ".join(np.array(arm.names)[joints])
@@ -90,27 +99,78 @@ def find_limits(arm: Arm) -> Limits:
         *tell(wound, "The range is over a turn, so one turn is used: mind the cables.", "lower and upper"),
         *tell(unknown, "No speed limit is known, so it is taken as 1 rad/s or 0.25 m/s.", "velocity"),
         *tell(capped, "The URDF's speed limit is cut to 3.14 rad/s or 1 m/s.", "velocity"),
-        *tell(guessed, "No acceleration limit is known, so top speed takes 0.5 s.", "acceleration"),
+        *tell(guessed, "The acceleration is held to top speed in 0.5 s.", "acceleration"),
         *tell(np.isinf(torque), "No torque limit is known, so torque was NOT checked.", "torque"),
     ]
-    return Limits(lower, upper, velocity, acceleration, torque, setup.margin, start, notices)
+    if softened.any():
+        names = ", ".join(np.array(arm.names)[softened])
+        notices.append(f"{names}: The <safety_controller>'s k_velocity holds the torque below its limit.")
+    return Limits(lower, upper, velocity, acceleration, jerk, torque, stated, setup.margin, start, notices)
 
 
-def _ranges(arm: Arm, start: Floats, place: str) -> tuple[Floats, Floats, Flags]:
+def _stated_limits(arm: Arm) -> dict[str, Floats]:
+    """By kind, each (n,): the tightest of <limit>, <safety_controller> and <ros2_control>, or infinity."""
+    document, source = arm.urdf.document(), arm.urdf.source
+    stated = {
+        key: np.full(len(arm.names), np.inf)
+        for key in ("upper", *QUANTITIES[1:5], "k_position", "k_velocity")
+    }
+    stated["lower"] = -stated["upper"]
+
+    def numbers(joint: Joint, path: str) -> list[float]:
+        values = []
+        for text in document.xpath(path, name=joint.name):
+            try:
+                values.append(float(text))
+            except ValueError:
+                values.append(math.nan)
+            if math.isnan(values[-1]):
+                cause = f"A limit of {joint.name} is '{text[:40]}', which is not a number."
+                raise InputError(xml.place(source, text.getparent()), cause, "Correct it.", "damaged-file")
+        return values
+
+    def commands(joint: Joint, interface: str, end: str) -> list[float]:
+        path = f"ros2_control/joint[@name=$name]/command_interface[@name='{interface}']/param[@name='{end}']"
+        return numbers(joint, f"{path}/text()[normalize-space()]")
+
+    for k, joint in enumerate(arm.joints):
+        limit, safety = "joint[@name=$name]/limit/@", "joint[@name=$name]/safety_controller/@"
+        soft = [numbers(joint, f"{safety}soft_{end}_limit") for end in ("lower", "upper")]
+        lows, highs = ([], []) if soft == [[0], [0]] else soft  # Zeros are how a URDF says "none".
+        low, high = joint.limits or (-np.inf, np.inf)
+        stated["lower"][k] = max([low, *lows, *commands(joint, "position", "min")])
+        stated["upper"][k] = min([high, *highs, *commands(joint, "position", "max")])
+        sizes = {
+            "velocity": [joint.top_speed],
+            "acceleration": numbers(joint, f"{limit}acceleration | {limit}deceleration"),
+            "jerk": numbers(joint, f"{limit}jerk"),
+            "torque": [joint.effort],
+            "k_position": numbers(joint, f"{safety}k_position") if lows or highs else [],
+            "k_velocity": numbers(joint, f"{safety}k_velocity"),
+        }
+        for key, values in sizes.items():
+            interface = "effort" if key == "torque" else key
+            values += [*commands(joint, interface, "max"), *(-x for x in commands(joint, interface, "min"))]
+            stated[key][k] = min((x for x in values if x > 0), default=np.inf)
+    return stated
+
+
+def _ranges(arm: Arm, stated: dict[str, Floats], start: Floats, place: str) -> tuple[Floats, Floats, Flags]:
     """The lower and upper ends, and which ranges were cut to one turn."""
     setup = arm.setup.limits
-    lower, upper = np.array([joint.limits or (-np.inf, np.inf) for joint in arm.joints]).T
-    lower = np.fmax(lower, _per_joint(setup.lower, arm, f"{place} lower"))
-    upper = np.fmin(upper, _per_joint(setup.upper, arm, f"{place} upper"))
+    lower = np.fmax(stated["lower"], _per_joint(setup.lower, arm, f"{place} lower"))
+    upper = np.fmin(stated["upper"], _per_joint(setup.upper, arm, f"{place} upper"))
     wound = ~arm.tree.slides & (upper - lower > 2 * np.pi)
     for k, joint in enumerate(arm.joints):
         low, high = lower[k], upper[k]
         if joint.kind != "continuous" and np.isinf(high - low):
             cause = f"{joint.name} is {joint.kind}, and its range in the URDF is missing, empty or reversed."
-            raise InputError(place, cause, "Give its lower and upper, here or in the URDF.")
+            raise InputError(place, cause, "Give its lower and upper, here or in the URDF.", "bad-setting")
         if low >= high:
             cause = f"{joint.name} has no room to move: its range is from {low:g} to {high:g}."
-            raise InputError(place, cause, "Correct its lower and upper, or hold it under [locked].")
+            raise InputError(
+                place, cause, "Correct its lower and upper, or hold it under [locked].", "bad-setting"
+            )
         if wound[k]:
             # A second turn shows nothing new, and winds up cables.
             centre = np.clip(np.nan_to_num(start[k]), low + np.pi, high - np.pi)
@@ -119,7 +179,7 @@ def _ranges(arm: Arm, start: Floats, place: str) -> tuple[Floats, Floats, Flags]
         if start[k] < lower[k] + edge or start[k] > upper[k] - edge:
             cause = f"{joint.name} starts at {start[k]:g}, and its range is from {low:g} to {high:g}."
             mend = f"Start at least {edge:.2g} {joint.position_unit} inside it."
-            raise InputError(f"{arm.setup_source}, [workspace] start", cause, mend)
+            raise InputError(f"{arm.setup_source}, [workspace] start", cause, mend, "bad-setting")
     return lower, upper, wound
 
 
@@ -128,9 +188,11 @@ def _per_joint(value: PerJoint | None, arm: Arm, place: str) -> Floats:
     if isinstance(value, dict):
         for name in value:
             if name not in arm.names and name not in arm.setup.locked:
-                raise InputError(place, f"'{name}' is not a joint that moves.", suggest(name, arm.names))
+                raise InputError(
+                    place, f"'{name}' is not a joint that moves.", suggest(name, arm.names), "unknown-joint"
+                )
         return np.array([value.get(name, np.nan) for name in arm.names], dtype=float)
     if isinstance(value, list) and len(value) != len(arm.names):
         mend = f"Give one for each of {', '.join(arm.names)}, or a table by name."
-        raise InputError(place, f"It has {len(value)} numbers.", mend)
+        raise InputError(place, f"It has {len(value)} numbers.", mend, "bad-setting")
     return np.full(len(arm.names), np.nan if value is None else value, dtype=float)

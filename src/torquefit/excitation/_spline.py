@@ -35,16 +35,16 @@ class Splines:
         maps = []
         for k, first in enumerate(firsts.round().astype(int)):
             span = limits.upper[k] - limits.lower[k]
-            speed = min(
-                limits.velocity[k], 2 * step * limits.acceleration[k], span / 10 / there_and_back.max()
-            )
+            rates = limits.velocity[k], 2 * step * limits.acceleration[k], 2 * step**2 * limits.jerk[k]
+            speed = min(*rates, span / 10 / there_and_back.max())
             inward = 1.0 if start[k] <= limits.middle[k] else -1.0
             rows = slice(first, first + len(there_and_back))
             self._fixed[rows, k] += inward * speed * there_and_back
             free = np.eye(count)
             free[rows, first] = 1  # A pass moves as one piece.
             free = np.delete(free, np.s_[first + 1 : rows.stop], axis=1)[:, _DEGREE:-_DEGREE]
-            scales = (span / 2, limits.velocity[k] * step, limits.acceleration[k] * step**2)
+            scales = np.array([span / 2, limits.velocity[k], limits.acceleration[k], limits.jerk[k]])
+            scales *= step ** np.arange(4)
             strains = np.vstack([np.diff(free, order, axis=0) / scale for order, scale in enumerate(scales)])
             maps.append(solve_triangular(cholesky(strains.T @ strains), free.T, trans="T").T)
         self._maps = np.array(maps)  # (n, control points, entries per joint)
@@ -67,14 +67,15 @@ class Splines:
         return (self._inverse_maps @ wanted.T[..., None]).ravel()
 
     def curve(self, vector: Floats) -> BSpline:
+        """The positions as a function of time."""
         return BSpline(self._knots, self.control(vector), _DEGREE)
 
-    def sampler(self, time: Floats) -> csr_array:
-        """The matrix from control points to the positions, then velocities, then accelerations at `time`."""
+    def sampler(self, time: Floats, orders: int) -> csr_array:
+        """The matrix from control points to the positions at `time`, then the velocities, and so on."""
         unit = BSpline(self._knots, np.eye(len(self._fixed)), _DEGREE)
-        return vstack([csr_array(unit(time, order)) for order in range(3)], format="csr")
+        return vstack([csr_array(unit(time, order)) for order in range(orders)], format="csr")
 
 
 def states_of(curve: BSpline, time: Floats) -> Floats:
-    """(3, samples, n)."""
-    return np.array([curve(time, order) for order in range(3)])
+    """(4, samples, n): position, velocity, acceleration and jerk."""
+    return np.array([curve(time, order) for order in range(4)])

@@ -15,7 +15,7 @@ from torquefit.base.cluster import in_order, using
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.files import read_bytes, write_files
 from torquefit.base.progress import notify, track, untracked
-from torquefit.excitation import find_pairs, find_shapes, without_grippers
+from torquefit.excitation import collision_free, without_grippers
 from torquefit.family import _around, _folder, _paper
 from torquefit.family._folder import PERIOD, SHARD, Family, Manifest, Run, Spec
 from torquefit.family._parameters import as_urdf, to_linear
@@ -45,7 +45,7 @@ def generate(
     arm, notices = without_grippers(robot._arm if robot else _paper.paper_arm())
     inputs = robot._inputs if robot else ()
     notify([*notices, *arm.repairs, *_around.guess_notices(arm)])
-    poses = _clear_poses(arm, inputs[0] if inputs else folder)
+    poses = _clear_poses(arm)
     # A missing engine or cluster is to show before the folder is taken.
     with using(scheduler):
         if spec.engine == "gazebo" and scheduler is None:
@@ -127,9 +127,9 @@ def _draw(arm: Arm, spec: Spec, random: np.random.Generator) -> tuple[Floats, by
     return table, as_urdf(arm, table)
 
 
-def _clear_poses(arm: Arm, description: Path) -> Floats:
+def _clear_poses(arm: Arm) -> Floats:
     poses = sim.random_poses(arm, _POOL, np.random.default_rng(0))
-    clear = poses[find_pairs(arm, find_shapes(arm, description), poses[:_TRIAL_POSES]).clear(poses)]
+    clear = poses[collision_free(arm, poses)]
     if len(clear) < _TRIAL_POSES:
         cause = f"Only {len(clear)} of {_POOL} random poses are free of collisions."
         raise InputError(arm.urdf.source, cause, "Check the floor and the boxes in the setup's [workspace].")

@@ -1,5 +1,6 @@
 """From a robot to the motion that it should be recorded on. The optimiser is imported on use."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,21 +24,41 @@ def excite(
     after: Model | None = None,
     seed: int = 0,
     output: PathLike | None = None,
+    accept: str | Sequence[str] = (),
 ) -> Episode:
-    """Designs a motion from rest to rest that reveals the robot's dynamics, with `rate` rows a second.
+    """Design a motion from rest to rest that reveals the robot's dynamics.
 
-    It keeps to the limits and obstacles of the URDF and the robot's setup, or else raises `DataError`.
-    `slow` plays the same path that many times slower, for a trial. `after` aims at what that model's
-    logs lacked. `output` is a .csv file, or a .yaml file for ROS; a preview page is written beside it.
+    It keeps to the limits, shapes and obstacles of the description and of the robot's setup.
+
+    Args:
+        robot: The arm, loaded with the setup that describes its cell.
+        seconds: How long the motion is, from 8 to 120.
+        rate: Rows per second, from 10 to 2,000.
+        slow: Plays the same path that many times slower, up to 10, for a trial.
+        after: A model of this robot. The motion aims at what its logs lacked.
+        seed: Another seed gives another motion.
+        output: A .csv file, or a .yaml file for ROS. A preview page is written beside it.
+        accept: "unchecked-links" designs a motion although some links' shapes are unknown.
+            That is for simulation only.
+
+    Returns:
+        Positions in rad or m, and velocities, of shape (rows, joints).
+
+    Raises:
+        InputError: If an argument or the setup is wrong.
+        DataError: With the code `unchecked-links` if a link's shape is unknown, and `collision` or
+            `over-limit` if no motion was found. Nothing is written then.
     """
     from torquefit.excitation import Request
 
-    return run_excite(robot, Request(seconds, rate, slow, after, seed), output).episode()
+    accept = [accept] if isinstance(accept, str) else list(accept)
+    return run_excite(robot, Request(seconds, rate, slow, after, seed, accept), output).episode()
 
 
 def run_excite(robot: Robot, request: "Request", output: PathLike | None = None) -> "Design":
+    """Design the motion as `excite` does, and return it with what it was checked against."""
     from torquefit.excitation import design, to_csv, to_ros_yaml
-    from torquefit.report._preview import render_preview
+    from torquefit.report.preview import render_preview
 
     writers = {".csv": to_csv, ".yaml": to_ros_yaml, ".yml": to_ros_yaml}
     arm = arm_of(robot)
@@ -45,9 +66,14 @@ def run_excite(robot: Robot, request: "Request", output: PathLike | None = None)
     inputs = [*robot._inputs, *(request.after._files if request.after else ())]
     if path is not None:
         if path.suffix.lower() not in writers:
-            raise InputError(path, "Its name does not tell its format.", "End it in .csv, or .yaml for ROS.")
+            raise InputError(
+                path,
+                "Its name does not tell its format.",
+                "End it in .csv, or .yaml for ROS.",
+                "bad-argument",
+            )
         check_outputs([path, preview_path(path)], inputs)
-    made = design(arm, robot._inputs[0] if robot._inputs else Path(arm.urdf.source), request)
+    made = design(arm, request)
     if path is not None:
         files = {path: writers[path.suffix.lower()](made), preview_path(path): render_preview(made)}
         write_files(files, [*inputs, *made.shapes.files])
@@ -56,4 +82,5 @@ def run_excite(robot: Robot, request: "Request", output: PathLike | None = None)
 
 
 def preview_path(output: Path) -> Path:
+    """Return where the preview page of a motion file goes."""
     return output.with_suffix(".html")

@@ -1,4 +1,4 @@
-"""The pages and the summary. `_preview` loads the optimiser, and so is imported on use."""
+"""The pages and the summary. `preview` loads the optimiser, and so is imported on use."""
 
 from torquefit.report._check import render_findings
 from torquefit.report._estimate import render_estimate

@@ -1,6 +1,8 @@
-"""Compiles the part of an MJCF file that bears on dynamics, so that its meshes and textures can be absent."""
+"""Compiles the part of an MJCF file that is needed, so that its other meshes and textures can be absent."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,40 +17,71 @@ _MOST_ELEMENTS = 20_000
 _MOST_JOINTS = 1000
 
 
-def compile_mjcf(path: Path) -> tuple[Any, list[Path], list[str]]:
-    """MuJoCo's model, the files that it was made from, and notes on what was left out."""
+def read_mjcf(path: Path) -> tuple[bytes, list[Path]]:
+    """Return the MJCF with its includes in place, and the files that it was made from."""
+    included = Included()
+    return xml.serialise(_with_includes(path, path.parent, included, ())), included.files
+
+
+def compile_dynamics(content: bytes, path: Path) -> tuple[Any, list[str]]:
+    """Return MuJoCo's model of what bears on the dynamics, and notes on what was left out."""
+    root = xml.parse(content, str(path), "mujoco")
+    notes = strip(str(path), root, keep_shapes=False)
+    with mujoco_errors(path):
+        spec = to_spec(root, path)
+        used = {geom.meshname for geom in spec.geoms}
+        for mesh in list(spec.meshes):
+            if mesh.name not in used:
+                spec.delete(mesh)
+            elif mesh.file and not mesh_file(spec, mesh, path).is_file():
+                cause = f"The mesh file {mesh.file} gives a body its inertia, and was not found."
+                raise InputError(
+                    path, cause, "Restore the file, or give the body an <inertial>.", "not-found"
+                )
+        return spec.compile(), notes
+
+
+def to_spec(root: Element, path: Path) -> Any:
+    """Return MuJoCo's editable model of a document that was read from `path`."""
     import mujoco
 
-    included = Included()
-    root = _with_includes(path, path.parent, included, ())
-    notes = _strip(str(path), root)
+    spec = mujoco.MjSpec.from_string(xml.serialise(root).decode())
+    spec.modelfiledir = f"{path.absolute().parent}/"
+    spec.compiler.fusestatic = False  # Each body becomes a link.
+    return spec
+
+
+def mesh_file(spec: Any, mesh: Any, path: Path) -> Path:
+    """Return where MuJoCo looks for a mesh's file."""
+    file = mesh.file.replace("\\", "/")
+    return path.absolute().parent / spec.meshdir / (Path(file).name if spec.strippath else file)
+
+
+@contextmanager
+def mujoco_errors(path: Path) -> Iterator[None]:
+    """Turn MuJoCo's refusal of a model into an `InputError`."""
+    import mujoco
+
     try:
-        used = {geom.meshname for geom in mujoco.MjSpec.from_string(_text(root)).geoms}
-        for mesh in root.findall("asset/mesh"):
-            if mesh.get("name", Path(mesh.get("file", "")).stem) not in used:
-                mesh.getparent().remove(mesh)
-            elif mesh.get("builtin"):  # its size has no bound
-                raise ValueError("a built-in mesh gives a body its inertia, and those are not read")
-        spec = mujoco.MjSpec.from_string(_text(root))
-        spec.modelfiledir = f"{path.absolute().parent}/"
-        return spec.compile(), included.files, notes
+        yield
+    except InputError:
+        raise
     except (ValueError, mujoco.FatalError) as error:
-        said = " ".join(str(error).removeprefix("XML ").removeprefix("Error:").split(", line ")[0].split())
-        mend = "Correct that."
-        if "open" in said or "not found" in said:
-            mend = "A body without an <inertial> needs its meshes: restore the file, or add the <inertial>."
-        raise InputError(path, f"MuJoCo cannot compile it ({said[:300]}).", mend) from None
-
-
-def _text(root: Element) -> str:
-    return xml.serialise(root).decode()
+        said = " ".join(str(error).split())[:300]
+        raise InputError(
+            path, f"MuJoCo cannot compile it ({said}).", "Correct that.", "damaged-file"
+        ) from None
 
 
 def _with_includes(path: Path, folder: Path, included: Included, above: tuple[Path, ...]) -> Element:
     if path.resolve() in above or len(above) > 32:
-        raise InputError(path, "Its includes nest without end.", "Break the cycle.")
+        raise InputError(path, "Its includes nest without end.", "Break the cycle.", "too-large")
     content = included.read(path)
     root = xml.parse(content, str(path), top_tag(content) or "mujoco")
+    for mesh in root.xpath("//mesh[@file]") if path.parent != folder else ():
+        # As in MuJoCo, an included file's meshes may lie beside it.
+        if (beside := path.parent / mesh.get("file")).is_file() and not (folder / mesh.get("file")).exists():
+            mesh.set("file", str(beside.absolute()))
     for include in list(root.iterdescendants("include")):
         name = include.get("file", "")
         file = folder / name if (folder / name).exists() else path.parent / name
@@ -58,20 +91,22 @@ def _with_includes(path: Path, folder: Path, included: Included, above: tuple[Pa
     return root
 
 
-def _strip(source: str, root: Element) -> list[str]:
+def strip(source: str, root: Element, keep_shapes: bool) -> list[str]:
+    """Remove what is not needed from the document, and return notes on what a fit then lacks."""
     for element in root.xpath("worldbody//attach | worldbody//composite | worldbody//flexcomp")[:1]:
         mend = "Remove it, or save the compiled model from MuJoCo and give that file."
-        raise InputError(source, f"<{element.tag}> is not read.", mend)
+        raise InputError(source, f"<{element.tag}> is not read.", mend, "unsupported")
     notes = []
     if root.xpath("equality/*[not(self::joint)] | tendon/*[@stiffness or @damping or @frictionloss]"):
         notes.append("Its closed loops and the forces of its tendons are left out: only trees can be fitted.")
     unused = [x for x in root if x.tag not in _SECTIONS]
     unused += [*root.iter(*_UNUSED), *root.xpath("equality/*[not(self::joint)]")]
     unused += root.xpath("actuator/*[not(@joint) or self::muscle] | compiler/lengthrange")
-    # Shapes count only where they give a body that moves its inertia.
+    unused += root.xpath("asset/mesh[@builtin]")  # Their size has no bound.
+    # In the dynamics, shapes count only where they give a body that moves its inertia.
     from_shapes = root.xpath("compiler/@inertiafromgeom")[-1:] == ["true"]
     rescaled = bool(root.xpath("compiler[@settotalmass > 0]"))
-    for geom in root.xpath("worldbody//geom"):
+    for geom in () if keep_shapes else root.xpath("worldbody//geom"):
         body = next(geom.iterancestors("body"), None)
         moves = rescaled or geom.xpath("ancestor::body[joint or frame/joint]")
         if body is None or not moves or (body.find("inertial") is not None and not from_shapes):
@@ -82,12 +117,12 @@ def _strip(source: str, root: Element) -> list[str]:
     for element in root.xpath("//*[@material]"):
         del element.attrib["material"]
     for body in root.xpath("worldbody//body[freejoint or joint[@type='free']]"):
-        if len(body.xpath(".//joint | .//freejoint")) == 1:  # a loose object in the scene
-            body.getparent().remove(body)
-        else:
+        if len(body.xpath(".//joint | .//freejoint")) > 1:
             notes.append(f"The free joint of body '{body.get('name', '')}' is taken as fixed.")
             for joint in body.xpath("freejoint | joint[@type='free']"):
                 body.remove(joint)
+        elif not keep_shapes:  # a loose object in the scene
+            body.getparent().remove(body)
     for element in reversed(list(root.iter("replicate"))):
         if not len(element):
             element.getparent().remove(element)
@@ -103,4 +138,4 @@ def _check_size(source: str, root: Element) -> None:
     elements = sum(map(copies, root.iter()))
     if elements > _MOST_ELEMENTS or sum(map(copies, root.xpath("worldbody//joint"))) > _MOST_JOINTS:
         cause = f"It has more than {_MOST_ELEMENTS:,} elements or {_MOST_JOINTS:,} joints, copies included."
-        raise InputError(source, cause, "Give the arm's own file, without the scene.")
+        raise InputError(source, cause, "Give the arm's own file, without the scene.", "too-large")

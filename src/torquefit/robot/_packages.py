@@ -1,8 +1,9 @@
-"""Finds a ROS package's folder without ROS."""
+"""Finds ROS packages and mesh files without ROS."""
 
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -25,8 +26,24 @@ def find_package(name: str, file: Path) -> Path | None:
     for folder in _listed("ROS_PACKAGE_PATH"):
         if found := _below(folder, name, _LEVELS_DOWN):
             return found
+        if (folder / name).is_dir():
+            return folder / name
     shares = (prefix / "share" / name for prefix in _listed("AMENT_PREFIX_PATH"))
     return next((share for share in shares if share.is_dir()), None)
+
+
+def find_mesh(address: str, description: Path) -> Path | None:
+    """Return the file that a URDF at `description` means by a mesh's address, if it exists."""
+    with suppress(OSError, ValueError):
+        if address.startswith("package://"):
+            package, _, rest = address.removeprefix("package://").partition("/")
+            # An installed package's folder need not have the name that its package.xml gives.
+            named = [folder for folder in description.parents if folder.name == package]
+            files = [folder / rest for folder in (find_package(package, description), *named) if folder]
+        else:
+            files = [description.parent / address.removeprefix("file://")]
+        return next((file for file in files if file.is_file()), None)
+    return None
 
 
 def _listed(variable: str) -> list[Path]:

@@ -34,7 +34,7 @@ class Robot:
         urdf, included = read_description(Path(path), str(path))
         given = (Path(x).absolute() for x in (path, setup) if x is not None and not isinstance(x, Mapping))
         inputs = tuple(dict.fromkeys([*given, *included]))
-        return cls(Arm(urdf, load_setup(setup), setup_name(setup)), inputs)
+        return cls(Arm(urdf, load_setup(setup, urdf.gravity), setup_name(setup)), inputs)
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Reads a URDF's links and joints, and names the line of anything that is wrong with them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pinocchio as pin
@@ -62,13 +63,31 @@ class Urdf:
     links: dict[str, Link]
     joints: dict[str, Joint]  # parents before children, in Pinocchio's order
     notes: tuple[str, ...] = ()  # what was lost in making it from another kind of description
+    path: Path | None = None  # absolute: the file that it came from, beside which its meshes are looked for
+    mjcf: bytes | None = None  # the MJCF that it was made from, which alone has the shapes
+
+    @property
+    def gravity(self) -> list[float] | None:
+        """The gravity in m/s² that it states in MuJoCo's extension, <mujoco><option gravity="…"/>."""
+        stated = self.document().find("mujoco/option[@gravity]")
+        return None if stated is None else xml.numbers(self.source, stated, "gravity", _ZERO).tolist()
 
     def document(self) -> Element:
         """A fresh copy of the XML, free to edit."""
         return xml.parse(self.content, self.source, "robot")
 
 
-def read_urdf(content: bytes, source: str) -> Urdf:
+def read_urdf(content: bytes, source: str, path: Path | None = None) -> Urdf:
+    """Read a plain URDF.
+
+    Args:
+        content: Its bytes.
+        source: What messages call it.
+        path: The file that holds it, beside which its meshes are looked for.
+
+    Raises:
+        InputError: If it is not a tree of links with a movable joint. The place is the line at fault.
+    """
     document = xml.parse(content, source, "robot")
     for element in document:
         if isinstance(element.tag, str) and element.tag.startswith("{") and "xacro" in element.tag:
@@ -81,7 +100,9 @@ def read_urdf(content: bytes, source: str) -> Urdf:
         cause = "It has no revolute, continuous or prismatic joint."
         raise InputError(source, cause, "Check that this is the arm's URDF.")
     root, ordered = _as_tree(source, links, joints, elements)
-    return Urdf(source, content, document.get("name") or "robot", root, links, ordered)
+    return Urdf(
+        source, content, document.get("name") or "robot", root, links, ordered, path=path and path.absolute()
+    )
 
 
 def origin_pose(source: str, parent: Element) -> Floats:

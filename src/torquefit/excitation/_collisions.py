@@ -1,13 +1,105 @@
-"""Distances between pairs of shapes over many poses. Bounding boxes leave Coal only the close ones."""
+"""Which shapes must stay apart and by how much, and their distances over many poses."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
 
 import coal
 import numpy as np
 
-from torquefit.base.arrays import Floats, Integers
-from torquefit.excitation._shapes import Shape
+from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.base.errors import InputError, suggest
+from torquefit.excitation._shapes import FLOOR, Shape, Shapes, find_shapes
 from torquefit.kernels import Tree, kernel
+from torquefit.robot import Arm
+
+TRIAL_POSES = 300
+_AT_JOINT = 0.02  # m
+_WRIST_JOINTS = 3  # the most whose axes meet in one point
+
+
+@dataclass(frozen=True, eq=False)
+class CollisionPairs:
+    """The pairs of shapes that are checked."""
+
+    names: list[tuple[str, str]]
+    clearance: Floats  # (pairs,), m
+    distances: "Distances"
+    notices: list[str]
+
+
+def collision_free(arm: Arm, poses: Floats) -> Flags:
+    """Tell which poses keep every known shape clear of the others.
+
+    Args:
+        arm: The arm, with its setup's workspace.
+        poses: Random joint positions in rad or m, of shape (samples, n).
+
+    Returns:
+        Flags of shape (samples,).
+    """
+    pairs = find_pairs(arm, find_shapes(arm), poses[:TRIAL_POSES])
+    return np.all(pairs.distances.measure(poses, pairs.clearance) >= pairs.clearance[:, None], axis=0)
+
+
+def find_pairs(arm: Arm, shapes: Shapes, poses: Floats) -> CollisionPairs:
+    """Choose the pairs. `poses` are random ones, which show the links that are built close together."""
+    workspace, place = arm.setup.workspace, f"{arm.setup_source}, [workspace]"
+    if workspace.clearance < 0:
+        cause = f"The clearance is {workspace.clearance:g}."
+        raise InputError(place, cause, "Give zero or more metres.", "bad-setting")
+    known = [*arm.frames, *(s.name for s in (*shapes.links, *shapes.scene, *shapes.obstacles)), FLOOR]
+    for name in (name for pair in workspace.ignore for name in pair if name not in known):
+        mend = suggest(name, dict.fromkeys(known))
+        raise InputError(f"{place} ignore", f"'{name}' is not a link or an obstacle.", mend, "bad-setting")
+    ignored = {frozenset(pair) for pair in workspace.ignore}
+    described = [*combinations(shapes.links, 2), *product([*shapes.links, *shapes.rods], shapes.scene)]
+    own, outer = (
+        [(a, b) for a, b in pairs if a.body != b.body and {a.name, b.name} not in ignored]
+        for pairs in (described, _outer_pairs(arm, shapes))
+    )
+
+    distances = Distances(arm.tree, own)
+    measured = distances.measure(poses, np.full(len(own), 2 * max(workspace.clearance, _AT_JOINT)))
+    clearances, overlapping = dict.fromkeys(outer, workspace.clearance), set()
+    for (a, b), gaps, joints in zip(own, measured, distances.joints_between, strict=True):
+        in_scene = b in shapes.scene
+        if joints == 1 and _meet_at_joint(gaps, in_scene):
+            continue
+        if gaps.max() > 0:
+            clearances[a, b] = min(np.median(gaps[gaps > 0]) / 2, workspace.clearance)
+        elif joints <= _WRIST_JOINTS and not in_scene:
+            overlapping.add(f"{a.name} and {b.name}")
+        else:
+            clearances[a, b] = workspace.clearance  # No start pose will be found, and the error names them.
+    listed = "; ".join(sorted(overlapping))
+    notice = f"These overlap in every pose, so their joints' limits must keep them apart: {listed}."
+    return CollisionPairs(
+        names=[(a.name, b.name) for a, b in clearances],
+        clearance=np.array(list(clearances.values()), dtype=float),
+        distances=Distances(arm.tree, list(clearances)),
+        notices=[notice] if overlapping else [],
+    )
+
+
+def _meet_at_joint(gaps: Floats, in_scene: bool) -> bool:
+    """Whether neighbours are close only because their joint joins them, and neither swings into the other."""
+    stay_close = np.median(gaps) <= _AT_JOINT and gaps.max() < 2 * _AT_JOINT
+    if in_scene:  # The arm stands on it, and its joint's limits know nothing of it.
+        return bool(stay_close and np.ptp(gaps) < _AT_JOINT / 4)
+    return bool(stay_close and not (np.quantile(gaps, 0.75) > 0 and gaps.min() < -_AT_JOINT))
+
+
+def _outer_pairs(arm: Arm, shapes: Shapes) -> list[tuple[Shape, Shape]]:
+    """A body whose height never changes, such as a turret's, may stand as near the floor as it does."""
+    tree = arm.tree
+    frames = tree.poses(np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
+    tilt = np.abs((frames @ tree.axes[..., None])[..., 0] @ shapes.up)
+    lifts = np.where(tree.slides, tilt > 1e-3, tilt < 1 - 1e-6)
+    rises = lifts @ tree.carries
+    floor = shapes.obstacles[-1] if shapes.floor is not None else None
+    pairs = product([*shapes.links, *shapes.rods], shapes.obstacles)
+    return [(a, b) for a, b in pairs if b is not floor or rises[a.body]]
 
 
 @kernel
@@ -34,7 +126,10 @@ def _box_gaps(poses: Floats, half_sizes: Floats, pairs: Integers) -> Floats:
 
 
 class Distances:
-    """Of pairs of shapes, in m. They are negative where the two overlap."""
+    """The distances in m between pairs of shapes, which are negative where the two overlap.
+
+    Bounding boxes leave Coal only the close ones.
+    """
 
     def __init__(self, tree: Tree, pairs: Sequence[tuple[Shape, Shape]]) -> None:
         self._tree = tree
@@ -46,9 +141,10 @@ class Distances:
         # (pairs, n): 1 for a joint that moves only the second shape, and −1 only the first.
         bears = np.vstack([tree.carries.T, np.zeros(len(tree.parents))])
         self._parts = np.array([bears[b.body] - bears[a.body] for a, b in pairs]).reshape(-1, len(bears.T))
+        self.joints_between = np.abs(self._parts).sum(axis=1)
         # Links a joint or two apart are often close, and slow to each other: a few samples do for them.
         in_arm = np.array([a.body >= 0 and b.body >= 0 for a, b in pairs], dtype=bool)
-        self._strides = np.where(in_arm & (np.abs(self._parts).sum(axis=1) <= 2), 3, 1)
+        self._strides = np.where(in_arm & (self.joints_between <= 2), 3, 1)
 
     def measure(self, q: Floats, within: Floats) -> Floats:
         """(pairs, samples): exact below each pair's `within`, and a lower bound beyond."""

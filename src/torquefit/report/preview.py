@@ -13,11 +13,13 @@ from torquefit.report._html import fill, packed
 
 _MOST_POINTS = 1500
 _MOST_PAIRS = 8
-_SHOWN = QUANTITIES[:4]
+_SHOWN = QUANTITIES[:5]
+_PLOTTED = ("position", "velocity", "acceleration", "torque")
 _SAFETY = "Try it slowly first. The hardware's safeguards remain yours."
 
 
 def design_data(design: Design) -> dict[str, Any]:
+    """Return what `excite --json` prints."""
     joints = _joints(design)
     peaks = {name: [joint["uses"][k]["peak"] for joint in joints] for k, name in enumerate(_SHOWN[1:])}
     return {
@@ -31,17 +33,20 @@ def design_data(design: Design) -> dict[str, Any]:
 
 
 def design_text(data: dict[str, Any]) -> str:
+    """Return `design_data` as a verdict and a table."""
     keys = ["start", "lowest", "highest", *_SHOWN[1:]]
     rows = [[name, *(f"{data[key][k]:.3f}" for key in keys)] for k, name in enumerate(data["joints"])]
-    legend = f"The last three columns are peaks. All are in SI units. {_SAFETY}"
+    legend = f"The last four columns are peaks. All are in SI units. {_SAFETY}"
     table = aligned([["joint", *keys], *rows])
     return "\n\n".join([textwrap.fill(data["verdict"], 100), table, textwrap.fill(legend, 100)])
 
 
 def render_preview(design: Design) -> bytes:
+    """Return the HTML page that plays the motion."""
     rows = np.unique(np.linspace(0, len(design.time) - 1, _MOST_POINTS).round().astype(int))
-    signals = design.guard.quantities(design.states[:, rows])
-    pairs, closest = design.guard.pairs, design.audit.closest
+    q, dq, ddq = design.states[:, rows]
+    signals = q, dq, ddq, design.constraints.dynamics.torque((q, dq, ddq))
+    pairs, closest = design.constraints.pairs, design.check.closest
     gaps: dict[tuple[str, str], tuple[float, float]] = {}
     for k in np.argsort(closest):
         if design.shapes.unchecked.keys().isdisjoint(pairs.names[k]):
@@ -54,27 +59,28 @@ def render_preview(design: Design) -> bytes:
         safety=_SAFETY,
         notices=design.notices,
         joints=_joints(design),
-        panels=_SHOWN,
+        limited=_SHOWN,
+        panels=_PLOTTED,
         gaps=list(gaps.items())[:_MOST_PAIRS],
         plots={
             "time": packed(design.time[rows]),
-            "signals": [[packed(column) for column in table.T] for table in signals[: len(_SHOWN)]],
-            **_scene(design, design.states[0, rows]),
+            "signals": [[packed(column) for column in table.T] for table in signals],
+            **_scene(design, q),
         },
     )
 
 
 def _verdict(design: Design) -> str:
     shapes = design.shapes
-    itself = "itself (but for links that always overlap)" if design.guard.pairs.notices else "itself"
+    itself = "itself (but for links that always overlap)" if design.constraints.pairs.notices else "itself"
     avoided = [itself, *([] if shapes.floor is None else [f"the floor at {shapes.floor:g} m"])]
-    if boxes := len(shapes.obstacles) - (shapes.floor is not None):
-        avoided.append(f"{boxes} box{'es' if boxes > 1 else ''}")
+    if count := len(shapes.scene) + len(shapes.obstacles) - (shapes.floor is not None):
+        avoided.append(f"{count} obstacle{'s' if count > 1 else ''}")
     listed = " and ".join(filter(None, [", ".join(avoided[:-1]), avoided[-1]]))
     collisions = f"The arm stays clear of {listed}, and knows of nothing else."
     if design.warning:
         collisions = f"Collisions were NOT checked for {len(shapes.unchecked)} of its links."
-    limits = design.guard.limits
+    limits = design.constraints.limits
     kept = f"{design.time[-1]:g} s from rest to rest, within the limits less {limits.margin:.0%}."
     if unlimited := np.isinf(limits.torque).sum():
         kept += f" Torque was NOT checked for {unlimited} of its joints."
@@ -82,19 +88,21 @@ def _verdict(design: Design) -> str:
 
 
 def _joints(design: Design) -> list[dict[str, Any]]:
-    guard, audit = design.guard, design.audit
-    peaks = np.maximum(-audit.lowest, audit.highest)
+    constraints, check = design.constraints, design.check
+    peaks = np.maximum(-check.lowest, check.highest)
     return [
         {
             "name": joint.name,
             "unit": joint.position_unit,
-            "start": guard.start[k],
-            "range": (audit.lowest[0, k], audit.highest[0, k]),
-            "allowed": [guard.centre[0, k] + side * guard.half_width[0, k] for side in (-1, 1)],
+            "start": constraints.start[k],
+            "range": (check.lowest[0, k], check.highest[0, k]),
+            "allowed": [constraints.centre[0, k] + side * constraints.half_width[0, k] for side in (-1, 1)],
             "uses": [
                 {
                     "peak": peaks[row, k],
-                    "allowed": guard.half_width[row, k] if np.isfinite(guard.half_width[row, k]) else None,
+                    "allowed": constraints.half_width[row, k]
+                    if np.isfinite(constraints.half_width[row, k])
+                    else None,
                     "unit": unit_of(QUANTITIES[row], joint),
                 }
                 for row in range(1, len(_SHOWN))
@@ -114,7 +122,7 @@ def _scene(design: Design, q: Floats) -> dict[str, Any]:
         points = corners @ shape.pose[:3, :3].T + shape.pose[:3, 3]
         return {"body": shape.body % len(poses), "kind": kind, "corners": points.round(4).tolist()}
 
-    outlines = [outline(shape, "obstacle") for shape in shapes.obstacles]
+    outlines = [outline(shape, "obstacle") for shape in (*shapes.scene, *shapes.obstacles)]
     outlines += [outline(shape, "link") for shape in shapes.links]
     outlines += [outline(shape, "unchecked") for shape in shapes.rods]
     return {"poses": [packed(body[:, :3].ravel()) for body in poses], "outlines": outlines}

@@ -51,6 +51,12 @@ def with_lines(lines):
     return ARM.replace('<link name="l0"/>', f'<link name="l0"/>{lines}')
 
 
+def refusal(path):
+    with pytest.raises(InputError) as caught:
+        tf.Robot.load(path)
+    return caught.value
+
+
 def states(count):
     return np.random.default_rng(0).uniform(-1, 1, (3, 20, count))
 
@@ -110,8 +116,8 @@ def test_expressions_mean_what_they_do_in_xacro(tmp_path, expression):
 def test_an_expression_can_neither_reach_python_nor_run_away(tmp_path, expression):
     laughs = "a0: &a0 {k: 1}\n" + "".join(f"a{k + 1}: &a{k + 1} {{<<: [*a{k}, *a{k}]}}\n" for k in range(60))
     files = {"object.yaml": "!!python/name:os.getcwd", "laughs.yaml": laughs}
-    with pytest.raises(InputError, match="cannot be expanded"):
-        tf.Robot.load(xacro_arm(tmp_path, with_lines(f'<x y="${{{expression}}}"/>'), **files))
+    error = refusal(xacro_arm(tmp_path, with_lines(f'<x y="${{{expression}}}"/>'), **files))
+    assert error.code == "damaged-file"
 
 
 DOUBLING = '<xacro:property name="p0" value="ab"/>' + "".join(
@@ -122,23 +128,24 @@ BRANCHING = """<xacro:macro name="m" params="n"><xacro:if value="${n}">
 
 
 @pytest.mark.parametrize(
-    ("lines", "refusal"),
+    ("lines", "code", "named"),
     [
-        ('<xacro:macro name="m"><xacro:m/></xacro:macro><xacro:m/>', "without end"),
-        (DOUBLING + '<x y="${p40}"/>', "too large"),
-        (BRANCHING, "steps"),
-        ('<xacro:include filename="entity.xacro"/>', "entities"),
-        ('<xacro:include filename="$(find absent_pkg)/a.xacro"/>', "package 'absent_pkg'.*ROS_PACKAGE_PATH"),
-        ('<x y="$(arg size)"/>', '<xacro:arg name="size"'),
-        ('<x y="${weight}"/>', "'weight' is not defined"),
+        ('<xacro:macro name="m"><xacro:m/></xacro:macro><xacro:m/>', "too-large", "arm"),
+        (DOUBLING + '<x y="${p40}"/>', "damaged-file", "arm"),
+        (BRANCHING, "damaged-file", "200,000"),
+        ('<xacro:include filename="entity.xacro"/>', "unsupported", "entity.xacro"),
+        ('<xacro:include filename="$(find absent_pkg)/a.xacro"/>', "not-found", "'absent_pkg'"),
+        ('<x y="$(arg size)"/>', "not-found", "'size'"),
+        ('<x y="${weight}"/>', "damaged-file", "'weight'"),
     ],
     ids=lambda value: value[:12],
 )
-def test_a_xacro_that_cannot_be_expanded_says_why(tmp_path, monkeypatch, lines, refusal):
+def test_a_xacro_that_cannot_be_expanded_says_why(tmp_path, monkeypatch, lines, code, named):
     monkeypatch.setattr("torquefit.robot._expressions.MOST_STEPS", 200_000)
     entity = {"entity.xacro": '<!DOCTYPE robot [<!ENTITY a "b">]><robot><x y="&a;"/></robot>'}
-    with pytest.raises(InputError, match=refusal):
-        tf.Robot.load(xacro_arm(tmp_path, with_lines(lines), **entity))
+    error = refusal(xacro_arm(tmp_path, with_lines(lines), **entity))
+    assert error.code == code
+    assert named in str(error)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +204,16 @@ def test_mjcf_gives_mujocos_torque(tmp_path):
     assert c.limits == pytest.approx((-np.pi / 2, np.pi / 2))
 
 
+@pytest.mark.parametrize(
+    "option", ['<option gravity="3 -4 5"/>', '<option><flag gravity="disable"/></option>']
+)
+def test_an_mjcfs_gravity_is_mujocos(tmp_path, option):
+    files = {"arm": MJCF.replace("<worldbody>", '<include file="option.xml"/><worldbody>')}
+    robot = tf.Robot.load(write(tmp_path, files | {"option.xml": f"<mujoco>{option}</mujoco>"}))
+    expected = mujoco_torque(MJCF.replace("<worldbody>", f"{option}<worldbody>"), *states(4))
+    assert_allclose(robot.torque(*states(4)), expected, atol=1e-10)
+
+
 def test_a_scene_needs_no_assets_where_inertials_are_given(tmp_path):
     scene = """<mujoco><include file="parts/arm.xml"/><asset><mesh file="absent.stl"/>
     <texture name="t" type="2d" file="absent.png"/><material name="m" texture="t"/></asset>
@@ -214,36 +231,33 @@ def test_a_mesh_that_gives_inertia_is_read(tmp_path):
     arm = arm.replace(
         "<worldbody>", '<compiler meshdir="m"/><asset><mesh file="tip.obj"/></asset><worldbody>'
     )
-    with pytest.raises(InputError, match="needs its meshes"):
-        tf.Robot.load(write(tmp_path, {"arm": arm}))
+    assert refusal(write(tmp_path, {"arm": arm})).code == "not-found"
     robot = tf.Robot.load(write(tmp_path, {"arm": arm, "m/tip.obj": corners}))
     expected = mujoco_torque(arm.replace('meshdir="m"', f'meshdir="{tmp_path}/m"'), *states(4))
     assert_allclose(robot.torque(*states(4)), expected, atol=1e-10)
 
 
 def test_what_a_urdf_cannot_say_is_reported(tmp_path):
-    tie = '<option gravity="0 0 9.81"/>'
-    tie += '<equality><joint joint1="d" joint2="b" polycoef="0.5 2 0 0 0"/></equality>'
+    tie = '<equality><joint joint1="d" joint2="b" polycoef="0.5 2 0 0 0"/></equality>'
     arm = MJCF.replace("<actuator>", tie + "<actuator>").replace('ref="35"', 'armature="0.1"')
     loaded = tf.Robot.load(write(tmp_path, {"arm": arm}))._arm
-    assert "gravity = [0, 0, 9.81]" in loaded.repairs[0]
-    assert "armature" in loaded.repairs[1]
+    (notice,) = loaded.urdf.notes
+    assert "armature" in notice
     assert loaded.joints[3].mimics == ("b", 2, pytest.approx(0.3))
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "refusal"),
+    ("old", "new", "code"),
     [
-        ('name="d" axis="0 0 1"', 'name="d" type="ball" range="0 1"', "'d' is a ball"),
-        ("<!--shape-->", '<replicate count="999999999"><body/></replicate>', "more than"),
-        ("<!--shape-->", '<include file="arm"/>', "without end"),
-        ('mass="2"', 'weight="2"', "MuJoCo cannot compile.*weight"),
-        ("<mujoco", '<!DOCTYPE mujoco [<!ENTITY a "b">]><mujoco', "entities"),
+        ('name="d" axis="0 0 1"', 'name="d" type="ball" range="0 1"', "unsupported"),
+        ("<!--shape-->", '<replicate count="999999999"><body/></replicate>', "too-large"),
+        ("<!--shape-->", '<include file="arm"/>', "too-large"),
+        ('mass="2"', 'weight="2"', "damaged-file"),
+        ("<mujoco", '<!DOCTYPE mujoco [<!ENTITY a "b">]><mujoco', "unsupported"),
     ],
 )
-def test_an_mjcf_that_cannot_be_used_says_why(tmp_path, old, new, refusal):
-    with pytest.raises(InputError, match=refusal):
-        tf.Robot.load(write(tmp_path, {"arm": MJCF.replace(old, new)}))
+def test_an_mjcf_that_cannot_be_used_says_why(tmp_path, old, new, code):
+    assert refusal(write(tmp_path, {"arm": MJCF.replace(old, new)})).code == code
 
 
 @pytest.mark.parametrize(

@@ -146,28 +146,80 @@ def test_a_users_mjcf_gets_the_fit_and_keeps_the_rest(rich, tmp_path, where, cap
         engine = mujoco.MjModel.from_xml_path(str(path))
         assert (engine.nu, engine.nsensor, engine.nmesh, engine.ntendon) == (1, 1, 1, 1)
     assert "my own notes" in result.read_text()
-    assert "Gravity" not in caplog.text
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "said"),
+    ("old", "new", "code"),
     [
-        ('name="j3"', 'name="j_3"', "no joint 'j3'.*Did you mean 'j_3'"),
-        ('name="j2"', 'name="j2" ref="40"', "do not lie as the URDF's do"),
-        ('type="slide"', 'type="hinge"', "'j1' has another type"),
-        ("part.obj", "gone.obj", "MuJoCo cannot load it"),
-        ("<compiler ", '<compiler inertiafromgeom="true" ', "would override"),
+        ('name="j3"', 'name="j_3"', "unknown-joint"),
+        ('name="j2"', 'name="j2" ref="40"', "mismatch"),
+        ('type="slide"', 'type="hinge"', "mismatch"),
+        ("part.obj", "gone.obj", "damaged-file"),
+        ("<compiler ", '<compiler inertiafromgeom="true" ', "unsupported"),
     ],
 )
-def test_an_mjcf_that_is_another_arm_is_refused(rich, tmp_path, old, new, said):
+def test_an_mjcf_that_is_another_arm_is_refused(rich, tmp_path, old, new, code):
     mine = users_mjcf(rich, tmp_path)
     mine.write_text(mine.read_text().replace(old, new))
-    with pytest.raises(tf.InputError, match=said):
+    with pytest.raises(tf.InputError) as caught:
         tf.export_mjcf(rich.model, tmp_path / "new.xml", into=mine)
+    assert caught.value.code == code
     assert not (tmp_path / "new.xml").exists()
 
 
 def test_a_users_mjcf_is_never_overwritten(rich, tmp_path):
     mine = users_mjcf(rich, tmp_path)
-    with pytest.raises(tf.InputError, match="never overwritten"):
+    with pytest.raises(tf.InputError) as caught:
         tf.export_mjcf(rich.model, mine, into=mine)
+    assert caught.value.code == "exists"
+
+
+def test_an_included_files_mesh_folder_is_still_found(rich, tmp_path):
+    mine = users_mjcf(rich, tmp_path / "mine")
+    mine.write_text(mine.read_text().replace('meshdir="meshes"', ""))
+    mine.with_name("extra.xml").write_text('<mujoco><compiler meshdir="meshes"/></mujoco>')
+    tf.export_mjcf(rich.model, tmp_path / "fitted.xml", into=mine)
+    assert mujoco.MjModel.from_xml_path(str(tmp_path / "fitted.xml")).nmesh == 1
+
+
+@pytest.mark.parametrize("out", ["private/urdf", "private/urdf/out", "private/out", "elsewhere/out"])
+def test_the_urdf_finds_its_meshes_and_names_no_folder(job, tmp_path, out):
+    home = tmp_path / "private"
+    meshes = {"urdf/parts/a.obj": "mtllib a.mtl\n" + TETRAHEDRON, "meshes/b.obj": TETRAHEDRON}
+    others = {"urdf/parts/a.mtl": "newmtl m\nmap_Kd skin/a.png", "urdf/parts/skin/a.png": "", "key": "secret"}
+    shapes = "".join(
+        f'<{tag}><geometry><mesh filename="{name}"/></geometry></{tag}>'
+        for tag, name in (
+            ("collision", "parts/a.obj"),
+            ("collision", "../meshes/b.obj"),
+            ("visual", "../key"),
+        )
+    )
+    urdf = {"urdf/arm.urdf": job.text.replace("</link>", shapes + "</link>", 1)}
+    for name, text in (meshes | others | urdf).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    tf.fit(tf.Robot.load(home / "urdf/arm.urdf"), tf.read(job.logs[0]), output=tmp_path / out)
+    tf.export_urdf(tf.load(tmp_path / out / "model.tfit"), tmp_path / "later/arm.urdf")
+    for path in (tmp_path / out / "robot.urdf", tmp_path / "later/arm.urdf"):
+        a, b, _ = (path.parent / name for name in etree.parse(path).xpath("//mesh/@filename"))
+        assert [a.read_text(), b.read_text()] == list(meshes.values())
+        assert (a.parent / "skin/a.png").exists()
+        assert "private" not in path.read_text()
+    assert list(tmp_path.rglob("key")) == [home / "key"]
+
+
+def test_an_mjcfs_gravity_reaches_the_model_and_both_exports(job, tmp_path):
+    wall = tmp_path / "wall.xml"
+    wall.write_text((job.out / "robot.xml").read_text().replace('"0.0 0.0 -9.81"', '"9.81 0 0"'))
+    time = np.arange(2000) / 100
+    states, joints = multisine(time, 3, seed=1), FREE[:3]
+    torque = mujoco_torque(mujoco.MjModel.from_xml_path(str(wall)), joints, *states)
+    tf.fit(tf.Robot.load(wall), tf.Episode(joints, time, states[0], torque=torque), output=tmp_path / "out")
+    assert rms(tf.load(tmp_path / "out/model.tfit").torque(*states) - torque).max() < 0.1
+    for name in ("robot.xml", "robot.urdf"):
+        assert_allclose(mujoco.MjModel.from_xml_path(str(tmp_path / "out" / name)).opt.gravity, [9.81, 0, 0])
+        assert_allclose(tf.Robot.load(tmp_path / "out" / name)._arm.tree.gravity, [9.81, 0, 0])
+    assert pin.buildModelFromUrdf(str(tmp_path / "out/robot.urdf")).nv == 3
+    assert tf.Robot.load(wall, setup={"gravity": [0, 0, -9.81]})._arm.tree.gravity[2] == -9.81

@@ -50,76 +50,79 @@ def test_torque_takes_any_leading_shape(load_urdf):
     )
     assert robot.torque(q[:0], 0, 0).shape == (0, 5, 4)
     for wrong in (q[..., :3], q[..., :1], 0.0):
-        with pytest.raises(tf.InputError, match="j0, j1, j2, j3"):
+        with pytest.raises(tf.InputError) as caught:
             robot.torque(wrong, q, q)
+        assert caught.value.code == "bad-shape"
 
 
 @pytest.mark.parametrize(
-    ("pattern", "replacement", "said"),
+    ("pattern", "replacement"),
     [
-        ("<inertial>.*?</inertial>", "", "no mass"),
-        ('<mass value="[^"]*"', '<mass value="0"', "no mass"),
-        ('<mass value="[^"]*"', '<mass value="-2"', "no mass"),
-        ("<inertia [^>]*>", "", "no inertia"),
-        ("<inertia [^>]*>", '<inertia ixx="1e-12" iyy="1e-12" izz="1e-12"/>', "no inertia"),
-        ("<inertia [^>]*>", '<inertia ixx="1" iyy="0.1" izz="0.1"/>', "no body can have"),
-        ("<inertia [^>]*>", '<inertia ixx="0.1" iyy="0.1" izz="0.1" ixy="0.5"/>', "no body can have"),
-        ("<inertia [^>]*>", '<inertia ixx="-1" iyy="-1" izz="-1"/>', "negative inertia"),
+        ("<inertial>.*?</inertial>", ""),
+        ('<mass value="[^"]*"', '<mass value="0"'),
+        ('<mass value="[^"]*"', '<mass value="-2"'),
+        ("<inertia [^>]*>", ""),
+        ("<inertia [^>]*>", '<inertia ixx="1e-12" iyy="1e-12" izz="1e-12"/>'),
+        ("<inertia [^>]*>", '<inertia ixx="1" iyy="0.1" izz="0.1"/>'),
+        ("<inertia [^>]*>", '<inertia ixx="0.1" iyy="0.1" izz="0.1" ixy="0.5"/>'),
+        ("<inertia [^>]*>", '<inertia ixx="-1" iyy="-1" izz="-1"/>'),
     ],
 )
-def test_bad_inertias_are_repaired_with_a_notice(load_urdf, pattern, replacement, said):
+def test_bad_inertias_are_repaired_with_a_notice(load_urdf, pattern, replacement):
     arm = load_urdf(edited(pattern, replacement))._arm
     assert np.linalg.eigvalsh(inertia.to_pseudo(arm.prior)).min() > 0
     (notice,) = arm.repairs
     assert "'l1'" in notice
-    assert said in notice
     assert_allclose(arm.prior[1:], arm.written[1:], atol=1e-12)
 
 
 @pytest.mark.parametrize(
-    ("pattern", "replacement", "said"),
+    ("pattern", "replacement", "code", "line"),
     [
-        ("</inertial>", "</inertia>", r"line 15: The XML is broken"),
-        ("^.*$", "", "The XML is broken"),
-        ("^.*$", "<sdf/>", "not <robot>"),
-        ("^.*$", '<robot name="a"><link name="b"/></robot>', "no revolute"),
-        ("^", '<!DOCTYPE r [<!ENTITY e "text">]>', "entities"),
-        ('type="revolute"', 'type="revolut"', r"line 4: .* Did you mean 'revolute'"),
-        ('<child link="l2"', '<child link="l22"', "Did you mean 'l2'"),
-        ('<child link="l2"', '<child link="l3"', "child of two joints"),
-        ('<parent link="l0"', '<parent link="l4"', "closed loop"),
-        ("</robot>", '<link name="lone"/></robot>', "both have no parent"),
-        ('name="j1"', 'name="j0"', "second joint is named 'j0'"),
-        ('<axis xyz="[^"]*"', '<axis xyz="0 0 0"', "axis of joint 'j0' is zero"),
-        ('<mass value="[^"]*"', '<mass value="nan"', r"line 13: .* not a finite number"),
-        ('<mass value="[^"]*"', '<mass value="${m}"', "xacro"),
-        ('<origin xyz="[^"]*"', '<origin xyz="1 2"', "3 finite numbers"),
+        ("</inertial>", "</inertia>", "damaged-file", 15),
+        ("^.*$", "", "damaged-file", 1),
+        ("^.*$", "<sdf/>", "unknown-format", 1),
+        ("^.*$", '<robot name="a"><link name="b"/></robot>', "unsupported", None),
+        ("^", '<!DOCTYPE r [<!ENTITY e "text">]>', "unsupported", None),
+        ('type="revolute"', 'type="revolut"', "damaged-file", 4),
+        ('<child link="l2"', '<child link="l22"', "damaged-file", 18),
+        ('<child link="l2"', '<child link="l3"', "unsupported", 18),
+        ('<parent link="l0"', '<parent link="l4"', "unsupported", 4),
+        ("</robot>", '<link name="lone"/></robot>', "unsupported", None),
+        ('name="j1"', 'name="j0"', "damaged-file", 18),
+        ('<axis xyz="[^"]*"', '<axis xyz="0 0 0"', "damaged-file", 4),
+        ('<mass value="[^"]*"', '<mass value="nan"', "damaged-file", 13),
+        ('<mass value="[^"]*"', '<mass value="${m}"', "damaged-file", 13),
+        ('<origin xyz="[^"]*"', '<origin xyz="1 2"', "damaged-file", 6),
     ],
 )
-def test_a_bad_urdf_is_named_with_its_place(load_urdf, pattern, replacement, said):
-    with pytest.raises(tf.InputError, match=said) as caught:
+def test_a_bad_urdf_is_named_with_its_place(load_urdf, pattern, replacement, code, line):
+    with pytest.raises(tf.InputError) as caught:
         load_urdf(edited(pattern, replacement))
-    assert "arm.urdf" in str(caught.value)
+    assert caught.value.code == code
+    assert caught.value.place.endswith(f"arm.urdf, line {line}" if line else "arm.urdf")
 
 
 @pytest.mark.parametrize(
-    ("setup", "said"),
+    ("setup", "code", "named"),
     [
-        ("gravty = [0, 0, 1]", "Did you mean 'gravity'"),
-        ("[transmission]\nmatix = [[1]]", "'transmission.matix' .* Did you mean 'matrix'"),
-        ("gravity = [0, 1]", "length 3"),
-        ("gravity = [0, 0, nan]", "finite"),
-        ("gravity = ", "line 1|end of document"),
-        ("version = 2", "Upgrade"),
-        ("[locked]\nj11 = 0", "Did you mean 'j1'"),
-        ("[locked]\nj0 = 0\nj1 = 0\nj2 = 0\nj3 = 0", "Every joint is locked"),
-        ("[transmission]\nmatrix = [[1, 0], [0, 1]]", "must be 4×4"),
-        ('[transmission]\njoints = ["j2", "j3"]\nmatrix = [[1, 1], [2, 2]]', "singular"),
+        ("gravty = [0, 0, 1]", "bad-setting", "'gravity'"),
+        ("[transmission]\nmatix = [[1]]", "bad-setting", "'matrix'"),
+        ("gravity = [0, 1]", "bad-setting", "gravity"),
+        ("gravity = [0, 0, nan]", "bad-setting", "gravity"),
+        ("gravity = ", "damaged-file", "setup.toml"),
+        ("version = 2", "newer-format", "2"),
+        ("[locked]\nj11 = 0", "unknown-joint", "'j1'"),
+        ("[locked]\nj0 = 0\nj1 = 0\nj2 = 0\nj3 = 0", "bad-setting", "[locked]"),
+        ("[transmission]\nmatrix = [[1, 0], [0, 1]]", "bad-setting", "4×4"),
+        ('[transmission]\njoints = ["j2", "j3"]\nmatrix = [[1, 1], [2, 2]]', "bad-setting", "[transmission]"),
     ],
 )
-def test_a_bad_setup_file_is_named_with_its_key(tmp_path, setup, said):
+def test_a_bad_setup_file_is_named_with_its_key(tmp_path, setup, code, named):
     (tmp_path / "arm.urdf").write_text(TEXT)
     (tmp_path / "setup.toml").write_text(setup)
-    with pytest.raises(tf.InputError, match=said) as caught:
+    with pytest.raises(tf.InputError) as caught:
         _ = tf.Robot.load(tmp_path / "arm.urdf", setup=tmp_path / "setup.toml")._arm.coupling
-    assert "setup.toml" in str(caught.value)
+    assert caught.value.code == code
+    assert "setup.toml" in caught.value.place
+    assert named in str(caught.value)

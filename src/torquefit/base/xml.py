@@ -9,32 +9,44 @@ from lxml import etree
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.files import lacks_memory, out_of_memory
 
 Element = Any  # lxml ships no types
 
 
 def parse(content: bytes, source: str, root_tag: str) -> Element:
+    """Return the top element of a user's XML. No entity is expanded, and nothing is fetched.
+
+    Raises:
+        InputError: If it is broken, declares entities, or has another top element than `root_tag`.
+    """
     parser = etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False, strip_cdata=False)
     try:
         root = etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:
+        if error.code == etree.ErrorTypes.ERR_NO_MEMORY or lacks_memory(error):
+            raise out_of_memory(source) from None
         cause = f"The XML is broken ({error.msg})."
-        raise InputError(f"{source}, line {error.lineno}", cause, "Correct the file there.") from None
+        raise InputError(
+            f"{source}, line {error.lineno}", cause, "Correct the file there.", "damaged-file"
+        ) from None
     declared = root.getroottree().docinfo.internalDTD
     if declared is not None and declared.entities():
         cause = "It declares XML entities, which are not expanded."
-        raise InputError(source, cause, "Write their values in place.")
+        raise InputError(source, cause, "Write their values in place.", "unsupported")
     if root.tag != root_tag:
         cause = f"Its top element is <{root.tag}>, not <{root_tag}>."
-        raise InputError(place(source, root), cause, "Check that this is the right file.")
+        raise InputError(place(source, root), cause, "Check that this is the right file.", "unknown-format")
     return root
 
 
 def serialise(root: Element) -> bytes:
+    """Return the whole document as UTF-8."""
     return etree.tostring(root.getroottree(), xml_declaration=True, encoding="utf-8") + b"\n"
 
 
 def place(source: str, element: Element) -> str:
+    """Return the file and line of an element, for a message."""
     return f"{source}, line {element.sourceline}"
 
 
@@ -51,7 +63,7 @@ def numbers(source: str, element: Element | None, attribute: str, default: list[
         wanted = "a finite number" if len(default) == 1 else f"{len(default)} finite numbers"
         mend = "Expand the file with xacro first." if "$" in text else "Correct the value."
         cause = f"<{element.tag}> has {attribute}='{text[:80]}', which is not {wanted}."
-        raise InputError(place(source, element), cause, mend)
+        raise InputError(place(source, element), cause, mend, "damaged-file")
     return np.array(values)
 
 

@@ -33,7 +33,7 @@ def export(
     from torquefit.model import terms
 
     if into and to != Format.MJCF:
-        raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.")
+        raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.", "bad-argument")
     loaded = tf.load(model)
     if to == Format.C:
         tf.export_c(loaded, output)

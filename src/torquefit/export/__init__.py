@@ -1,6 +1,7 @@
-"""Simulator files. Updating a user's own MJCF is in `_into`, which loads MuJoCo and so is imported on use."""
+"""Simulator files. `existing_mjcf` loads MuJoCo, and so is imported on use."""
 
+from torquefit.export._meshes import with_meshes
 from torquefit.export._mjcf import to_mjcf
-from torquefit.export._urdf import to_urdf
+from torquefit.export._urdf import to_urdf, urdf_files
 
-__all__ = ["to_mjcf", "to_urdf"]
+__all__ = ["to_mjcf", "to_urdf", "urdf_files", "with_meshes"]

@@ -1,18 +1,22 @@
-"""A new MJCF file. Locked joints are welded, and no mesh file is needed."""
+"""A new MJCF file, which needs no mesh, and the fitted values as MJCF elements."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+import pinocchio as pin
 from lxml import etree
 
 from torquefit.base import xml
+from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
-from torquefit.base.xml import Element, spell
-from torquefit.export._links import link_inertias
-from torquefit.export._mjcf_parts import set_drives, set_inertial, set_pose
-from torquefit.model import Dynamics
-from torquefit.robot import Arm, Joint, origin_pose
+from torquefit.base.xml import Element, append, child, spell
+from torquefit.export._urdf import link_inertias
+from torquefit.model import Dynamics, terms
+from torquefit.robot import Arm, Joint, inertia, origin_pose
 
+_PREFIX = "torquefit_"
+_ATTRIBUTES = {"armature": terms.RotorInertia, "damping": terms.Viscous, "frictionloss": terms.Coulomb}
 # Each shape's URDF attributes, their lengths, and the factor to MuJoCo's half-sizes.
 _SHAPES = {
     "box": [("size", 3, 0.5)],
@@ -22,6 +26,7 @@ _SHAPES = {
 
 
 def to_mjcf(dynamics: Dynamics) -> bytes:
+    """Return a new MJCF with the fitted values, the fit's gravity and a motor on each joint."""
     arm = dynamics.drive.arm
     document = etree.Element("mujoco", model=arm.urdf.name)
     etree.SubElement(document, "compiler", angle="radian", inertiafromgeom="false", autolimits="true")
@@ -37,7 +42,7 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
     joints = []
     for joint in arm.urdf.joints.values():
         body = bodies[joint.child] = _body(bodies[joint.parent], joint.child, arm)
-        set_pose(body, np.linalg.solve(arm.frames[joint.parent].in_base, arm.frames[joint.child].in_base))
+        _set_pose(body, np.linalg.solve(arm.frames[joint.parent].in_base, arm.frames[joint.child].in_base))
         if joint.name in arm.names:
             joints.append(_joint(body, joint))
     for name, pseudo in link_inertias(dynamics).items():
@@ -80,9 +85,65 @@ def _add_shapes(body: Element, link: Element, source: str) -> None:
                 sizes = [f * xml.numbers(source, shape, key, [0.0] * n) for key, n, f in _SHAPES[shape.tag]]
                 size, pose = np.concatenate(sizes), origin_pose(source, collision)
                 if size.min() > 0:
-                    set_pose(etree.SubElement(body, "geom", type=shape.tag, size=spell(size)), pose)
+                    _set_pose(etree.SubElement(body, "geom", type=shape.tag, size=spell(size)), pose)
     if body.find("geom") is None:
-        for end in (xml.numbers(source, child, "pos", [0.0] * 3) for child in body.findall("body")):
+        for end in (xml.numbers(source, x, "pos", [0.0] * 3) for x in body.findall("body")):
             if (length := np.linalg.norm(end)) > 1e-3:
                 ends, radius = spell([0, 0, 0, *end]), spell(min(0.02, length / 4))
                 etree.SubElement(body, "geom", type="capsule", fromto=ends, size=radius, conaffinity="0")
+
+
+def _set_pose(element: Element, pose: Floats) -> None:
+    x, y, z, w = pin.Quaternion(np.array(pose[:3, :3])).coeffs()
+    element.attrib.update({"pos": spell(pose[:3, 3]), "quat": spell([w, x, y, z])})
+
+
+def set_inertial(body: Element, pseudo: Floats) -> None:
+    """Give a body a 4×4 pseudo-inertia, as principal axes: MuJoCo finds a full tensor's only roughly."""
+    mass, centre, tensor = inertia.to_central(pseudo)
+    moments, axes = np.linalg.eigh(tensor)
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = axes * np.linalg.det(axes), centre
+    inertial = child(body, "inertial")
+    inertial.attrib.clear()
+    _set_pose(inertial, pose)
+    inertial.attrib.update({"mass": spell(mass), "diaginertia": spell(moments)})
+
+
+def set_drives(
+    document: Element, joints: Sequence[Element], dynamics: Dynamics, degrees: bool = False
+) -> None:
+    """Write the drive terms: a motor that turns one joint on that joint, and a shared one on a tendon."""
+    arm = dynamics.drive.arm
+    for old in document.xpath(f"tendon/fixed[starts-with(@name, '{_PREFIX}')]"):
+        old.getparent().remove(old)
+    values = {key: np.zeros(len(joints)) for key in _ATTRIBUTES}
+    tendons: dict[int, dict[str, str]] = {}
+    for term, coefficients in dynamics.used():
+        for key in (key for key, kind in _ATTRIBUTES.items() if isinstance(term, kind)):
+            for channel, direction in enumerate(dynamics.drive.directions(term)):
+                if np.count_nonzero(direction) == 1:
+                    values[key] += coefficients[channel] * (direction != 0)
+                else:
+                    tendons.setdefault(channel, {})[key] = spell(coefficients[channel])
+    stiffness = dynamics.coefficient(terms.Spring)
+    for k, joint in enumerate(joints):
+        rest = dynamics.drive.centre[k] if stiffness[k] else 0.0
+        rest = np.degrees(rest) if degrees and not arm.tree.slides[k] else rest
+        joint.attrib.update({key: spell(value[k]) for key, value in values.items()})
+        joint.attrib.update({"stiffness": spell(stiffness[k]), "springref": spell(rest)})
+    for motor, attributes in tendons.items():
+        tendon = append(child(document, "tendon"), "fixed")
+        # Every value is spelled out, so that none comes from the file's defaults.
+        tendon.attrib.update({"name": f"{_PREFIX}motor_{motor + 1}", "stiffness": "0", "limited": "false"})
+        tendon.attrib.update(dict.fromkeys(_ATTRIBUTES, "0") | attributes)
+        for k in np.flatnonzero(arm.coupling[motor]).tolist():
+            append(tendon, "joint").attrib.update(
+                {"joint": arm.names[k], "coef": spell(arm.coupling[motor, k])}
+            )
+
+    # MuJoCo does not apply these; they are for whoever compares its torques with the logs.
+    name = f"{_PREFIX}sensor_offsets"
+    found = document.xpath(f"custom/numeric[@name='{name}']")
+    offsets = found[0] if found else append(child(document, "custom"), "numeric")
+    offsets.attrib.update({"name": name, "data": spell(dynamics.coefficient(terms.Offset))})

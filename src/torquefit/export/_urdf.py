@@ -1,15 +1,24 @@
 """The user's URDF, with new inertias, damping and friction, and all else as it was."""
 
+from pathlib import Path
+
 import numpy as np
 
 from torquefit.base import xml
+from torquefit.base.arrays import Floats
 from torquefit.base.xml import child, spell
-from torquefit.export._links import link_inertias
+from torquefit.export._meshes import with_meshes
 from torquefit.model import Dynamics, terms
 from torquefit.robot import inertia
 
 
+def urdf_files(dynamics: Dynamics, destination: Path) -> dict[Path, bytes]:
+    """Return the fitted URDF for `destination`, and any meshes that must be copied beside it."""
+    return with_meshes(to_urdf(dynamics), dynamics.drive.arm.urdf.path, destination)
+
+
 def to_urdf(dynamics: Dynamics) -> bytes:
+    """Return the arm's URDF with the fitted values. Its mesh paths are as they were."""
     arm = dynamics.drive.arm
     document, inertias = arm.urdf.document(), link_inertias(dynamics)
     for link in document.findall("link"):
@@ -25,7 +34,25 @@ def to_urdf(dynamics: Dynamics) -> bytes:
             child(joint, "dynamics").attrib.update(
                 {"damping": spell(damping[k]), "friction": spell(friction[k])}
             )
+    for option in document.xpath("mujoco/option[@gravity]"):
+        option.set("gravity", spell(arm.tree.gravity))
     return xml.serialise(document)
+
+
+def link_inertias(dynamics: Dynamics) -> dict[str, Floats]:
+    """The pseudo-inertia of each moving link that has mass, in its own frame."""
+    arm, result = dynamics.drive.arm, {}
+    for body, whole in enumerate(inertia.to_pseudo(dynamics.links)):
+        poses = {name: arm.frames[name].in_body for name in arm.repaired if arm.frames[name].body == body}
+        parts = inertia.share_out([inertia.moved(arm.repaired[name], poses[name]) for name in poses], whole)
+        for (name, pose), part in zip(poses.items(), parts, strict=True):
+            result[name] = strictly_possible(inertia.moved(part, np.linalg.inv(pose)))
+    return result
+
+
+def strictly_possible(pseudo: Floats) -> Floats:
+    """Thicken a pseudo-inertia by a hair: MuJoCo refuses one that rounding has made impossible."""
+    return inertia.thickened(pseudo, 1e-9)
 
 
 def _set_inertial(inertial: xml.Element, mass: float, centre: np.ndarray, tensor: np.ndarray) -> None:

@@ -41,7 +41,10 @@ def run_demo(folder: Path) -> Demo:
         taken += [path for path in outputs if path.exists()]
     if taken:
         raise InputError(
-            taken[0], "The demo would replace this file, which is not its own.", "Choose another folder."
+            taken[0],
+            "The demo would replace this file, which is not its own.",
+            "Choose another folder.",
+            "exists",
         )
     write_files(own)
     robot = Robot.load(urdf)

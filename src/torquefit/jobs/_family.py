@@ -12,6 +12,7 @@ from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.base.setup import Setup
 from torquefit.diagnose import diagnose
+from torquefit.export import with_meshes
 from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
 from torquefit.family._estimate import estimate
 from torquefit.family._file import decode
@@ -47,7 +48,8 @@ def run_estimate(
     if folder:
         page = render_estimate(arm, data, *found.torques(arm))
         contents = as_json(data), page, as_urdf(target, found.estimate.value)
-        write_files({folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}, inputs)
+        files = {folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}
+        write_files(files | with_meshes(contents[-1], target.urdf.path or path, folder / OUTPUTS[-1]), inputs)
     return data
 
 

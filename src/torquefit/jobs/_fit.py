@@ -12,7 +12,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, check_outputs, read_bytes, write_files
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
-from torquefit.export import to_mjcf, to_urdf
+from torquefit.export import to_mjcf, urdf_files
 from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify
 from torquefit.jobs._formula import identify_with_formulas
@@ -77,10 +77,10 @@ class FitResult:
             encode(self.fitted),
             render(self.fitted, self.excerpts, truth),
             as_json(summary_data(self.fitted)),
-            to_urdf(self.fitted.variants["urdf_export"]),
-            to_mjcf(self.fitted.variants["mjcf_export"]),
         )
-        return {folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}
+        files = {folder / name: content for name, content in zip(OUTPUTS[:3], contents, strict=True)}
+        files |= urdf_files(self.fitted.variants["urdf_export"], folder / "robot.urdf")
+        return files | {folder / "robot.xml": to_mjcf(self.fitted.variants["mjcf_export"])}
 
 
 def fit(

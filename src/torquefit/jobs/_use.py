@@ -7,9 +7,8 @@ from typing import Any
 
 import msgspec
 
-from torquefit.base.files import PathLike, check_outputs, write_files
+from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
-from torquefit.export import to_mjcf, to_urdf
 from torquefit.identify import assess
 from torquefit.jobs._prepare import prepare_for_test
 from torquefit.jobs._replay import Replay, replay_logs
@@ -52,22 +51,6 @@ def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], repla
     errors, _, notices = assess(fitted, logs)
     notify(notices)
     return Evaluation(errors, replay_logs(fitted, logs) if replay else None)
-
-
-def export_urdf(model: Model, path: PathLike) -> None:
-    """Writes the fitted URDF: the original, with new inertias, damping and friction."""
-    write_files({Path(path): to_urdf(fitted_of(model).variants["urdf_export"])}, model._files)
-
-
-def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -> None:
-    """Writes the fitted MJCF: a new one, or a copy of `into` with the fitted values put in."""
-    dynamics = fitted_of(model).variants["mjcf_export"]
-    if into is None:
-        write_files({Path(path): to_mjcf(dynamics)}, model._files)
-    else:
-        from torquefit.export._into import into_mjcf
-
-        write_files({Path(path): into_mjcf(dynamics, Path(into), Path(path))}, [*model._files, Path(into)])
 
 
 def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequence[str]) -> None:

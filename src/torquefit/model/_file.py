@@ -82,7 +82,8 @@ def decode(path: Path) -> Fitted:
 
 def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
     array = archive.array
-    arm = Arm(read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf"), manifest.setup, str(path))
+    urdf = read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf", path)
+    arm = Arm(urdf, manifest.setup, str(path))
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")
     constants = [x for term in manifest.terms for x in msgspec.structs.astuple(term) if isinstance(x, float)]

@@ -18,12 +18,14 @@ class Included:
 
     def read(self, path: Path) -> bytes:
         if path.exists() and not path.is_file():
-            raise InputError(path, "This is not an ordinary file.", "Correct the line that includes it.")
+            raise InputError(
+                path, "This is not an ordinary file.", "Correct the line that includes it.", "unreadable"
+            )
         self.files.append(path.absolute())
         self._bytes += path.stat().st_size if path.exists() else 0
         if len(self.files) > MOST_FILES or self._bytes > MOST_BYTES:
             cause = f"The description includes more than {MOST_FILES:,} files or {MOST_BYTES >> 20} MiB."
-            raise InputError(self.files[0], cause, "Look for a file that includes itself.")
+            raise InputError(self.files[0], cause, "Look for a file that includes itself.", "too-large")
         return read_bytes(path)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from torquefit.base import xml
 from torquefit.base.errors import InputError
+from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
 from torquefit.robot._included import Included, top_tag
 
@@ -67,6 +68,8 @@ def mujoco_errors(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (ValueError, mujoco.FatalError) as error:
+        if lacks_memory(error):
+            raise out_of_memory(path) from None
         said = " ".join(str(error).split())[:300]
         raise InputError(
             path, f"MuJoCo cannot compile it ({said}).", "Correct that.", "damaged-file"

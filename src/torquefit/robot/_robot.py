@@ -57,7 +57,12 @@ class Robot:
 def arm_of(robot: Robot) -> "Arm":
     """For public functions, whose callers may give anything."""
     if not isinstance(robot, Robot):
-        raise InputError("robot", f"A {type(robot).__name__} is not a robot.", "Use Robot.load(path) first.")
+        raise InputError(
+            "robot",
+            f"A {type(robot).__name__} is not a robot.",
+            "Use Robot.load(path) first.",
+            "bad-argument",
+        )
     return robot._arm
 
 
@@ -70,10 +75,12 @@ class Arm:
         for name in setup.locked:
             if name not in movable:
                 cause = f"'{name}' is not a movable joint of {urdf.source}."
-                raise InputError(f"{setup_source}, [locked]", cause, suggest(name, movable))
+                raise InputError(f"{setup_source}, [locked]", cause, suggest(name, movable), "unknown-joint")
         self.names = tuple(name for name in movable if name not in setup.locked)
         if not self.names:
-            raise InputError(f"{setup_source}, [locked]", "Every joint is locked.", "Leave one free.")
+            raise InputError(
+                f"{setup_source}, [locked]", "Every joint is locked.", "Leave one free.", "bad-setting"
+            )
         self.joints = [urdf.joints[name] for name in self.names]
         self.frames = link_frames(urdf, self.names, setup.locked)
         self.tree = build_tree(urdf, self.names, self.frames, np.array(setup.gravity, dtype=float))
@@ -124,7 +131,7 @@ class Arm:
         if not fits:
             cause = f"Their shapes are {', '.join(str(x.shape) for x in arrays)}."
             mend = f"Give arrays of one shape (..., {count}), for the joints {', '.join(self.names)}."
-            raise InputError("q, dq, ddq", cause, mend)
+            raise InputError("q, dq, ddq", cause, mend, "bad-shape")
         flat = [(x if x.shape == shape else np.broadcast_to(x, shape)).reshape(-1, count) for x in arrays]
         return shape, (flat[0], flat[1], flat[2])
 

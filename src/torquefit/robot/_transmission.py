@@ -21,18 +21,20 @@ def coupling_matrix(transmission: Transmission | None, joints: Sequence[str], so
     names = list(joints) if transmission.joints is None else transmission.joints
     for name in names:
         if name not in joints:
-            raise InputError(place, f"'{name}' is not one of the fitted joints.", suggest(name, joints))
+            raise InputError(
+                place, f"'{name}' is not one of the fitted joints.", suggest(name, joints), "unknown-joint"
+            )
         if names.count(name) > 1:
-            raise InputError(place, f"'{name}' is named twice.", "Name each joint once.")
+            raise InputError(place, f"'{name}' is named twice.", "Name each joint once.", "bad-setting")
     rows = transmission.matrix
     if not rows or len(rows) != len(names) or any(len(row) != len(names) for row in rows):
         cause = f"The matrix must be {len(names)}×{len(names)}, for the joints {', '.join(names)}."
         mend = 'Give a row per motor, or name the joints that it covers: joints = ["a", "b"].'
-        raise InputError(place, cause, mend)
+        raise InputError(place, cause, mend, "bad-setting")
     matrix = np.array(rows, dtype=float)
     if np.linalg.matrix_rank(matrix) < len(names):
         cause = "The matrix is singular, so the motors could not drive every joint."
-        raise InputError(place, cause, "Check for a zero or repeated row.")
+        raise InputError(place, cause, "Check for a zero or repeated row.", "bad-setting")
     largest = matrix[np.arange(len(names)), np.abs(matrix).argmax(axis=1)]
     index = [joints.index(name) for name in names]
     coupling[np.ix_(index, index)] = matrix / largest[:, None]

@@ -92,13 +92,13 @@ def read_urdf(content: bytes, source: str, path: Path | None = None) -> Urdf:
     for element in document:
         if isinstance(element.tag, str) and element.tag.startswith("{") and "xacro" in element.tag:
             cause = "This is a xacro file, not a plain URDF."
-            raise InputError(xml.place(source, element), cause, "Expand it with xacro first.")
+            raise InputError(xml.place(source, element), cause, "Expand it with xacro first.", "unsupported")
     links = {name: _link(source, name, e) for name, e in _named(source, document, "link").items()}
     elements = _named(source, document, "joint")
     joints = [_joint(source, name, element, links) for name, element in elements.items()]
     if not any(joint.kind in MOVABLE for joint in joints):
         cause = "It has no revolute, continuous or prismatic joint."
-        raise InputError(source, cause, "Check that this is the arm's URDF.")
+        raise InputError(source, cause, "Check that this is the arm's URDF.", "unsupported")
     root, ordered = _as_tree(source, links, joints, elements)
     return Urdf(
         source, content, document.get("name") or "robot", root, links, ordered, path=path and path.absolute()
@@ -117,7 +117,7 @@ def _named(source: str, document: Element, tag: str) -> dict[str, Element]:
         name = element.get("name")
         if not name or name in elements:
             cause = f"A second {tag} is named '{name}'." if name else f"This {tag} has no name."
-            raise InputError(xml.place(source, element), cause, "Give it a name of its own.")
+            raise InputError(xml.place(source, element), cause, "Give it a name of its own.", "damaged-file")
         elements[name] = element
     return elements
 
@@ -140,20 +140,24 @@ def _link(source: str, name: str, element: Element) -> Link:
 def _joint(source: str, name: str, element: Element, links: dict[str, Link]) -> Joint:
     place, kind = xml.place(source, element), element.get("type", "")
     if kind not in _KINDS:
-        raise InputError(place, f"Joint '{name}' has the unknown type '{kind}'.", suggest(kind, _KINDS))
+        raise InputError(
+            place, f"Joint '{name}' has the unknown type '{kind}'.", suggest(kind, _KINDS), "damaged-file"
+        )
     ends = []
     for tag in ("parent", "child"):
         end = element.find(tag)
         link = "" if end is None else end.get("link", "")
         if link not in links:
             cause = f"The {tag} of joint '{name}' is '{link}', which is not a link."
-            raise InputError(place, cause, suggest(link, links))
+            raise InputError(place, cause, suggest(link, links), "damaged-file")
         ends.append(link)
     axis = np.array([1.0, 0.0, 0.0])
     if kind in MOVABLE:
         axis = xml.numbers(source, element.find("axis"), "xyz", list(axis))
         if np.linalg.norm(axis) < 1e-9:
-            raise InputError(place, f"The axis of joint '{name}' is zero.", "Give its direction.")
+            raise InputError(
+                place, f"The axis of joint '{name}' is zero.", "Give its direction.", "damaged-file"
+            )
     origin, limit, dynamics, mimic = map(element.find, ("origin", "limit", "dynamics", "mimic"))
     lower, upper = _number(source, limit, "lower"), _number(source, limit, "upper")
     follows = _number(source, mimic, "multiplier", 1.0), _number(source, mimic, "offset")
@@ -184,13 +188,13 @@ def _as_tree(
     for joint in sorted(joints, key=lambda joint: joint.name, reverse=True):
         if joint.child in children:
             cause = f"Link '{joint.child}' is the child of two joints."
-            raise InputError(xml.place(source, elements[joint.name]), cause, open_the_loop)
+            raise InputError(xml.place(source, elements[joint.name]), cause, open_the_loop, "unsupported")
         children.add(joint.child)
         below[joint.parent].append(joint)
     roots = [name for name in links if name not in children]
     if len(roots) > 1:
         cause = f"Links '{roots[0]}' and '{roots[1]}' both have no parent."
-        raise InputError(source, cause, "Join them with a fixed joint, or remove one.")
+        raise InputError(source, cause, "Join them with a fixed joint, or remove one.", "unsupported")
     ordered = {}
     waiting = list(below[roots[0]]) if roots else []
     while waiting:
@@ -200,5 +204,5 @@ def _as_tree(
     for joint in joints:
         if joint.name not in ordered:
             cause = f"Joint '{joint.name}' hangs on a closed loop."
-            raise InputError(xml.place(source, elements[joint.name]), cause, open_the_loop)
+            raise InputError(xml.place(source, elements[joint.name]), cause, open_the_loop, "unsupported")
     return roots[0], ordered

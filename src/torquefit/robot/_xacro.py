@@ -11,6 +11,7 @@ from xml.dom import minidom
 
 from torquefit.base import xml
 from torquefit.base.errors import InputError
+from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
 from torquefit.robot._expressions import LARGEST_VALUE, Interpreter, Refused
 from torquefit.robot._included import Included, top_tag
@@ -36,6 +37,8 @@ def expand_xacro(path: Path) -> tuple[bytes, list[Path], list[str]]:
     try:
         return expansion.run(), expansion.included.files, list(dict.fromkeys(expansion.notes))[:20]
     except Exception as error:  # xacro lets out whatever an expression raises
+        if lacks_memory(error):
+            raise out_of_memory(path) from None
         cause: Any = error
         while getattr(cause, "exc", None) is not None:
             cause = cause.exc
@@ -43,10 +46,12 @@ def expand_xacro(path: Path) -> tuple[bytes, list[Path], list[str]]:
             raise cause from None
         place = (expansion.engine.filestack or [path])[-1]
         if isinstance(cause, RecursionError):
-            raise InputError(place, "Its macros or includes nest without end.", "Break the cycle.") from None
+            raise InputError(
+                place, "Its macros or includes nest without end.", "Break the cycle.", "too-large"
+            ) from None
         said = " ".join(str(error).split())[:400].rstrip(".")
         mend = "Correct it, or expand the file with xacro itself and give the URDF."
-        raise InputError(place, f"The xacro cannot be expanded: {said}.", mend) from None
+        raise InputError(place, f"The xacro cannot be expanded: {said}.", mend, "damaged-file") from None
 
 
 class _Expansion:
@@ -122,7 +127,9 @@ class _Expansion:
             if package := _NOT_FOUND.search(name):
                 cause = f"It needs the package '{package[1]}', which was not found."
                 mend = "Put that package beside this one, or add its folder to ROS_PACKAGE_PATH."
-            raise self.engine.XacroException(exc=_Missing(InputError(self.engine.filestack[-1], cause, mend)))
+            raise self.engine.XacroException(
+                exc=_Missing(InputError(self.engine.filestack[-1], cause, mend, "not-found"))
+            )
         return self.included.read(path)
 
     def _parse(self, name: str) -> Any:
@@ -190,7 +197,9 @@ class _Expansion:
         arguments = self.engine.substitution_args_context["arg"]
         if name not in arguments:
             mend = f'Give it one above its first use: <xacro:arg name="{name}" default="…"/>'
-            raise InputError(self.engine.filestack[-1], f"The argument '{name}' has no value.", mend)
+            raise InputError(
+                self.engine.filestack[-1], f"The argument '{name}' has no value.", mend, "not-found"
+            )
         return str(arguments[name])
 
     def _warn(self, *words: object, **_: object) -> str:

@@ -5,7 +5,6 @@ the two arms are laid over each other by their joint axes, and the inertias are 
 """
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,31 +16,33 @@ from scipy.spatial.transform import Rotation
 from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError, suggest
-from torquefit.base.files import read_bytes
+from torquefit.base.files import lacks_memory, out_of_memory, read_bytes
 from torquefit.base.progress import notify
 from torquefit.base.xml import Element
-from torquefit.export._links import clear_of_the_edge
-from torquefit.export._mjcf_parts import set_drives, set_inertial
+from torquefit.export._mjcf import set_drives, set_inertial
+from torquefit.export._urdf import strictly_possible
 from torquefit.model import Dynamics
 from torquefit.robot import Arm, inertia
 
 _MISMATCH = 0.005  # m and rad; files of one arm often round their dimensions differently
-_OVERRIDING: dict[str, Callable[[str], bool]] = {
-    "settotalmass": lambda value: float(value) > 0,
-    "inertiafromgeom": lambda value: value == "true",
-}
 
 
 def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
+    """Return a copy of the MJCF at `existing` with the fitted values, for the file `destination`.
+
+    Raises:
+        InputError: With the code `mismatch` if it is another arm, and `unsupported` if it cannot be edited.
+    """
     arm, source = dynamics.drive.arm, str(existing)
     document = xml.parse(read_bytes(existing), source, "mujoco")
     joints = _joint_elements(document, arm, source)
     spec, model = _compile(existing)
-    for compiler in document.findall("compiler"):
-        for key, overrides in _OVERRIDING.items():
-            if key in compiler.attrib and overrides(compiler.get(key)):
-                cause = f"Its '{key}' would override the fitted inertias."
-                raise InputError(xml.place(source, compiler), cause, "Remove that attribute.")
+    from_geoms = int(spec.compiler.inertiafromgeom) == int(mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE)
+    if from_geoms or spec.compiler.settotalmass > 0:
+        cause = (
+            f"Its '{'inertiafromgeom' if from_geoms else 'settotalmass'}' would override the fitted inertias."
+        )
+        raise InputError(f"{source}, <compiler>", cause, "Remove that attribute.", "unsupported")
     data = _at_zero(model, arm)
     _check_tree(model, arm, source)
     base = _base_pose(model, data, arm, source)
@@ -53,7 +54,7 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
         parts = inertia.share_out([_world_inertia(model, data, b) for b in members], whole)
         for member, part in zip(members, parts, strict=True):
             pose = _pose(data.xmat[member], data.xpos[member])
-            set_inertial(elements[member], clear_of_the_edge(inertia.moved(part, np.linalg.inv(pose))))
+            set_inertial(elements[member], strictly_possible(inertia.moved(part, np.linalg.inv(pose))))
     set_drives(document, joints, dynamics, degrees=bool(spec.compiler.degree))
     _repoint_files(document, spec, existing.parent, destination.parent)
     if np.linalg.norm(base[:3, :3] @ arm.tree.gravity - model.opt.gravity) > 0.05:
@@ -67,7 +68,10 @@ def _joint_elements(document: Element, arm: Arm, source: str) -> list[Element]:
         if name not in named:
             mend = "Give the file that holds the arm's bodies, with the URDF's joint names."
             raise InputError(
-                source, f"It has no joint '{name}'.", f"{mend} {suggest(name, named) if named else ''}"
+                source,
+                f"It has no joint '{name}'.",
+                f"{mend} {suggest(name, named) if named else ''}",
+                "unknown-joint",
             )
     return [named[name] for name in arm.names]
 
@@ -78,8 +82,12 @@ def _compile(path: Path) -> tuple[Any, Any]:
         spec.compiler.fusestatic = False
         return spec, spec.compile()
     except (ValueError, mujoco.FatalError) as error:
+        if lacks_memory(error):
+            raise out_of_memory(path) from None
         cause = f"MuJoCo cannot load it ({' '.join(str(error).split())})."
-        raise InputError(path, cause, "Mend that first; its meshes and includes must be in place.") from None
+        raise InputError(
+            path, cause, "Mend that first; its meshes and includes must be in place.", "damaged-file"
+        ) from None
 
 
 def _at_zero(model: Any, arm: Arm) -> Any:
@@ -113,7 +121,9 @@ def _check_tree(model: Any, arm: Arm, source: str) -> None:
         placed = carriers[body] == k and carriers[model.body_parentid[body]] == arm.tree.parents[k]
         if int(joint.type[0]) != int(kind) or not placed:
             cause = f"Joint '{name}' has another type, or another place in the chain, than in the URDF."
-            raise InputError(source, cause, "Give it a body of its own, as there, or export a new MJCF.")
+            raise InputError(
+                source, cause, "Give it a body of its own, as there, or export a new MJCF.", "mismatch"
+            )
 
 
 def _base_pose(model: Any, data: Any, arm: Arm, source: str) -> Floats:
@@ -147,7 +157,10 @@ def _base_pose(model: Any, data: Any, arm: Arm, source: str) -> Floats:
         worst = arm.names[errors.argmax()]
         cause = f"Its joint axes do not lie as the URDF's do: '{worst}' is {errors.max():.2g} off."
         raise InputError(
-            source, cause, "Give the joints the URDF's zeros and directions, or export a new MJCF."
+            source,
+            cause,
+            "Give the joints the URDF's zeros and directions, or export a new MJCF.",
+            "mismatch",
         )
     return best
 
@@ -162,7 +175,9 @@ def _body_elements(
             ".//include | .//attach | .//replicate | .//composite | .//frame"
         ):
             cause = f"Bodies inside <{generated[0].tag}> cannot be edited in place."
-            raise InputError(xml.place(source, generated[0]), cause, "Save the file from MuJoCo, flattened.")
+            raise InputError(
+                xml.place(source, generated[0]), cause, "Save the file from MuJoCo, flattened.", "unsupported"
+            )
         elements |= dict(enumerate(joint.getparent().iter("body"), int(model.joint(name).bodyid[0])))
     return elements
 
@@ -191,6 +206,7 @@ def _repoint_files(document: Element, spec: Any, old: Path, new: Path) -> None:
     for include in document.iter("include"):
         include.set("file", repointed(include.get("file")))
     if document.xpath("//asset/*[@file] | //include"):
-        compilers = document.findall("compiler")
-        compiler = compilers[-1] if compilers else xml.append(document, "compiler")
+        # The last one counts, and an included file may hold one too.
+        last = document.xpath("compiler[not(following-sibling::compiler | following-sibling::include)]")
+        compiler = last[0] if last else xml.append(document, "compiler")
         compiler.attrib.update({"meshdir": repointed(spec.meshdir), "texturedir": repointed(spec.texturedir)})

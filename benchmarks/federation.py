@@ -18,11 +18,11 @@ from msgspec.structs import replace
 import torquefit as tf
 from tests import elastic_arm
 from tests.shared import ARMS
-from torquefit.federate.rounds import LocalGrid, Settings, run_rounds
-from torquefit.federate.rounds._networks import learner_of, tick_of
+from torquefit.federate.rounds import LocalGrid, RoundSettings, run_rounds
+from torquefit.federate.rounds._networks import shared_network, tick_of
 from torquefit.federate.rounds._settings import StrategyName
 from torquefit.identify import stretches_of
-from torquefit.jobs._rounds import merge_sites, prepare_site
+from torquefit.jobs._rounds import SIMULATED, merge_sites, prepare_site
 from torquefit.logs import interpolate, recordings
 from torquefit.residual.neural import Ticks
 
@@ -36,7 +36,7 @@ WORKSPACES = {
     (2.6, -0.6, -0.6): 2,
 }
 _SETTLING = 1.5  # seconds at each end of a test log that are not scored, as the GRU's windows are not full
-_PAPER = Settings("gru", rounds=500, batch=1024, rate=1e-3)
+_PAPER = RoundSettings("gru", rounds=500, batch=1024, rate=1e-3)
 _EPOCHS = 10  # of the paper, in a round
 _GRU_ROUNDS, _GRU_STEPS, _RESIDUAL_STEPS = 80, {"elastic": 10, "baxter": 4}, 25
 _CLIP, _NOISES = 1.0, (0.0, 0.01, 0.1, 1.0)
@@ -55,13 +55,13 @@ class Scenario:
     @cached_property
     def sites(self):
         return {
-            name: prepare_site(self.merged[0], logs, seed=k)
+            name: prepare_site(self.merged[0], logs, SIMULATED, seed=k)
             for k, (name, logs) in enumerate(self.logs.items())
         }
 
     @cached_property
     def pooled(self):
-        return prepare_site(self.merged[0], [log for logs in self.logs.values() for log in logs])
+        return prepare_site(self.merged[0], [log for logs in self.logs.values() for log in logs], SIMULATED)
 
     def error(self, predict):
         """The mean absolute error against the logged, unfiltered torque, in N·m."""
@@ -75,20 +75,20 @@ class Scenario:
     def train(self, settings, sites=None):
         (model, shared), plain = self.merged, settings.network == "gru"
         grid = LocalGrid({name: site.answer for name, site in (sites or self.sites).items()})
-        outcome = run_rounds(grid, model._fitted, settings)
-        sent = outcome.state.to_sites + outcome.state.from_sites + (0 if plain else shared)
-        predict = self._predictor(outcome) if plain else tf.Model(outcome.fitted).predict
+        result = run_rounds(grid, model._fitted, settings)
+        sent = result.state.to_sites + result.state.from_sites + (0 if plain else shared)
+        predict = self._predictor(result) if plain else tf.Model(result.fitted).predict
         return {"error": self.error(predict), "bytes": None if sites else sent}
 
-    def _predictor(self, outcome):
+    def _predictor(self, result):
         """The plain GRU at all ticks at once. `Model.predict` gives the same, but tick by tick."""
-        learner = learner_of(outcome.fitted.dynamics.network.design, outcome.state.moments)
-        learner.assign(np.frombuffer(outcome.state.weights, "<f4"))
+        network = shared_network(result.fitted.dynamics.network.design, result.state.moments)
+        network.assign(np.frombuffer(result.state.weights, "<f4"))
 
         def predict(log):
             times, examples = self._test_ticks[log.name]
-            learner.read(examples)
-            return interpolate(log.time, times, learner.torque(np.arange(len(times))))
+            network.read(examples)
+            return interpolate(log.time, times, network.torque(np.arange(len(times))))
 
         return predict
 
@@ -148,15 +148,15 @@ def jobs(part, seed, full):
 
     def gru(scenario, strategy="fedavg"):
         if not full:
-            return Settings("gru", strategy, _GRU_ROUNDS, steps=_GRU_STEPS[part], seed=seed)
-        ticks = np.mean([len(site.lessons.learned) for site in scenario.sites.values()])
+            return RoundSettings("gru", strategy, _GRU_ROUNDS, steps=_GRU_STEPS[part], seed=seed)
+        ticks = np.mean([len(site.data.training) for site in scenario.sites.values()])
         steps = _EPOCHS * int(np.ceil(ticks / _PAPER.batch))
         return replace(_PAPER, strategy=strategy, steps=steps, seed=seed)
 
     def residual(**changes):
         return lambda x: x.train(replace(short, **changes))
 
-    short, strategies = Settings(steps=_RESIDUAL_STEPS, seed=seed), get_args(StrategyName)
+    short, strategies = RoundSettings(steps=_RESIDUAL_STEPS, seed=seed), get_args(StrategyName)
     rows = {
         "physical, merged": lambda x: {"error": x.error(x.merged[0].predict), "bytes": x.merged[1]},
         "GRU, each site alone": lambda x: x.alone(gru(x)),

@@ -17,7 +17,7 @@ from torquefit.base.cluster import using
 from torquefit.federate.exact import make_recipe, make_share, merge
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.identify import run_pilot, summarise
-from torquefit.jobs._federate_exact import _training_logs, agree, summarise_site
+from torquefit.jobs._federate_exact import _training_logs, recipe_of, summarise_site
 from torquefit.prepare import prepare
 from torquefit.report import true_value
 
@@ -25,7 +25,8 @@ BAXTER = ARMS / "cases" / "baxter"
 
 
 def training(folder):
-    return _training_logs(tf.Robot.load(folder / "robot.urdf"), tf.read(folder / "train"))
+    found = _training_logs(tf.Robot.load(folder / "robot.urdf"), tf.read(folder / "train"), ())
+    return found.arm, found.logs
 
 
 def unchecked_shares(arm, logs, maker=0):
@@ -53,7 +54,7 @@ def pooled_error():
 
 def baxter():
     robot, paths = tf.Robot.load(BAXTER / "robot.urdf"), sorted((BAXTER / "train").iterdir())
-    recipe = agree(robot, tf.read(paths[0]))
+    recipe = recipe_of(robot, tf.read(paths[0]))
     shares = {path.name: summarise_site(robot, tf.read(path), recipe) for path in paths}
     fitted = merge(shares)
     model, sizes = tf.Model(fitted), [len(share.encode()) / 1e3 for share in shares.values()]

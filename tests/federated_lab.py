@@ -1,5 +1,6 @@
 """Three sites on an elastic arm, and rounds among them whose messages can be seen and changed."""
 
+from copy import deepcopy
 from types import SimpleNamespace
 
 import msgspec
@@ -7,10 +8,11 @@ import numpy as np
 
 import torquefit as tf
 from tests import elastic_arm
-from torquefit.federate.rounds import LocalGrid, Settings, run_rounds
-from torquefit.jobs._rounds import merge_sites, prepare_site
+from torquefit.federate.rounds import LocalGrid, RoundSettings, run_rounds
+from torquefit.federate.rounds._networks import _ResidualMlp
+from torquefit.jobs._rounds import SIMULATED, merge_sites, prepare_site
 
-QUICK = Settings(rounds=2, steps=2, batch=16)
+QUICK = RoundSettings(rounds=2, steps=2)
 CENTRES = {"east": (0.0, 0.0, 0.8), "north": (0.1, 0.0, 0.8), "west": (2.0, -0.9, 0.3)}
 
 
@@ -24,7 +26,7 @@ def make_lab(folder):
     robot = tf.Robot.load(folder / "arm.urdf")
     logs = {name: record(k, CENTRES[name], 16 - 3 * k) for k, name in enumerate(CENTRES)}
     model, _ = merge_sites(robot, logs)
-    sites = {name: prepare_site(model, log) for name, log in logs.items()}
+    sites = {name: prepare_site(model, log, SIMULATED) for name, log in logs.items()}
     test = record(9, CENTRES["east"], 6)
     return SimpleNamespace(folder=folder, robot=robot, logs=logs, model=model, sites=sites, test=test)
 
@@ -58,5 +60,18 @@ def weights_in(message):
     return message.content["arrays"]["weights"].numpy()
 
 
-def last_weights(outcome):
-    return np.frombuffer(outcome.state.weights, "<f4")
+def last_weights(result):
+    return np.frombuffer(result.state.weights, "<f4")
+
+
+def batches_drawn(monkeypatch):
+    """A list that gets each batch that a site trains on, with its generator as it then was."""
+    batches, forward = [], _ResidualMlp.forward
+
+    def watched(network, ticks, random=None):
+        if random:
+            batches.append((ticks, deepcopy(random)))
+        return forward(network, ticks, random)
+
+    monkeypatch.setattr(_ResidualMlp, "forward", watched)
+    return batches

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -20,12 +21,16 @@ from flwr.superlink.main import create_app
 import torquefit as tf
 from tests.arms import write_log
 from tests.deployed import PATIENCE, PROTOBUF, Party, Relay, client_of, quoted_rows, run_request, until
+from tests.errors import raises
 from torquefit.cli import app
-from torquefit.cli._federate_deploy import coordinate
+from torquefit.cli._federate_rounds import coordinate
 from torquefit.federate.deploy import Address, SiteKeys, make_keys
-from torquefit.federate.deploy._node import FleetClient
+from torquefit.federate.deploy._node import fleet_client
+from torquefit.federate.rounds import CHECKPOINT
+from torquefit.federate.rounds._messages import FAULTS
 
 ROUNDS = 4
+CLIP, NOISE = 0.01, 2  # of the site in the south; the coordinator asks for neither
 START_RUN = "/v1/control/start-run"
 
 
@@ -43,6 +48,7 @@ def story(job, tmp_path_factory):
         name: write_log(folder / f"{name}.csv", job.arm.joints, **job.arm.log(seed, seconds))
         for name, seed, seconds in (("north", 11, 30), ("south", 12, 90))
     }
+    seen.keys = keys
     make_keys(["north", "south", "stranger"], keys)
     (keys / "coordinator/stranger.pub").unlink()
     with ExitStack() as stack:
@@ -54,7 +60,8 @@ def story(job, tmp_path_factory):
 
         def site(name, log, address):
             where = "--keys", keys / "sites" / name, "--coordinator", address
-            return start(name, "join", model, log, *where, "--timeout", PATIENCE)
+            floors = ("--clip", CLIP, "--update-noise", NOISE) if name == "south" else ()
+            return start(name, "join", model, log, *where, *floors, "--timeout", PATIENCE)
 
         def coordinator(name):
             where = "--keys", keys / "coordinator", "--listen", "127.0.0.1:0", "-o", seen.out
@@ -79,6 +86,7 @@ def story(job, tmp_path_factory):
         seen.footprints = [footprint(party) for party in (seen.first, seen.north, seen.south)]
 
         seen.first.kill()
+        seen.modes = {path.name: path.stat().st_mode & 0o777 for path in seen.out.iterdir()}
         seen.second, _ = coordinator("second")
         for relay in relays.values():
             relay.updates = 2
@@ -95,7 +103,7 @@ def story(job, tmp_path_factory):
 def knock(keys, address):
     """The status of a request for a run on each of Flower's routes: with the certificate, and with a key."""
     request, statuses = run_request(), {}
-    signed = FleetClient(SiteKeys.load(keys / "sites/north"), Address.parse(address))
+    signed = fleet_client(SiteKeys.load(keys / "sites/north"), Address.parse(address))
     with client_of(keys) as plain, signed:
         for _, path in PROTOBUF_REQUEST_TYPES:
             without = plain.post(
@@ -127,8 +135,7 @@ def weights(message):
 
 def test_an_unknown_key_is_refused(story):
     assert story.stranger.status() == 2
-    assert "refused this key" in story.stranger.said
-    assert "An unknown key from 127.0.0.1 was refused" in story.first.said
+    assert str(story.keys / "sites/stranger") in story.stranger.said
     assert list(story.rounds[0]["weights"]) == ["north", "south"]
 
 
@@ -151,7 +158,6 @@ def test_flowers_own_superlink_takes_that_run_from_anyone(monkeypatch, tmp_path)
 
 
 def test_a_restarted_coordinator_resumes(story):
-    assert f"resumes after round 1 of {ROUNDS}" in story.second.said
     assert "Round 1" not in story.second.said
     assert [past["number"] for past in story.rounds] == list(range(1, ROUNDS + 1))
     start, before, after = map(weights, story.relays["north"].orders["train"][:3])
@@ -161,10 +167,20 @@ def test_a_restarted_coordinator_resumes(story):
 
 def test_a_killed_site_does_not_end_the_training(story):
     assert story.statuses == (0, 0)
-    assert "Training is over" in story.north.said
     assert [list(past["weights"]) for past in story.rounds[2:]] == [["north"], ["north"]]
-    assert story.rounds[2]["left_out"] == {"south": "it did not answer"}
+    assert story.rounds[2]["left_out"] == {"south": FAULTS["no-answer"]}
     assert tf.load(story.out / "model.tfit")._fitted.dynamics.network
+
+
+def test_a_sites_own_noise_reaches_the_wire(story):
+    relay = story.relays["south"]
+    update = weights(relay.replies["train"][0]) - weights(relay.orders["train"][0])
+    assert update.std() == pytest.approx(CLIP * NOISE, rel=0.05)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It reads POSIX permissions.")
+def test_a_killed_coordinator_leaves_only_a_private_checkpoint(story):
+    assert story.modes == {CHECKPOINT: 0o600}
 
 
 def test_no_message_holds_rows_of_a_log(story):
@@ -198,26 +214,27 @@ def test_the_coordinator_listens_on_loopback_unless_told_otherwise():
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
+    ("flags", "code", "place"),
     [
-        (["--sites", 3], "--sites: It is 3"),
-        (["--quorum", 3], "--quorum: It is 3"),
-        (["--timeout", "nan"], "--timeout: It is nan"),
-        (["--keys", "keys/sites/north"], "no coordinator.key"),
-        (["-o", "x" * 300], "cannot be written"),
+        (["--sites", 3], "bad-argument", "--sites"),
+        (["--quorum", 3], "bad-argument", "--quorum"),
+        (["--timeout", "nan"], "bad-argument", "--timeout"),
+        (["--keys", "keys/sites/north"], "not-found", Path("keys/sites/north")),
+        (["-o", "x" * 300], "unwritable", None),
     ],
 )
-def test_a_coordinator_that_could_never_train_says_so(job, tmp_path, monkeypatch, flags, cause):
+def test_a_coordinator_that_could_never_train_says_so(job, tmp_path, monkeypatch, flags, code, place):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     command("keys", "north", "south", "-o", "keys")
     where = "--keys", "keys/coordinator", "--listen", "127.0.0.1:0", "-o", "out"
-    with pytest.raises(tf.InputError, match=cause):
+    with raises(code, place):
         command("coordinate", job.out / "model.tfit", *where, "--timeout", 1, *flags)
 
 
 @pytest.mark.parametrize("words", ["keys a -o b", "coordinate a --keys b -o c", "join a b --keys c"])
 def test_a_missing_extra_is_named(monkeypatch, words):
     monkeypatch.setitem(sys.modules, "flwr", None)
-    with pytest.raises(tf.InputError, match=r"flwr.*\[federated\]"):
+    with raises("missing-extra") as caught:
         command(*words.split())
+    assert "[federated]" in caught.value.mend

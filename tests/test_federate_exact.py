@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -19,6 +20,7 @@ from typer.testing import CliRunner
 
 import torquefit as tf
 from tests.arms import loaded, multisine, rms, write_log
+from tests.errors import raises
 from torquefit.cli import app
 from torquefit.federate.exact import make_recipe, make_share, merge, read_recipe, read_share
 from torquefit.federate.exact._agreement import compare_sites
@@ -102,23 +104,23 @@ def test_the_merged_model_is_right_in_every_workspace(sites, job):
         assert rms(sites.model.torque(q + pose, dq, ddq) - job.arm.torque(q + pose, dq, ddq)).max() < 0.05
     summary = json.loads((sites.out / "summary.json").read_text())
     assert [(site["name"], site["disagrees"]) for site in summary["sites"]] == [
-        (str(file), False) for file in sites.files
+        (file.name, False) for file in sites.files
     ]
     assert not tf.evaluate(sites.model, tf.read(sites.logs[1]))["held_out"]
 
 
 def test_a_test_log_is_scored_and_neither_it_nor_the_order_changes_the_model(sites, job, tmp_path):
-    printed = federate("merge", job.urdf, *sites.files[::-1], "--test", job.test, "-o", tmp_path)
-    assert "The fit beats the URDF" in printed
+    federate("merge", job.urdf, *sites.files[::-1], "--test", job.test, "-o", tmp_path)
     assert (tmp_path / "robot.xml").read_bytes() == (sites.out / "robot.xml").read_bytes()
     test = json.loads((tmp_path / "summary.json").read_text())["test"]
+    assert np.less(test["model"], test["urdf"]).all()
     assert test == tf.evaluate(sites.model, tf.read(job.test))
     assert 'class="plot torque"' in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_report_lists_the_sites_and_has_no_plots(sites, visit):
     page = visit(sites.out / "report.html", 375)
-    assert page.locator("#sites tbody th").all_inner_texts() == list(map(str, sites.files))
+    assert page.locator("#sites tbody th").all_inner_texts() == [file.name for file in sites.files]
     assert page.locator(".plot, main i").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -178,11 +180,11 @@ def test_too_little_motion_is_neither_shared_nor_made_a_recipe(sites, job):
     rest = {key: np.repeat(x[-1:], 3000, axis=0) * (key != "velocity") for key, x in brief.items()}
     rest["time"] = 10 + np.arange(3000) / 100
     for logs in ([brief], [brief, rest]):
-        with pytest.raises(tf.DataError, match="would give away its rows"):
+        with raises("too-little-data", kind=tf.DataError):
             sites.share(*logs)
-    with pytest.raises(tf.DataError, match="would give away its rows"):
+    with raises("too-little-data", kind=tf.DataError):
         make_recipe(sites.robot._arm, [recording(brief)])
-    with pytest.raises(tf.DataError, match="too little motion for any of it to be held out"):
+    with raises("too-little-data", "alone", tf.DataError):
         merge({"alone": sites.share(log_near(job.arm, POSES["north"], 1, seconds=8))})
 
 
@@ -198,8 +200,8 @@ def test_a_recipe_keeps_no_region_of_a_few_odd_rows(sites, job):
 def test_sites_that_fall_in_one_region_are_held_out_whole(sites):
     shares = {name: replace(share, folds={0: share.whole}) for name, share in sites.shares.items()}
     results = merge(shares).results
-    assert "each of its 3 regions" in results.validation.on
-    assert any("fills only 3 regions" in notice for notice in results.notices)
+    assert re.findall(r"\d+", results.validation.on) == ["3"]
+    assert len(results.notices) == len(merge(sites.shares).results.notices) + 1
 
 
 @pytest.mark.parametrize("fault", ["elsewhere", "faster", "payload", "gain", "zero"])
@@ -218,7 +220,7 @@ def test_only_a_site_with_other_physics_is_flagged(sites, job, fault):
     if fault == "payload":
         found, (notice,) = compare_sites(recipe, {k: wholes[k] for k in ("east", "west")}, recipe.reference)
         assert all(site.disagrees for site in found.values())
-        assert "it takes a third site" in notice
+        assert all(name in notice for name in found)
 
 
 def test_a_sites_logs_are_checked_as_a_fits_are(sites, job):
@@ -227,10 +229,29 @@ def test_a_sites_logs_are_checked_as_a_fits_are(sites, job):
         return summarise_site(sites.robot, episode, sites.shares["north"].shared)
 
     log = log_near(job.arm, POSES["east"], 4)
-    with pytest.raises(tf.DataError, match="--accept"):
-        share(torque=log["torque"] * [1, 0, 1])
-    with pytest.raises(tf.DataError, match=r"Its rate is 14\.3 Hz"):
+    with raises("degrees", kind=tf.DataError):
+        share(position=np.degrees(log["position"]), velocity=np.degrees(log["velocity"]))
+    with raises("rate", kind=tf.DataError):
         share(**{key: x[::7] for key, x in log.items()})
+
+
+def test_a_site_may_lack_one_joints_torque_but_not_in_only_some_logs(sites, job, tmp_path):
+    whole = write_log(tmp_path / "whole.csv", job.arm.joints, **log_near(job.arm, [1, 1, 1], 7))
+    lines = [line.split(",") for line in whole.read_text().splitlines()]
+    (tmp_path / "west.csv").write_text("\n".join(",".join(line[:-2] + line[-1:]) for line in lines))
+    share = "--recipe", sites.recipe, "-o", tmp_path / "west.tsum"
+    federate("share", job.urdf, tmp_path / "west.csv", *share)
+    federate("merge", job.urdf, tmp_path / "west.tsum", sites.files[0], "-o", tmp_path)
+    found = json.loads((tmp_path / "summary.json").read_text())["sites"]
+    assert [(site["errors"][1] is None, site["disagrees"]) for site in found] == [
+        (True, False),
+        (False, False),
+    ]
+    q, dq, ddq = (0.4 * x for x in multisine(np.arange(500) / 25, 3, 99, top=0.5))
+    errors = tf.load(tmp_path / "model.tfit").torque(q + 1, dq, ddq) - job.arm.torque(q + 1, dq, ddq)
+    assert rms(errors)[[0, 2]].max() < 0.05
+    with raises("mismatch", kind=tf.DataError):
+        federate("share", job.urdf, tmp_path / "west.csv", sites.logs[1], *share)
 
 
 def tampered(path, target, manifest=None, grams=None, recipe=None, method=zipfile.ZIP_DEFLATED):
@@ -252,34 +273,35 @@ def put(key, value):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("changes", "code"),
     [
-        ({"grams": put((0, 5), np.nan)}, "not finite"),
-        ({"grams": put((0, -1), 1e-3)}, "not positive semi-definite"),
-        ({"grams": put((0, -1), -1.0)}, "not positive semi-definite"),
-        ({"grams": put((0, -1), 1e300)}, "absurdly large"),
-        ({"grams": lambda x: np.multiply(x, 1000, out=x)}, "not of as many rows as it claims"),
-        ({"manifest": lambda x: x["folds"][0].update(seconds=0.1)}, "contradict"),
-        ({"manifest": lambda x: x["folds"][0].update(weight=[1.0])}, "one value for each joint"),
-        ({"manifest": lambda x: x["folds"][0].update(region=99)}, "not the recipe's"),
-        ({"manifest": lambda x: x["folds"].pop()}, "damaged"),
-        ({"manifest": put("lowest", [9, 9, 9])}, "range is empty"),
-        ({"manifest": put("logs", ["\x1b[2J"])}, "damaged"),
-        ({"manifest": put("version", 2)}, "Upgrade torquefit"),
-        ({"manifest": put("padding", " " * (17 << 20))}, "unpacks to more than 16 MiB"),
-        ({"method": zipfile.ZIP_BZIP2}, "unknown method"),
-        ({"recipe": put("version", 2)}, "Upgrade torquefit"),
-        ({"recipe": put("scatter", [1, 1, 1])}, "another recipe"),
-        ({"recipe": put("scatter", [1, 1, 0])}, "not positive"),
-        ({"recipe": put("centre", [0, 0])}, "centre is not a table"),
-        ({"recipe": put("region_centres", [[0], [0, 0]])}, "damaged"),
-        ({"recipe": lambda x: x["smoothing"].update(band=0)}, "its band is 0"),
+        ({"grams": put((0, 5), np.nan)}, "damaged-file"),
+        ({"grams": put((0, -1), 1e-3)}, "impossible-sums"),
+        ({"grams": put((0, -1), -1.0)}, "impossible-sums"),
+        ({"grams": put((0, -1), 1e300)}, "impossible-sums"),
+        ({"grams": lambda x: np.multiply(x, 1000, out=x)}, "impossible-sums"),
+        ({"manifest": lambda x: x["folds"][0].update(seconds=0.1)}, "impossible-sums"),
+        ({"manifest": lambda x: x["folds"][0].update(weight=[1.0])}, "damaged-file"),
+        ({"manifest": lambda x: x["folds"][0].update(region=99)}, "damaged-file"),
+        ({"manifest": lambda x: x["folds"].pop()}, "damaged-file"),
+        ({"manifest": put("lowest", [9, 9, 9])}, "impossible-sums"),
+        ({"manifest": put("logs", ["\x1b[2J"])}, "damaged-file"),
+        ({"manifest": put("version", 2)}, "newer-format"),
+        ({"manifest": put("padding", " " * (17 << 20))}, "damaged-file"),
+        ({"method": zipfile.ZIP_BZIP2}, "damaged-file"),
+        ({"recipe": put("version", 2)}, "newer-format"),
+        ({"recipe": put("scatter", [1, 1, 1])}, "mismatch"),
+        ({"recipe": put("scatter", [1, 1, 0])}, "damaged-file"),
+        ({"recipe": put("centre", [0, 0])}, "damaged-file"),
+        ({"recipe": put("region_centres", [[0], [0, 0]])}, "damaged-file"),
+        ({"recipe": lambda x: x["smoothing"].update(band=0)}, "damaged-file"),
     ],
 )
-def test_merge_refuses_a_summary_that_is_wrong(sites, job, tmp_path, changes, message):
+def test_merge_refuses_a_summary_that_is_wrong(sites, job, tmp_path, changes, code):
     bad = tampered(sites.files[0], tmp_path / "bad.tsum", **changes)
-    with pytest.raises(tf.InputError, match=rf"bad\.tsum: .*{message}"):
+    with raises(code) as caught:
         federate("merge", job.urdf, bad, *sites.files[1:], "-o", tmp_path / "out")
+    assert caught.value.place.endswith("bad.tsum")
     assert not (tmp_path / "out").exists()
 
 
@@ -288,11 +310,11 @@ def test_merge_refuses_what_is_no_summary(sites, job, tmp_path):
     (tmp_path / "cut").write_bytes(content[: len(content) // 2])
     (tmp_path / "flipped").write_bytes(content[:-900] + bytes([content[-900] ^ 1]) + content[-899:])
     for path in (tmp_path / "cut", tmp_path / "flipped", sites.recipe, sites.out / "model.tfit"):
-        with pytest.raises(tf.InputError, match="damaged, or not a torquefit site summary"):
+        with raises("damaged-file", path):
             read_share(path, sites.robot._arm)
-    with pytest.raises(tf.InputError, match="damaged, or not a torquefit recipe"):
+    with raises("damaged-file", sites.files[0]):
         read_recipe(sites.files[0])
-    with pytest.raises(tf.InputError, match="never overwritten"):
+    with raises("exists", sites.recipe):
         federate("share", job.urdf, sites.logs[0], "--recipe", sites.recipe, "-o", sites.recipe)
 
 
@@ -302,7 +324,7 @@ def test_an_array_with_a_garbled_header_is_refused(sites, tmp_path, header):
     with zipfile.ZipFile(sites.files[0]) as old, zipfile.ZipFile(tmp_path / "bad.tsum", "w") as new:
         for name in old.namelist():
             new.writestr(name, garbled if name == "grams.npy" else old.read(name))
-    with pytest.raises(tf.InputError, match="damaged"):
+    with raises("damaged-file"):
         read_share(tmp_path / "bad.tsum", sites.robot._arm)
 
 
@@ -315,33 +337,34 @@ def test_a_file_whose_name_is_not_utf_8_is_merged(sites, job, tmp_path):
 
 def test_merge_refuses_motion_that_would_count_twice(sites, job, tmp_path):
     north = sites.files[0]
-    for again, message in ((north, "given twice"), (shutil.copy(north, tmp_path / "b"), "repeats a log of")):
-        with pytest.raises(tf.InputError, match=message):
+    for again, place in ((north, north), (shutil.copy(north, tmp_path / "b"), "b")):
+        with raises("duplicate", place):
             federate("merge", job.urdf, *sites.files, again, "-o", tmp_path)
     saved_anew = sites.share(log_near(job.arm, POSES["north"], 0))
-    with pytest.raises(tf.InputError, match="again: It repeats the sums of north"):
+    with raises("duplicate", "again"):
         merge(sites.shares | {"again": saved_anew})
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "setup", "message"),
+    ("old", "new", "setup", "named"),
     [
-        ('<mass value="', '<mass value="1', {}, "other inertias"),
+        ('<mass value="', '<mass value="1', {}, "arm.urdf"),
         (
             '<child link="l2"/>\n  <origin xyz="',
             '<child link="l2"/>\n  <origin xyz="0 0 1" a="',
             {},
-            "other lengths",
+            "arm.urdf",
         ),
-        ('"j1"', '"elbow"', {}, "no movable joint 'j1'"),
-        ("", "", {"gravity": [0, 9.81, 0]}, "its gravity"),
-        ("", "", {"locked": {"j2": 0}}, "the free joints here are j0, j1"),
-        ("", "", {"transmission": {"matrix": [[1, 0], [1, 1]], "joints": ["j1", "j2"]}}, "couples"),
+        ('"j1"', '"elbow"', {}, "'j1'"),
+        ("", "", {"gravity": [0, 9.81, 0]}, "9.81, 0"),
+        ("", "", {"locked": {"j2": 0}}, "j0, j1, j2"),
+        ("", "", {"transmission": {"matrix": [[1, 0], [1, 1]], "joints": ["j1", "j2"]}}, "[transmission]"),
     ],
 )
-def test_another_robot_is_refused(sites, job, load_urdf, old, new, setup, message):
-    with pytest.raises(tf.InputError, match=f"for another robot: .*{message}"):
+def test_another_robot_is_refused(sites, job, load_urdf, old, new, setup, named):
+    with raises("mismatch", sites.files[0]) as caught:
         read_share(sites.files[0], load_urdf(job.text.replace(old, new), **setup)._arm)
+    assert named in caught.value.cause
 
 
 def test_merge_takes_the_mounting_from_the_recipe_but_a_site_must_state_it(job, load_urdf, tmp_path):
@@ -355,5 +378,5 @@ def test_merge_takes_the_mounting_from_the_recipe_but_a_site_must_state_it(job, 
     read = read_share(tmp_path / "site.tsum", plain)
     assert read.recipe.layout.drive.arm.setup == mounted.setup
     assert np.array_equal(read.whole.grams, share.whole.grams)
-    with pytest.raises(tf.InputError, match="its gravity"):
+    with raises("mismatch", "recipe"):
         shared.on(plain.with_only(["j0", "j1"]), "recipe")

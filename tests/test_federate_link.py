@@ -21,11 +21,10 @@ from flwr.supercore.date import now
 
 from tests.arms import TrueArm, random_urdf, write_log
 from tests.deployed import PATIENCE, Relay, client_of, quoted_rows, until
-from torquefit.base.errors import InputError
-from torquefit.federate.deploy import Address, CoordinatorKeys, SiteKeys, make_keys, serve
-from torquefit.federate.deploy._gate import MAX_REQUEST_BYTES
-from torquefit.federate.deploy._node import FleetClient
-from torquefit.federate.deploy.link import dismiss, open_link
+from tests.errors import raises
+from torquefit.federate.deploy import Address, CoordinatorKeys, SiteKeys, dismiss, make_keys, open_link, serve
+from torquefit.federate.deploy._link import MAX_REQUEST_BYTES
+from torquefit.federate.deploy._node import fleet_client
 
 ANY_PORT = Address("127.0.0.1", 0)
 
@@ -72,7 +71,7 @@ def ask(grid, value, timeout=PATIENCE):
 def by_hand(keys, name, address):
     """A node that makes only the calls that a test makes."""
     public = (keys / f"coordinator/{name}.pub").read_bytes()
-    with FleetClient(SiteKeys.load(keys / "sites" / name), address) as fleet:
+    with fleet_client(SiteKeys.load(keys / "sites" / name), address) as fleet:
         found = fleet.ActivateNode(ActivateNodeRequest(public_key=public, heartbeat_interval=PATIENCE))
         yield fleet, Node(node_id=found.node_id)
 
@@ -96,7 +95,7 @@ def test_each_party_gets_its_own_secret_and_no_other(keys):
 
 def test_keys_are_added_to_and_never_overwritten(keys):
     before = contents(keys)
-    with pytest.raises(InputError, match=r"north\.pub: It exists"):
+    with raises("exists", keys / "coordinator/north.pub"):
         make_keys(["east", "north"], keys)
     assert contents(keys) == before
     make_keys(["east"], keys)
@@ -105,38 +104,48 @@ def test_keys_are_added_to_and_never_overwritten(keys):
 
 
 def test_a_folder_that_cannot_be_looked_into_gets_no_key(tmp_path):
-    with pytest.raises(InputError, match="cannot be written"):
+    with raises("unwritable"):
         make_keys(["north"], tmp_path / ("x" * 300))
 
 
 @pytest.mark.parametrize("names", [["../up"], [""], ["a b"], ["north", "North"], ["line\n"]])
 def test_a_bad_name_makes_no_key(tmp_path, names):
-    with pytest.raises(InputError, match="name"):
+    with raises("bad-argument" if len(names) == 1 else "duplicate"):
         make_keys(names, tmp_path)
     assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
-    ("source", "target", "cause"),
+    ("source", "target", "code", "place"),
     [
-        ("sites/north/site.key", "coordinator.key", "is not the key of"),
-        ("coordinator/north.pub", "coordinator.key", "not an elliptic-curve private key"),
-        ("coordinator/north.pub", "coordinator.crt", "not a certificate"),
-        ("coordinator/north.pub", "south.pub", "also the key of 'north'"),
-        ("sites/north/site.key", "north.pub", "not an elliptic-curve public key"),
+        ("sites/north/site.key", "coordinator.key", "mismatch", ""),
+        ("coordinator/north.pub", "coordinator.key", "damaged-file", "coordinator.key"),
+        ("coordinator/north.pub", "coordinator.crt", "damaged-file", "coordinator.crt"),
+        ("coordinator/north.pub", "south.pub", "duplicate", "south.pub"),
+        ("sites/north/site.key", "north.pub", "damaged-file", "north.pub"),
     ],
 )
-def test_a_file_in_the_wrong_place_is_named(keys, source, target, cause):
+def test_a_file_in_the_wrong_place_is_named(keys, source, target, code, place):
     shutil.copy(keys / source, keys / "coordinator" / target)
-    with pytest.raises(InputError, match=cause):
+    with raises(code, keys / "coordinator" / place):
         CoordinatorKeys.load(keys / "coordinator")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It sets POSIX permissions.")
+@pytest.mark.parametrize(
+    ("kind", "key"), [(SiteKeys, "sites/north/site.key"), (CoordinatorKeys, "coordinator/coordinator.key")]
+)
+def test_a_key_that_others_can_read_is_refused(keys, kind, key):
+    (keys / key).chmod(0o640)
+    with raises("unsafe", keys / key):
+        kind.load((keys / key).parent)
 
 
 @pytest.mark.parametrize(
     "text", ["", "9092", "host", "host:port", "host:70000", "a@b:1", "a:1/b", "::1:9092"]
 )
 def test_a_bad_address_is_refused(text):
-    with pytest.raises(InputError, match="HOST:PORT"):
+    with raises("bad-argument", text):
         Address.parse(text)
 
 
@@ -150,12 +159,13 @@ def test_an_address_keeps_its_spelling(text, loopback):
 
 def test_a_site_waits_for_the_coordinator_follows_its_restart_and_ends_with_it(keys, caplog):
     with link(keys) as (grid, address):
-        with pytest.raises(InputError, match="cannot listen"), link(keys, address):
+        with raises("connection", address), link(keys, address):
             pass
         site = join(keys / "sites/north", address)
         assert ask(grid, 1)[0].content["body"]["number"] == 2
         assert [node.name for node in grid.get_nodes()] == ["north"]
-    until(lambda: "No answer from" in caplog.text)
+        told = len(caplog.records)
+    until(lambda: len(caplog.records) > told)  # The site has missed the coordinator.
     with link(keys, address) as (grid, _):
         assert ask(grid, 5)[0].content["body"]["number"] == 6
         assert not site.done()
@@ -165,28 +175,28 @@ def test_a_site_waits_for_the_coordinator_follows_its_restart_and_ends_with_it(k
 
 def test_a_site_says_why_it_cannot_join(keys, tmp_path, monkeypatch):
     def refusal(folder, address):
-        return str(join(folder, address, patience=0).exception(PATIENCE))
+        return join(folder, address, patience=0).exception(PATIENCE).code
 
     make_keys(["north"], tmp_path / "other")
     (keys / "coordinator/south.pub").unlink()
     with link(keys) as (_, address):
-        assert "refused this key" in refusal(keys / "sites/south", address)
-        assert "Its certificate is not" in refusal(tmp_path / "other/sites/north", address)
+        assert refusal(keys / "sites/south", address) == "refused"
+        assert refusal(tmp_path / "other/sites/north", address) == "wrong-certificate"
         with by_hand(keys, "north", address):
-            assert "Another process has joined" in refusal(keys / "sites/north", address)
+            assert refusal(keys / "sites/north", address) == "key-in-use"
         ahead = now() + timedelta(hours=1)
         monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.now", lambda: ahead)
-        assert "Set the clocks" in refusal(keys / "sites/north", address)
+        assert refusal(keys / "sites/north", address) == "clock"
     with socket.socket() as deaf:
         deaf.bind(ANY_PORT)
-        assert "cannot be reached" in refusal(keys / "sites/north", Address(*deaf.getsockname()))
+        assert refusal(keys / "sites/north", Address(*deaf.getsockname())) == "connection"
 
 
 @pytest.mark.parametrize("proxy", ["ftp://me:secret@127.0.0.1:1", "http://127.0.0.1:port"])
 def test_a_proxy_that_cannot_be_used_is_explained_and_not_quoted(keys, monkeypatch, proxy):
     monkeypatch.setenv("https_proxy", proxy)
-    with pytest.raises(InputError, match="HTTPS_PROXY") as caught:
-        FleetClient(SiteKeys.load(keys / "sites/north"), ANY_PORT)
+    with raises("bad-proxy") as caught:
+        fleet_client(SiteKeys.load(keys / "sites/north"), ANY_PORT)
     assert "secret" not in str(caught.value)
 
 
@@ -195,12 +205,12 @@ def test_a_known_public_key_is_not_enough(keys, monkeypatch):
     monkeypatch.setattr("flwr.supernode.node_auth_http_interceptor.public_key_to_bytes", lambda _: public)
     request = ActivateNodeRequest(public_key=public, heartbeat_interval=10)
     with link(keys) as (_, address):
-        with FleetClient(SiteKeys.load(keys / "sites/south"), address) as fleet:
+        with fleet_client(SiteKeys.load(keys / "sites/south"), address) as fleet:
             with pytest.raises(httpx.HTTPStatusError, match="401"):
                 fleet.ActivateNode(request)
             with pytest.raises(httpx.HTTPStatusError, match="413"):
                 fleet.ActivateNode(ActivateNodeRequest(public_key=bytes(MAX_REQUEST_BYTES)))
-        with FleetClient(SiteKeys.load(keys / "sites/north"), address) as fleet:
+        with fleet_client(SiteKeys.load(keys / "sites/north"), address) as fleet:
             assert fleet.ActivateNode(request).node_id
 
 
@@ -253,14 +263,14 @@ def test_a_slow_site_is_not_left_with_old_work(keys):
     assert seen == [1, 3]
 
 
-def test_a_site_that_cannot_take_part_tells_both_sides_and_leaves(keys, monkeypatch):
-    monkeypatch.setattr("torquefit.federate.deploy._state._GRACE_SECONDS", PATIENCE)
+def test_a_site_that_cannot_take_part_tells_the_coordinator_and_leaves(keys, monkeypatch):
+    monkeypatch.setattr("torquefit.federate._flower._GRACE_SECONDS", PATIENCE)
     with link(keys) as (grid, address):
         site = join(
             keys / "sites/north", address, lambda asked: Message(Error(2, "it is off"), reply_to=asked)
         )
         sent = grid.push_messages([Message(number(1), *until(grid.get_node_ids), "query")])
-        assert "cannot take part, since it is off" in str(site.exception(PATIENCE))
+        assert site.result(PATIENCE) is None
         assert not grid.get_node_ids()
         assert [reply.error.reason for reply in grid.pull_messages(sent)] == ["it is off"]
 

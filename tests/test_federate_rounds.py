@@ -17,13 +17,14 @@ from typer.testing import CliRunner
 
 import torquefit as tf
 from tests.arms import rms, write_log
+from tests.errors import raises
 from tests.federated_lab import CENTRES, grid_of, last_weights, record, train, training, weights_in
 from torquefit.cli import app
-from torquefit.federate.rounds import OTHER_MODEL, Settings, coordinate
+from torquefit.federate.rounds import RoundSettings, coordinate
 from torquefit.federate.rounds import _messages as messages
-from torquefit.federate.rounds._networks import learner_of
-from torquefit.federate.rounds._recurrence import last_states
-from torquefit.jobs._rounds import prepare_site
+from torquefit.federate.rounds._networks import design_of, shared_network
+from torquefit.jobs._rounds import SIMULATED, prepare_site
+from torquefit.model import WINDOW
 
 # isort: split
 from flwr.app import Message
@@ -33,35 +34,36 @@ from flwr.common.serde import message_to_proto
 @pytest.fixture(scope="module")
 def trained(lab):
     traffic, folder = [], lab.folder / "trained"
-    outcome = coordinate(grid_of(lab, traffic), lab.model, Settings(rounds=8, steps=25), folder)
+    result = coordinate(grid_of(lab, traffic), lab.model, RoundSettings(rounds=8, steps=25), folder)
     return SimpleNamespace(
-        outcome=outcome, traffic=traffic, folder=folder, model=tf.load(folder / "model.tfit")
+        result=result, traffic=traffic, folder=folder, model=tf.load(folder / "model.tfit")
     )
 
 
-def test_the_recurrence_and_its_gradient_are_pytorchs():
-    torch.manual_seed(0)
-    windows, mix = torch.randn(2, 13, 4, 5, dtype=torch.float64), torch.randn(2, 4, 6, dtype=torch.float64)
-    peers = [torch.nn.GRU(5, 6, bias=False, dtype=torch.float64) for _ in range(2)]
-    theirs = [[peer.weight_ih_l0 for peer in peers], [peer.weight_hh_l0 for peer in peers]]
-
-    def ours(matrices):
-        return torch.stack([own.view(3, 6, -1).mT for own in matrices], dim=1).detach()
-
-    weights = [ours(own).requires_grad_() for own in theirs]
-    found = last_states(windows.numpy(), *weights)
-    expected = torch.cat([peer(x)[1] for peer, x in zip(peers, windows, strict=True)])
-    ((found + expected) * mix).sum().backward()
-    assert_allclose(found.detach(), expected.detach(), atol=1e-12)
-    for own, matrices in zip(weights, theirs, strict=True):
-        assert_allclose(own.grad, ours([x.grad for x in matrices]), atol=1e-12)
+def test_the_plain_networks_two_grus_are_pytorchs(lab, trained):
+    examples, ticks = lab.sites["east"].data.whole, np.array([40, 90])
+    network = shared_network(design_of("gru", lab.model._fitted), trained.result.state.moments)
+    network.read(examples)
+    inputs = ((examples.inputs - network.fixed["input_mean"]) / network.fixed["input_scale"])[:, :9]
+    signals = torch.tensor(np.column_stack([inputs, np.ones(len(inputs))]), dtype=torch.float32)
+    expected = network.bias.detach()
+    for k, rows in enumerate([np.arange(-WINDOW, 0), np.arange(WINDOW)[::-1]]):
+        peer = torch.nn.GRU(10, 64, bias=False)
+        peer.weight_ih_l0.data = network.inputs.data[:, k].mT.flatten(0, 1)
+        peer.weight_hh_l0.data = network.state.data[:, k].mT.flatten(0, 1)
+        expected = expected + peer(signals[rows[:, None] + ticks])[1][0] @ network.head[k]
+    assert_allclose(network(ticks).detach(), expected.detach(), atol=1e-5)
 
 
 def test_the_scaling_is_that_of_the_pooled_motion(lab, trained):
-    pooled = np.concatenate([own.lessons.residual.inputs[own.lessons.learned] for own in lab.sites.values()])
-    moments = trained.outcome.state.moments
-    assert_allclose(moments.mean, pooled.mean(axis=0), rtol=1e-3, atol=1e-4)
-    assert_allclose(moments.variance, pooled.var(axis=0), rtol=1e-3)
+    sites = [own.data.residual.inputs[own.data.moving] for own in lab.sites.values()]
+    moments = trained.result.state.moments
+    pooled = np.concatenate(sites)
+    # A site rounds its means to an eighth, or to a quarter of its deviation, or to a sixteenth of their size.
+    steps = np.max([np.maximum(own.std(axis=0) / 4, np.abs(own.mean(axis=0)) / 16) for own in sites], axis=0)
+    rounding = np.append(np.full(6, 1 / 16), steps[6:] / np.sqrt(2))
+    assert (np.abs(moments.mean - pooled.mean(axis=0)) <= rounding).all()
+    assert (np.abs(np.sqrt(moments.variance) - pooled.std(axis=0)) <= rounding).all()
 
 
 def test_the_residual_helps_on_other_motion_and_fades_far_from_all_sites(lab, trained):
@@ -79,13 +81,13 @@ def test_the_residual_helps_on_other_motion_and_fades_far_from_all_sites(lab, tr
 def test_the_stated_errors_are_those_of_the_saved_model(lab, trained):
     left = []
     for name, site in lab.sites.items():
-        log, ticks = lab.logs[name], site.lessons.held_out
+        log, ticks = lab.logs[name], site.data.held_out
         added = trained.model.predict(log) - lab.model.predict(log)
         times = ticks * trained.model._fitted.dynamics.network.design.tick
         at_ticks = np.column_stack([np.interp(times, log.time, column) for column in added.T])
-        left.append(site.lessons.residual.targets[ticks, 0] - at_ticks)
-        assert np.abs(ticks[:, None] - site.lessons.learned).min() > 5
-    stated = [own.combined for own in trained.outcome.network.joints]
+        left.append(site.data.residual.targets[ticks, 0] - at_ticks)
+        assert np.abs(ticks[:, None] - site.data.training).min() > 5
+    stated = [own.combined for own in trained.result.network.joints]
     assert_allclose(stated, rms(np.concatenate(left)), rtol=0.05)
 
 
@@ -106,9 +108,9 @@ def test_no_message_and_no_output_holds_a_moment_of_a_log(lab, trained):
         )
 
     triples = [x for log in lab.logs.values() for x in (log.position, log.torque)]
-    triples += [x for own in lab.sites.values() for x in np.split(own.lessons.residual.inputs, 8, axis=1)[:5]]
+    triples += [x for own in lab.sites.values() for x in np.split(own.data.residual.inputs, 8, axis=1)[:5]]
     logged = cKDTree(np.concatenate(triples))
-    assert shown(messages.brief(lab.sites["east"].lessons.residual.inputs[99]))
+    assert shown(messages.five_digits(lab.sites["east"].data.residual.inputs[99]))
     found = numbers(json.loads((trained.folder / "summary.json").read_text()))
     for own in trained.traffic:
         assert set(own.reply.content) <= {"body", "arrays"}
@@ -122,7 +124,7 @@ def test_no_message_and_no_output_holds_a_moment_of_a_log(lab, trained):
             for x in np.load(archive.open(name)).flat
         ]
     assert not shown(found)
-    assert min(count for site in trained.outcome.state.sites.values() for count in site.counts) >= 40
+    assert min(count for site in trained.result.state.sites.values() for count in site.counts) >= 40
 
 
 def test_the_bytes_are_those_of_the_messages(trained):
@@ -137,25 +139,25 @@ def test_the_model_exports_but_cannot_be_continued(lab, trained, tmp_path):
     for kind, name in ("onnx", "arm.onnx"), ("c", "arm.c"):
         words = ["export", str(trained.folder / "model.tfit"), "--to", kind, "-o", str(tmp_path / name)]
         assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
-    assert "trained across 3 sites" in str(trained.model)
-    with pytest.raises(tf.InputError, match="trained across sites"):
+    assert trained.model._fitted.results.network.sites == 3
+    with raises("unsupported", "--from"):
         tf.fit(lab.robot, lab.test, start_from=trained.model)
-    with pytest.raises(tf.InputError, match="already has a network"):
-        prepare_site(trained.model, lab.test)
+    with raises("bad-argument", "MODEL"):
+        prepare_site(trained.model, lab.test, SIMULATED)
 
 
 def test_a_network_that_does_not_help_leaves_the_merged_model(lab):
-    outcome = train(lab, clip=1.0, noise=1.0)
-    assert "the merged model is kept" in outcome.text()
-    assert_array_equal(tf.Model(outcome.fitted).predict(lab.test), lab.model.predict(lab.test))
+    result = train(lab, clip=1.0, noise=1.0)
+    assert [own.gain for own in result.network.joints] == [0, 0, 0]
+    assert_array_equal(tf.Model(result.fitted).predict(lab.test), lab.model.predict(lab.test))
 
 
 def test_the_plain_gru_is_an_ordinary_model_that_answers_from_the_first_row(lab, tmp_path):
-    outcome = coordinate(grid_of(lab), lab.model, Settings("gru", rounds=3, steps=8, batch=32), tmp_path)
-    design, lessons = outcome.fitted.dynamics.network.design, lab.sites["east"].lessons
-    learner = learner_of(design, outcome.state.moments)
-    learner.assign(last_weights(outcome))
-    learner.read(lessons.whole)
+    result = coordinate(grid_of(lab), lab.model, RoundSettings("gru", rounds=3, steps=8), tmp_path)
+    design, data = result.fitted.dynamics.network.design, lab.sites["east"].data
+    network = shared_network(design, result.state.moments)
+    network.assign(last_weights(result))
+    network.read(data.whole)
     log = lab.logs["east"]
     predicted = tf.load(tmp_path / "model.tfit").predict(
         tf.Episode(log.joints, log.time[:150], log.position[:150])
@@ -164,7 +166,7 @@ def test_the_plain_gru_is_an_ordinary_model_that_answers_from_the_first_row(lab,
         np.arange(15, 60),
         np.flatnonzero((log.time > 15 * design.tick) & (log.time < 1.4 - design.look_ahead)),
     )
-    expected = [np.interp(log.time[rows], ticks * design.tick, x) for x in learner.torque(ticks).T]
+    expected = [np.interp(log.time[rows], ticks * design.tick, x) for x in network.torque(ticks).T]
     assert len(rows) > 20
     assert_allclose(predicted[rows], np.transpose(expected), atol=0.05)
     assert rms(predicted - log.torque[:150])[1] < 0.3 * rms(log.torque[:150])[1]
@@ -176,19 +178,19 @@ def test_the_plain_gru_is_an_ordinary_model_that_answers_from_the_first_row(lab,
         lambda: model.stream(friction=False),
         lambda: tf.payload(model, log),
     ):
-        with pytest.raises(tf.InputError, match="network alone"):
+        with raises("unsupported"):
             needs_physics()
 
 
 def test_a_sites_failure_tells_the_coordinator_nothing(lab, trained, caplog):
     site, sound = lab.sites["east"], training(trained.traffic)[0].message
-    task, arrays = messages.body_of(sound, messages.Train), sound.content["arrays"]
-    odd = msgspec.structs.replace(task.moments, mean=[0.0])
-    for change, reason in ({"moments": odd}, "it failed"), ({"model": "other"}, OTHER_MODEL):
-        content = messages.content_of(msgspec.structs.replace(task, **change), arrays)
+    request, arrays = messages.body_of(sound, messages.TrainRequest), sound.content["arrays"]
+    odd = msgspec.structs.replace(request.moments, mean=[0.0])
+    for change, reason in ({"moments": odd}, "figures-shape"), ({"model": "other"}, "mismatch"):
+        content = messages.content_of(msgspec.structs.replace(request, **change), arrays)
         caplog.clear()
         assert site.answer(Message(content, 1, "train")).error.reason == reason
-        assert "was not answered" in caplog.text
+        assert (site.failure.code, len(caplog.records)) == (reason, 1)
     assert_array_equal(weights_in(site.answer(sound)), weights_in(training(trained.traffic)[0].reply))
 
 
@@ -217,13 +219,13 @@ def test_updates_are_clipped_and_their_noise_is_the_sites_own(lab):
     ],
 )
 def test_settings_out_of_range_name_their_flag(options, flag):
-    with pytest.raises(tf.InputError, match=f"^{flag}:"):
-        Settings(**options)
+    with raises("bad-argument", flag):
+        RoundSettings(**options)
 
 
 def test_a_site_with_too_little_motion_is_refused(lab):
-    with pytest.raises(tf.DataError, match="too little different motion"):
-        prepare_site(lab.model, record(0, CENTRES["east"], 1.2))
+    with raises("too-little-data", kind=tf.DataError):
+        prepare_site(lab.model, record(0, CENTRES["east"], 1.2), SIMULATED)
 
 
 def test_flower_does_not_call_home():
@@ -247,8 +249,8 @@ def test_simulate_writes_a_model_and_a_report_in_which_names_stay_text(lab, visi
         return CliRunner().invoke(app, command, catch_exceptions=False).stdout
 
     first, second, test = logs
-    for words, cause in ([first, first], "given twice"), ([first, "--test", first], "both a site's log and"):
-        with pytest.raises(tf.InputError, match=cause):
+    for words in [first, first], [first, "--test", first]:
+        with raises("duplicate", first):
             simulate(*words)
     said = simulate(
         first, second, "--test", test, "--rounds", "3", "--site-steps", "10", "--strategy", "fedcubenq"
@@ -265,8 +267,3 @@ def test_simulate_writes_a_model_and_a_report_in_which_names_stay_text(lab, visi
     assert page.locator("#errors .point").count() == page.locator("#weights .point").count() == 6
     assert page.locator("#weights .point").first.is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    edges = page.locator("#workspaces path.js-line")
-    assert edges.count() == 2 * 12 + 3
-    before = edges.first.get_attribute("d")
-    page.fill("#turn", "40")
-    assert edges.first.get_attribute("d") != before

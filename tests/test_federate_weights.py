@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tests.federated_lab import last_weights, train, training, weights_in
+from tests.federated_lab import batches_drawn, last_weights, train, training, weights_in
 from torquefit.federate.rounds import _messages as messages
-from torquefit.federate.rounds._networks import design_of, learner_of
+from torquefit.federate.rounds._networks import design_of, shared_network
 from torquefit.federate.rounds._weights import cube_scores
 
 # isort: split
@@ -48,7 +48,7 @@ def test_a_box_holds_the_tips_path_to_the_centimetre(lab):
     out = 0.1 + 0.4 * np.cos(shoulder) + 0.4 * np.cos(shoulder + elbow)
     up = 0.3 - 0.4 * np.sin(shoulder) - 0.4 * np.sin(shoulder + elbow)
     tip = np.column_stack([out * np.cos(yaw), out * np.sin(yaw), up])
-    ((low, high),) = lab.sites["west"].lessons.boxes
+    ((low, high),) = lab.sites["west"].data.boxes
     assert_allclose([low + 0.005, high - 0.005], [tip.min(axis=0), tip.max(axis=0)], atol=0.0055)
 
 
@@ -56,8 +56,8 @@ def test_each_strategy_weighs_the_sites_as_it_says(lab):
     def weights(strategy):
         return np.array(list(train(lab, strategy=strategy, rounds=1).state.rounds[0].weights.values()))
 
-    ticks = np.array([len(site.lessons.learned) for site in lab.sites.values()])
-    cubes = cube_scores([site.lessons.boxes for site in lab.sites.values()])
+    ticks = np.array([len(site.data.training) for site in lab.sites.values()])
+    cubes = cube_scores([site.data.boxes for site in lab.sites.values()])
     assert cubes.argmax() == ticks.argmin() == 2
     expected = {"fedprox": ticks, "fedcubeq": ticks * cubes, "fedcubenq": cubes, "uniform": np.ones(3)}
     for strategy, own in expected.items():
@@ -67,33 +67,35 @@ def test_each_strategy_weighs_the_sites_as_it_says(lab):
 
 def test_fedavg_is_flowers_own(lab):
     traffic = []
-    outcome = train(lab, traffic, rounds=1)
+    result = train(lab, traffic, rounds=1)
     replies = []
     for own in training(traffic):
-        count = MetricRecord({"num-examples": len(lab.sites[own.name].lessons.learned)})
+        count = MetricRecord({"num-examples": len(lab.sites[own.name].data.training)})
         content = RecordDict({"arrays": own.reply.content["arrays"], "metrics": count})
         replies.append(Message(content, reply_to=own.message))
     expected = FedAvg().aggregate_train(1, replies)[0]["weights"].numpy()
-    assert_allclose(last_weights(outcome), expected, atol=1e-6)
+    assert_allclose(last_weights(result), expected, atol=1e-6)
     assert np.abs(expected - weights_in(replies[0])).max() > 1e-3
 
 
 @pytest.mark.parametrize(("strategy", "mu"), [("fedavg", 0.0), ("fedprox", 0.75)])
-def test_a_site_descends_its_loss_with_the_proximal_term(lab, strategy, mu):
-    traffic = []
+def test_a_site_descends_its_loss_with_the_proximal_term(lab, monkeypatch, strategy, mu):
+    traffic, batches = [], batches_drawn(monkeypatch)
     train(lab, traffic, strategy=strategy, rounds=1, steps=6, per_round=1, quorum=1)
+    monkeypatch.undo()
     (own,) = training(traffic)
-    task, lessons = messages.body_of(own.message, messages.Train), lab.sites[own.name].lessons
-    learner = learner_of(design_of("residual", lab.model._fitted), task.moments)
-    learner.read(lessons.residual)
-    learner.assign(weights_in(own.message))
-    start, random = torch.tensor(learner.vector()), np.random.default_rng(task.seed)
-    optimiser = torch.optim.AdamW(learner.parameters(), task.rate, weight_decay=learner.decay)
-    for _ in range(6):
-        ticks = lessons.learned[random.integers(len(lessons.learned), size=16)]
-        target = torch.tensor(lessons.residual.targets[ticks, 0] / learner.unit, dtype=torch.float32)
-        moved = torch.nn.utils.parameters_to_vector(learner.parameters()) - start
+    request, data = messages.body_of(own.message, messages.TrainRequest), lab.sites[own.name].data
+    network = shared_network(design_of("residual", lab.model._fitted), request.moments)
+    network.read(data.residual)
+    network.assign(weights_in(own.message))
+    start = torch.tensor(network.vector())
+    optimiser = torch.optim.AdamW(network.parameters(), request.rate, weight_decay=network.decay)
+    assert len(batches) == 6
+    for ticks, random in batches:
+        assert set(ticks) <= set(data.training)
+        target = torch.tensor(data.residual.targets[ticks, 0] / network.unit, dtype=torch.float32)
+        moved = torch.nn.utils.parameters_to_vector(network.parameters()) - start
         optimiser.zero_grad()
-        (torch.nn.functional.l1_loss(learner(ticks, random), target) + mu / 2 * moved @ moved).backward()
+        (torch.nn.functional.l1_loss(network(ticks, random), target) + mu / 2 * moved @ moved).backward()
         optimiser.step()
-    assert_allclose(weights_in(own.reply), learner.vector(), atol=1e-5)
+    assert_allclose(weights_in(own.reply), network.vector(), atol=1e-5)

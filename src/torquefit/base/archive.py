@@ -44,7 +44,7 @@ class Format:
             raise ValueError(f"its format is '{header.format[:40]}', version {header.version}")
         if header.version > self.version:
             cause = f"It has format version {header.version}, and this torquefit reads up to {self.version}."
-            raise InputError(place, cause, "Upgrade torquefit.")
+            raise InputError(place, cause, "Upgrade torquefit.", code="newer-format")
         return msgspec.json.decode(content, type=kind)
 
     @contextmanager
@@ -57,7 +57,8 @@ class Format:
         except (*_DAMAGE, msgspec.DecodeError, OSError, MemoryError) as error:
             if lacks_memory(error):
                 raise out_of_memory(place) from None
-            raise InputError(place, f"It is damaged, or not a {self.name} ({error}).", self.mend) from None
+            cause = f"It is damaged, or not a {self.name} ({error})."
+            raise InputError(place, cause, self.mend, code="damaged-file") from None
 
     @contextmanager
     def open(self, path: Path) -> Iterator["Archive"]:

@@ -1,6 +1,86 @@
-from typer import Typer
+"""`torquefit federate`, and the commands of exact federation."""
 
-from torquefit.cli import _federate_deploy, _federate_exact, _federate_simulate
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from torquefit.cli import _federate_rounds
+from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._terminal import say, show, show_results, tell_written
+
+
+def recipe(
+    robot: RobotFile,
+    logs: Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="RECIPE", help="The file for every site.")],
+    setup: SetupFile = None,
+    seed: Annotated[int, Option(metavar="N", help="Varies how the motion is cut into held-out parts.")] = 0,
+    accept: Accept = None,
+) -> None:
+    """Settle, at one site, how every site summarises its logs.
+
+    Example: torquefit federate recipe arm.urdf logs/ -o recipe.json
+    """
+    import torquefit as tf
+    from torquefit.federate.exact import recipe_text
+    from torquefit.jobs._federate_exact import write_recipe
+
+    arm = tf.Robot.load(robot, setup=setup)
+    say(recipe_text(write_recipe(arm, tf.read(*logs, robot=arm), output, accept or (), seed)))
+    tell_written([output])
+
+
+def share(
+    robot: RobotFile,
+    logs: Logs,
+    recipe: Annotated[Path, Option("--recipe", metavar="RECIPE", help="What `federate recipe` wrote.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The summary, a .tsum file.")],
+    setup: SetupFile = None,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Summarise this site's logs, and print what the summary holds.
+
+    Example: torquefit federate share arm.urdf logs/ --recipe recipe.json -o north.tsum
+    """
+    import msgspec
+
+    import torquefit as tf
+    from torquefit.federate.exact import share_text
+    from torquefit.jobs._federate_exact import write_share
+
+    arm = tf.Robot.load(robot, setup=setup)
+    written = write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())
+    show(msgspec.to_builtins(written.manifest), as_json, share_text(written))
+    tell_written([output])
+
+
+def merge(
+    robot: RobotFile,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="The sites' .tsum files.")],
+    output: Results,
+    setup: SetupFile = None,
+    test: TestLogs = None,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit one model to the sites' summaries, as if their logs were pooled.
+
+    Example: torquefit federate merge arm.urdf north.tsum south.tsum -o out/
+    """
+    import torquefit as tf
+    from torquefit.federate.exact import sites_text
+    from torquefit.jobs import OUTPUTS
+    from torquefit.jobs._federate_exact import write_merged
+    from torquefit.model import error_table
+
+    arm = tf.Robot.load(robot, setup=setup)
+    fitted = write_merged(arm, files, output, tf.read(*test, robot=arm) if test else None, accept or ())
+    errors = fitted.results.headline
+    text = "\n\n".join([errors.verdict(), error_table(errors), sites_text(fitted)])
+    show_results(output, OUTPUTS, as_json, text)
+
 
 app = Typer(
     no_args_is_help=True,
@@ -10,6 +90,5 @@ app = Typer(
     Example: torquefit federate merge arm.urdf north.tsum south.tsum -o out/
     """,
 )
-for part in (_federate_exact, _federate_simulate, _federate_deploy):
-    for command in part.COMMANDS:
-        app.command()(command)
+for command in (recipe, share, merge, *_federate_rounds.COMMANDS):
+    app.command()(command)

@@ -1,7 +1,7 @@
 """The recipe, the summaries, the solver and the selection."""
 
 from torquefit.identify._apart import Apart, Stretch, stretches_of
-from torquefit.identify._errors import Excerpt, assess
+from torquefit.identify._errors import Excerpt, assess, root_mean
 from torquefit.identify._identify import complete, conclude, identify
 from torquefit.identify._layout import Layout
 from torquefit.identify._pilot import FOLDS, Pilot, run_pilot
@@ -40,6 +40,7 @@ __all__ = [
     "motions",
     "outlier_weights",
     "own_terms",
+    "root_mean",
     "run_pilot",
     "scatter",
     "select",

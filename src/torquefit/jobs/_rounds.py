@@ -1,39 +1,99 @@
-"""A site's preparation for training in rounds, and a whole federation in one process.
+"""The jobs of training in rounds: a site's, the coordinator's, and a whole federation in one process.
 
 Importing this loads PyTorch and Flower.
 """
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import msgspec
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import check_outputs
 from torquefit.base.progress import notify, track
+from torquefit.federate.deploy import (
+    Address,
+    CoordinatorKeys,
+    SiteKeys,
+    await_return,
+    dismiss,
+    open_link,
+    serve,
+)
 from torquefit.federate.exact import merge
-from torquefit.federate.rounds import CHECKPOINT, OUTPUTS, LocalGrid, Outcome, Settings, Site, run_rounds
-from torquefit.identify import assess
-from torquefit.jobs._federate_exact import agree, summarise_site
-from torquefit.jobs._prepare import prepare_for_model
+from torquefit.federate.rounds import (
+    CHECKPOINT,
+    OUTPUTS,
+    FederatedResult,
+    LocalGrid,
+    RoundSettings,
+    SiteClient,
+    SiteLimits,
+    coordinate,
+    run_rounds,
+)
+from torquefit.jobs._federate_exact import recipe_of, summarise_site
+from torquefit.jobs._fit import FitResult
+from torquefit.jobs._prepare import prepare_for_model, prepare_for_test
 from torquefit.logs import Episodes, recordings
-from torquefit.model import Input, Model, encode, fitted_of
+from torquefit.model import Model, encode, fitted_of
 from torquefit.prepare import held_out, split
 from torquefit.robot import Robot
 
+# For sites in the coordinator's own process, whose messages go nowhere.
+SIMULATED = SiteLimits(max_rounds=10**9, max_evaluations=10**9, share_boxes=True)
+
 
 def prepare_site(
-    model: Model, episodes: Episodes, accept: Sequence[str] = (), seed: int | None = None
-) -> Site:
-    """Checks and repairs the logs. A dataset's test episodes are left out."""
-    logs = split(episodes).train
-    return Site(fitted_of(model), prepare_for_model(model, logs, accept).logs, seed)
+    model: Model, episodes: Episodes, limits: SiteLimits, accept: Sequence[str] = (), seed: int | None = None
+) -> SiteClient:
+    """Prepare a site's logs for training. A dataset's test episodes are left out."""
+    logs = prepare_for_model(model, split(episodes).train, accept).logs
+    return SiteClient(fitted_of(model), logs, limits, seed)
+
+
+def join_federation(site: SiteClient, keys: SiteKeys, address: Address, timeout: float) -> None:
+    """Answer the coordinator until training is over, and raise the site's failure if it has one."""
+    serve(site.answer, keys, address, timeout)
+    if site.failure:
+        raise site.failure
+
+
+def coordinate_sites(
+    model: Model,
+    settings: RoundSettings,
+    keys: CoordinatorKeys,
+    address: Address,
+    folder: Path,
+    sites: int | None,
+    timeout: float,
+    tell: Callable[[str], None],
+) -> FederatedResult:
+    """Serve the sites and train with them, as `coordinate` does. `tell` gets a line for each step.
+
+    The sites are dismissed only once the results are written. After a failure they wait for a restart.
+    """
+    known = len(keys.sites)
+    sites = known if sites is None else sites
+    for flag, count in (("--sites", sites), ("--quorum", settings.quorum)):
+        if not 1 <= count <= known:
+            mend = f"Give a number from 1 to {known}, or make keys for more sites."
+            raise InputError(
+                flag, f"It is {count}, and the sites with a key number {known}.", mend, code="bad-argument"
+            )
+    with open_link(keys, address) as (grid, bound):
+        reach = " Only this machine can connect; --listen changes that." if bound.is_loopback else ""
+        tell(f"Listening on {bound} for {', '.join(keys.sites.values())}.{reach}")
+        if os.path.lexists(folder / CHECKPOINT):
+            await_return(grid, sites)
+        result = coordinate(grid, model, settings, folder, sites, timeout, lambda done: tell(done.text()))
+        dismiss(grid)
+    return result
 
 
 def merge_sites(robot: Robot, sites: Mapping[str, Episodes], accept: Sequence[str] = ()) -> tuple[Model, int]:
-    """By the first site's recipe. Also the bytes of every recipe, summary and model that would travel."""
-    recipe = agree(robot, next(iter(sites.values())), accept)
+    """Return the model merged by the first site's recipe, and the bytes of the files that would travel."""
+    recipe = recipe_of(robot, next(iter(sites.values())), accept)
     shares = {
         name: summarise_site(robot, sites[name], recipe, accept) for name in track(list(sites), "Sharing")
     }
@@ -46,32 +106,27 @@ def merge_sites(robot: Robot, sites: Mapping[str, Episodes], accept: Sequence[st
 def simulate_federation(
     robot: Robot,
     sites: Mapping[str, Episodes],
-    settings: Settings,
+    settings: RoundSettings,
     folder: Path,
     test: Episodes | None = None,
     accept: Sequence[str] = (),
-) -> Outcome:
-    """Merges the sites exactly, then trains a network across them. `test` is only scored."""
+) -> FederatedResult:
+    """Merge the sites exactly, then train a network across them. `test` is only scored."""
     tests = held_out(recordings(test)) if test else []
     logs = [log for episodes in sites.values() for log in recordings(episodes)]
     inputs = [*robot._inputs, *(file for log in [*logs, *tests] for file in log.files)]
     check_outputs([folder / name for name in (*OUTPUTS, CHECKPOINT)], inputs)
     for log in logs:
         if log.source.facts.get("role") != "test" and any(log.digest == other.digest for other in tests):
-            raise InputError(log.name, "It is both a site's log and a test log.", "Test on other recordings.")
+            cause = "It is both a site's log and a test log."
+            raise InputError(log.source.name, cause, "Test on other recordings.", code="duplicate")
     model, _ = merge_sites(robot, sites, accept)
-    tests = prepare_for_model(model, tests, accept).logs if tests else []
+    checked = prepare_for_test(fitted_of(model).arm, tests, accept) if tests else None
     answers = {
-        name: prepare_site(model, sites[name], accept, settings.seed + k).answer
+        name: prepare_site(model, sites[name], SIMULATED, accept, settings.seed + k).answer
         for k, name in enumerate(sites)
     }
-    outcome = run_rounds(LocalGrid(answers), fitted_of(model), settings, folder, timeout=0)
-    if tests:
-        errors, _, notices = assess(outcome.fitted, tests)
-        notify(notices)
-        results = outcome.fitted.results
-        sources = [*results.inputs, *(Input("test", log.name, log.digest) for log in tests)]
-        results = msgspec.structs.replace(results, test=errors, inputs=sources)
-        outcome = replace(outcome, fitted=replace(outcome.fitted, results=results))
-    outcome.write(folder, inputs)
-    return outcome
+    result = run_rounds(LocalGrid(answers), fitted_of(model), settings, folder, timeout=0)
+    result = replace(result, fitted=FitResult(result.fitted, []).scored(checked).fitted)
+    result.write(folder, inputs)
+    return result

@@ -88,7 +88,8 @@ class Dynamics:
     def require_physics(self, place: str) -> None:
         if self.network and self.network.design.alone:
             cause = "This model is a network alone, and has no physical part to use or to leave out."
-            raise InputError(place, cause, "Use the merged model, or one that was trained with a residual.")
+            mend = "Use the merged model, or one that was trained with a residual."
+            raise InputError(place, cause, mend, code="unsupported")
 
     def used(self) -> Iterator[tuple[AnyTerm, Floats]]:
         return ((self.drive.terms[k], self.coefficients[k]) for k in self._used)

@@ -113,7 +113,7 @@ class Site(msgspec.Struct, frozen=True):
 
     name: str
     seconds: float
-    errors: list[float]  # RMS, of the merged model, which saw this site
+    errors: list[float | None]  # RMS, of the merged model, which saw this site; None with no torque
     gaps: list[float]  # from the other sites, in multiples of the usual error; empty if it is alone
     disagrees: bool
 

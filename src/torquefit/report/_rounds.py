@@ -1,4 +1,4 @@
-"""The page of a federated training: where each site works, how much it counted, and what it gained."""
+"""The page of a federated training: how much each site counted, and what it gained."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,8 +13,8 @@ def render_rounds(fitted: Fitted, federation: Mapping[str, Any], table: Sequence
 
     def drawn(site: Mapping[str, Any]) -> dict[str, Any]:
         own = [past for past in rounds if site["name"] in past["weights"]]
-        series = {key: [past[key][site["name"]] for past in own] for key in ("weights", "errors")}
-        return {"rounds": [past["number"] for past in own], "boxes": site["boxes"], **series}
+        series = {key: [past[key].get(site["name"]) for past in own] for key in ("weights", "errors")}
+        return {"rounds": [past["number"] for past in own], **series}
 
     return fill(
         "rounds.html",

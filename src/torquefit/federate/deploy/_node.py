@@ -4,38 +4,26 @@ Flower's own SuperNode downloads an app from the SuperLink, and starts it afresh
 makes the same calls for messages and never asks for an app. It starts no process and listens on no port.
 """
 
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
+from ipaddress import ip_address
 from threading import Event, Thread
-from typing import TypeVar
-from uuid import uuid4
+from typing import NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 from flwr.app import Message, RecordDict
-from flwr.common.constant import HEARTBEAT_MIN_INTERVAL, HEARTBEAT_PATIENCE
-from flwr.common.serde import message_from_proto, message_to_proto
-from flwr.proto.fleet_pb2 import (
-    ActivateNodeRequest,
-    DeactivateNodeRequest,
-    PullMessagesRequest,
-    PushMessagesRequest,
-)
-from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
-from flwr.proto.message_pb2 import ObjectTree
-from flwr.proto.node_pb2 import Node
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
-from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from torquefit.base.errors import InputError
 from torquefit.base.progress import notify
-from torquefit.federate.deploy._address import Address
+from torquefit.federate._flower import HEARTBEAT_SECONDS, LAPSE_SECONDS, FleetClient
 from torquefit.federate.deploy._keys import CERTIFICATE, SiteKeys
 
 FAREWELL = "query.farewell"
-LAPSE_SECONDS = HEARTBEAT_PATIENCE * HEARTBEAT_MIN_INTERVAL  # A site that is silent for so long is gone.
 _LONGEST_PAUSE = 1.0
 _SHORTEST_PAUSE = 0.05
 _MATCH = "Check that the site and the coordinator have the same model.tfit and version of torquefit."
@@ -44,19 +32,43 @@ _PROXY_FAILURES = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPS
 Answer = TypeVar("Answer")
 
 
-class FleetClient(FleetHttpClient):
-    """Flower's client, except that it follows no redirect and asks no proxy for this machine."""
+class Address(NamedTuple):
+    """Where the coordinator listens."""
 
-    def __init__(self, keys: SiteKeys, address: Address) -> None:
-        signer = NodeAuthHttpInterceptor(keys.key, keys.key.public_key())
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        """Read HOST:PORT, or raise an InputError with the code `bad-argument`."""
         try:
-            super().__init__(f"https://{address}", interceptors=[signer], verify=keys.trust)
-        except (ImportError, ValueError, httpx.InvalidURL):  # Their text could hold the proxy's password.
-            cause = "It names a proxy that cannot be used."
-            mend = "Give one such as http://proxy.example:3128, or unset it."
-            raise InputError("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY", cause, mend) from None
-        self._client.close()
-        self._client = httpx.Client(verify=keys.trust, timeout=30, trust_env=not address.is_loopback)
+            parts = urlsplit(f"//{text}")
+            if parts.hostname and parts.port is not None and parts.netloc == text and "@" not in text:
+                return cls(parts.hostname.encode("idna").decode(), parts.port)
+        except ValueError:
+            pass
+        mend = "Write HOST:PORT, such as 127.0.0.1:9092 or [::1]:9092."
+        raise InputError(text, "This is not an address.", mend, code="bad-argument")
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def fleet_client(keys: SiteKeys, address: Address) -> FleetClient:
+    """It asks no proxy for this machine."""
+    try:
+        return FleetClient(f"https://{address}", keys.key, keys.trust, proxy=not address.is_loopback)
+    except (ImportError, ValueError, httpx.InvalidURL):  # Their text could hold the proxy's password.
+        cause = "It names a proxy that cannot be used."
+        mend = "Give one such as http://proxy.example:3128, or unset it."
+        raise InputError("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY", cause, mend, code="bad-proxy") from None
 
 
 class _RefusedError(Exception):
@@ -65,70 +77,75 @@ class _RefusedError(Exception):
 
 
 def serve(client: Callable[[Message], Message], keys: SiteKeys, address: Address, patience: float) -> None:
-    """Answers until training is over, or until `client` replies with an error.
+    """Answer the coordinator until training is over, or until `client` has replied with an error.
 
-    It waits `patience` seconds for a coordinator that is away.
+    Args:
+        client: Gives the reply to a message.
+        keys: The site's key, and the one certificate that it accepts.
+        address: The coordinator's.
+        patience: Seconds to wait for a coordinator that is away.
+
+    Raises:
+        InputError: If the coordinator cannot be reached, is another one, or refuses the key.
     """
-    with FleetClient(keys, address) as fleet:
-        site = _Site(fleet, keys, address, patience)
+    with fleet_client(keys, address) as fleet:
+        connection = _Connection(fleet, keys, address, patience)
         while True:
             try:
-                with site.online() as node:
-                    return site.answer(node, client)
+                with connection.online() as node:
+                    return connection.answer(node, client)
             except _RefusedError as refusal:
                 # A restarted coordinator knows the key, but not the number that the last one gave it.
                 if refusal.status != HTTPStatus.UNAUTHORIZED:
-                    raise site.explain(refusal.status) from None
+                    raise connection.explain(refusal.status) from None
 
 
-class _Site:
+class _Connection:
     def __init__(self, fleet: FleetClient, keys: SiteKeys, address: Address, patience: float) -> None:
         self._fleet, self._keys, self._address, self._patience = fleet, keys, address, patience
 
     @contextmanager
-    def online(self) -> Iterator[Node]:
+    def online(self) -> Iterator[int]:
         node, leaving = self._activate(), Event()
         notify([f"Joined the coordinator at {self._address}."])
-        heart = Thread(target=self._beat, args=(node, leaving), daemon=True)
-        heart.start()
+        heartbeats = Thread(target=self._send_heartbeats, args=(node, leaving), daemon=True)
+        heartbeats.start()
         try:
             yield node
         finally:
             leaving.set()
-            heart.join()
+            heartbeats.join()
             with suppress(httpx.HTTPError, ValueError):
-                self._fleet.DeactivateNode(DeactivateNodeRequest(node_id=node.node_id))
+                self._fleet.deactivate(node)
 
-    def answer(self, node: Node, client: Callable[[Message], Message]) -> None:
+    def answer(self, node: int, client: Callable[[Message], Message]) -> None:
         while (message := self._next(node)).metadata.message_type != FAREWELL:
             reply = client(message)
-            self._call(self._fleet.PushMessages, _push(node, reply))
+            self._call(partial(self._fleet.push, node, reply))
             if reply.has_error():
-                cause = f"This site cannot take part, since {reply.error.reason}."
-                raise InputError(self._address, cause, _MATCH)
+                return
         with suppress(httpx.HTTPError, ValueError):  # A last word is not worth waiting for.
-            self._fleet.PushMessages(_push(node, Message(RecordDict(), reply_to=message)))
+            self._fleet.push(node, Message(RecordDict(), reply_to=message))
 
     def explain(self, status: int) -> InputError:
         if status == HTTPStatus.FORBIDDEN:
-            cause = f"The coordinator at {self._address} refused this key."
+            code, cause = "refused", f"The coordinator at {self._address} refused this key."
             mend = "Ask for the folder that `torquefit federate keys` made for this site and coordinator."
         elif status == HTTPStatus.UNAUTHORIZED:
-            cause = "The coordinator knows this key, but refused its signature of the time."
+            code, cause = "clock", "The coordinator knows this key, but refused its signature of the time."
             mend = "Set the clocks: this one may be at most 5 s ahead of the coordinator's, or 300 s behind."
         elif status == HTTPStatus.PRECONDITION_FAILED:
-            cause, mend = "Another process has joined with this key.", "Stop it, or use a key for each site."
+            code, cause = "key-in-use", "Another process has joined with this key."
+            mend = "Stop it, or use a key for each site."
         else:
-            return self._strange(f"HTTP status {status}")
-        return InputError(self._keys.folder, cause, mend)
+            return self._unusable(f"HTTP status {status}")
+        return InputError(self._keys.folder, cause, mend, code=code)
 
-    def _activate(self) -> Node:
-        key = public_key_to_bytes(self._keys.key.public_key())
-        request = ActivateNodeRequest(public_key=key, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
+    def _activate(self) -> int:
         deadline = None
         while True:
             try:
-                return Node(node_id=self._call(self._fleet.ActivateNode, request).node_id)
+                return self._call(self._fleet.activate)
             except _RefusedError as refusal:
                 in_use = refusal.status == HTTPStatus.PRECONDITION_FAILED
                 if not in_use or (deadline and time.monotonic() > deadline):
@@ -138,53 +155,53 @@ class _Site:
                 deadline = time.monotonic() + min(2 * LAPSE_SECONDS, self._patience)
             time.sleep(_LONGEST_PAUSE)
 
-    def _beat(self, node: Node, leaving: Event) -> None:
-        request = SendNodeHeartbeatRequest(node=node, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
-        while not leaving.wait(HEARTBEAT_MIN_INTERVAL / 3):
+    def _send_heartbeats(self, node: int, leaving: Event) -> None:
+        while not leaving.wait(HEARTBEAT_SECONDS / 3):
             with suppress(httpx.HTTPError, ValueError):  # The main thread meets the same, and acts on it.
-                self._fleet.SendNodeHeartbeat(request)
+                self._fleet.heartbeat(node)
 
-    def _next(self, node: Node) -> Message:
-        request, pause = PullMessagesRequest(node=node), _SHORTEST_PAUSE
-        while not (found := self._call(self._fleet.PullMessages, request).messages_list):
+    def _next(self, node: int) -> Message:
+        pause = _SHORTEST_PAUSE
+        while (message := self._call(partial(self._fleet.pull, node))) is None:
             time.sleep(pause)
             pause = min(1.5 * pause, _LONGEST_PAUSE)
-        try:
-            return message_from_proto(found[0])
-        except (ValueError, TypeError) as error:
-            raise self._strange(str(error)) from None
+        return message
 
-    def _call(self, route: Callable[..., Answer], request: object) -> Answer:
+    def _call(self, call: Callable[[], Answer]) -> Answer:
         """Tries again while the coordinator is away. Its refusal is a `_RefusedError`."""
         deadline = None
         while True:
             try:
-                return route(request)
+                return call()
             except httpx.HTTPStatusError as error:
                 if error.response.status_code not in _PROXY_FAILURES:
                     raise _RefusedError(error.response.status_code) from None
                 why = f"HTTP status {error.response.status_code}"
             except httpx.RequestError as error:
+                if _is_wrong_certificate(error):
+                    cause = f"Its certificate is not {self._keys.folder / CERTIFICATE}, so nothing was sent."
+                    mend = "Check the address, and that the keys are its own."
+                    raise InputError(self._address, cause, mend, code="wrong-certificate") from None
                 why = str(error).rstrip(".") or type(error).__name__
-            except (httpx.InvalidURL, ValueError) as error:
-                raise self._strange(str(error)) from None
-            if "CERTIFICATE_VERIFY_FAILED" in why:
-                cause = f"Its certificate is not {self._keys.folder / CERTIFICATE}, so nothing was sent."
-                raise InputError(self._address, cause, "Check the address, and that the keys are its own.")
+            except (httpx.InvalidURL, ValueError, TypeError) as error:
+                raise self._unusable(str(error)) from None
             if deadline is None:
                 deadline = time.monotonic() + self._patience
                 notify([f"No answer from {self._address}. Trying again for {self._patience:g} s."])
             if time.monotonic() >= deadline:
                 mend = "Check that it runs, that its --listen is this address, and any firewall between."
-                raise InputError(self._address, f"The coordinator cannot be reached ({why}).", mend)
+                raise InputError(
+                    self._address, f"The coordinator cannot be reached ({why}).", mend, code="connection"
+                )
             time.sleep(_LONGEST_PAUSE)
 
-    def _strange(self, what: str) -> InputError:
+    def _unusable(self, what: str) -> InputError:
         cause = f"This site cannot use what the coordinator sent ({what})."
-        return InputError(self._address, cause, _MATCH)
+        return InputError(self._address, cause, _MATCH, code="mismatch")
 
 
-def _push(node: Node, reply: Message) -> PushMessagesRequest:
-    whole = message_to_proto(reply)
-    whole.metadata.message_id = str(uuid4())
-    return PushMessagesRequest(node=node, messages_list=[whole], message_object_trees=[ObjectTree()])
+def _is_wrong_certificate(error: BaseException | None) -> bool:
+    """httpx wraps the TLS library's error in its own."""
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

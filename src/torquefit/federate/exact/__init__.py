@@ -3,13 +3,13 @@
 from torquefit.federate.exact._folds import ROWS_PER_CYCLE
 from torquefit.federate.exact._merge import merge
 from torquefit.federate.exact._recipe import SharedRecipe, make_recipe, read_recipe
-from torquefit.federate.exact._share import Share, make_share, read_share
-from torquefit.federate.exact._wording import recipe_text, share_text, sites_text
+from torquefit.federate.exact._share import SiteSummary, make_share, read_share
+from torquefit.federate.exact._text import recipe_text, share_text, sites_text
 
 __all__ = [
     "ROWS_PER_CYCLE",
-    "Share",
     "SharedRecipe",
+    "SiteSummary",
     "make_recipe",
     "make_share",
     "merge",

@@ -11,7 +11,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.progress import track
-from torquefit.identify import Problem, Recipe, Summary, own_terms, solve, total
+from torquefit.identify import Problem, Recipe, Summary, own_terms, root_mean, solve, total
 from torquefit.model import Site
 
 _DISAGREEMENT = 3.0  # times the usual error
@@ -51,9 +51,9 @@ def compare_sites(
         notices.append(_notice(recipe, worst, others, gaps[worst]))
 
     def site(name: str, summary: Summary) -> Site:
-        errors = np.sqrt(layout.squared_errors(summary.grams, vector) / summary.weight)
+        errors = root_mean(layout.squared_errors(summary.grams, vector), summary)
         ratios = gaps[name].ratios.tolist() if gaps else []
-        return Site(name, summary.seconds, errors.tolist(), ratios, name in odd)
+        return Site(name, summary.seconds, errors, ratios, name in odd)
 
     return {name: site(name, summary) for name, summary in sites.items()}, notices
 
@@ -72,9 +72,10 @@ def _gaps(recipe: Recipe, sites: Mapping[str, Summary]) -> dict[str, _Gap]:
         own, rest = sites[name], total(other for key, other in sites.items() if key != name)
         theirs = alone(rest)
         excess = np.maximum(together - theirs - alone(own), 0)
-        size = np.sqrt(rest.grams[:, -1, -1] / rest.weight)
-        usual = np.maximum(np.sqrt(theirs / rest.weight), _SMALLEST_ERROR * size + 1e-4 * size.max() + 1e-9)
-        gaps[name] = _Gap(np.sqrt(excess * (1 / own.weight + 1 / rest.weight)), usual)
+        size = np.sqrt(rest.mean(rest.grams[:, -1, -1]))
+        usual = np.maximum(np.sqrt(rest.mean(theirs)), _SMALLEST_ERROR * size + 1e-4 * size.max() + 1e-9)
+        compared = own.measured & rest.measured
+        gaps[name] = _Gap(compared * np.sqrt(own.mean(excess) + rest.mean(excess)), usual)
     return gaps
 
 

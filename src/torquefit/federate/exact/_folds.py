@@ -3,6 +3,7 @@
 A Gram matrix of fewer rows than columns gives away the space that its rows span, and so the rows.
 So does the difference between two matrices whose rows or weights nearly agree. A site therefore
 shares one set of folds, with no row in two of them, and neither blocks of time nor unweighted sums.
+Rows at rest are left out of the sums, in which a pose that was held for long would stand out.
 """
 
 import zlib
@@ -12,16 +13,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from torquefit.base.arrays import Floats, Integers
-from torquefit.identify import MOVING, Layout, Regions, Rows, Summary, total
+from torquefit.identify import MOVING, Layout, Recipe, Regions, Rows, Summary, total
 
 ROWS_PER_CYCLE = 4  # of the band, at least, in a log that is fast enough
 _ROWS_PER_COLUMN = 2
+_WIDEST_BAND = 10.0  # Hz; a wider one in a recipe must not shrink a fold to a moment
 _CELL_WIDTH = 4.0  # standard deviations of the positions that the recipe was made from
 
 
 def least_seconds(layout: Layout, band: float) -> float:
     """How long some joint must move within a fold. Rows at rest repeat each other, and hide nothing."""
-    return _ROWS_PER_COLUMN * layout.index.shape[1] / (ROWS_PER_CYCLE * band)
+    return _ROWS_PER_COLUMN * layout.index.shape[1] / (ROWS_PER_CYCLE * min(band, _WIDEST_BAND))
 
 
 def moving_seconds(fold: Summary) -> float:
@@ -49,6 +51,13 @@ class SiteRegions(Regions):
         for region, members in _groups(seconds, self.least).items():
             labels[np.isin(labels, members)] = region
         return labels
+
+
+class SiteRecipe(Recipe):
+    """A recipe under which rows count only while some joint moves."""
+
+    def trust(self, rows: Rows) -> Floats:
+        return super().trust(rows) * (np.abs(rows.dq).max(axis=1) > MOVING)
 
 
 def long_enough(folds: Sequence[Summary], least: float) -> dict[int, Summary]:

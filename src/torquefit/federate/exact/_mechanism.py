@@ -72,4 +72,4 @@ def _same(own: object, theirs: object) -> bool:
 
 
 def _other_robot(place: str, difference: str) -> InputError:
-    return InputError(place, f"It is for another robot: {difference}.", _MEND)
+    return InputError(place, f"It is for another robot: {difference}.", _MEND, code="mismatch")

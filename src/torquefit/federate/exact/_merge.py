@@ -11,15 +11,26 @@ from threadpoolctl import threadpool_limits
 from torquefit.base.errors import DataError, InputError
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.federate.exact._recipe import FEWEST_REGIONS
-from torquefit.federate.exact._share import Share
+from torquefit.federate.exact._share import SiteSummary
 from torquefit.identify import FOLDS, Ledger, conclude, joined, total
 from torquefit.model import Fitted, Input
 
 _SAME_SUMS = 1e-7  # Logs that were only saved anew agree this closely.
 
 
-def merge(shares: Mapping[str, Share]) -> Fitted:
-    """By the sites' names. Neither those nor their order changes the model."""
+def merge(shares: Mapping[str, SiteSummary]) -> Fitted:
+    """Fit the model that the sites' pooled logs would give.
+
+    Args:
+        shares: By the names that the model is to store. Neither those nor their order changes the fit.
+
+    Returns:
+        The model, whose results say how each site agrees with the others.
+
+    Raises:
+        InputError: If the recipes differ (`mismatch`), or some motion would count twice (`duplicate`).
+        DataError: If there is too little motion or no torque.
+    """
     _check_one_recipe(shares)
     _check_distinct(shares)
     ordered = dict(sorted(shares.items(), key=lambda site: site[1].logs))
@@ -46,45 +57,54 @@ def merge(shares: Mapping[str, Share]) -> Fitted:
     return replace(fitted, results=results)
 
 
-def _check_one_recipe(shares: Mapping[str, Share]) -> None:
+def _check_one_recipe(shares: Mapping[str, SiteSummary]) -> None:
     groups: dict[str, list[str]] = {}
     for name, share in shares.items():
         groups.setdefault(share.shared.fingerprint, []).append(name)
     if len(groups) > 1:
         usual, odd, *_ = sorted(groups.values(), key=len, reverse=True)
         cause = f"It was made under another recipe than {usual[0]}, so their summaries do not add."
-        raise InputError(odd[0], cause, "Have every site run `federate share` with the same recipe.")
+        raise InputError(
+            odd[0], cause, "Have every site run `federate share` with the same recipe.", code="mismatch"
+        )
 
 
-def _check_distinct(shares: Mapping[str, Share]) -> None:
+def _check_distinct(shares: Mapping[str, SiteSummary]) -> None:
     mend = "Give each log's summary once."
     owners: dict[str, str] = {}
     for name, share in shares.items():
         for log in share.logs:
             if owners.setdefault(log, name) != name:
                 cause = f"It repeats a log of {owners[log]} (SHA-256 {log[:12]}…), which would count twice."
-                raise InputError(name, cause, mend)
+                raise InputError(name, cause, mend, code="duplicate")
     squares = {name: share.whole.grams[:, -1, -1] for name, share in shares.items()}
     for first, second in itertools.combinations(shares, 2):
         if (np.abs(squares[first] - squares[second]) <= _SAME_SUMS * squares[first]).all():
-            raise InputError(second, f"It repeats the sums of {first}, which would count twice.", mend)
+            raise InputError(
+                second, f"It repeats the sums of {first}, which would count twice.", mend, code="duplicate"
+            )
 
 
-def _ledger(shares: Mapping[str, Share]) -> Ledger:
+def _ledger(shares: Mapping[str, SiteSummary]) -> Ledger:
     pieces = [(region, fold) for share in shares.values() for region, fold in share.folds.items()]
     blocks = [fold for _, fold in pieces]
     place = next(iter(shares))
     if len(blocks) < 2:
         cause = "It has too little motion for any of it to be held out."
-        raise DataError(place, cause, "Add another site's summary, or share more logs.")
+        raise DataError(
+            place, cause, "Add another site's summary, or share more logs.", code="too-little-data"
+        )
     whole = total(blocks)
     if not whole.grams[:, -1, -1].any():
-        raise DataError(place, "Every torque is always 0.", "Record the torques, or name the right columns.")
+        mend = "Record the torques, or name the right columns."
+        raise DataError(place, "Every torque is always 0.", mend, code="dead-channel")
     regions = sorted({region for region, _ in pieces})
     folds = tuple(total(fold for own, fold in pieces if own == region) for region in regions)
     if len(folds) == 1:  # Then only sites can be held out.
         folds = joined(blocks, FOLDS)
     # No unweighted sums are shared, so the stated errors are weighted means.
-    factors = (whole.seconds / whole.weight)[:, None, None]
-    plain = tuple(replace(fold, grams=fold.grams * factors) for fold in folds)
+    factors = whole.mean(np.full_like(whole.weight, whole.seconds))
+    plain = tuple(
+        replace(x, grams=x.grams * factors[:, None, None], weight=x.weight * factors) for x in folds
+    )
     return Ledger(folds, plain, joined(blocks))

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -11,11 +12,12 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from torquefit.base.archive import Format, Header
-from torquefit.base.errors import DataError
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import reading
-from torquefit.federate.exact._folds import SiteRegions, least_seconds
+from torquefit.federate.exact._folds import SiteRecipe, SiteRegions, least_seconds
 from torquefit.federate.exact._mechanism import Mechanism
-from torquefit.identify import MOVING, Layout, Recipe, Rows, run_pilot
+from torquefit.identify import MOVING, Layout, Pilot, Recipe, Rows, run_pilot
 from torquefit.logs import Recording
 from torquefit.model import Drive, terms
 from torquefit.prepare.signals import Smoothing
@@ -24,6 +26,8 @@ from torquefit.robot import Arm
 FORMAT = Format("torquefit recipe", 1, "Give the file that `torquefit federate recipe` wrote.")
 ROWS_PER_CENTRE = 20  # at least; the mean of only a few rows would be as good as one of them
 FEWEST_REGIONS = 4
+# In rad or m. The mean of a rest or of a straight move is a logged pose, and is rounded to this step.
+POSE_STEP, _SAME_POSE = 0.1, 0.02
 _MOST_REGIONS, _MOST_TERMS, _MOST_BYTES = 32, 64, 4 << 20
 _LARGEST_NUMBER = 1e12
 _BANDS = (1e-2, 1e5)  # Hz
@@ -31,7 +35,7 @@ _BAND_SHARE, _SLOW_BAND = 0.7, 5.0
 
 
 class SharedRecipe(Header):
-    """The fields are those of `Recipe` and its `Drive`."""
+    """How every site summarises its logs. The fields are those of `Recipe` and its `Drive`."""
 
     robot: Mechanism
     smoothing: Smoothing
@@ -53,13 +57,26 @@ class SharedRecipe(Header):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
     def on(self, arm: Arm, place: str) -> Recipe:
-        """Refuses an arm that it is not for."""
+        """Return the recipe for `arm`, or raise an InputError at `place` if it is for another robot."""
         self.robot.check(arm, place)
         layout = Layout(Drive(arm, self.terms, np.array(self.load_links), np.array(self.centre)))
         least = least_seconds(layout, self.smoothing.band)
         regions = SiteRegions(np.array(self.region_scale), np.array(self.region_centres), least)
         weighting = np.array(self.reference), np.array(self.scatter)
-        return Recipe(layout, self.smoothing, regions, *weighting, block_seconds=math.inf)
+        return SiteRecipe(layout, self.smoothing, regions, *weighting, block_seconds=math.inf)
+
+    def check_terms(self, place: str) -> None:
+        """Refuse a term that no pilot offers, since one with chosen constants can single out a row."""
+        offered = (
+            *terms.candidates(self.smoothing.band),
+            terms.Viscous(side="joint"),
+            terms.Coulomb(side="joint"),
+        )
+        if others := [term for term in self.terms if term not in offered]:
+            cause = f"Its term {others[0]} is not one that torquefit offers, and could single out a row."
+            raise InputError(
+                place, cause, "Ask for a new recipe, from this version of torquefit.", code="unsafe"
+            )
 
     def validate(self) -> None:
         """Raises ValueError unless a pilot could have made it."""
@@ -91,7 +108,19 @@ class SharedRecipe(Header):
 
 
 def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRecipe:
-    """As a fit of these logs would make it, with a cautious band, and no region of only a few rows."""
+    """Make the recipe that a fit of these logs would, with a cautious band and with no logged pose.
+
+    Args:
+        arm: The arm as the logs have it.
+        logs: Prepared logs.
+        seed: Varies the regions.
+
+    Returns:
+        The recipe for every site.
+
+    Raises:
+        DataError: With the code `too-little-data`, if its regions would each be of only a few rows.
+    """
     with threadpool_limits(1, user_api="blas"):
         pilot = run_pilot(arm, logs, seed, band_from=_cautious)
     recipe, rows = pilot.recipe, Rows.joined([rows for _, rows in pilot.excerpts])
@@ -101,7 +130,14 @@ def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRec
     centres = regions.centres[members >= ROWS_PER_CENTRE]
     if len(centres) < FEWEST_REGIONS:
         cause = f"A recipe from only {rows.interval @ moving:.1f} s of motion would give away its rows."
-        raise DataError(logs[0].name, cause, "Give more logs, or let a site with more motion make it.")
+        mend = "Give more logs, or let a site with more motion make it."
+        raise DataError(logs[0].source.name, cause, mend, code="too-little-data")
+    joints, logged = len(arm.names), np.concatenate([motion.q for motion in pilot.motions])
+    for own in centres:
+        own[:joints] = (
+            _rounded_if_logged(own[:joints] * regions.scale[:joints], logged) / regions.scale[:joints]
+        )
+    centre = _rounded_if_logged(drive.centre, logged)
     return SharedRecipe(
         FORMAT.name,
         FORMAT.version,
@@ -110,12 +146,30 @@ def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRec
         period=pilot.period,
         terms=drive.terms,
         load_links=drive.reference.tolist(),
-        centre=drive.centre.tolist(),
+        centre=centre.tolist(),
         region_scale=regions.scale.tolist(),
         region_centres=centres.tolist(),
-        reference=recipe.reference.tolist(),
+        reference=_reference_about(centre, pilot).tolist(),
         scatter=recipe.scatter.tolist(),
     )
+
+
+def _rounded_if_logged(mean: Floats, logged: Floats) -> Floats:
+    if np.abs(logged - mean).max(axis=1).min() > _SAME_POSE:
+        return mean
+    return POSE_STEP * np.round(mean / POSE_STEP)
+
+
+def _reference_about(centre: Floats, pilot: Pilot) -> Floats:
+    """The pilot's model for terms that refer to another pose. The offsets take up the difference."""
+    layout, reference = pilot.recipe.layout, pilot.recipe.reference
+    k = max(range(len(pilot.excerpts)), key=lambda k: len(pilot.excerpts[k][1]))
+    longest = replace(pilot, excerpts=[pilot.excerpts[k]], motions=[pilot.motions[k]])
+    moved = longest.with_drive(replace(layout.drive, centre=centre))
+    before, after = (own.excerpts[0][1].errors(layout, reference).mean(axis=1) for own in (longest, moved))
+    dynamics = layout.dynamics(reference.copy())
+    dynamics.coefficients[layout.drive.terms.index(terms.Offset(side="joint"))] += before - after
+    return layout.vector(dynamics)
 
 
 def _cautious(band: float) -> float:
@@ -124,6 +178,7 @@ def _cautious(band: float) -> float:
 
 
 def read_recipe(path: Path) -> SharedRecipe:
+    """Read a recipe's file, or raise an InputError if it is damaged or of a newer version."""
     with reading(path), path.open("rb") as file:
         return decode_recipe(file.read(_MOST_BYTES + 1), path)
 

@@ -35,7 +35,7 @@ class _Fold(msgspec.Struct):
     backward: list[float]
 
 
-class _Manifest(Header):
+class _SummaryManifest(Header):
     torquefit: Annotated[str, msgspec.Meta(max_length=100)]
     logs: Annotated[
         list[Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]], msgspec.Meta(min_length=1)
@@ -47,7 +47,9 @@ class _Manifest(Header):
 
 
 @dataclass(frozen=True, eq=False)
-class Share:
+class SiteSummary:
+    """What a site sends: the sums of its logs under a shared recipe. A `.tsum` file holds one."""
+
     shared: SharedRecipe
     recipe: Recipe  # the same, on this machine's arm
     torquefit: str  # the version that made it
@@ -59,13 +61,15 @@ class Share:
         return total(self.folds.values())
 
     @property
-    def manifest(self) -> _Manifest:
+    def manifest(self) -> _SummaryManifest:
         folds = [
             _Fold(region, fold.seconds, fold.weight.tolist(), *fold.moving.tolist())
             for region, fold in self.folds.items()
         ]
         low, high, speed = (self.whole.extremes * [[-1], [1], [1]]).tolist()
-        return _Manifest(FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds)
+        return _SummaryManifest(
+            FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds
+        )
 
     def encode(self) -> bytes:
         stored = _stored(self.recipe.layout)
@@ -73,8 +77,22 @@ class Share:
         return pack(self.manifest, {"grams": grams}, {"recipe.json": self.shared.encode()})
 
 
-def make_share(shared: SharedRecipe, recipe: Recipe, logs: Sequence[Recording]) -> tuple[Share, list[str]]:
-    """Also notices about the logs, which stay at the site."""
+def make_share(
+    shared: SharedRecipe, recipe: Recipe, logs: Sequence[Recording]
+) -> tuple[SiteSummary, list[str]]:
+    """Summarise a site's logs in folds that are long enough to leave it.
+
+    Args:
+        shared: The recipe as it was received.
+        recipe: The same on this site's arm, from `SharedRecipe.on`.
+        logs: Prepared logs.
+
+    Returns:
+        The summary, and notices about the logs, which stay at the site.
+
+    Raises:
+        DataError: With the code `too-little-data`, if the sums would give their rows away.
+    """
     with threadpool_limits(1, user_api="blas"):
         ledger, notices = summarise(logs, recipe)
     whole, least = total(ledger.folds), least_seconds(recipe.layout, recipe.smoothing.band)
@@ -83,23 +101,49 @@ def make_share(shared: SharedRecipe, recipe: Recipe, logs: Sequence[Recording]) 
             f"No joint moves for more than {moving_seconds(whole):.1f} s, and a summary of under "
             f"{least:.1f} s would give away its rows."
         )
-        raise DataError(logs[0].name, cause, "Give more logs, or record a longer one.")
+        mend = "Give more logs, or record a longer one."
+        raise DataError(logs[0].source.name, cause, mend, code="too-little-data")
+    _check_same_torques(total(ledger.plain), recipe, logs[0].source.name)
     extremes = np.ceil(whole.extremes * 10**RANGE_DECIMALS) / 10**RANGE_DECIMALS
     folds = {k: replace(fold, extremes=extremes) for k, fold in long_enough(ledger.folds, least).items()}
-    return Share(shared, recipe, version("torquefit"), sorted(log.digest for log in logs), folds), notices
+    digests = sorted(log.digest for log in logs)
+    return SiteSummary(shared, recipe, version("torquefit"), digests, folds), notices
 
 
-def read_share(path: Path, arm: Arm) -> Share:
-    """`arm` takes the recipe's mounting wherever its own setup is silent."""
+def _check_same_torques(unweighted: Summary, recipe: Recipe, place: str) -> None:
+    """A fold is long enough by its motion, and a torque that only some logs have could fill a few rows."""
+    partly = unweighted.measured & (unweighted.weight < (1 - _ROUNDING) * unweighted.seconds)
+    if partly.any():
+        joint = recipe.layout.drive.arm.names[partly.argmax()]
+        cause = f"Only some of these logs have the torque of {joint}, so its sums could give rows away."
+        mend = "Share the logs with that torque and those without it as two summaries."
+        raise DataError(place, cause, mend, code="mismatch")
+
+
+def read_share(path: Path, arm: Arm) -> SiteSummary:
+    """Read and check a `.tsum` file.
+
+    Args:
+        path: The file.
+        arm: It takes the recipe's mounting wherever its own setup is silent.
+
+    Returns:
+        The site's summary.
+
+    Raises:
+        InputError: If the file is damaged, is for another robot, or has sums that no logs could give.
+    """
     with FORMAT.open(path) as archive:
-        manifest = archive.manifest(_Manifest, _MOST_BYTES)
+        manifest = archive.manifest(_SummaryManifest, _MOST_BYTES)
         shared = decode_recipe(archive.member("recipe.json", _MOST_BYTES), path)
         recipe = shared.on(shared.robot.mounted(arm, str(path)), str(path))
         folds = _folds(archive, manifest, recipe)
     for fold in folds.values():
         if flaw := _flaw(fold, recipe.layout):
-            raise InputError(path, f"No logs could give this summary: {flaw}.", FORMAT.mend)
-    return Share(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds)
+            raise InputError(
+                path, f"No logs could give this summary: {flaw}.", FORMAT.mend, code="impossible-sums"
+            )
+    return SiteSummary(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds)
 
 
 def _stored(layout: Layout) -> np.ndarray:
@@ -109,7 +153,7 @@ def _stored(layout: Layout) -> np.ndarray:
     return np.triu(real[:, :, None] & real[:, None, :])
 
 
-def _folds(archive: Archive, manifest: _Manifest, recipe: Recipe) -> dict[int, Summary]:
+def _folds(archive: Archive, manifest: _SummaryManifest, recipe: Recipe) -> dict[int, Summary]:
     def table(*rows: list[float]) -> Floats:
         if any(len(row) != recipe.layout.joints for row in rows):
             raise ValueError("a list lacks one value for each joint")
@@ -134,10 +178,13 @@ def _flaw(fold: Summary, layout: Layout) -> str | None:
     if max(np.abs(x).max() for x in (fold.grams, fold.moving, fold.extremes, fold.seconds)) > _LARGEST_SUM:
         return "its numbers are absurdly large"
     counts = np.array([fold.weight, fold.moving.sum(axis=0)])
+    unweighted = fold.grams.any(axis=(1, 2)) & (fold.weight < _ROUNDING)
+    too_many = counts.max() > fold.seconds * (1 + _ROUNDING)
     if (
-        fold.weight.min() < _ROUNDING
-        or fold.moving.min() < 0
-        or counts.max() > fold.seconds * (1 + _ROUNDING)
+        unweighted.any()
+        or too_many
+        or not fold.measured.any()
+        or min(fold.weight.min(), fold.moving.min()) < 0
     ):
         return "its seconds and weights contradict each other"
     if (fold.extremes[0] + fold.extremes[1]).min() < 0 or fold.extremes[2].min() < 0:

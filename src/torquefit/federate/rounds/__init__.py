@@ -1,22 +1,21 @@
 """Networks that sites train in rounds. Importing this loads PyTorch and Flower."""
 
+from torquefit.federate._flower import LocalGrid
 from torquefit.federate.rounds._coordinate import coordinate, run_rounds
-from torquefit.federate.rounds._local import LocalGrid
-from torquefit.federate.rounds._messages import OTHER_MODEL
-from torquefit.federate.rounds._outcome import OUTPUTS, Outcome
-from torquefit.federate.rounds._settings import Settings
-from torquefit.federate.rounds._site import Site
-from torquefit.federate.rounds._state import CHECKPOINT, Round
+from torquefit.federate.rounds._result import OUTPUTS, FederatedResult
+from torquefit.federate.rounds._settings import RoundSettings, SiteLimits
+from torquefit.federate.rounds._site import SiteClient
+from torquefit.federate.rounds._state import CHECKPOINT, RoundRecord
 
 __all__ = [
     "CHECKPOINT",
-    "OTHER_MODEL",
     "OUTPUTS",
+    "FederatedResult",
     "LocalGrid",
-    "Outcome",
-    "Round",
-    "Settings",
-    "Site",
+    "RoundRecord",
+    "RoundSettings",
+    "SiteClient",
+    "SiteLimits",
     "coordinate",
     "run_rounds",
 ]

@@ -12,14 +12,34 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from msgspec import Meta, Struct
 
 from torquefit.base.arrays import Floats
-from torquefit.federate.rounds._settings import MOST_BATCH, MOST_CLIP, MOST_NOISE, MOST_STEPS, Kind
+from torquefit.federate.rounds._settings import (
+    MOST_BATCH,
+    MOST_CLIP,
+    MOST_NOISE,
+    MOST_PROXIMAL,
+    MOST_RATE,
+    MOST_STEPS,
+    Kind,
+)
 from torquefit.model import Design, Fitted
 
-VERSION = 1
-MOST_BOXES, MOST_PLACES = 100, 12
-PLACED = 5  # of each joint's eight inputs, the first ones, which say where a motion is
-# A site's failures, in words that cannot hold a value or a path.
-OTHER_MODEL, FAILED = "it has another model, or another version of torquefit", "it failed"
+VERSION = 2
+_FINGERPRINT_VERSION = 1  # Checkpoints hold the fingerprint, so it outlasts a version of the messages.
+MOST_BOXES, MOST_CENTRES = 100, 12
+GATE_INPUTS = 5  # of each joint's eight inputs, the first ones, which say where a motion is
+# Why a message is left out, by code. Only a code leaves a site, since a text could hold a value or a path.
+FAULTS = {
+    "mismatch": "it has another model, or another version of torquefit",
+    "boxes-withheld": "it does not share the boxes that this strategy needs",
+    "limit-reached": "it has answered as often as it allows",
+    "failed": "it failed",
+    "no-answer": "it did not answer",
+    "malformed": "its message is malformed",
+    "weights-shape": "its weights have the wrong shape",
+    "figures-shape": "its figures have the wrong shape",
+    "not-finite": "its weights are not finite",
+    "moved-too-far": "its weights moved farther than training can move them",
+}
 
 _Number = Annotated[float, Meta(ge=-1e18, le=1e18)]
 _Size = Annotated[float, Meta(ge=0, le=1e18)]
@@ -29,8 +49,12 @@ _Corner = tuple[_Number, _Number, _Number]
 Body = TypeVar("Body", bound=Struct)
 
 
-class UnsoundError(Exception):
+class MessageError(Exception):
     """A message that cannot be used. Its text is always ours, never the sender's."""
+
+    def __init__(self, code: str) -> None:
+        super().__init__(FAULTS[code])
+        self.code = code
 
 
 class Moments(Struct, frozen=True):
@@ -43,51 +67,59 @@ class Moments(Struct, frozen=True):
     target_variance: list[_Size]
 
 
-class Task(Struct, frozen=True):
-    kind: ClassVar[str] = "query"
+class Request(Struct, frozen=True):
+    kind: ClassVar[str]
     model: str  # as `fingerprint`
     network: Kind
 
 
-class Description(Struct, frozen=True):
-    """The answer to a bare `Task`."""
+class DescribeRequest(Request, frozen=True):
+    kind: ClassVar[str] = "query"
+    boxes: bool  # whether the strategy needs them
+
+
+class SiteDescription(Struct, frozen=True, rename={"centres": "places"}):
+    """The answer to a `DescribeRequest`. Its figures leave out the rests, and its means are coarse."""
 
     ticks: _Count  # that the site learns from
     moments: Moments
-    # Round the tool's path in each log, in metres.
+    # Round the tool's path in each log, in metres. Empty unless asked for.
     boxes: Annotated[list[tuple[_Corner, _Corner]], Meta(max_length=MOST_BOXES)]
     # Each is the mean of many ticks' inputs.
-    places: Annotated[list[list[_Number]], Meta(min_length=1, max_length=MOST_PLACES)]
-    counts: list[_Count]  # of the ticks in each place
-    scatter: list[_Size]  # the inputs' variance about the places
+    centres: Annotated[list[list[_Number]], Meta(min_length=1, max_length=MOST_CENTRES)]
+    counts: list[_Count]  # of the ticks round each centre
+    scatter: list[_Size]  # the inputs' variance about the centres
 
 
-class Train(Task, frozen=True):
+class TrainRequest(Request, frozen=True):
     kind: ClassVar[str] = "train"
     moments: Moments
     steps: Annotated[int, Meta(ge=1, le=MOST_STEPS)]
-    batch: Annotated[int, Meta(ge=16, le=MOST_BATCH)]  # The gradient at a single tick would show that tick.
-    rate: Annotated[float, Meta(gt=0, le=1)]
-    proximal: _Size
+    batch: Annotated[int, Meta(ge=1, le=MOST_BATCH)]  # A site takes no fewer than its limits allow.
+    rate: Annotated[float, Meta(gt=0, le=MOST_RATE)]
+    proximal: Annotated[float, Meta(ge=0, le=MOST_PROXIMAL)]
     clip: Annotated[float, Meta(ge=0, le=MOST_CLIP)]
     noise: Annotated[float, Meta(ge=0, le=MOST_NOISE)]
     seed: Annotated[int, Meta(ge=0)]
 
 
-class Trained(Struct, frozen=True):
+class TrainReply(Struct, frozen=True):
     """Comes with the site's new weights."""
 
-    error: _Size  # of the weights that it was sent, on held-out motion, as a share of the physical model's
+    # Of the weights that it was sent, on held-out motion, as a share of the physical model's.
+    # A site that insists on noise withholds it, since it would go out without any.
+    error: _Size | None
+    deviation: Annotated[float, Meta(ge=0, le=MOST_CLIP * MOST_NOISE)]  # of the noise on each weight
 
 
-class Judge(Task, frozen=True):
+class EvaluateRequest(Request, frozen=True):
     kind: ClassVar[str] = "evaluate"
     moments: Moments
-    places: Annotated[list[list[_Number]], Meta(min_length=1, max_length=1024)]
-    reach: _Positive  # from the places, where the network starts to fade
+    centres: Annotated[list[list[_Number]], Meta(min_length=1, max_length=1024)]
+    reach: _Positive  # from the centres, where the network starts to fade
 
 
-class Verdict(Struct, frozen=True):
+class Evaluation(Struct, frozen=True):
     """Sums over a site's held-out ticks, per joint."""
 
     ticks: _Count
@@ -99,13 +131,15 @@ class Verdict(Struct, frozen=True):
 def fingerprint(fitted: Fitted) -> str:
     """Of all that decides what a site would learn."""
     dynamics, drive = fitted.dynamics, fitted.dynamics.drive
-    digest = hashlib.sha256(msgspec.json.encode([VERSION, drive.arm.names, drive.terms, fitted.smoothing]))
+    digest = hashlib.sha256(
+        msgspec.json.encode([_FINGERPRINT_VERSION, drive.arm.names, drive.terms, fitted.smoothing])
+    )
     for array in (dynamics.links, dynamics.coefficients, drive.reference, drive.centre):
         digest.update(array.astype("<f8").tobytes())
     return digest.hexdigest()[:32]
 
 
-def brief(values: Floats) -> list[Any]:
+def five_digits(values: Floats) -> list[Any]:
     """As nested lists with five digits, which is plenty and keeps messages short."""
     return np.vectorize(lambda x: float(f"{x:.5g}"), otypes=[float])(values).tolist()
 
@@ -124,11 +158,11 @@ def content_of(body: Struct, arrays: ArrayRecord | None = None) -> RecordDict:
 def body_of(message: Message, kind: type[Body]) -> Body:
     record = message.content.config_records.get("body") or ConfigRecord()
     if record.get("version") != VERSION:
-        raise UnsoundError(OTHER_MODEL)
+        raise MessageError("mismatch")
     try:
         return msgspec.json.decode(record["json"], type=kind)  # type: ignore[arg-type]
     except (KeyError, TypeError, RecursionError, msgspec.DecodeError):
-        raise UnsoundError("its message is malformed") from None
+        raise MessageError("malformed") from None
 
 
 def weights_of(record: ArrayRecord | None, size: int) -> Floats:
@@ -136,16 +170,16 @@ def weights_of(record: ArrayRecord | None, size: int) -> Floats:
     like, array = record_of(np.zeros(size))["weights"].data, record.get("weights") if record else None
     header = len(like) - 4 * size
     if array is None or len(array.data) != len(like) or array.data[:header] != like[:header]:
-        raise UnsoundError("its weights have the wrong shape")
+        raise MessageError("weights-shape")
     weights = np.frombuffer(array.data, "<f4", offset=header)
     if not np.isfinite(weights).all():
-        raise UnsoundError("its weights are not finite")
+        raise MessageError("not-finite")
     return weights
 
 
 def check_lengths(length: int, *lists: list[float] | list[int]) -> None:
     if any(len(own) != length for own in lists):
-        raise UnsoundError("its figures have the wrong shape")
+        raise MessageError("figures-shape")
 
 
 def check_moments(moments: Moments, design: Design) -> None:
@@ -154,7 +188,7 @@ def check_moments(moments: Moments, design: Design) -> None:
     check_lengths(design.joints, moments.target_mean, moments.target_variance)
 
 
-def check_description(site: Description, design: Design) -> None:
+def check_description(site: SiteDescription, design: Design) -> None:
     check_moments(site.moments, design)
-    check_lengths(PLACED * design.joints, site.scatter, *site.places)
-    check_lengths(len(site.places), site.counts)
+    check_lengths(GATE_INPUTS * design.joints, site.scatter, *site.centres)
+    check_lengths(len(site.centres), site.counts)

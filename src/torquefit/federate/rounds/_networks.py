@@ -9,8 +9,7 @@ from torch.nn import Parameter
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from torquefit.base.arrays import Floats, Integers
-from torquefit.federate.rounds._messages import PLACED, Moments
-from torquefit.federate.rounds._recurrence import last_states
+from torquefit.federate.rounds._messages import GATE_INPUTS, Moments
 from torquefit.federate.rounds._settings import Kind
 from torquefit.model import WINDOW, Design, Fitted
 from torquefit.residual.neural import (
@@ -19,6 +18,7 @@ from torquefit.residual.neural import (
     Examples,
     first_weights,
     focus,
+    gru_states,
     scaled,
     scaling_arrays,
 )
@@ -41,11 +41,11 @@ def design_of(kind: Kind, fitted: Fitted) -> Design:
     return Design("mlp", joints, 1, tick, _WIDTH, 0, _ORDER, 1)
 
 
-def learner_of(design: Design, moments: Moments, seed: int = 0) -> "Learner":
-    return (_Plain if design.alone else _Residual)(design, moments, np.random.default_rng(seed))
+def shared_network(design: Design, moments: Moments, seed: int = 0) -> "SharedNetwork":
+    return (_PlainGru if design.alone else _ResidualMlp)(design, moments, np.random.default_rng(seed))
 
 
-class Learner(torch.nn.Module, ABC):
+class SharedNetwork(torch.nn.Module, ABC):
     """It works in units of each joint's deviation: torque = `offset` + `unit` · output."""
 
     batch: int
@@ -81,14 +81,14 @@ class Learner(torch.nn.Module, ABC):
     def assign(self, vector: Floats) -> None:
         vector_to_parameters(_tensor(vector), self.parameters())
 
-    def placed(self, inputs: Floats) -> Floats:
-        """Places or inputs, in the units in which the gate measures distance."""
-        count = PLACED * self.design.joints
+    def gate_points(self, inputs: Floats) -> Floats:
+        """Centres or inputs, in the units in which the gate measures distance."""
+        count = GATE_INPUTS * self.design.joints
         mean, scale = (self.fixed[name][:count] for name in ("input_mean", "input_scale"))
         return (inputs[..., :count] - mean) / scale * focus(self.design)[:count]
 
 
-class _Residual(Learner):
+class _ResidualMlp(SharedNetwork):
     """One narrow member of the ensemble that a fit trains."""
 
     batch, decay = 256, 0.1
@@ -110,7 +110,7 @@ class _Residual(Learner):
         return self.member.arrays()
 
 
-class _Plain(Learner):
+class _PlainGru(SharedNetwork):
     """Jimenez-Perera and colleagues': a GRU forward to a tick, one backward to it, and a linear layer.
 
     It reads sin q, cos q and dq, and knows nothing of the physical model.
@@ -135,7 +135,10 @@ class _Plain(Learner):
     def forward(self, ticks: Integers, random: np.random.Generator | None = None) -> Tensor:
         steps = np.arange(WINDOW)[:, None]
         rows = np.array([ticks - WINDOW + steps, np.minimum(ticks + steps[::-1], self._last[ticks])])
-        return (last_states(self._signals[rows], self.inputs, self.state) @ self.head).sum(0) + self.bias
+        # The weights are by gate, then by direction. The signals' last column of ones gives the bias.
+        inputs, state = (torch.cat(list(by_gate), 2) for by_gate in (self.inputs, self.state))
+        fed = [own @ inputs for own in torch.from_numpy(self._signals[rows]).unbind(1)]
+        return (gru_states(fed, state)[-1] @ self.head).sum(0) + self.bias
 
     def arrays(self) -> dict[str, Floats]:
         own = {name: x.detach().numpy().astype(float) for name, x in self.named_parameters()}

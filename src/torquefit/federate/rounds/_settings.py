@@ -1,5 +1,6 @@
-"""What the coordinator chooses for a training."""
+"""What the coordinator chooses for a training, and the limits that each site puts on that."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -10,11 +11,21 @@ Kind = Literal["residual", "gru"]
 StrategyName = Literal["fedavg", "fedprox", "fedcubeq", "fedcubenq", "uniform", "rarity"]
 
 MOST_STEPS, MOST_BATCH, MOST_CLIP, MOST_NOISE = 100_000, 8192, 1000.0, 1000.0
+# Beyond these, a single batch would decide an update.
+MOST_RATE, MOST_PROXIMAL = 0.1, 1.0
+LEAST_BATCH = 64  # ticks
+_LEAST_DRAWN = 256  # ticks in all the batches of an update
 _RATE = 0.015  # in the first round; it falls evenly to nothing
-_FLAGS = {"per_round": "--per-round", "steps": "--site-steps", "noise": "--update-noise"}
+_FLAGS = {"steps": "--site-steps", "noise": "--update-noise"}
 
 
-class Settings(msgspec.Struct, frozen=True):
+class RoundSettings(msgspec.Struct, frozen=True):
+    """The coordinator's choices. Each site may clip harder, add more noise or take larger batches.
+
+    Raises:
+        InputError: With the code `bad-argument` and the flag as its place, if a value is out of range.
+    """
+
     network: Kind = "residual"
     strategy: StrategyName = "fedavg"
     rounds: int = 30
@@ -34,17 +45,55 @@ class Settings(msgspec.Struct, frozen=True):
             "per_round": (1, 10_000),
             "steps": (1, MOST_STEPS),
             "quorum": (1, self.per_round),
-            "clip": (0, MOST_CLIP),
-            "noise": (0, MOST_NOISE),
             "seed": (0, 2**63 - 1),
         }
-        for name, (low, high) in ranges.items():
-            if not low <= (value := getattr(self, name)) <= high:
-                mend = f"Give a number from {low} to {'--per-round' if name == 'quorum' else high}."
-                raise InputError(_FLAGS.get(name, f"--{name}"), f"It is {value}.", mend)
-        if self.noise and not self.clip:
-            raise InputError(_FLAGS["noise"], "It is a multiple of the clipping length.", "Give --clip too.")
+        _check(self, ranges)
+
+    @property
+    def needs_boxes(self) -> bool:
+        return self.strategy in ("fedcubeq", "fedcubenq")
 
     def rate_in(self, number: int) -> float:
         """The learning rate in a round, counted from one."""
         return self.rate or _RATE * (1 - (number - 1) / self.rounds)
+
+
+class SiteLimits(msgspec.Struct, frozen=True):
+    """What a site insists on, whatever its coordinator asks for.
+
+    Raises:
+        InputError: With the code `bad-argument` and the flag as its place, if a value is out of range.
+    """
+
+    clip: float = 0.0  # the greatest length of an update; zero for any
+    noise: float = 0.0  # the least deviation that is added to each weight, in units of `clip`
+    min_batch: int = LEAST_BATCH  # ticks
+    max_rounds: int = 1000  # Noise could be averaged out of enough updates.
+    max_evaluations: int = 3  # of different networks; a training needs one, and they are not noised
+    share_boxes: bool = False
+
+    def __post_init__(self) -> None:
+        _check(self, {"min_batch": (LEAST_BATCH, MOST_BATCH), "max_rounds": (1, 10**9)})
+
+    def batch(self, asked: int, steps: int) -> int:
+        """The ticks in a batch. An update of few steps gets larger ones."""
+        return max(asked, self.min_batch, -(-_LEAST_DRAWN // steps))
+
+    def clip_and_deviation(self, clip: float, noise: float) -> tuple[float, float]:
+        """An update's length and its noise's deviation, by the stricter of this site and the coordinator."""
+        shortest = min(filter(None, (clip, self.clip)), default=0.0)
+        return shortest, max(noise * shortest, self.noise * self.clip)
+
+
+def flag_of(field: str) -> str:
+    return _FLAGS.get(field, f"--{field.replace('_', '-')}")
+
+
+def _check(settings: RoundSettings | SiteLimits, ranges: Mapping[str, tuple[float, float]]) -> None:
+    for name, (low, high) in {**ranges, "clip": (0, MOST_CLIP), "noise": (0, MOST_NOISE)}.items():
+        if not low <= (value := getattr(settings, name)) <= high:
+            mend = f"Give a number from {low} to {'--per-round' if name == 'quorum' else high}."
+            raise InputError(flag_of(name), f"It is {value}.", mend, code="bad-argument")
+    if settings.noise and not settings.clip:
+        cause = "It is a multiple of the clipping length."
+        raise InputError(flag_of("noise"), cause, "Give --clip too.", code="bad-argument")

@@ -6,16 +6,19 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from torquefit.base.arrays import Floats
-from torquefit.federate.rounds._lessons import GRID
-from torquefit.federate.rounds._messages import Description
-from torquefit.federate.rounds._networks import Learner
+from torquefit.federate.rounds._messages import SiteDescription
+from torquefit.federate.rounds._networks import SharedNetwork
 from torquefit.federate.rounds._settings import StrategyName
+from torquefit.federate.rounds._site_data import BOX_GRID
 
 _LEAST_SCORE = 0.1
 
 
-def shares(
-    strategy: StrategyName, sites: Sequence[Description], everyone: Sequence[Description], learner: Learner
+def site_weights(
+    strategy: StrategyName,
+    sites: Sequence[SiteDescription],
+    everyone: Sequence[SiteDescription],
+    network: SharedNetwork,
 ) -> Floats:
     """They sum to one over `sites`, which are those of the round."""
     weights = np.ones(len(sites))
@@ -24,7 +27,7 @@ def shares(
     if strategy in ("fedcubeq", "fedcubenq"):
         weights *= cube_scores([np.reshape(site.boxes, (-1, 2, 3)) for site in sites])
     if strategy == "rarity":
-        weights *= rarity(sites, everyone, learner)
+        weights *= rarity(sites, everyone, network)
     return weights / weights.sum()
 
 
@@ -35,7 +38,7 @@ def cube_scores(boxes: Sequence[Floats]) -> Floats:
     A flat box is thickened about its middle, and a site without boxes gets the least score.
     """
     corners = np.concatenate(boxes)
-    middle, half = corners.mean(axis=1), np.maximum(corners[:, 1] - corners[:, 0], GRID) / 2
+    middle, half = corners.mean(axis=1), np.maximum(corners[:, 1] - corners[:, 0], BOX_GRID) / 2
     # Lengths come from differences, so that a thin box far from the origin keeps its volume.
     apart, narrower = np.abs(middle[:, None] - middle), 2 * np.minimum(half[:, None], half)
     common = np.clip(half[:, None] + half - apart, 0, narrower)
@@ -47,19 +50,23 @@ def cube_scores(boxes: Sequence[Floats]) -> Floats:
     return np.maximum([own.sum() for own in by_site], _LEAST_SCORE)
 
 
-def rarity(sites: Sequence[Description], everyone: Sequence[Description], learner: Learner) -> Floats:
+def rarity(
+    sites: Sequence[SiteDescription], everyone: Sequence[SiteDescription], network: SharedNetwork
+) -> Floats:
     """Each site's ticks, with every one divided by how many ticks of any site lie near it."""
-    places = learner.placed(np.concatenate([site.places for site in everyone]))
-    counts, width = np.concatenate([site.counts for site in everyone]), radius(everyone, learner)
+    centres = network.gate_points(np.concatenate([site.centres for site in everyone]))
+    counts, width = np.concatenate([site.counts for site in everyone]), radius(everyone, network)
 
-    def crowding(site: Description) -> Floats:
-        return np.exp(-0.5 * (cdist(learner.placed(np.array(site.places)), places) / width) ** 2) @ counts
+    def crowding(site: SiteDescription) -> Floats:
+        return (
+            np.exp(-0.5 * (cdist(network.gate_points(np.array(site.centres)), centres) / width) ** 2) @ counts
+        )
 
     return np.array([np.sum(site.counts / crowding(site)) for site in sites])
 
 
-def radius(sites: Sequence[Description], learner: Learner) -> float:
-    """The RMS distance of a tick from its place."""
+def radius(sites: Sequence[SiteDescription], network: SharedNetwork) -> float:
+    """The RMS distance of a tick from its centre."""
     scatter = np.average([site.scatter for site in sites], axis=0, weights=[site.ticks for site in sites])
-    step = learner.placed(np.sqrt(scatter)) - learner.placed(np.zeros_like(scatter))
+    step = network.gate_points(np.sqrt(scatter)) - network.gate_points(np.zeros_like(scatter))
     return max(float(np.linalg.norm(step)), 1e-3)

@@ -5,25 +5,24 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from flwr.app import ArrayRecord, Message
-from flwr.common.constant import ErrorCode
-from flwr.common.serde import message_to_proto
 from flwr.serverapp import Grid
 
 from torquefit.base.errors import DataError
 from torquefit.base.progress import notify
+from torquefit.federate._flower import SITE_ERROR, wire_size
 from torquefit.federate.rounds import _messages as messages
-from torquefit.federate.rounds._messages import Description, Task, UnsoundError
-from torquefit.federate.rounds._state import State
+from torquefit.federate.rounds._messages import DescribeRequest, MessageError, Request, SiteDescription
+from torquefit.federate.rounds._state import CoordinatorState
 from torquefit.model import Design
 
 Answer = TypeVar("Answer")
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
-class Post:
+class SiteConnections:
     """Sites go by their nodes' names, since a node's number may change when the coordinator restarts."""
 
-    def __init__(self, grid: Grid, state: State, design: Design, timeout: float) -> None:
+    def __init__(self, grid: Grid, state: CoordinatorState, design: Design, timeout: float) -> None:
         self.grid, self._state, self._design, self._timeout = grid, state, design, timeout
         self.present: list[str] = []
         self._nodes: dict[str, int] = {}
@@ -36,7 +35,7 @@ class Post:
         while True:
             self._nodes = {node.name or str(node.node_id): node.node_id for node in self.grid.get_nodes()}
             if len(self._nodes) >= wanted and (new := sorted(self._nodes.keys() - self._described)):
-                self._meet(new)
+                self._describe(new)
             self.present = sorted(self._nodes.keys() & self._described)
             if len(self.present) >= wanted:
                 return
@@ -46,14 +45,14 @@ class Post:
                 raise too_few(cause, self._refused)
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
-    def message(self, name: str, task: Task, arrays: ArrayRecord | None = None) -> Message:
-        return Message(messages.content_of(task, arrays), self._nodes[name], task.kind)
+    def message(self, name: str, request: Request, arrays: ArrayRecord | None = None) -> Message:
+        return Message(messages.content_of(request, arrays), self._nodes[name], request.kind)
 
     def exchange(self, sent: Iterable[Message]) -> list[Message]:
         sent = list(sent)
-        self._state.to_sites += sum(message_to_proto(message).ByteSize() for message in sent)
+        self._state.to_sites += sum(map(wire_size, sent))
         replies = list(self.grid.send_and_receive(sent, timeout=self._timeout))
-        self._state.from_sites += sum(message_to_proto(reply).ByteSize() for reply in replies)
+        self._state.from_sites += sum(map(wire_size, replies))
         return replies
 
     def read(
@@ -64,18 +63,19 @@ class Post:
         answers, left_out = {}, {}
         for name in asked:
             try:
-                answers[name] = parse(_sound(by_node.get(self._nodes[name])))
-            except UnsoundError as error:
+                answers[name] = parse(_without_error(by_node.get(self._nodes[name])))
+            except MessageError as error:
                 left_out[name] = str(error)
         return answers, left_out
 
-    def _meet(self, names: list[str]) -> None:
-        def parse(reply: Message) -> Description:
-            messages.check_description(site := messages.body_of(reply, Description), self._design)
+    def _describe(self, names: list[str]) -> None:
+        def parse(reply: Message) -> SiteDescription:
+            messages.check_description(site := messages.body_of(reply, SiteDescription), self._design)
             return site
 
-        task = Task(self._state.model, self._state.settings.network)
-        found, refused = self.read(names, self.exchange(self.message(name, task) for name in names), parse)
+        settings = self._state.settings
+        request = DescribeRequest(self._state.model, settings.network, settings.needs_boxes)
+        found, refused = self.read(names, self.exchange(self.message(name, request) for name in names), parse)
         self._state.sites |= found
         self._described |= found.keys()
         untold = sorted(refused.items() - self._refused.items())
@@ -86,13 +86,12 @@ class Post:
 def too_few(cause: str, left_out: Mapping[str, str]) -> DataError:
     reasons = "".join(f" {name} is left out, since {why}." for name, why in left_out.items())
     mend = "Start or mend the sites and run this again; it goes on after the last round that was done."
-    return DataError("The federation", f"{cause}.{reasons}", mend)
+    return DataError("The federation", f"{cause}.{reasons}", mend, code="no-quorum")
 
 
-def _sound(reply: Message | None) -> Message:
-    if reply is None or (reply.has_error() and reply.error.code != ErrorCode.CLIENT_APP_RAISED_EXCEPTION):
-        raise UnsoundError("it did not answer")
+def _without_error(reply: Message | None) -> Message:
+    if reply is None or (reply.has_error() and reply.error.code != SITE_ERROR):
+        raise MessageError("no-answer")
     if reply.has_error():
-        other = reply.error.reason == messages.OTHER_MODEL
-        raise UnsoundError(messages.OTHER_MODEL if other else messages.FAILED)
+        raise MessageError(reply.error.reason if reply.error.reason in messages.FAULTS else "failed")
     return reply

@@ -4,12 +4,13 @@ import textwrap
 
 from torquefit.base.tables import aligned
 from torquefit.federate.exact._folds import least_seconds, moving_seconds
-from torquefit.federate.exact._recipe import ROWS_PER_CENTRE, SharedRecipe
-from torquefit.federate.exact._share import FORMAT, RANGE_DECIMALS, Share
+from torquefit.federate.exact._recipe import POSE_STEP, ROWS_PER_CENTRE, SharedRecipe
+from torquefit.federate.exact._share import FORMAT, RANGE_DECIMALS, SiteSummary
 from torquefit.model import Fitted
 
 
 def recipe_text(recipe: SharedRecipe) -> str:
+    """Return a list of all that a recipe holds, for its maker to read before sending it."""
     smoothing = recipe.smoothing
     velocity = "logged" if smoothing.logged_velocity else "derived"
     return "\n".join(
@@ -25,13 +26,15 @@ def recipe_text(recipe: SharedRecipe) -> str:
             ),
             _item(
                 "that arm's mean pose, the spread of its positions and velocities, and the centres of "
-                f"{len(recipe.region_centres)} regions of its motion, each of {ROWS_PER_CENTRE} rows or more"
+                f"{len(recipe.region_centres)} regions of its motion, each of {ROWS_PER_CENTRE} rows or "
+                f"more. A mean that is also a logged pose is rounded to {POSE_STEP:g} rad or m"
             ),
         ]
     )
 
 
-def share_text(share: Share) -> str:
+def share_text(share: SiteSummary) -> str:
+    """Return a list of all that a site's summary holds, for the site to read before sending it."""
     layout, arm = share.recipe.layout, share.recipe.layout.drive.arm
     least = least_seconds(layout, share.recipe.smoothing.band)
     ranges = [["joint", "lowest", "highest", "top speed", "Gram matrix"]]
@@ -52,8 +55,8 @@ def share_text(share: Share) -> str:
             _indented(aligned(ranges)),
             _item(
                 "for each of these folds and each joint, that Gram matrix of [regressor | torque], the sum "
-                "of the rows' weights, and the seconds forward and backward. No row is in two folds, and "
-                f"each has at least {least:.1f} s of motion:"
+                "of the rows' weights, and the seconds forward and backward. No row at rest counts, "
+                f"none is in two folds, and each has at least {least:.1f} s of motion:"
             ),
             _indented(aligned(folds)),
             "Whoever has the file can fit this site's own model. The sums are neither encrypted nor noised.",
@@ -62,6 +65,7 @@ def share_text(share: Share) -> str:
 
 
 def sites_text(fitted: Fitted) -> str:
+    """Return the table of a merged model's sites."""
     rows = [["site", "seconds", "gap to the others", ""]]
     for site in fitted.results.sites:
         gap = f"{max(site.gaps):.1f} × the usual error" if site.gaps else "none"

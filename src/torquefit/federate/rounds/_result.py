@@ -10,8 +10,8 @@ import numpy as np
 
 from torquefit.base.files import write_files
 from torquefit.base.tables import aligned
-from torquefit.federate.rounds._messages import Verdict
-from torquefit.federate.rounds._state import CHECKPOINT, State
+from torquefit.federate.rounds._messages import Evaluation
+from torquefit.federate.rounds._state import CHECKPOINT, CoordinatorState
 from torquefit.model import Fitted, NetworkResults, encode, error_table
 from torquefit.report import as_json, render_rounds, summary_data
 from torquefit.residual.neural import squared_error
@@ -20,10 +20,12 @@ OUTPUTS = ("model.tfit", "report.html", "summary.json")
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class FederatedResult:
+    """The model with its network, and how the training went. What it writes holds no box and no pose."""
+
     fitted: Fitted
-    state: State
-    verdicts: dict[str, Verdict]
+    state: CoordinatorState
+    evaluations: dict[str, Evaluation]
 
     @property
     def network(self) -> NetworkResults:
@@ -32,14 +34,14 @@ class Outcome:
 
     def error(self, names: Iterable[str]) -> float:
         """On these sites' held-out motion, as a share of the physical model's (a geometric mean)."""
-        verdicts = [self.verdicts[name] for name in names]
+        evaluations = [self.evaluations[name] for name in names]
         gain = np.array([own.gain for own in self.network.joints])
-        left = squared_error(np.sum([own.products for own in verdicts], axis=0), gain)
-        physical = np.sum([own.physical for own in verdicts], axis=0)
+        left = squared_error(np.sum([own.products for own in evaluations], axis=0), gain)
+        physical = np.sum([own.physical for own in evaluations], axis=0)
         return float(np.exp(np.mean(np.log((left + 1e-100) / (physical + 1e-100))) / 2))
 
     def verdict(self) -> str:
-        ratio, sent = self.error(self.verdicts), (self.state.to_sites + self.state.from_sites) / 1e6
+        ratio, sent = self.error(self.evaluations), (self.state.to_sites + self.state.from_sites) / 1e6
         what = "the GRU alone has" if self.state.settings.network == "gru" else "the network leaves"
         said = f"On the sites' held-out motion, {what} {ratio:.2f} times the merged model's error."
         if not any(own.gain for own in self.network.joints):
@@ -55,8 +57,7 @@ class Outcome:
                 "seconds": site.ticks * tick,
                 "rounds": sum(name in past.weights for past in rounds),
                 "weight": sum(past.weights.get(name, 0.0) for past in rounds) / len(rounds),
-                "error": self.error([name]) if name in self.verdicts else None,
-                "boxes": site.boxes,
+                "error": self.error([name]) if name in self.evaluations else None,
             }
             for name, site in sorted(self.state.sites.items())
         ]
@@ -80,7 +81,7 @@ class Outcome:
         state = self.state
         return {
             "verdict": self.verdict(),
-            "error": self.error(self.verdicts),
+            "error": self.error(self.evaluations),
             "settings": msgspec.to_builtins(state.settings),
             "bytes": {"to_sites": state.to_sites, "from_sites": state.from_sites},
             "sites": self.sites(),
@@ -88,6 +89,7 @@ class Outcome:
         }
 
     def write(self, folder: Path, inputs: Iterable[Path]) -> None:
+        """Write `OUTPUTS` into `folder`, over none of `inputs`, and remove the checkpoint."""
         data = self.data()
         page = render_rounds(self.fitted, data, self.table())
         contents = encode(self.fitted), page, as_json(summary_data(self.fitted) | {"federation": data})

@@ -26,6 +26,8 @@ from torquefit.excitation._information import Information
 from torquefit.excitation._limits import find_limits
 from torquefit.excitation._shapes import find_shapes
 from torquefit.jobs import run_excite
+from torquefit.model import terms
+from torquefit.model.terms._term import KINDS
 from torquefit.report.preview import design_data
 
 DEMO = files("torquefit.sim").joinpath("demo_arm.urdf").read_text()
@@ -192,6 +194,36 @@ def test_gradients_match_finite_differences(load_urdf):
         change = (function(states + step)[0] - function(states - step)[0]) / 2
         assert abs(change) > 1e-8
         assert np.sum(function(states)[1] * step) == pytest.approx(change, rel=0.02)
+
+
+class Ripple(terms.Term, frozen=True, tag="test_ripple"):
+    """Felt only near one position and speed, where a design has no other reason to go."""
+
+    def column(self, channels):
+        return (
+            1 / (1 + np.square(channels.position - 0.7) / 0.1 + np.square(channels.velocity + 1) / 0.1) ** 2
+        )
+
+
+class Drag(terms.Term, frozen=True, tag="test_drag"):
+    """It reads the load and another channel."""
+
+    def column(self, channels):
+        return np.sin(channels.load / 5) * channels.of(channels.velocity, 0)
+
+
+def test_a_new_drive_term_is_designed_for(load_urdf, monkeypatch):
+    robot = load_urdf(random_urdf(1, 2), workspace=NO_FLOOR)
+    plain = unchecked(robot)
+    for kind in (Ripple, Drag):
+        monkeypatch.setitem(KINDS, kind.__struct_config__.tag, kind)
+    aimed, random = unchecked(robot), np.random.default_rng(0)
+    reference = plain.constraints.limits.random_states(random, 4000)
+    criterion = Information(robot._arm, reference, np.ones(2)).log_variance
+    assert criterion(aimed.states)[0] < criterion(plain.states)[0] - 0.2
+    states, step = reference[:, :200], 1e-5 * random.normal(size=(3, 200, 2))
+    change = (criterion(states + step)[0] - criterion(states - step)[0]) / 2
+    assert np.sum(criterion(states)[1] * step) == pytest.approx(change, rel=1e-3)
 
 
 def test_a_slow_trial_takes_the_same_path_and_a_seed_another(load_urdf):

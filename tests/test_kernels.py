@@ -58,6 +58,30 @@ def test_mass_matrix_matches_pinocchio_on_random_trees(tree):
         assert_allclose(matrices[k], upper + np.triu(upper, 1).T, rtol=0, atol=1e-9)
 
 
+@given(st.integers(0, 10**6), st.integers(3, 7))
+def test_joints_that_follow_others_match_pinocchios_mimics(seed, joints):
+    random = np.random.default_rng(seed)
+    text, followers = random_urdf(seed, joints, ("revolute",)), [f"j{k}" for k in range(2, joints, 2)]
+    for name in followers:
+        ratio, offset = random.uniform(-2, 2, 2)
+        mimic = f'<mimic joint="j{random.integers(2)}" multiplier="{ratio}" offset="{offset}"/>'
+        text = text.replace(f'"{name}" type="revolute">', f'"{name}" type="revolute">{mimic}')
+    arm, oracle = Arm(read_urdf(text.encode(), ""), Setup(), "", followers), pin.buildModelFromXML(text, True)
+    q, dq, ddq = random.normal(size=(3, 5, oracle.nv))
+    data, tree, expected = oracle.createData(), arm.tree, rnea(oracle, q, dq, ddq)
+    assert (len(arm.tree_joints), len(arm.names)) == (joints, joints - len(followers))
+    assert_allclose(tf.Robot(arm).torque(q, dq, ddq), expected, atol=1e-9)
+    dense = np.zeros((oracle.nv, 10 * joints, 5))
+    dense[np.repeat(tree.carries, 10, axis=1)] = tree.regressor(q, dq, ddq)
+    assert_allclose((arm.written.ravel() @ dense).T, expected, atol=1e-9)
+    inertial = expected - rnea(oracle, q, dq, 0 * ddq)
+    assert_allclose((tree.mass_matrix(arm.written, q) @ ddq[..., None])[..., 0], inertial, atol=1e-9)
+    pin.forwardKinematics(oracle, data, q[0], dq[0])
+    assert_allclose(tree.poses(q)[-2, 0], data.oMi[joints].homogeneous, atol=1e-9)
+    twist = dq[0] @ tree.jacobians(q)[0, np.nonzero(tree.carries)[1] == joints - 1]
+    assert_allclose(twist, pin.getVelocity(oracle, data, joints, pin.LOCAL_WORLD_ALIGNED).vector, atol=1e-9)
+
+
 def test_a_joint_that_has_turned_for_a_day_keeps_its_accuracy(load_urdf):
     text = random_urdf(0)
     states = np.random.default_rng(0).normal(size=(3, 100, 3)) * [[[1e5]], [[1]], [[1]]]

@@ -17,6 +17,8 @@ _SEE_DOCS = "docs/setup.md lists every key with an example."
 
 
 class Transmission(msgspec.Struct, frozen=True):
+    """The [transmission] table: motors that several joints share."""
+
     matrix: list[list[float]]  # motor angles = matrix · joint angles
     joints: list[str] | None = None  # the matrix's columns; by default, every fitted joint
 
@@ -26,6 +28,8 @@ PerJoint = float | list[float] | dict[str, float]
 
 
 class TimeSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The [log.time] table."""
+
     column: str | int | None = None  # a name, or a number counted from 1
     unit: Literal["s", "ms", "us", "ns"] | None = None
 
@@ -46,21 +50,29 @@ class SignalSetup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class TorqueSetup(SignalSetup, frozen=True, omit_defaults=True):
+    """The [log.torque] table."""
+
     direction_bit: int | None = None  # the logged value has this added when it is negative
     limit: PerJoint | None = None  # in SI units; rows that reach it are clipped, and left out
     gravity_removed: bool = False  # the controller took the URDF's gravity torque out
 
 
 class CurrentSetup(SignalSetup, frozen=True, omit_defaults=True):
+    """The [log.current] table."""
+
     direction_bit: int | None = None
     gain: PerJoint | None = None  # N·m/A
 
 
 class CommandSetup(SignalSetup, frozen=True, omit_defaults=True):
+    """The [log.command] table."""
+
     relative: bool = False  # each command is a step from the measured position
 
 
 class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The [log] table: how to read the logs."""
+
     rate: float | None = None  # Hz; replaces the log's own clock
     topic: str | None = None  # of a bag's JointState messages
     joints: list[str] | None = None  # the names of columns that have only numbers, in order
@@ -89,6 +101,8 @@ class LimitsSetup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class BoxSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An obstacle, or a shape on a link."""
+
     size: tuple[float, float, float]  # m
     xyz: tuple[float, float, float]  # of its centre
     rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)
@@ -106,6 +120,8 @@ class CapsuleSetup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class WorkspaceSetup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The [workspace] table: what a designed motion starts from and keeps clear of."""
+
     start: PerJoint | None = None  # the pose at which designed motion begins and ends
     floor: float | bool | None = None  # m above the root link's origin, against gravity; false for none
     clearance: float = 0.02  # m
@@ -115,6 +131,8 @@ class WorkspaceSetup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Setup(msgspec.Struct, frozen=True):
+    """A whole setup file. docs/setup.md explains each key."""
+
     version: int = VERSION
     gravity: tuple[float, float, float] = (0.0, 0.0, -9.81)  # m/s², in the root link's frame
     locked: dict[str, float] = {}  # joint → the position at which it is held
@@ -128,6 +146,7 @@ SetupLike = PathLike | Mapping[str, Any] | None
 
 
 def setup_name(setup: SetupLike) -> str:
+    """Return what messages call a setup."""
     return "setup" if setup is None or isinstance(setup, Mapping) else str(setup)
 
 

@@ -96,7 +96,7 @@ def _outer_pairs(arm: Arm, shapes: Shapes) -> list[tuple[Shape, Shape]]:
     frames = tree.poses(np.zeros((1, len(arm.names))))[:-1, 0, :3, :3]
     tilt = np.abs((frames @ tree.axes[..., None])[..., 0] @ shapes.up)
     lifts = np.where(tree.slides, tilt > 1e-3, tilt < 1 - 1e-6)
-    rises = lifts @ tree.carries
+    rises = lifts @ tree.supports
     floor = shapes.obstacles[-1] if shapes.floor is not None else None
     pairs = product([*shapes.links, *shapes.rods], shapes.obstacles)
     return [(a, b) for a, b in pairs if b is not floor or rises[a.body]]
@@ -138,8 +138,8 @@ class Distances:
         self._pairs = np.array([(index[a], index[b]) for a, b in pairs], dtype=np.int64).reshape(-1, 2)
         self._half_sizes = np.array([shape.half_size for shape in self._shapes]).reshape(-1, 3)
         self._solvers = [coal.ComputeDistance(a.solid, b.solid) for a, b in pairs]
-        # (pairs, n): 1 for a joint that moves only the second shape, and −1 only the first.
-        bears = np.vstack([tree.carries.T, np.zeros(len(tree.parents))])
+        # (pairs, joints): 1 for a joint that moves only the second shape, and −1 only the first.
+        bears = np.vstack([tree.supports.T, np.zeros(len(tree.parents))])
         self._parts = np.array([bears[b.body] - bears[a.body] for a, b in pairs]).reshape(-1, len(bears.T))
         self.joints_between = np.abs(self._parts).sum(axis=1)
         # Links a joint or two apart are often close, and slow to each other: a few samples do for them.
@@ -159,6 +159,7 @@ class Distances:
         axes = np.einsum("jcik,jk->jci", frames[..., :3, :3], self._tree.axes)
         moves = np.where(self._tree.slides[:, None, None], axes, np.cross(axes, point - frames[..., :3, 3]))
         opening = np.einsum("jci,ci->cj", moves, normal) * self._parts[pairs]
+        opening = self._tree.from_joints(opening)
         gradient, weighted = np.zeros_like(q), short * self._strides[pairs]
         np.add.at(gradient, samples, -2 * weighted[:, None] * opening)
         return float(weighted @ short), gradient

@@ -5,28 +5,46 @@ Cramér-Rao bound on the mean squared error of predicted torque is tr(W·F⁻¹)
 a set whose columns span all the others, combined so that W is the identity.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import lapack
 
 from torquefit.base.arrays import Floats, Integers
+from torquefit.model import Channels, Drive, terms
 from torquefit.robot import Arm
 
 STEP = 1e-6  # of a finite difference in a state
-_DRIVE_TERMS = 4
+_SIGNALS = ("position", "velocity", "acceleration")
+_BAND = 5.0  # Hz, of the fit whose terms are designed for
 _ROUNDING = 0.1  # rad/s or m/s; dry friction is rounded off more than in a fit, so that it has a gradient
+_PROBES = 200  # states on which a term is tried
 _NO_EFFECT = 1e-9
 _RIDGE = 1e-6  # keeps the criterion finite for a motion that misses something
 
 
 class Information:
-    """States are (3, samples, n) arrays of q, dq and ddq. Each joint's torque has the deviation `noise`."""
+    """The Fisher information on the links and on the drive terms that guide a design.
+
+    States are (3, samples, n) arrays of q, dq and ddq. Each joint's torque has the deviation `noise`.
+    """
 
     def __init__(self, arm: Arm, reference: Floats, noise: Floats) -> None:
-        self._tree, self._coupling = arm.tree, arm.coupling
+        guiding = tuple(
+            terms.SoftCoulomb(_ROUNDING, side=term.side) if type(term) is terms.Coulomb else term
+            for term in terms.candidates(_BAND)
+            if term.guides_design
+        )
+        self._tree, self._drive = arm.tree, Drive(arm, guiding, arm.prior, reference[0].mean(axis=0))
+        channels = self._channels(reference[:, :_PROBES])
+        self._local = [_is_local(term, channels[term.side]) for term in guiding]
         links = np.repeat(arm.tree.carries, 10, axis=1)
-        drives = np.vstack([arm.coupling] * (_DRIVE_TERMS - 1) + [np.eye(len(noise))]).T
+        drives = np.vstack([self._drive.directions(term) for term in guiding]).T
+        used = [
+            term.suits(joint) and term.acts_on(k) for term in guiding for k, joint in enumerate(arm.joints)
+        ]
         # (joints, parameters): each column's factor in each joint's row of Y.
-        factors = np.hstack([links, drives]) / noise[:, None]
+        factors = np.hstack([links, drives * used]) / noise[:, None]
         self._choose(factors, np.arange(factors.shape[1]))
         wanted = self.matrix(reference)
         scale = 1 / np.sqrt(np.maximum(np.diag(wanted), _NO_EFFECT * wanted.max()))
@@ -39,11 +57,14 @@ class Information:
 
     def matrix(self, states: Floats) -> Floats:
         """F, per sample."""
-        return self._matrix(self._tables(self._tree.regressor(*states), self._drive_columns(states)))
+        return self._matrix(
+            self._tables(self._tree.regressor(*states), self._drive_columns(self._channels(states)))
+        )
 
     def log_variance(self, states: Floats) -> tuple[float, Floats]:
         """The criterion's logarithm, which is 0 for the reference states, and its gradient by the states."""
-        links, drives = self._tree.regressor(*states), self._drive_columns(states)
+        channels = self._channels(states)
+        links, drives = self._tree.regressor(*states), self._drive_columns(channels)
         tables = self._tables(links, drives)
         root = _inverse_root(self._matrix(tables) + self.known)
         covariance = root.T @ root
@@ -58,17 +79,29 @@ class Information:
             by_drives[self._drive_rows[k]] += by_table[split:]
 
         # A sample's columns depend on its own state alone, so one shift serves every sample.
+        count = len(self._drive.terms)
+        by_terms = zip(self._drive.terms, np.split(by_drives, count), strict=True)
+        local, other = [], []
+        for is_local, entry in zip(self._local, by_terms, strict=True):
+            (local if is_local else other).append(entry)
+
+        def weighted(regressor: Floats, moved: Floats) -> Floats:
+            total = np.einsum("cs,cs->s", by_links, regressor)
+            sides = self._channels(moved) if other else {}
+            return total + sum(np.einsum("cs,sc->s", by, term.column(sides[term.side])) for term, by in other)
+
         gradient, shifted = np.empty_like(states), states.copy()
-        before = np.einsum("cs,cs->s", by_links, links)
+        before = weighted(links, states)
         for order, joint in np.ndindex(3, states.shape[2]):
             shifted[order, :, joint] += STEP
-            after = np.einsum("cs,cs->s", by_links, self._tree.regressor(*shifted))
-            gradient[order, :, joint] = (after - before) / STEP
+            gradient[order, :, joint] = (weighted(self._tree.regressor(*shifted), shifted) - before) / STEP
             shifted[order, :, joint] = states[order, :, joint]
-        rotor, viscous, dry, _ = np.split(by_drives, _DRIVE_TERMS)
-        slope = (1 - np.split(drives, _DRIVE_TERMS)[2] ** 2) / _ROUNDING
-        gradient[1] += (viscous + dry * slope).T @ self._coupling
-        gradient[2] += rotor.T @ self._coupling
+        # For a local term, one shift serves every channel too.
+        for term, by_column in local:
+            own = channels[term.side]
+            for order, name in enumerate(_SIGNALS):
+                step = term.column(_shifted(own, name, STEP)) - term.column(own)
+                gradient[order] += (by_column.T * step / STEP) @ self._drive.directions(term)
         return float(np.log(trace / len(covariance))), gradient
 
     def _choose(self, factors: Floats, parameters: Integers) -> None:
@@ -80,10 +113,12 @@ class Information:
         self._drive_rows = [own[own >= size] - size for own in acting]
         self._lifts = [np.diag(row)[:, row != 0] for row in factors[:, parameters]]
 
-    def _drive_columns(self, states: Floats) -> Floats:
-        """Per motor: rotor inertia, viscous friction and dry friction. Then each joint's offset."""
-        speed, rate = self._coupling @ states[1].T, self._coupling @ states[2].T
-        return np.vstack([rate, speed, np.tanh(speed / _ROUNDING), np.ones_like(speed)])
+    def _channels(self, states: Floats) -> dict[str, Channels]:
+        return self._drive.channels((states[0], states[1], states[2]), None, {})
+
+    def _drive_columns(self, channels: dict[str, Channels]) -> Floats:
+        """(terms · channels, samples)."""
+        return np.vstack([term.column(channels[term.side]).T for term in self._drive.terms])
 
     def _tables(self, links: Floats, drives: Floats) -> list[Floats]:
         rows = zip(self._link_rows, self._drive_rows, strict=True)
@@ -92,6 +127,20 @@ class Information:
     def _matrix(self, tables: list[Floats]) -> Floats:
         halves = [lift @ (table @ table.T) for lift, table in zip(self._lifts, tables, strict=True)]
         return np.hstack(halves) @ np.hstack(self._lifts).T / tables[0].shape[1]
+
+
+def _shifted(channels: Channels, signal: str, step: float | Floats) -> Channels:
+    return replace(channels, **{signal: getattr(channels, signal) + step})
+
+
+def _is_local(term: terms.Term, channels: Channels) -> bool:
+    """Whether each channel's column depends on that channel's own motion alone, and not on the load."""
+    column = term.column(channels)
+    for step in np.eye(column.shape[1]):
+        for signal in _SIGNALS:
+            if (term.column(_shifted(channels, signal, step)) != column)[:, step == 0].any():
+                return False
+    return np.array_equal(term.column(_shifted(channels, "load", 1.0)), column)
 
 
 def _inverse_root(matrix: Floats) -> Floats:

@@ -191,7 +191,7 @@ def _add_floor(shapes: Shapes, arm: Arm, has_plane: bool) -> None:
 def _add_rods(shapes: Shapes, arm: Arm) -> None:
     bare = {arm.frames[link].body for link in shapes.unchecked} - {-1}
     steps = np.linalg.norm(arm.tree.placements[:, :3, 3], axis=1) * (arm.tree.parents >= 0)
-    radius = _ROD_RADIUS * (steps @ arm.tree.carries).max()
+    radius = _ROD_RADIUS * (steps @ arm.tree.supports).max()
     for joint in arm.urdf.joints.values():
         if (frame := arm.frames[joint.parent]).body in bare:
             pose, solid = _capsule(np.zeros(3), joint.xyz, radius)

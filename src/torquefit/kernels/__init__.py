@@ -3,6 +3,15 @@
 from torquefit.kernels import _machine as machine
 from torquefit.kernels._runtime import in_threads, kernel, thread_count
 from torquefit.kernels._series import filter_and_decimate, relax
-from torquefit.kernels._tree import Tree
+from torquefit.kernels._tree import Linkage, Tree
 
-__all__ = ["Tree", "filter_and_decimate", "in_threads", "kernel", "machine", "relax", "thread_count"]
+__all__ = [
+    "Linkage",
+    "Tree",
+    "filter_and_decimate",
+    "in_threads",
+    "kernel",
+    "machine",
+    "relax",
+    "thread_count",
+]

@@ -14,27 +14,64 @@ _SAMPLES_PER_THREAD = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
-    """Joints in an order where each parent comes before its children. Joint i moves body i."""
+class Linkage:
+    """The constant map from coordinates to a tree's joints: joint positions = matrix · q + offset."""
 
-    parents: Integers  # (n,), −1 for the base
-    placements: Floats  # (n, 4, 4), the body's pose in its parent at q = 0
-    axes: Floats  # (n, 3), unit vectors in the body's frame
-    slides: Flags  # (n,), prismatic joints
+    matrix: Floats  # (joints, n)
+    offset: Floats  # (joints,), rad or m
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Joints in an order where each parent comes before its children. Joint i moves body i.
+
+    Every method takes states, and gives torques, in the n coordinates. Without a `linkage` those are the
+    joints. With one, motion goes to the joints through its matrix, and torque comes back through the
+    transpose.
+    """
+
+    parents: Integers  # (joints,), −1 for the base
+    placements: Floats  # (joints, 4, 4), the body's pose in its parent with its joint at zero
+    axes: Floats  # (joints, 3), unit vectors in the body's frame
+    slides: Flags  # (joints,), prismatic joints
     gravity: Floats  # (3,), m/s² in the base's frame
+    linkage: Linkage | None = None
+
+    @cached_property
+    def supports(self) -> Flags:
+        """(joints, bodies): whether a joint lies between the base and a body."""
+        supports = np.eye(len(self.parents), dtype=bool)
+        for body, parent in enumerate(self.parents):
+            if parent >= 0:
+                supports[:, body] |= supports[:, parent]
+        return supports
 
     @cached_property
     def carries(self) -> Flags:
-        """(n, n): whether a joint (row) bears a body (column)."""
-        carries = np.eye(len(self.parents), dtype=bool)
-        for body, parent in enumerate(self.parents):
-            if parent >= 0:
-                carries[:, body] |= carries[:, parent]
-        return carries
+        """(n, bodies): whether a coordinate moves a body."""
+        return (self.linkage.matrix != 0).T @ self.supports if self.linkage else self.supports
+
+    def to_joints(self, q: Floats, *rates: Floats) -> list[Floats]:
+        """Return (samples, n) positions and their rates as the joints' own, of shape (samples, joints)."""
+        if self.linkage:
+            matrix = self.linkage.matrix.T
+            return [q @ matrix + self.linkage.offset, *(rate @ matrix for rate in rates)]
+        return [_plain(x) for x in (q, *rates)]
+
+    def from_joints(self, torque: Floats) -> Floats:
+        """Return (..., joints) torques as the coordinates feel them, of shape (..., n)."""
+        return torque @ self.linkage.matrix if self.linkage else torque
 
     def torque(self, links: Floats, q: Floats, dq: Floats, ddq: Floats) -> Floats:
-        """Inverse dynamics of (samples, n) states, for (n, 10) link parameters."""
-        links, q, dq, ddq = map(_plain, (links, q, dq, ddq))
+        """Return the inverse dynamics in N·m or N, of shape (samples, n).
+
+        Args:
+            links: Each body's ten parameters, of shape (bodies, 10).
+            q: Positions in rad or m, of shape (samples, n).
+            dq: Velocities, likewise.
+            ddq: Accelerations, likewise.
+        """
+        links, (q, dq, ddq) = _plain(links), self.to_joints(q, dq, ddq)
         torque = np.empty(q.shape)
 
         def fill(rows: slice) -> None:
@@ -44,34 +81,38 @@ class Tree:
         shares = max(1, min(thread_count(), len(q) // _SAMPLES_PER_THREAD))
         size = len(q) // shares + 1
         in_threads(fill, [slice(k * size, (k + 1) * size) for k in range(shares)])
-        return torque
+        return self.from_joints(torque)
 
     def regressor(self, q: Floats, dq: Floats, ddq: Floats) -> Floats:
-        """(columns, samples): ten columns for each true entry of `carries`, in row order.
+        """Return the regressor as (columns, samples): ten for each true entry of `carries`, in row order.
 
-        The columns that are left out are zero, since a joint feels only the bodies that it bears.
+        The columns that are left out are zero, since a coordinate feels only the bodies that it moves.
         """
-        regressor = np.empty((10 * int(self.carries.sum()), len(q)))
-        states = _plain(q), _plain(dq), _plain(ddq)
-        fill_regressor(self.parents, self._geometry, self.gravity, self.carries, *states, regressor)
-        return regressor
+        regressor = np.empty((10 * int(self.supports.sum()), len(q)))
+        states = self.to_joints(q, dq, ddq)
+        fill_regressor(self.parents, self._geometry, self.gravity, self.supports, *states, regressor)
+        if not self.linkage:
+            return regressor
+        by_pair = np.tensordot(self._pair_map, regressor.reshape(self._pair_map.shape[1], 10, len(q)), 1)
+        return by_pair.reshape(10 * len(by_pair), len(q))
 
     def mass_matrix(self, links: Floats, q: Floats) -> Floats:
         """Return the joint-space inertia matrix M(q) of the links, without the rotors.
 
         Args:
-            links: Each body's ten parameters, of shape (n, 10).
-            q: Joint positions in rad or m, of shape (samples, n).
+            links: Each body's ten parameters, of shape (bodies, 10).
+            q: Positions in rad or m, of shape (samples, n).
 
         Returns:
             Symmetric matrices in kg·m² (kg for sliding joints), of shape (samples, n, n).
         """
         matrices = np.zeros((len(q), len(self.parents), len(self.parents)))
-        fill_mass_matrix(self.parents, self._geometry, _plain(links), _plain(q), matrices)
-        return matrices
+        fill_mass_matrix(self.parents, self._geometry, _plain(links), self.to_joints(q)[0], matrices)
+        return self.linkage.matrix.T @ matrices @ self.linkage.matrix if self.linkage else matrices
 
     def poses(self, q: Floats) -> Floats:
-        """(n + 1, samples, 4, 4), in the base's frame. The base itself is last, at the index −1."""
+        """Return the bodies' poses in the base's frame, (bodies + 1, samples, 4, 4). The base is last."""
+        (q,) = self.to_joints(q)
         poses = np.empty((len(self.parents) + 1, len(q), 4, 4))
         poses[-1] = np.eye(4)
         for body, (parent, axis) in enumerate(zip(self.parents, self.axes, strict=True)):
@@ -86,23 +127,31 @@ class Tree:
         return poses
 
     def jacobians(self, q: Floats) -> Floats:
-        """(samples, pairs, 6), for each true entry of `carries` in row order.
+        """Return (samples, pairs, 6), for each true entry of `carries` in row order.
 
-        It is the velocity of the body's origin, and its turning, per unit of the joint's speed and
-        along the base's axes.
+        It is the velocity of the body's origin, and its turning, per unit of the coordinate's speed
+        and along the base's axes.
         """
-        poses, (joints, bodies) = self.poses(q)[:-1], np.nonzero(self.carries)
+        poses, (joints, bodies) = self.poses(q)[:-1], np.nonzero(self.supports)
         axes, origins = (
             np.einsum("jsik,jk->sji", poses[..., :3, :3], self.axes),
             poses[..., :3, 3].swapaxes(0, 1),
         )
         axes, slides = axes[:, joints], self.slides[joints, None]
         moving = np.where(slides, axes, np.cross(axes, origins[:, bodies] - origins[:, joints]))
-        return np.concatenate([moving, axes * ~slides], axis=2)
+        twists = np.concatenate([moving, axes * ~slides], axis=2)
+        return self._pair_map @ twists if self.linkage else twists
+
+    @cached_property
+    def _pair_map(self) -> Floats:
+        """The linkage's transpose, from the true entries of `supports` to those of `carries`."""
+        assert self.linkage
+        (coordinates, moved), (joints, supported) = np.nonzero(self.carries), np.nonzero(self.supports)
+        return self.linkage.matrix.T[np.ix_(coordinates, joints)] * (moved[:, None] == supported)
 
     @cached_property
     def _geometry(self) -> Floats:
-        """(n, 13, 3): the constants of Rodrigues' formula, in the rows that the kernels name."""
+        """(joints, 13, 3): the constants of Rodrigues' formula, in the rows that the kernels name."""
         tables = []
         for placement, axis, slides in zip(self.placements, self.axes, self.slides, strict=True):
             rotation, place = placement[:3, :3], placement[:3, 3]

@@ -9,7 +9,7 @@ from lxml import etree
 
 from torquefit.base.arrays import Floats
 from torquefit.base.xml import spell
-from torquefit.kernels import Tree
+from torquefit.kernels import Linkage, Tree
 from torquefit.robot._urdf import MOVABLE, Urdf
 
 
@@ -23,6 +23,7 @@ class LinkFrame:
 
 
 def link_frames(urdf: Urdf, free: Sequence[str], locked: Mapping[str, float]) -> dict[str, LinkFrame]:
+    """Return each link's place, with the `locked` joints at their positions in rad or m."""
     poses = _link_poses(urdf, locked)
     frames = {urdf.root: LinkFrame(-1, np.eye(4), np.eye(4))}
     for joint in urdf.joints.values():
@@ -34,7 +35,10 @@ def link_frames(urdf: Urdf, free: Sequence[str], locked: Mapping[str, float]) ->
     return frames
 
 
-def build_tree(urdf: Urdf, free: Sequence[str], frames: Mapping[str, LinkFrame], gravity: Floats) -> Tree:
+def build_tree(
+    urdf: Urdf, free: Sequence[str], frames: Mapping[str, LinkFrame], gravity: Floats, linkage: Linkage | None
+) -> Tree:
+    """Return the tree of the `free` joints, with the others welded as `frames` has them."""
     joints = [urdf.joints[name] for name in free]
     ends = [(frames[joint.parent], frames[joint.child]) for joint in joints]
     return Tree(
@@ -43,6 +47,7 @@ def build_tree(urdf: Urdf, free: Sequence[str], frames: Mapping[str, LinkFrame],
         axes=np.array([joint.axis for joint in joints]),
         slides=np.array([joint.kind == "prismatic" for joint in joints]),
         gravity=gravity,
+        linkage=linkage,
     )
 
 

@@ -17,12 +17,12 @@ from torquefit.robot._description import read_description
 from torquefit.robot._inertia import from_pseudo, moved, thickened
 from torquefit.robot._kinematics import build_tree, link_frames
 from torquefit.robot._repair import repair_links
-from torquefit.robot._transmission import coupling_matrix
+from torquefit.robot._spaces import coupling_matrix, linkage
 from torquefit.robot._urdf import MOVABLE, Urdf
 
 
 class Robot:
-    """An arm as its URDF describes it. Make one with `Robot.load`."""
+    """An arm as its description gives it, before any fit. Make one with `Robot.load`."""
 
     def __init__(self, arm: "Arm", inputs: tuple[Path, ...] = ()) -> None:
         self._arm = arm
@@ -30,7 +30,18 @@ class Robot:
 
     @classmethod
     def load(cls, path: PathLike, *, setup: SetupLike = None) -> "Robot":
-        """Reads a URDF, xacro or MJCF file. `setup` is a setup file, or a mapping with the same keys."""
+        """Read a robot from its description.
+
+        Args:
+            path: A URDF, xacro or MJCF file, which is told by its content.
+            setup: A setup file, or a mapping with the same keys. Its gravity replaces an MJCF's.
+
+        Returns:
+            The robot, with the setup's locked joints welded.
+
+        Raises:
+            InputError: If a file cannot be read, or the arm is not a tree of turning and sliding joints.
+        """
         urdf, included = read_description(Path(path), str(path))
         given = (Path(x).absolute() for x in (path, setup) if x is not None and not isinstance(x, Mapping))
         inputs = tuple(dict.fromkeys([*given, *included]))
@@ -38,6 +49,7 @@ class Robot:
 
     @property
     def name(self) -> str:
+        """The name that the description gives."""
         return self._arm.urdf.name
 
     @property
@@ -46,7 +58,19 @@ class Robot:
         return self._arm.names
 
     def torque(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> Floats:
-        """The rigid-body torque of the URDF's inertias as written, for (..., n) states."""
+        """Return the rigid-body torque of the description's inertias, exactly as they are written.
+
+        Args:
+            q: Joint positions in rad or m, of shape (..., n), in the order of `joints`.
+            dq: Velocities in rad/s or m/s, of a shape that broadcasts with it.
+            ddq: Accelerations in rad/s² or m/s², likewise.
+
+        Returns:
+            Torques in N·m, or forces in N, of shape (..., n).
+
+        Raises:
+            InputError: With the code `bad-shape` if the last axis is not n.
+        """
         shape, states = self._arm.flat_states(q, dq, ddq)
         return self._arm.tree.torque(self._arm.written, *states).reshape(shape)
 
@@ -55,7 +79,7 @@ class Robot:
 
 
 def arm_of(robot: Robot) -> "Arm":
-    """For public functions, whose callers may give anything."""
+    """Return a robot's arm, or raise an `InputError` for anything that is not a `Robot`."""
     if not isinstance(robot, Robot):
         raise InputError(
             "robot",
@@ -67,52 +91,71 @@ def arm_of(robot: Robot) -> "Arm":
 
 
 class Arm:
-    """What the packages know of a robot. A body is the links that one free joint moves together."""
+    """What the packages know of a robot. A body is the links that one joint of the tree moves together.
 
-    def __init__(self, urdf: Urdf, setup: Setup, setup_source: str) -> None:
+    Args:
+        urdf: The description.
+        setup: How it is mounted and driven.
+        setup_source: What messages call the setup.
+        followers: Mimic joints that move with their leaders, and so are no coordinates.
+
+    Attributes:
+        names: The n coordinates: the last axis of every state and torque.
+        joints: The joint of each coordinate.
+        tree_joints: The joints that move, one for each body. `tree.linkage` maps coordinates to them,
+            as `coupling` does to the motors.
+        frames: Each link's place in its body.
+        tree: The kinematics and rigid-body dynamics.
+        repaired: A possible pseudo-inertia for each moving link that has mass.
+        repairs: Notices of what was repaired or left out.
+    """
+
+    def __init__(self, urdf: Urdf, setup: Setup, setup_source: str, followers: Collection[str] = ()) -> None:
         self.urdf, self.setup, self.setup_source = urdf, setup, setup_source
         movable = [name for name, joint in urdf.joints.items() if joint.kind in MOVABLE]
         for name in setup.locked:
             if name not in movable:
                 cause = f"'{name}' is not a movable joint of {urdf.source}."
                 raise InputError(f"{setup_source}, [locked]", cause, suggest(name, movable), "unknown-joint")
-        self.names = tuple(name for name in movable if name not in setup.locked)
+        self.tree_joints = tuple(name for name in movable if name not in setup.locked)
+        self.names = tuple(name for name in self.tree_joints if name not in followers)
         if not self.names:
             raise InputError(
                 f"{setup_source}, [locked]", "Every joint is locked.", "Leave one free.", "bad-setting"
             )
         self.joints = [urdf.joints[name] for name in self.names]
-        self.frames = link_frames(urdf, self.names, setup.locked)
-        self.tree = build_tree(urdf, self.names, self.frames, np.array(setup.gravity, dtype=float))
+        self.frames = link_frames(urdf, self.tree_joints, setup.locked)
+        gravity, to_joints = np.array(setup.gravity, dtype=float), linkage(urdf, self.tree_joints, self.names)
+        self.tree = build_tree(urdf, self.tree_joints, self.frames, gravity, to_joints)
         self.repaired, repairs = repair_links(urdf, self.frames)
         self.repairs = [*urdf.notes, *repairs]
 
     @cached_property
     def written(self) -> Floats:
-        """(n, 10): each body's parameters exactly as the URDF gives them."""
+        """(bodies, 10): each body's parameters exactly as the URDF gives them."""
         return from_pseudo(self._weld({name: link.pseudo for name, link in self.urdf.links.items()}))
 
     @cached_property
     def prior(self) -> Floats:
-        """(n, 10): the repaired bodies. None is quite flat, or a fit could never thicken it."""
+        """(bodies, 10): the repaired bodies. None is quite flat, or a fit could never thicken it."""
         return from_pseudo(np.array([thickened(body, 0.01) for body in self._weld(self.repaired)]))
 
     @cached_property
     def coupling(self) -> Floats:
-        """(n, n): motor angles = coupling · joint angles, without the gear ratios."""
+        """(motors, n): motor angles = coupling · q, without the gear ratios."""
         return coupling_matrix(self.setup.transmission, self.names, self.setup_source)
 
     def with_only(self, free: Collection[str]) -> "Arm":
         """This arm with its other joints locked: at zero, or where the joint they mimic puts them."""
         locked = dict(self.setup.locked)
-        for joint in self.joints:
-            if joint.name not in free:
-                leader, multiplier, offset = joint.mimics or ("", 0.0, 0.0)
-                locked[joint.name] = multiplier * locked.get(leader, 0.0) + offset
+        for name in self.tree_joints:
+            if name not in free:
+                leader, multiplier, offset = self.urdf.joints[name].mimics or ("", 0.0, 0.0)
+                locked[name] = multiplier * locked.get(leader, 0.0) + offset
         return Arm(self.urdf, msgspec.structs.replace(self.setup, locked=locked), self.setup_source)
 
     def with_prior(self, links: Floats) -> "Arm":
-        """This arm, with other (n, 10) links for a fit or a check to start from."""
+        """This arm, with other (bodies, 10) links for a fit or a check to start from."""
         arm = copy.copy(self)
         arm.prior = links
         return arm
@@ -136,7 +179,7 @@ class Arm:
         return shape, (flat[0], flat[1], flat[2])
 
     def _weld(self, links: dict[str, Floats]) -> Floats:
-        bodies = np.zeros((len(self.names) + 1, 4, 4))
+        bodies = np.zeros((len(self.tree_joints) + 1, 4, 4))
         for name, pseudo in links.items():
             bodies[self.frames[name].body] += moved(pseudo, self.frames[name].in_body)
         return bodies[:-1]

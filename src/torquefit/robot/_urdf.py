@@ -19,6 +19,8 @@ _ZERO = [0.0, 0.0, 0.0]
 
 @dataclass(frozen=True, eq=False)
 class Link:
+    """A link's inertia, as written."""
+
     name: str
     mass: float  # kg; zero where the URDF gives none
     centre: Floats  # (3,), m
@@ -26,11 +28,14 @@ class Link:
 
     @property
     def pseudo(self) -> Floats:
+        """The 4×4 pseudo-inertia in the link's frame."""
         return from_central(self.mass, self.centre, self.inertia)
 
 
 @dataclass(frozen=True, eq=False)
 class Joint:
+    """A joint, as written, in SI units. `xyz` and `rpy` place it in its parent link."""
+
     name: str
     kind: str
     parent: str
@@ -47,15 +52,19 @@ class Joint:
 
     @property
     def torque_unit(self) -> str:
+        """N·m, or N for a sliding joint."""
         return "N" if self.kind == "prismatic" else "N·m"
 
     @property
     def position_unit(self) -> str:
+        """rad, or m for a sliding joint."""
         return "m" if self.kind == "prismatic" else "rad"
 
 
 @dataclass(frozen=True, eq=False)
 class Urdf:
+    """A description as a plain URDF: its text, and the tree that was read from it."""
+
     source: str  # what messages call the file
     content: bytes
     name: str

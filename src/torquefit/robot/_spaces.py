@@ -1,4 +1,8 @@
-"""The map from joint angles to motor angles."""
+"""The constant linear maps between an arm's three spaces.
+
+The coordinates q are what a log holds and a model takes. The tree's joints are G·q + c, which is q itself
+unless some joints follow others. The motors are T·q. Torques go back through the transposes.
+"""
 
 from collections.abc import Sequence
 
@@ -7,10 +11,35 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.setup import Transmission
+from torquefit.kernels import Linkage
+from torquefit.robot._urdf import Urdf
+
+
+def linkage(urdf: Urdf, tree_joints: Sequence[str], coordinates: Sequence[str]) -> Linkage | None:
+    """Return G and c, or None where every joint of the tree is a coordinate.
+
+    Raises:
+        InputError: If another joint does not follow a coordinate through <mimic>.
+    """
+    if len(tree_joints) == len(coordinates):
+        return None
+    matrix, offset = np.zeros((len(tree_joints), len(coordinates))), np.zeros(len(tree_joints))
+    for row, name in enumerate(tree_joints):
+        leader, ratio, passed = name, 1.0, set()
+        while leader not in coordinates:
+            mimics = urdf.joints[leader].mimics if leader in urdf.joints else None
+            if not mimics or leader in passed:
+                cause = f"Joint '{name}' follows no joint that moves."
+                raise InputError(urdf.source, cause, "Correct its <mimic>, or lock it.", "unsupported")
+            passed.add(leader)
+            offset[row] += ratio * mimics[2]
+            leader, ratio = mimics[0], ratio * mimics[1]
+        matrix[row, coordinates.index(leader)] = ratio
+    return Linkage(matrix, offset)
 
 
 def coupling_matrix(transmission: Transmission | None, joints: Sequence[str], source: str) -> Floats:
-    """(motors, joints), each row scaled so that its largest entry is 1.
+    """Return T, of shape (motors, n), with each row scaled so that its largest entry is 1.
 
     Gear ratios drop out, so motor-side coefficients have the units and size of joint-side ones.
     """

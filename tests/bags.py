@@ -36,7 +36,7 @@ class Bag:
         arrays = (np.array(x, dtype=float) for x in (q, dq, effort))
         self.add(topic, time, self.make("sensor_msgs/JointState", header, list(names), *arrays), publisher)
 
-    def write(self, path, compression=None):
+    def write(self, path, compression=None, in_order=True):
         """Every message is recorded 2 ms after its time."""
         if self.kind == "bag":
             writer = rosbag1.Writer(path)
@@ -50,7 +50,7 @@ class Bag:
         serialise = self.store.serialize_ros1 if self.kind == "bag" else self.store.serialize_cdr
         connections = {}
         with writer:
-            for time, topic, publisher, message in sorted(self.messages, key=lambda entry: entry[0]):
+            for time, topic, publisher, message in sorted(self.messages, key=lambda x: x[0] * in_order):
                 who = {"callerid": publisher} if self.kind == "bag" else {}
                 key, kind = (topic, *who.values()), message.__msgtype__
                 if key not in connections:

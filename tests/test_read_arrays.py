@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import struct
 
 import h5py
 import numpy as np
@@ -27,7 +28,6 @@ from tests.binary_logs import (
 )
 from torquefit.base.errors import InputError
 from torquefit.base.setup import SignalSetup
-from torquefit.logs.readers import _parquet_process
 
 
 def test_parquet_is_flattened(tmp_path):
@@ -42,15 +42,6 @@ def test_parquet_is_flattened(tmp_path):
 def test_a_list_of_another_length_is_not_guessed_at(tmp_path):
     pl.DataFrame({"q": [[1.0, 2.0], [3.0], None, [5.0, 6.0]]}).write_parquet(tmp_path / "run")
     assert_array_equal(column(read(tmp_path / "run"), "q[0]"), [1, np.nan, np.nan, 5])
-
-
-def test_parquet_is_read_again_after_its_decoder_dies(tmp_path):
-    path = write_parquet(tmp_path / "run")
-    read(path)
-    worker = _parquet_process._worker()
-    worker.kill()
-    worker.wait()
-    assert_array_equal(values(read(path), "q[{}]"), Q)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -159,3 +150,40 @@ def test_real_lerobot_sets_give_every_frame(real_arms, name):
     assert len(sources) == info["total_episodes"]
     assert sum(len(column(source, "time")) for source in sources) == info["total_frames"]
     assert len(sources[0].columns) == 1 + 2 * info["features"]["action"]["shape"][0]
+
+
+def element(kind, content):
+    """One element of a MAT-file, for what SciPy cannot write."""
+    return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def matrix(kind, name, shape, *parts):
+    sides = element(5, np.array(shape, "<i4").tobytes()) if shape else b""
+    return element(14, element(6, struct.pack("<II", kind, 0)) + sides + element(1, name) + b"".join(parts))
+
+
+def opaque(name, kind):
+    return matrix(
+        17, name, (), element(1, b"MCOS"), element(1, kind), matrix(13, b"", (1, 1), element(6, bytes(4)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("beside", "noted"),
+    [
+        (lambda name: opaque(name, b"table"), True),
+        (lambda name: matrix(4, name, (1, 3), element(16, "°C".encode())), False),  # Octave counts bytes
+        (lambda name: matrix(4, name, (1, 2), element(17, "🦾".encode("utf-16-le"))), False),
+        (lambda name: matrix(4, name, (1, 2), element(4, "Ã©".encode("utf-16-le"))), False),
+        (lambda name: matrix(4, name, (1, 1), element(16, b"")), False),
+    ],
+    ids=["table", "utf-8", "utf-16", "uint16", "no text"],
+)
+def test_text_and_objects_never_stop_a_mat_file(tmp_path, beside, noted):
+    fields = element(5, struct.pack("<i", 8)) + element(1, b"about\0\0\0t\0\0\0\0\0\0\0")
+    record = matrix(2, b"log", (1, 1), fields, beside(b""), matrix(6, b"", (50, 1), element(9, T.tobytes())))
+    header = b"MATLAB 5.0".ljust(124) + b"\x00\x01IM"
+    (tmp_path / "run").write_bytes(header + beside(b"first") + beside(b"second") + record)
+    source = read(tmp_path / "run")
+    assert_array_equal(column(source, "log.t"), T)
+    assert ("first, second, log.about" in " ".join(source.notes)) == noted

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from mcap.writer import CompressionType, IndexType, Writer
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.bags import START, Bag
@@ -157,3 +158,47 @@ def test_real_bags_agree_with_rosbags(real_arms, name, topic):
     joints = messages[0].name
     torque = values(read(path, topic=topic), "{}_torque" if joints else "torque[{}]", joints or range(6))
     assert_array_equal(torque, [message.effort for message in messages])
+
+
+@pytest.mark.parametrize("kind", ["bag", "db3", "mcap"])
+def test_a_clock_that_restarts_does_not_shuffle_the_messages(tmp_path, kind):
+    bag = Bag(kind)
+    for k, time in enumerate(T):
+        bag.joints(time % 0.25, NAMES.tolist(), Q[k], publisher=f"/driver_{k // 25}")
+    assert_array_equal(values(read(bag.write(tmp_path / "run", in_order=False)), "{}_position", NAMES), Q)
+
+
+def test_a_ros1_definition_need_not_be_text(tmp_path):
+    path = arm_bag("bag").write(tmp_path / "run")
+    content = path.read_bytes()
+    assert b"float64[] effort" in content
+    path.write_bytes(
+        content.replace(b"float64[] effort", b"# 20 \xb0C, not UTF").replace(b"md5sum=", b"absent=")
+    )
+    assert_array_equal(values(read(path), "{}_position", NAMES), Q)
+
+
+@pytest.mark.parametrize(
+    ("profile", "options"),
+    [
+        ("ros1", {"compression": CompressionType.LZ4}),
+        ("ros2", {"use_chunking": False}),
+        ("", {"index_types": IndexType.NONE, "use_statistics": False, "repeat_channels": False}),
+    ],
+)
+def test_mcap_of_any_profile_is_read_beside_channels_of_other_encodings(tmp_path, profile, options):
+    bag, encoding = arm_bag("bag" if profile == "ros1" else "mcap"), "ros1" if profile == "ros1" else "cdr"
+    kind = "sensor_msgs/JointState" if profile == "ros1" else "sensor_msgs/msg/JointState"
+    writer = Writer(str(path := tmp_path / "run"), **options)
+    writer.start(profile)
+    joints = writer.register_channel("/joint_states", encoding, writer.register_schema(kind, "", b""))
+    for name, schema in (("json", "jsonschema"), ("protobuf", "protobuf")):
+        other = writer.register_channel(f"/{name}", name, writer.register_schema("Log", schema, b"\xff"))
+        writer.add_message(other, 0, b"{}", 0)
+    for k, (*_, message) in enumerate(bag.messages):
+        content = getattr(bag.store, f"serialize_{encoding}")(message, message.__msgtype__)
+        writer.add_message(joints, k, bytes(content), k)
+    writer.finish()
+    source = read(path)
+    assert_array_equal(values(source, "{}_torque", NAMES), TAU)
+    assert "/json, /protobuf" in " ".join(source.notes)

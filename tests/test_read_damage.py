@@ -1,5 +1,6 @@
 """Binary logs that are too large, cut or scrambled."""
 
+import bz2
 import io
 import struct
 import zipfile
@@ -13,7 +14,9 @@ import pytest
 import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.writer import CompressionType, Writer
 from numpy.testing import assert_array_equal
+from rosbags import rosbag1
 
 from tests.binary_logs import (
     Q,
@@ -27,6 +30,7 @@ from tests.binary_logs import (
     write_npz,
     write_parquet,
 )
+from tests.errors import raises
 from torquefit.base.errors import InputError
 from torquefit.base.setup import LogSetup
 
@@ -37,8 +41,7 @@ def npz_bomb(path):
 
 
 def mat_bomb(path):
-    block = zlib.compress(struct.pack("<II", 14, 1 << 31) + bytes(1000))
-    path.write_bytes(b"MATLAB 5.0".ljust(124) + b"\x00\x01IM" + struct.pack("<II", 15, len(block)) + block)
+    scipy.io.savemat(path, {"q": np.zeros(80_000_000, "u1")}, appendmat=False, do_compression=True)
 
 
 def hdf5_bomb(path):
@@ -51,9 +54,32 @@ def parquet_bomb(path):
 
 
 def bag_bomb(path):
-    content = arm_bag("bag").write(path, "BZ2").read_bytes()
-    at = content.index(b"size=") + 5
-    path.write_bytes(content[:at] + b"\xff" * 4 + content[at + 4 :])
+    """Its chunk is 20 streams of 64 MiB. The worker is stopped before it has unpacked them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rosbag1.Writer, "set_compression", pack_zeros)
+        arm_bag("bag").write(path, "BZ2")
+
+
+def pack_zeros(writer, _):
+    writer.compression_format, writer.compressor = "bz2", lambda _: bz2.compress(bytes(64 << 20)) * 20
+
+
+def mcap_bomb(path):
+    writer = Writer(str(path))
+    writer.start()
+    writer.add_message(writer.register_channel("/zeros", "cdr", 0), 0, bytes(80 << 20), 0)
+    writer.finish()
+
+
+def parquet_list_bomb(path):
+    pl.select(q=pl.zeros(20_000, pl.Int8).implode()).write_parquet(path)
+
+
+def deep_parquet(path):
+    frame = pl.DataFrame({"q": [1.0]})
+    for _ in range(20):
+        frame = frame.select(a=pl.struct(pl.all()))
+    frame.write_parquet(path)
 
 
 def deep_hdf5(path):
@@ -74,18 +100,34 @@ def wide_npy(path):
     path.write_bytes(content.getvalue())
 
 
-@pytest.mark.parametrize(
-    ("write", "refusal"),
-    [
-        *((write, "unpack to") for write in (npz_bomb, mat_bomb, hdf5_bomb, parquet_bomb, bag_bomb)),
-        *((write, "nests more") for write in (deep_hdf5, deep_mat)),
-        (wide_npy, "columns"),
-    ],
-)
-def test_a_file_past_the_limits_is_refused(tmp_path, write, refusal):
+BOMBS = npz_bomb, mat_bomb, hdf5_bomb, parquet_bomb, parquet_list_bomb, bag_bomb, mcap_bomb
+
+
+@pytest.mark.parametrize("write", [*BOMBS, deep_hdf5, deep_mat, deep_parquet, wide_npy])
+def test_a_file_past_the_limits_is_refused(tmp_path, write):
     write(tmp_path / "run")
-    with pytest.raises(InputError, match=refusal):
+    with raises("too-large", tmp_path / "run"):
         read(tmp_path / "run")
+
+
+@pytest.mark.parametrize("kind", ["mat7", "npz", "mcap with checksums"])
+def test_a_changed_number_is_seen_where_the_format_has_checksums(tmp_path, kind):
+    path = tmp_path / "run"
+    if kind == "mat7":
+        scipy.io.savemat(path, {"q": Q}, appendmat=False)
+        content = path.read_bytes()
+        block = zlib.compress(content[128:], 0)  # stored, so that only the checksum can tell
+        path.write_bytes(content[:128] + struct.pack("<II", 15, len(block)) + block)
+    elif kind == "npz":
+        write_npz(path)
+    else:
+        writer = Writer(str(path), compression=CompressionType.NONE)
+        writer.start()
+        writer.add_message(writer.register_channel("/q", "cdr", 0), 0, Q.tobytes(), 0)
+        writer.finish()
+    path.write_bytes(path.read_bytes().replace(Q[7, 1].tobytes(), bytes(8)))
+    with raises("damaged-file", path):
+        read(path)
 
 
 WRITERS = {

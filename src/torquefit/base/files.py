@@ -47,14 +47,21 @@ def out_of_memory(place: object) -> InputError:
     return InputError(place, "The memory ran out.", mend, "out-of-memory")
 
 
+def can_allocate(size: int) -> bool:
+    """Tell whether this process could have `size` more bytes. None of them is touched."""
+    try:
+        mmap.mmap(-1, size, access=mmap.ACCESS_COPY).close()
+    except (OSError, MemoryError):
+        return False
+    return True
+
+
 def lacks_memory(error: BaseException) -> bool:
     """Tell whether a library failed for lack of memory, and not through a fault of its input.
 
     Many libraries report a failed allocation as any other error, so this also tries one of its own.
     """
-    try:
-        mmap.mmap(-1, _SPARE_MEMORY, access=mmap.ACCESS_COPY).close()
-    except (OSError, MemoryError):
+    if not can_allocate(_SPARE_MEMORY):
         return True
     if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
         return True

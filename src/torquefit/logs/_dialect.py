@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from torquefit.base.errors import InputError
+from torquefit.base.limits import check_columns
 from torquefit.base.setup import LogSetup
-from torquefit.logs._limits import check_columns
 from torquefit.logs._units import FACTORS, unit_of
 
 # A spreadsheet's error cell starts with "#" too.

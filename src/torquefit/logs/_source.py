@@ -12,8 +12,8 @@ import numpy as np
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.errors import InputError
 from torquefit.base.files import reading
+from torquefit.base.limits import check_columns
 from torquefit.base.setup import Setup
-from torquefit.logs._limits import check_columns
 
 Columns = dict[str, Floats]
 _ROWS_PER_PART = 60_000

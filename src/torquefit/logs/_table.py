@@ -18,6 +18,7 @@ import polars as pl
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import reading, to_text
+from torquefit.base.limits import LONGEST_LINE, check_unpacked
 from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import (
     Dialect,
@@ -29,7 +30,6 @@ from torquefit.logs._dialect import (
     seconds,
     shape_of,
 )
-from torquefit.logs._limits import LONGEST_LINE, check_unpacked
 from torquefit.logs._source import Columns, Part, Source
 
 _PART_BYTES = 12 << 20

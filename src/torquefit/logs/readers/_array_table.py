@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from torquefit.base.errors import InputError
+from torquefit.base.limits import check_columns, check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
-from torquefit.logs._limits import check_columns, check_nesting, check_unpacked
 from torquefit.logs._source import Columns, Source, flattened
 from torquefit.logs.readers._damage import some
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import lacks_memory, out_of_memory
+from torquefit.base.limits import check_columns, check_unpacked
 from torquefit.base.setup import LogSetup, Setup
-from torquefit.logs._limits import check_columns, check_unpacked
 from torquefit.logs._manifest import FORMAT, MANIFEST, CameraEntry, Entry, Table, is_intact, load_manifest
 from torquefit.logs._source import Camera, Columns, Part, Source
 

@@ -7,8 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from torquefit.base.limits import check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
-from torquefit.logs._limits import check_nesting, check_unpacked
 from torquefit.logs._source import Camera, Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, some

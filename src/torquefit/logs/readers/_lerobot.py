@@ -9,12 +9,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from torquefit.base import worker
 from torquefit.base.errors import InputError
+from torquefit.base.limits import SMALL, check_columns
 from torquefit.base.setup import LogSetup
-from torquefit.logs._limits import SMALL, check_columns
 from torquefit.logs._source import Camera, Columns, Source
 from torquefit.logs.readers._damage import decoding
-from torquefit.logs.readers._parquet import read_frame, read_numbers
+from torquefit.logs.readers._decoders import parquet_rows
+from torquefit.logs.readers._parquet import read_numbers
 
 _STATE = "observation.state"
 _MEASURED = {
@@ -99,7 +101,8 @@ def _episode_entries(folder: Path) -> tuple[dict[int, Entry], list[Path]]:
             if file.suffix == ".jsonl":
                 rows = msgspec.json.Decoder(Entry).decode_lines(_small(file))
             else:
-                rows = read_frame(file, lambda name, _: not name.startswith("stats/")).to_dicts()
+                rows = []
+                worker.decode(parquet_rows, file, "stats/", receive=rows.append)
             entries |= {int(row["episode_index"]): row for row in rows}
     return entries, files
 

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from torquefit.base.limits import check_unpacked
 from torquefit.base.setup import LogSetup
-from torquefit.logs._limits import check_unpacked
 from torquefit.logs._source import Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, some

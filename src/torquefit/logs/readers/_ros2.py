@@ -2,22 +2,25 @@
 
 import sqlite3
 import struct
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
+from torquefit.base import worker
 from torquefit.base.errors import InputError
-from torquefit.base.files import reading
+from torquefit.base.files import reading, scratch_folder, writing
+from torquefit.base.limits import LONGEST_LINE, SMALL, check_expansion, check_unpacked
 from torquefit.base.setup import LogSetup
-from torquefit.logs._limits import LONGEST_LINE, SMALL
 from torquefit.logs._source import Source
-from torquefit.logs.readers import _mcap
 from torquefit.logs.readers._bag import bag_source
-from torquefit.logs.readers._damage import ZSTD_MAGIC, Unpacker, decoding, zstd
-from torquefit.logs.readers._topics import Channel, Recording
+from torquefit.logs.readers._damage import decoding
+from torquefit.logs.readers._decoders import ZSTD_MAGIC, Message, mcap_messages
+from torquefit.logs.readers._topics import WANTED, Recording
 
-_SQLITE = b"SQLite format 3\0"
+_SQLITE, _MCAP = b"SQLite format 3\0", b"\x89MCAP0\r\n"
 _METADATA = "rosbag2_bagfile_information"
 _MEND = "Copy it again, or recover what is left with `mcap recover` or SQLite's `.recover`."
 
@@ -28,11 +31,11 @@ def claims(path: Path, head: bytes) -> bool:
             with (path / "metadata.yaml").open("rb") as file:
                 return _METADATA.encode() in file.read(4096)
         if head.startswith(ZSTD_MAGIC):
-            with zstd().open(path) as file:
+            with _zstd().open(path) as file:
                 head = file.read(len(_SQLITE))
-    except (OSError, EOFError, zstd().ZstdError):
+    except (OSError, EOFError, _zstd().ZstdError):
         return False
-    return head.startswith((_SQLITE, _mcap.MAGIC))
+    return head.startswith((_SQLITE, _MCAP))
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
@@ -41,12 +44,7 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         recording = Recording(path, sum(store.stat().st_size for store in stores))
     for store in stores:
         with decoding(store, "ROS 2 bag", _MEND) as size:
-            unpacker = Unpacker(store, size)
-            for channel, received, content in _messages(store, unpacker):
-                if content.startswith(ZSTD_MAGIC) and channel.is_read:
-                    declared = zstd().get_frame_info(content).decompressed_size
-                    content = unpacker.unpack("zstd", content, declared)
-                recording.add(channel, received, content)
+            _add_store(recording, store, size)
     files = [*stores, path / "metadata.yaml"] if path.is_dir() else stores
     with decoding(stores[0], "ROS 2 bag", _MEND):
         return [bag_source(recording, "ROS 2 bag", files, setup)]
@@ -71,19 +69,48 @@ def _listed(folder: Path) -> list[Path]:
     return stores
 
 
-def _messages(path: Path, unpacker: Unpacker) -> Iterator[tuple[Channel, int, bytes]]:
+def _add_store(recording: Recording, path: Path, stored: int) -> None:
+    """Add the messages of one SQLite or MCAP file. zstd may have packed the file, or each message."""
+    unpacked = 0
+
+    def count(size: int) -> None:
+        nonlocal unpacked
+        check_expansion(path, unpacked := unpacked + size, stored)
+
+    def plain_messages(messages: Iterable[Message]) -> Iterator[Message]:
+        for channel, received, content in messages:
+            if content.startswith(ZSTD_MAGIC) and channel[1] in WANTED:
+                count(size := _zstd().get_frame_info(content).decompressed_size)
+                check_unpacked(path, size, len(content))
+                content = _zstd().ZstdDecompressor().decompress(content, size + 1)
+                if len(content) != size:
+                    raise ValueError("a message is not of its declared size")
+            yield channel, received, content
+
+    def add(messages: Iterable[Message]) -> None:
+        recording.add(plain_messages(messages))
+
     with ExitStack() as stack:
         plain = path
         if _head(path).startswith(ZSTD_MAGIC):
-            plain = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "bag"
-            with zstd().open(path) as packed, plain.open("wb") as file:
-                while block := packed.read(SMALL // 16):
-                    unpacker.count(len(block))
-                    file.write(block)
-        if _head(plain).startswith(_mcap.MAGIC):
-            yield from _mcap.messages(plain, unpacker)
+            with writing(folder := Path(tempfile.gettempdir())):
+                plain = stack.enter_context(scratch_folder(folder)) / path.name
+                with _zstd().open(path) as packed, plain.open("wb") as file:
+                    while block := packed.read(SMALL // 16):
+                        count(len(block))
+                        file.write(block)
+        if _head(plain).startswith(_MCAP):
+            worker.decode(mcap_messages, path, WANTED, receive=add, copy=plain)
         else:
-            yield from _rows(plain, path)
+            add(_rows(plain, path))
+
+
+def _zstd() -> Any:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return zstd
 
 
 def _head(path: Path) -> bytes:
@@ -91,7 +118,7 @@ def _head(path: Path) -> bytes:
         return file.read(100)
 
 
-def _rows(path: Path, place: Path) -> Iterator[tuple[Channel, int, bytes]]:
+def _rows(path: Path, place: Path) -> Iterator[Message]:
     journal = path.with_name(f"{path.name}-wal")
     if journal.is_file() and journal.stat().st_size:
         cause = f"It was not closed, and some of its messages are still in {journal.name}."
@@ -111,7 +138,7 @@ def _rows(path: Path, place: Path) -> Iterator[tuple[Channel, int, bytes]]:
                 cause = f"This SQLite database is not a ROS 2 bag: it has no plain table '{table}'."
                 raise InputError(place, cause, "Export its signals as CSV.")
         topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
-        channels = {key: Channel.of(topic, kind, encoding) for key, topic, kind, encoding in topics}
+        channels = {key: (topic, kind, encoding, "") for key, topic, kind, encoding in topics}
         rows = database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY rowid")
         for key, received, content in rows:
             yield channels[key], received, content

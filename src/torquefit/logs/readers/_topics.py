@@ -5,16 +5,18 @@ into Python and runs it, so those that a bag carries are never used.
 """
 
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
-from torquefit.logs._limits import check_columns, check_unpacked
+from torquefit.base.limits import check_columns, check_unpacked
+from torquefit.logs.readers._decoders import Message, Wanted
 
 JOINT_STATE, TRAJECTORY = "sensor_msgs/JointState", "trajectory_msgs/JointTrajectory"
 CAMERA_INFO, IMAGES = "sensor_msgs/CameraInfo", ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
@@ -25,23 +27,13 @@ NUMBERS = (
     *(f"std_msgs/{kind}" for kind in ("Float64", "Float32", "Int32", "Bool")),
     *NUMBER_LISTS,
 )
-_READ = {JOINT_STATE, TRAJECTORY, CAMERA_INFO, *IMAGES, *NUMBERS}
+# Of an image, only the bytes as far as its stamp are kept.
+WANTED: Wanted = {
+    spelling: 12 if kind in IMAGES else None
+    for kind in (JOINT_STATE, TRAJECTORY, CAMERA_INFO, *IMAGES, *NUMBERS)
+    for spelling in (kind, kind.replace("/", "/msg/"))
+}
 _OVERHEAD = 100  # bytes that Python spends on keeping a message
-
-
-class Channel(NamedTuple):
-    topic: str
-    kind: str
-    encoding: str
-    publisher: str  # only ROS 1 records it
-
-    @classmethod
-    def of(cls, topic: str, kind: str, encoding: str, publisher: str = "") -> "Channel":
-        return cls("/" + topic.lstrip("/"), kind.replace("/msg/", "/"), encoding, publisher)
-
-    @property
-    def is_read(self) -> bool:
-        return self.kind in _READ and self.encoding in ("cdr", "ros1")
 
 
 @dataclass
@@ -79,24 +71,23 @@ class Recording:
         self.unread: dict[str, str] = {}  # topic → its type
         self._stored, self._kept = stored, 0
 
-    def add(self, channel: Channel, received: int, content: bytes) -> None:
-        if not channel.is_read:
-            self.unread[channel.topic] = channel.kind
-            return
-        topic = self.topics.get(channel.topic)
-        if topic is None:
-            topic = self.topics[channel.topic] = Topic(channel.topic, channel.kind, channel.encoding)
-            check_columns(self.path, len(self.topics))
-        if (topic.kind, topic.encoding) != (channel.kind, channel.encoding):
-            cause = f"{topic.name} carries both {topic.kind} and {channel.kind}."
-            raise InputError(self.path, cause, "Filter one of them out of the bag.")
-        if channel.kind in IMAGES:
-            content = content[:12]  # as far as the stamp
-        self._kept += len(content) + _OVERHEAD
-        check_unpacked(self.path, self._kept, self._stored)
-        topic.contents.append(content)
-        topic.nanoseconds.append(received)
-        topic.publishers.append(channel.publisher)
+    def add(self, messages: Iterable[Message]) -> None:
+        for (name, kind, encoding, publisher), received, content in messages:
+            name, kind = "/" + name.lstrip("/"), kind.replace("/msg/", "/")
+            if kind not in WANTED or encoding not in ("cdr", "ros1"):
+                self.unread[name] = kind
+                continue
+            if (topic := self.topics.get(name)) is None:
+                topic = self.topics[name] = Topic(name, kind, encoding)
+                check_columns(self.path, len(self.topics))
+            if (topic.kind, topic.encoding) != (kind, encoding):
+                cause = f"{topic.name} carries both {topic.kind} and {kind}."
+                raise InputError(self.path, cause, "Filter one of them out of the bag.", "ambiguous")
+            topic.contents.append(content[: WANTED[kind]])
+            topic.nanoseconds.append(received)
+            topic.publishers.append(publisher)
+            self._kept += len(topic.contents[-1]) + _OVERHEAD
+            check_unpacked(self.path, self._kept, self._stored)
 
     def of_kind(self, *kinds: str) -> list[Topic]:
         return [topic for _, topic in sorted(self.topics.items()) if topic.kind in kinds]

@@ -19,7 +19,7 @@ from tests.bags import Bag
 from tests.shared import ARMS
 from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import rows_of
-from torquefit.identify._survey import summarise
+from torquefit.identify._scan import summarise
 from torquefit.kernels import in_threads, thread_count
 from torquefit.prepare.signals import Motion
 
@@ -116,7 +116,7 @@ def summary(folder):
             clock[span], 0.001, q[span], dq[span], ddq[span], measured_torque[span], np.zeros(7, bool)
         )
         rows = rows_of(motion, recipe.layout, recipe.smoothing)
-        return recipe.summarise(rows, recipe.trust(rows)).folds[0].seconds
+        return recipe.summarise(rows, recipe.inlier_weights(rows)).folds[0].seconds
 
     def peer():
         data, grams, block = TRUE.model.createData(), np.zeros((7, 71, 71)), np.empty((7, 2000, 71))

@@ -11,9 +11,9 @@ import torquefit as tf
 from tests.arms import TrueArm, random_urdf
 from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import Rows
+from torquefit.identify._scan import summarise
 from torquefit.identify._solver import Prior, solve
 from torquefit.identify._summary import BLOCKS, Summary, total
-from torquefit.identify._survey import summarise
 from torquefit.robot import inertia
 
 
@@ -25,8 +25,8 @@ def pilot(job):
 def test_summaries_add_up_to_the_squared_errors_of_their_rows(pilot):
     recipe, pieces = pilot.recipe, [rows for _, rows in pilot.excerpts]
     ledger = sum(
-        (recipe.summarise(rows, recipe.trust(rows)) for rows in pieces[1:]),
-        recipe.summarise(pieces[0], recipe.trust(pieces[0])),
+        (recipe.summarise(rows, recipe.inlier_weights(rows)) for rows in pieces[1:]),
+        recipe.summarise(pieces[0], recipe.inlier_weights(pieces[0])),
     )
     rows = Rows.joined(pieces)
     vector = np.random.default_rng(0).normal(size=recipe.layout.size)

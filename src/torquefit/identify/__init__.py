@@ -1,27 +1,26 @@
 """The recipe, the summaries, the solver and the selection."""
 
-from torquefit.identify._apart import Apart, Stretch, stretches_of
 from torquefit.identify._errors import Excerpt, assess, root_mean
-from torquefit.identify._identify import complete, conclude, identify
+from torquefit.identify._folds import FoldFits, Stretch, stretches_of
+from torquefit.identify._identify import fit_logs, fit_summaries, identify
 from torquefit.identify._layout import Layout
 from torquefit.identify._pilot import FOLDS, Pilot, run_pilot
 from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, own_terms, still_joints
 from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
 from torquefit.identify._rows import MOVING, WEIGHT_AT_REST, Rows, motions, too_short
+from torquefit.identify._scan import summarise
 from torquefit.identify._select import select, without
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
-from torquefit.identify._summary import Ledger, Summary, joined, total
-from torquefit.identify._survey import summarise
+from torquefit.identify._summary import Summaries, Summary, joined, total
 
 __all__ = [
     "FOLDS",
     "INDEPENDENT_PER_CYCLE",
     "MOVING",
     "WEIGHT_AT_REST",
-    "Apart",
     "Excerpt",
+    "FoldFits",
     "Layout",
-    "Ledger",
     "Pilot",
     "Prior",
     "Problem",
@@ -29,11 +28,12 @@ __all__ = [
     "Regions",
     "Rows",
     "Stretch",
+    "Summaries",
     "Summary",
     "assess",
-    "complete",
-    "conclude",
     "curvature",
+    "fit_logs",
+    "fit_summaries",
     "identify",
     "invert_positive",
     "joined",

@@ -10,8 +10,8 @@ from torquefit.base.arrays import Floats
 from torquefit.identify._estimates import urdf_friction
 from torquefit.identify._layout import Layout
 from torquefit.identify._rows import Rows, too_short
+from torquefit.identify._scan import scan
 from torquefit.identify._summary import Summary, total
-from torquefit.identify._survey import survey
 from torquefit.logs import Recording
 from torquefit.model import Errors, Fitted
 
@@ -33,16 +33,16 @@ class Excerpt:
 
     @classmethod
     def of(
-        cls, log: str, rows: Rows, layout: Layout, vectors: Sequence[Floats], choice: np.ndarray
+        cls, log: str, rows: Rows, layout: Layout, vectors: Sequence[Floats], which: np.ndarray
     ) -> "Excerpt":
-        """Row r is predicted by vectors[choice[r]]."""
+        """Row r is predicted by vectors[which[r]]."""
         rubs = np.concatenate(
             [np.zeros(layout.link_count), layout.per_coefficient(lambda t: t.part == "friction")]
         )
 
         def predicted(own: Sequence[Floats]) -> Floats:
             errors = np.array([rows.errors(layout, vector) for vector in own])
-            return errors[choice, :, np.arange(len(rows))] + rows.torque.T
+            return errors[which, :, np.arange(len(rows))] + rows.torque.T
 
         urdf = (rows.errors(layout, _urdf_vectors(layout)[0]) + rows.torque).T
         friction = predicted([vector * rubs for vector in vectors])
@@ -97,7 +97,7 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     excerpts: list[Excerpt] = []
     squares = np.zeros(layout.joints)  # with the network, which the summaries know nothing of
 
-    def digest(pieces: list[Rows]) -> tuple[Summary, list[Rows]]:
+    def summarise_part(pieces: list[Rows]) -> tuple[Summary, list[Rows]]:
         rows = Rows.joined(pieces)
         return Summary.of(rows, np.ones_like(rows.torque), "assessment"), pieces
 
@@ -112,7 +112,7 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
                     Excerpt.of(log.name, shown, layout, [vectors["model"]], np.zeros(len(shown), int))
                 )
 
-    notices = survey(logs, layout, fitted.smoothing, digest, collect, "Evaluating", fitted.dynamics)
+    notices = scan(logs, layout, fitted.smoothing, summarise_part, collect, "Evaluating", fitted.dynamics)
     if not summaries:
         raise too_short(logs[0].name, band)
     training = {source.sha256 for source in fitted.results.inputs if source.role == "train"}

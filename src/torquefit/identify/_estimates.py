@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from torquefit.base.arrays import Floats
 from torquefit.identify._layout import Layout
-from torquefit.identify._select import Choice
+from torquefit.identify._select import Selection
 from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive
 from torquefit.identify._summary import Summary
 from torquefit.model import Estimate, Label, motor_names, terms
@@ -18,19 +18,19 @@ _NARROWED = 0.33
 _DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
 
 
-class Uncertainty:
+class Covariance:
     """The estimate's covariance: noise by a jackknife over blocks of time, plus the prior's pull.
 
     Leaving out whole blocks needs no model of the noise, so its correlation is allowed for.
     """
 
-    def __init__(self, choice: Choice, blocks: Sequence[Summary]) -> None:
-        problem, layout, self.vector = choice.problem, choice.problem.layout, choice.vector
+    def __init__(self, selection: Selection, blocks: Sequence[Summary]) -> None:
+        problem, layout, self.vector = selection.problem, selection.problem.layout, selection.vector
         # A basic term that the fit holds at zero is as uncertain as any other.
         lifted = np.concatenate(
             [self.vector[: layout.link_count], np.abs(self.vector[layout.link_count :]) + 1]
         )
-        self.free, bend = curvature(choice.prior, lifted)
+        self.free, bend = curvature(selection.prior, lifted)
         rows = [problem.normal(block)[self.free] for block in blocks]
         self.information = np.sum([row[:, self.free] for row in rows], axis=0)
         whole = self.information + bend
@@ -43,7 +43,7 @@ class Uncertainty:
         self._quantile = float(stdtrit(max(1, len(blocks) - 1), 0.975))
 
         # For labels, each parameter gets a prior of its own, so that none is credited to another.
-        bend[: layout.link_count, : layout.link_count] = barrier(choice.prior.links, anchor=0)[1]
+        bend[: layout.link_count, : layout.link_count] = barrier(selection.prior.links, anchor=0)[1]
         self._prior_variance = np.diag(invert_positive(bend))
         self._posterior = invert_positive(self.information + np.diag(1 / self._prior_variance))
 
@@ -65,18 +65,18 @@ class Uncertainty:
 
 
 def estimates(
-    choice: Choice, blocks: Sequence[Summary]
+    selection: Selection, blocks: Sequence[Summary]
 ) -> tuple[list[Estimate], list[Estimate], list[Estimate]]:
     """The links' parameters, the drive's, and the combinations."""
-    layout, size = choice.problem.layout, choice.problem.layout.link_count
-    arm, uncertainty = layout.drive.arm, Uncertainty(choice, blocks)
+    layout, size = selection.problem.layout, selection.problem.layout.link_count
+    arm, covariance = layout.drive.arm, Covariance(selection, blocks)
     names, nominal = _names(layout), np.concatenate([arm.written.ravel(), urdf_friction(layout)])
-    groups = _base_parameters(layout, uncertainty)
+    groups = _base_parameters(layout, covariance)
     grouped = {int(k) for weights in groups for k in np.flatnonzero(weights)}
     units = np.eye(layout.size)
 
     def estimate(weights: Floats, lead: int, name: str, label: Label) -> Estimate:
-        value, low, high = uncertainty.interval(weights)
+        value, low, high = covariance.interval(weights)
         members = np.flatnonzero(weights)
         joint, _, unit = names[lead]
         if len(members) == 1 and _never_negative(layout, lead):
@@ -86,26 +86,26 @@ def estimates(
 
     def single(k: int) -> Estimate:
         label: Label = "kept from the URDF"
-        if k not in grouped and uncertainty.narrowed(units[k]):
+        if k not in grouped and covariance.narrowed(units[k]):
             label = "measured"
-        elif uncertainty.felt(k) or k >= size:
+        elif covariance.felt(k) or k >= size:
             label = "measured only in combination"
         return estimate(units[k], k, names[k][1], label)
 
-    singles = [single(int(k)) for k in uncertainty.free]
+    singles = [single(int(k)) for k in covariance.free]
     leads = [int(np.flatnonzero(weights == 1)[0]) for weights in groups]
     combinations = [
         estimate(weights, lead, f"{names[lead][1]}, regrouped", "measured")
         for weights, lead in zip(groups, leads, strict=True)
-        if uncertainty.narrowed(weights)
+        if covariance.narrowed(weights)
     ]
     dry = layout.where(
         lambda term: isinstance(term, terms.Coulomb | terms.SoftCoulomb | terms.FrictionMemory)
     )
     for channel in range(layout.joints):
-        members = [k for k in uncertainty.free[size:] if dry[k - size] and k % layout.joints == channel]
+        members = [k for k in covariance.free[size:] if dry[k - size] and k % layout.joints == channel]
         weights = units[members].sum(axis=0)
-        if len(members) > 1 and uncertainty.narrowed(weights):
+        if len(members) > 1 and covariance.narrowed(weights):
             combinations.append(estimate(weights, int(members[0]), "dry friction, in all", "measured"))
     return singles[:size], singles[size:], combinations
 
@@ -139,18 +139,18 @@ def _names(layout: Layout) -> list[tuple[str, str, str]]:
     return names
 
 
-def _base_parameters(layout: Layout, uncertainty: Uncertainty) -> list[Floats]:
+def _base_parameters(layout: Layout, covariance: Covariance) -> list[Floats]:
     """Weights of the sums into which the links and rotors regroup, because their columns are tied."""
     rigid = np.concatenate(
         [np.ones(layout.link_count, bool), layout.where(lambda t: isinstance(t, terms.RotorInertia))]
     )
     # Inertias first and masses last, so that each sum is led by the parameter that it is known by.
-    rank = {k: (1, 0, 0) if k >= layout.link_count else (0, k // 10, -(k % 10)) for k in uncertainty.free}
-    places = [p for p, k in enumerate(uncertainty.free) if rigid[k] and uncertainty.felt(k)]
-    places.sort(key=lambda p: rank[uncertainty.free[p]])
-    indices = uncertainty.free[places]
-    scale = np.sqrt(np.diag(uncertainty.information)[places])
-    correlation = uncertainty.information[np.ix_(places, places)] / np.outer(scale, scale)
+    rank = {k: (1, 0, 0) if k >= layout.link_count else (0, k // 10, -(k % 10)) for k in covariance.free}
+    places = [p for p, k in enumerate(covariance.free) if rigid[k] and covariance.felt(k)]
+    places.sort(key=lambda p: rank[covariance.free[p]])
+    indices = covariance.free[places]
+    scale = np.sqrt(np.diag(covariance.information)[places])
+    correlation = covariance.information[np.ix_(places, places)] / np.outer(scale, scale)
     remainder, leads = correlation.copy(), []
     for k in range(len(places)):
         if remainder[k, k] > _DEPENDENT:

@@ -13,10 +13,9 @@ from torquefit.identify._errors import Excerpt, errors_of
 from torquefit.identify._estimates import estimates
 from torquefit.identify._pilot import Pilot, run_pilot
 from torquefit.identify._recipe import Recipe
-from torquefit.identify._select import Choice
-from torquefit.identify._summary import Ledger, Summary, total
-from torquefit.identify._survey import summarise
-from torquefit.identify._variants import fit_variants
+from torquefit.identify._scan import summarise
+from torquefit.identify._select import Selection, fit_variants
+from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.logs import Recording
 from torquefit.model import Coverage, Fitted, Input, Results
 from torquefit.robot import Arm
@@ -28,19 +27,35 @@ _MASS_WORTH_A_NOTICE = 3.0  # times the URDF's, or that many times less
 def identify(
     arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None
 ) -> tuple[Fitted, list[Excerpt]]:
+    """Fit the physical model, and a refit for each export.
+
+    Args:
+        arm: The arm, with only the logged joints free.
+        logs: Prepared logs.
+        seed: Varies how the motion is cut into folds.
+        derivatives: "tv" for total variation; otherwise a filter.
+
+    Returns:
+        The fit, and some rows to plot, each predicted by a fit that left it out.
+
+    Raises:
+        DataError: If there is too little motion.
+    """
     # The matrices are small, and BLAS's own threads would only fight with ours.
     with threadpool_limits(1, user_api="blas"):
-        return complete(run_pilot(arm, logs, seed, derivatives), logs, seed)
+        return fit_logs(run_pilot(arm, logs, seed, derivatives), logs, seed)
 
 
-def complete(
+def fit_logs(
     pilot: Pilot, logs: Sequence[Recording], seed: int, barred: Flags | None = None
 ) -> tuple[Fitted, list[Excerpt]]:
     """Fits the whole logs under the pilot's recipe. `select` explains `barred`."""
     recipe = pilot.recipe
-    ledger, notices = summarise(logs, recipe)
-    on = f"the training motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out"
-    fitted, choice = conclude(recipe, pilot.period, ledger, on, barred)
+    summaries, notices = summarise(logs, recipe)
+    on = (
+        f"the training motion, each of its {len(summaries.folds)} regions predicted by a fit that left it out"
+    )
+    fitted, selection = fit_summaries(recipe, pilot.period, summaries, on, barred)
     results = msgspec.structs.replace(
         fitted.results,
         notices=notices + fitted.results.notices,
@@ -48,36 +63,38 @@ def complete(
         inputs=[Input("train", log.name, log.digest) for log in logs],
     )
     excerpts = [
-        Excerpt.of(log, rows, recipe.layout, choice.held_out, recipe.regions.of(rows))
+        Excerpt.of(log, rows, recipe.layout, selection.held_out, recipe.regions.of(rows))
         for log, rows in pilot.excerpts
         if len(rows)
     ]
     return replace(fitted, results=results), excerpts
 
 
-def conclude(
-    recipe: Recipe, period: float, ledger: Ledger, on: str, barred: Flags | None = None
-) -> tuple[Fitted, Choice]:
-    """All of a fit that needs no rows. `on` describes the ledger's folds."""
+def fit_summaries(
+    recipe: Recipe, period: float, summaries: Summaries, on: str, barred: Flags | None = None
+) -> tuple[Fitted, Selection]:
+    """All of a fit that needs no rows. `on` describes the folds."""
     layout, band = recipe.layout, recipe.smoothing.band
-    choices = fit_variants(layout, band, ledger, barred)
-    choice, arm = choices["model"], layout.drive.arm
-    links, drive, combinations = estimates(choice, ledger.blocks)
-    variants = {name: layout.dynamics(own.vector) for name, own in choices.items()}
-    whole = total(ledger.folds)
+    selections = fit_variants(layout, band, summaries, barred)
+    selection, arm = selections["model"], layout.drive.arm
+    links, drive, combinations = estimates(selection, summaries.blocks)
+    variants = {name: layout.dynamics(own.vector) for name, own in selections.items()}
+    whole = total(summaries.folds)
     results = Results(
-        validation=errors_of(layout, band, ledger.plain, {k: own.held_out for k, own in choices.items()}, on),
+        validation=errors_of(
+            layout, band, summaries.plain, {k: own.held_out for k, own in selections.items()}, on
+        ),
         test=None,
         links=links,
         drive=drive,
         combinations=combinations,
         coverage=_coverage(arm, whole),
         notices=_unmeasured_notices(arm, whole) + _mass_notices(arm, variants["model"].links),
-        settings={"link_prior": choice.prior.strength, "drive_prior": choice.drive_strength},
+        settings={"link_prior": selection.prior.strength, "drive_prior": selection.drive_strength},
         inputs=[],
         versions={library: version(library) for library in _LIBRARIES},
     )
-    return Fitted(variants, recipe.smoothing, period, results), choice
+    return Fitted(variants, recipe.smoothing, period, results), selection
 
 
 def _coverage(arm: Arm, summary: Summary) -> list[Coverage]:

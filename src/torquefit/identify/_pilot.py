@@ -65,7 +65,7 @@ def run_pilot(
 
     options = [False, True] if any(samples.velocity is not None for _, samples in excerpts) else [False]
     method: Derivatives = "tv" if derivatives == "tv" else "filter"
-    trials = [_Trial(arm, excerpts, Smoothing(band, logged, method), place) for logged in options]
+    trials = [_PilotFit(arm, excerpts, Smoothing(band, logged, method), place) for logged in options]
     best = min(trials, key=lambda trial: trial.misfit / _VELOCITY_ALLOWANCE**trial.smoothing.logged_velocity)
     best.settle()
     rows = Rows.joined(best.rows)
@@ -115,7 +115,7 @@ def _band_and_period(arm: Arm, excerpts: Sequence[Samples], place: str) -> tuple
     return choose_band([(samples.position, step) for samples, step in even]), period
 
 
-class _Trial:
+class _PilotFit:
     """A quick fit of the excerpts under one way of smoothing them."""
 
     def __init__(

@@ -9,7 +9,7 @@ import numpy as np
 from torquefit.base.arrays import Floats, Integers
 from torquefit.identify._layout import Layout
 from torquefit.identify._rows import Rows
-from torquefit.identify._summary import Ledger, Summary
+from torquefit.identify._summary import Summaries, Summary
 from torquefit.prepare.signals import Smoothing
 
 _OUTLIER = 5.0  # standard deviations
@@ -46,15 +46,15 @@ class Recipe:
             digest.update(array.tobytes())
         return digest.hexdigest()
 
-    def trust(self, rows: Rows) -> Floats:
+    def inlier_weights(self, rows: Rows) -> Floats:
         """(n, rows): one, except where a row is an outlier."""
         errors = rows.errors(self.layout, self.reference)
         # Motion that the pilot never saw may be predicted worse throughout, and is no outlier for that.
         own = scatter(errors, rows.motion_weights(self.layout.drive.arm))
         return outlier_weights(errors, np.maximum(self.scatter, own))
 
-    def summarise(self, rows: Rows, trust: Floats) -> Ledger:
-        weights = trust * rows.motion_weights(self.layout.drive.arm)
+    def summarise(self, rows: Rows, inliers: Floats) -> Summaries:
+        weights = inliers * rows.motion_weights(self.layout.drive.arm)
         regions = self.regions.of(rows)
         folds, plain = [], []
         for region in range(len(self.regions.centres)):
@@ -65,7 +65,7 @@ class Recipe:
         count = int(np.clip(round(rows.interval.sum() / self.block_seconds), 1, len(rows)))
         cuts = [slice(k * len(rows) // count, (k + 1) * len(rows) // count) for k in range(count)]
         blocks = [Summary.of(rows[cut], weights[:, cut], self.digest) for cut in cuts]
-        return Ledger(tuple(folds), tuple(plain), tuple(blocks))
+        return Summaries(tuple(folds), tuple(plain), tuple(blocks))
 
 
 def scatter(errors: Floats, weights: Floats) -> Floats:

@@ -1,4 +1,7 @@
-"""Chooses the priors' strengths and the drive terms by how they predict motion that was left out."""
+"""Chooses the priors' strengths and the drive terms by how they predict motion that was left out.
+
+Each export gets a refit of its own, with only the terms that its format can hold.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -7,10 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
-from torquefit.identify._problem import Problem
-from torquefit.identify._prune import Pruner
-from torquefit.identify._solver import Prior, solve
-from torquefit.identify._summary import Summary
+from torquefit.base.progress import track
+from torquefit.identify._estimates import urdf_friction
+from torquefit.identify._layout import Layout
+from torquefit.identify._problem import Problem, own_terms, still_joints
+from torquefit.identify._solver import Prior, curvature, invert_positive, solve
+from torquefit.identify._summary import Summaries, Summary, total
+from torquefit.model import VARIANTS, terms
 
 # Factors on the links' prior and on the drive terms', from strong to weak.
 _LINK_STRENGTHS = (100.0, 10.0, 2.0, 0.4, 0.08)
@@ -20,25 +26,45 @@ _DRIVE_STRENGTHS = (10.0, 1.0, 0.1)
 _TIE = 0.02
 _USUAL_SPREAD = 1.7  # in natural logarithms
 
+# A coefficient stays if, without it, a joint's held-out squared error would grow by this share.
+_WORTH = 0.005
+# Held-out errors are noisy, so one that stands clear of zero goes only if it does real harm there:
+# it gets this credit for each squared standard score, up to a limit.
+_CREDIT, _CLEAR = 0.02, 9.0
+
+# With terms missing, the links stand in for them at any cost in mass. So an export's masses are
+# held ever harder, until each is within a factor of the URDF's or the model's.
+_EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
+_PLAUSIBLE_FACTOR = 1.75
+
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Selection:
+    """The prior that cross-validation chose, and the parameter vectors that it gives."""
+
     problem: Problem
     prior: Prior
     drive_strength: float
     vector: Floats
-    held_out: list[Floats]  # per fold, a fit whose data and choices both leave that fold out
+    held_out: list[Floats]  # per fold, a fit whose data and selections both leave that fold out
 
 
-def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = None) -> Choice:
-    """`barred` is (folds + 1, coefficients): what each fold's own fit, and then the whole, may not use."""
+def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = None) -> Selection:
+    """Choose the priors' strengths and the drive terms by cross-validation, and solve with them.
+
+    Args:
+        problem: The weights and the prior to start from.
+        folds: A summary of each fold.
+        barred: The coefficients that each fold's own fit, and then the whole, may not use. The shape is
+            (folds + 1, coefficients).
+    """
     optional = np.isfinite(problem.prior.precision) & problem.layout.where(lambda term: not term.basic)
     normals = [problem.normal(fold) for fold in folds]
     whole = np.sum(normals, axis=0)
     others = [without(whole, normal) for normal in normals]
-    *apart, problem = [problem] * (len(folds) + 1) if barred is None else map(problem.barring, barred)
+    *per_fold, problem = [problem] * (len(folds) + 1) if barred is None else map(problem.barring, barred)
     prior, vector = problem.adapted(whole)
-    fits = [own.adapted(normal, vector) for own, normal in zip(apart, others, strict=True)]
+    fits = [own.adapted(normal, vector) for own, normal in zip(per_fold, others, strict=True)]
     priors, vectors = map(list, zip(*fits, strict=True))
 
     settings = np.array(list(itertools.product(_LINK_STRENGTHS, _DRIVE_STRENGTHS)))
@@ -55,18 +81,19 @@ def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = No
     pruner = Pruner(problem.layout, folds, others, scaled, vectors)
     every = np.arange(len(folds))
 
-    def final(normal: Floats, own: Prior, start: Floats, judges: np.ndarray) -> tuple[Prior, Floats]:
-        own = _scaled(own, _average_of_the_best(settings, errors[:, judges]))
-        own = replace(own, precision=np.where(pruner.useless(optional, judges), np.inf, own.precision))
+    def final(normal: Floats, own: Prior, start: Floats, used_folds: np.ndarray) -> tuple[Prior, Floats]:
+        own = _scaled(own, _average_of_the_best(settings, errors[:, used_folds]))
+        own = replace(own, precision=np.where(pruner.useless(optional, used_folds), np.inf, own.precision))
         return own, solve(normal, own, start)
 
     held_out = [final(others[k], priors[k], vectors[k], np.delete(every, k))[1] for k in every]
     prior, vector = final(whole, prior, vector, every)
-    return Choice(problem, prior, float(chosen[1]), vector, held_out)
+    return Selection(problem, prior, float(chosen[1]), vector, held_out)
 
 
 def without(whole: Floats, fold: Floats) -> Floats:
-    """Not quite all is subtracted, or the entries that only the fold filled might round below zero."""
+    """Return a normal matrix less one fold's."""
+    # Not quite all is subtracted, or the entries that only the fold filled might round below zero.
     return whole - fold * (1 - 1e-12)
 
 
@@ -80,3 +107,120 @@ def _average_of_the_best(settings: Floats, errors: Floats) -> Floats:
     scores = np.log(errors.sum(axis=1)).mean(axis=1) / 2
     evidence = -scores / _TIE - ((logs / _USUAL_SPREAD) ** 2).sum(axis=1) / 2
     return np.exp(np.average(logs, axis=0, weights=np.exp(evidence - evidence.max())))
+
+
+class Pruner:
+    """Removes, one at a time, the drive coefficients that do not help on held-out motion.
+
+    Near a solution the problem is quadratic, so removing a coefficient is a rank-one update.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        folds: Sequence[Summary],
+        normals: Sequence[Floats],
+        priors: Sequence[Prior],
+        vectors: Sequence[Floats],
+    ) -> None:
+        """`normals`, `priors` and `vectors` are those of the fits that leave out each fold."""
+        size, count = layout.link_count, layout.size - layout.link_count
+        errors = np.sum(
+            [layout.squared_errors(f.grams, x) for f, x in zip(folds, vectors, strict=True)], axis=0
+        )
+        self._values = np.array(vectors)[:, size:]
+        self._covariance = np.zeros((len(folds), count, count))
+        # Moving a fit by covariance·a changes its fold's relative error by 2·slope·a + a·bend·a.
+        self._slope = np.zeros((len(folds), count))
+        self._bend = np.zeros((len(folds), count, count))
+        for k, (fold, normal, prior, vector) in enumerate(zip(folds, normals, priors, vectors, strict=True)):
+            free, prior_bend = curvature(prior, vector)
+            used = free[size:] - size
+            moves = invert_positive(normal[np.ix_(free, free)] + prior_bend)[:, size:]
+            held_out = layout.normal_matrix(fold.grams, 1 / errors)[free]
+            self._covariance[k][np.ix_(used, used)] = moves[size:]
+            self._slope[k, used] = held_out @ np.append(vector, -1.0) @ moves
+            self._bend[k][np.ix_(used, used)] = moves.T @ held_out[:, free] @ moves
+
+    def useless(self, optional: Flags, used_folds: np.ndarray) -> Flags:
+        """Per coefficient, as the folds in `used_folds` see it."""
+        places = np.flatnonzero(optional)
+        values, slope = (x[np.ix_(used_folds, places)] for x in (self._values, self._slope))
+        covariance, bend = (x[np.ix_(used_folds, places, places)] for x in (self._covariance, self._bend))
+        variance, own_bend = (np.diagonal(x, axis1=1, axis2=2).copy() for x in (covariance, bend))
+        # The updates so far are kept as factors, since each step needs only one row of their sum.
+        columns, pulls, shares = np.zeros((3, len(used_folds), len(places), len(places)))
+        removed = np.zeros(len(optional), dtype=bool)
+        for done in range(len(places)):
+            inverse = np.divide(1, variance, out=np.zeros_like(variance), where=variance > 0)
+            push = -values * inverse
+            cost = np.where(removed[places], np.inf, (push * (2 * slope + push * own_bend)).sum(axis=0))
+            cost += _CREDIT * np.minimum(np.median(-push * values, axis=0), _CLEAR)
+            i = int(cost.argmin())
+            if cost[i] > _WORTH:
+                break
+            removed[places[i]] = True
+            past_shares, past_pulls = shares[:, :done], pulls[:, :done]
+            column = covariance[:, i] - (past_shares[:, None, :, i] @ columns[:, :done])[:, 0]
+            row = (
+                bend[:, i]
+                - (past_shares[:, None, :, i] @ past_pulls + past_pulls[:, None, :, i] @ past_shares)[:, 0]
+            )
+            share = column * inverse[:, i, None]
+            values = values + push[:, i, None] * column
+            slope = slope + push[:, i, None] * row
+            slope -= share * slope[:, i, None]
+            columns[:, done], shares[:, done], pulls[:, done] = (
+                column,
+                share,
+                row - share * row[:, i, None] / 2,
+            )
+            variance -= share * column
+            own_bend -= 2 * share * pulls[:, done]
+        return removed
+
+
+def fit_variants(
+    layout: Layout, band: float, summaries: Summaries, barred: Flags | None = None
+) -> dict[str, Selection]:
+    """Return the selection for the model, and for each export."""
+    whole = total(summaries.folds)
+    selections: dict[str, Selection] = {}
+    for name in track(VARIANTS, "Fitting"):
+        own = Problem.of(layout, band, whole, _held_by(name, layout))
+        if selections:
+            selections[name] = _refit(own, summaries, selections["model"].vector)
+        else:
+            selections[name] = select(own, summaries.folds, barred)
+    # Friction that never moved, or that no measured torque feels, stays the URDF's.
+    unknown = np.tile(still_joints(whole), len(layout.drive.terms))
+    unknown |= ~((layout.directions != 0) @ whole.measured)
+    kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unknown])
+    return {
+        name: replace(selection, vector=selection.vector + kept) for name, selection in selections.items()
+    }
+
+
+def _held_by(variant: str, layout: Layout) -> Flags:
+    if variant == "urdf_export":
+        side = layout.drive.urdf_side
+        held = terms.Viscous(side=side), terms.Coulomb(side=side), terms.Offset(side="joint")
+        return layout.where(lambda term: term in held)
+    in_mjcf = terms.Viscous | terms.Coulomb | terms.Offset | terms.RotorInertia | terms.Spring
+    return own_terms(layout) & layout.where(lambda term: variant == "model" or isinstance(term, in_mjcf))
+
+
+def _refit(problem: Problem, summaries: Summaries, model: Floats) -> Selection:
+    masses = slice(0, problem.layout.link_count, 10)
+    low, high = np.sort([problem.prior.links[:, 0], model[masses]], axis=0)
+    # A simulator's spring must pull back.
+    passive = problem.prior.nonnegative | problem.layout.where(lambda term: isinstance(term, terms.Spring))
+    for anchor in _EXPORT_ANCHORS:
+        selection = select(
+            replace(problem, prior=replace(problem.prior, nonnegative=passive, anchor=anchor)),
+            summaries.folds,
+        )
+        own = selection.vector[masses]
+        if max((own / high).max(), (low / own).max()) < _PLAUSIBLE_FACTOR:
+            break
+    return selection

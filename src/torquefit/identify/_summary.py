@@ -70,14 +70,14 @@ def joined(summaries: Iterable[Summary], most: int = BLOCKS) -> tuple[Summary, .
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class Summaries:
     """The same rows summarised three ways. Its size does not grow with the logs."""
 
     folds: tuple[Summary, ...]  # by kind of motion, to choose the terms and priors
     plain: tuple[Summary, ...]  # the folds with no row weighted down, to state errors
     blocks: tuple[Summary, ...]  # by time, for the intervals
 
-    def __add__(self, other: "Ledger") -> "Ledger":
+    def __add__(self, other: "Summaries") -> "Summaries":
         blocks = joined([*self.blocks, *other.blocks])
         folds = tuple(map(operator.add, self.folds, other.folds))
-        return Ledger(folds, tuple(map(operator.add, self.plain, other.plain)), blocks)
+        return Summaries(folds, tuple(map(operator.add, self.plain, other.plain)), blocks)

@@ -12,7 +12,7 @@ from torquefit.base.errors import DataError, InputError
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.federate.exact._recipe import FEWEST_REGIONS
 from torquefit.federate.exact._share import SiteSummary
-from torquefit.identify import FOLDS, Ledger, conclude, joined, total
+from torquefit.identify import FOLDS, Summaries, fit_summaries, joined, total
 from torquefit.model import Fitted, Input
 
 _SAME_SUMS = 1e-7  # Logs that were only saved anew agree this closely.
@@ -40,7 +40,7 @@ def merge(shares: Mapping[str, SiteSummary]) -> Fitted:
         "with rests and outliers counting less"
     )
     with threadpool_limits(1, user_api="blas"):
-        fitted, choice = conclude(first.recipe, first.shared.period, ledger, on)
+        fitted, choice = fit_summaries(first.recipe, first.shared.period, ledger, on)
         wholes = {name: share.whole for name, share in ordered.items()}
         sites, notices = compare_sites(first.recipe, wholes, choice.vector)
     if len(ledger.folds) < FEWEST_REGIONS:
@@ -85,7 +85,7 @@ def _check_distinct(shares: Mapping[str, SiteSummary]) -> None:
             )
 
 
-def _ledger(shares: Mapping[str, SiteSummary]) -> Ledger:
+def _ledger(shares: Mapping[str, SiteSummary]) -> Summaries:
     pieces = [(region, fold) for share in shares.values() for region, fold in share.folds.items()]
     blocks = [fold for _, fold in pieces]
     place = next(iter(shares))
@@ -107,4 +107,4 @@ def _ledger(shares: Mapping[str, SiteSummary]) -> Ledger:
     plain = tuple(
         replace(x, grams=x.grams * factors[:, None, None], weight=x.weight * factors) for x in folds
     )
-    return Ledger(folds, plain, joined(blocks))
+    return Summaries(folds, plain, joined(blocks))

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from torquefit.base.extras import require
-from torquefit.identify import Excerpt, Pilot, complete, run_pilot
+from torquefit.identify import Excerpt, Pilot, fit_logs, run_pilot
 from torquefit.logs import Recording
 from torquefit.model import Drive, Dynamics, Fitted
 from torquefit.residual.formulas._coupling import with_shared_motor
@@ -48,13 +48,13 @@ def _refit(
 ) -> tuple[Fitted, list[Excerpt]]:
     """Everything together, on the whole logs. A region's stated error uses the terms found without it."""
     if not search.terms:
-        return complete(pilot, logs, seed)
+        return fit_logs(pilot, logs, seed)
     drive, choices = problem.drive, [*search.held_out, search.terms]
     every = list(dict.fromkeys(term for own in reversed(choices) for term in own))
     terms = (*drive.terms, *(as_term(problem, term) for term in every))
     barred = [[False] * len(drive.terms) + [term not in own for term in every] for own in choices]
     widened = pilot.with_drive(replace(drive, terms=terms))
-    fitted, excerpts = complete(widened, logs, seed, np.repeat(barred, len(drive.centre), axis=1))
+    fitted, excerpts = fit_logs(widened, logs, seed, np.repeat(barred, len(drive.centre), axis=1))
     return _with_only(fitted, replace(drive, terms=terms[: len(drive.terms) + len(search.terms)])), excerpts
 
 

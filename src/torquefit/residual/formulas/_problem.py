@@ -50,7 +50,7 @@ class ResidualProblem:
         self.drive, self.arm, self.band = layout.drive, layout.drive.arm, recipe.smoothing.band
         self.rows = rows = Rows.joined([own for _, own in pilot.excerpts])
         self.filter, self._samples = _row_filter(pilot), _samples(pilot)
-        trust = recipe.trust(rows)
+        trust = recipe.inlier_weights(rows)
         self.weights = trust * rows.motion_weights(self.arm)
         folds = recipe.summarise(rows, trust).folds
         self.regions, self.region_count = recipe.regions.of(rows), len(folds)

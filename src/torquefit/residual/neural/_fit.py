@@ -9,7 +9,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.errors import DataError, InputError
-from torquefit.identify import MOVING, Apart, Excerpt, stretches_of
+from torquefit.identify import MOVING, Excerpt, FoldFits, stretches_of
 from torquefit.logs import Recording
 from torquefit.model import (
     Coverage,
@@ -127,7 +127,7 @@ class FoldedLogs:
         count = max(counts[0], int(folds.max()) + 1)
         if not _enough(ticks.examples(folds, [fitted.dynamics] * count, fitted.smoothing.band), tick):
             raise too_little
-        self.apart = Apart(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
+        self.apart = FoldFits(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
         self.examples = ticks.examples(folds, self.apart.models, fitted.smoothing.band)
         kind = "groups of logs" if whole else "parts"
         motion = "the training motion" if seen else "the new logs' motion"

@@ -12,8 +12,8 @@ from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of, root
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import outlier_weights, scatter
 from torquefit.identify._rows import Rows, motions, rows_of
-from torquefit.identify._summary import Ledger, Summary, total
-from torquefit.identify._variants import fit_variants
+from torquefit.identify._select import fit_variants
+from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.logs import Recording, interpolate, liveliest, mean_step
 from torquefit.model import Dynamics, Errors, Fitted
 from torquefit.prepare import load_samples
@@ -24,6 +24,8 @@ _MOST_PARTS = 100
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
+    """An unbroken run of one log's rows."""
+
     log: str
     samples: Samples  # as they were logged, but no more of them than the motion has
     motion: Motion
@@ -48,7 +50,7 @@ def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> l
     return found
 
 
-class Apart:
+class FoldFits:
     """A fit for each fold that leaves it out. `times` and `folds` give each stretch's folds along it.
 
     Without `refit`, the fitted model stands for them all, which suits logs that it never saw.
@@ -71,22 +73,26 @@ class Apart:
         ]
         rows, labels = Rows.joined(self._pieces), np.concatenate(self._folds)
         members = [np.flatnonzero(labels == k) for k in range(max(own.max() for own in folds) + 1)]
-        self._plain = [Summary.of(rows[own], np.ones((layout.joints, len(own))), "apart") for own in members]
+        self._plain = [Summary.of(rows[own], np.ones((layout.joints, len(own))), "folds") for own in members]
         self._vectors = {name: [layout.vector(own)] * len(members) for name, own in fitted.variants.items()}
         if refit:
             errors, moving = rows.errors(layout, self._vectors["model"][0]), rows.motion_weights(fitted.arm)
             weights = moving * outlier_weights(errors, scatter(errors, moving))
-            ledger = Ledger(tuple(Summary.of(rows[own], weights[:, own], "apart") for own in members), (), ())
+            summaries = Summaries(
+                tuple(Summary.of(rows[own], weights[:, own], "folds") for own in members), (), ()
+            )
             with threadpool_limits(1, user_api="blas"):
                 self._vectors = {
-                    k: own.held_out for k, own in fit_variants(layout, self._band, ledger).items()
+                    k: own.held_out for k, own in fit_variants(layout, self._band, summaries).items()
                 }
 
     @property
     def models(self) -> list[Dynamics]:
+        """For each fold, the physical model that left it out."""
         return [self._layout.dynamics(vector) for vector in self._vectors["model"]]
 
     def errors(self, on: str) -> Errors:
+        """Return the physical models' held-out errors. `on` describes the motion."""
         return errors_of(self._layout, self._band, self._plain, self._vectors, on)
 
     def with_residual(self, residuals: Sequence[Floats]) -> tuple[list[float | None], list[Excerpt]]:

@@ -1,0 +1,221 @@
+"""The one pass over whole logs, a part at a time, in threads or on a cluster.
+
+A cluster's workers read the logs that they can, and are sent the others' samples.
+"""
+
+import io
+import operator
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from torquefit.base import cluster
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.cluster import in_order
+from torquefit.base.progress import notify, track
+from torquefit.identify._layout import Layout
+from torquefit.identify._recipe import Recipe
+from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch, too_short
+from torquefit.identify._summary import Summaries
+from torquefit.kernels import in_threads, thread_count
+from torquefit.logs import Recording
+from torquefit.model import Dynamics
+from torquefit.prepare import doubt_notice, load_samples
+from torquefit.prepare.signals import Samples, Smoothing
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+_MOST_THREADS = 4  # each holds a part of a log in memory
+_OUTLIERS_WORTH_A_NOTICE = 0.01
+
+_LARGEST_REFERENCE = 2 << 20  # bytes; a log that pickles to more holds its rows in memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Omissions:
+    """What was left out of some rows of one log: short stretches, and velocities in doubt."""
+
+    unused_seconds: float
+    doubted: Flags
+
+    def __add__(self, other: "_Omissions") -> "_Omissions":
+        return _Omissions(*map(operator.add, vars(self).values(), vars(other).values()))
+
+
+def scan(
+    logs: Sequence[Recording],
+    layout: Layout,
+    smoothing: Smoothing,
+    process: Callable[[list[Rows]], Result],
+    collect: Callable[[Recording, Result], None],
+    description: str,
+    model: Dynamics | None = None,
+    scheduler: str | None = None,
+) -> list[str]:
+    """Runs `process` on each part's stretches, in threads or on a cluster, and `collect` in order.
+
+    Returns notices about the logs' velocities and short stretches. `model` is as for `rows_of`.
+    """
+    arm = layout.drive.arm
+
+    def load(log: Recording, part: int) -> Samples:
+        return load_samples(log, arm, part, smoothing.logged_velocity)
+
+    def work(samples: Samples) -> tuple[_Omissions, Result | None]:
+        if not len(samples.time):
+            return _Omissions(0.0, np.zeros(layout.joints, bool)), None
+        found = list(motions(samples, arm, smoothing))
+        spans = [samples.time[rows.stop - 1] - samples.time[rows.start] for rows in smoothing.split(samples)]
+        unused = sum(span for span in spans if span < shortest_stretch(smoothing.band))
+        doubted = np.any([np.zeros(layout.joints, bool), *(motion.doubted for motion in found)], axis=0)
+        pieces = [rows for motion in found if len(rows := rows_of(motion, layout, smoothing, model))]
+        return _Omissions(unused, doubted), process(pieces) if pieces else None
+
+    jobs = [(log, part) for log in logs for part in range(len(log.parts))]
+    omissions: dict[Recording, list[_Omissions]] = {log: [] for log in logs}
+    if scheduler is None:
+        results = _in_batches(lambda job: work(load(*job)), jobs, description)
+    else:
+        results = on_cluster(load, work, jobs, scheduler, description)
+    for (log, _), (omitted, result) in zip(jobs, results, strict=True):
+        omissions[log].append(omitted)
+        if result is not None:
+            collect(log, result)
+
+    notices = []
+    for log, own in omissions.items():
+        omitted = reduce(operator.add, own)
+        notices += doubt_notice(log, arm, omitted.doubted)
+        if omitted.unused_seconds:
+            cause = f"stretches under {shortest_stretch(smoothing.band):.1f} s are too short to filter"
+            notices.append(f"{log.name}: {omitted.unused_seconds:.1f} s were left out, since {cause}.")
+    return notices
+
+
+def _in_batches(work: Callable[[Job], Result], jobs: list[Job], description: str) -> Iterator[Result]:
+    threads = min(thread_count(), _MOST_THREADS)
+    for batch in track([jobs[k : k + threads] for k in range(0, len(jobs), threads)], description):
+        yield from in_threads(work, batch)
+
+
+def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Summaries, list[str]]:
+    """Summarise whole logs under a recipe.
+
+    Returns:
+        The sum of the logs' summaries, and notices of what was left out or weighted down.
+
+    Raises:
+        DataError: If no stretch is long enough for the recipe's filter.
+    """
+    sums: list[Summaries] = []
+    outliers: dict[Recording, Floats] = {}
+
+    def summarise_part(pieces: list[Rows]) -> tuple[Summaries, Floats]:
+        rows = Rows.joined(pieces)
+        inliers = recipe.inlier_weights(rows)
+        # Stiction makes the torque stray at rest and at reversals, which is no news.
+        sliding = rows.motion_weights(recipe.layout.drive.arm) > 0.999
+        large = np.abs(rows.errors(recipe.layout, recipe.reference)) > 0.3 * rows.torque.std(axis=1)[:, None]
+        odd = ((inliers < 0.2) & sliding & large).any(axis=0)
+        return recipe.summarise(rows, inliers), np.array([rows.interval @ odd, rows.interval.sum()])
+
+    def collect(log: Recording, result: tuple[Summaries, Floats]) -> None:
+        sums[:] = [reduce(operator.add, [*sums, result[0]])]
+        outliers[log] = outliers.get(log, 0.0) + result[1]
+
+    scheduler = cluster.in_use.get()
+    notices = scan(
+        logs, recipe.layout, recipe.smoothing, summarise_part, collect, "Summarising", None, scheduler
+    )
+    if not sums:
+        raise too_short(logs[0].name, recipe.smoothing.band)
+    for log, (odd, seconds) in outliers.items():
+        if odd > _OUTLIERS_WORTH_A_NOTICE * seconds:
+            cause = "the torque is far from any that the model explains, as in a bump"
+            notices.append(f"{log.name}: For {odd:.1f} of {seconds:.0f} s {cause}. Those rows count less.")
+    return sums[0], notices
+
+
+@dataclass(frozen=True)
+class _LogOnDisk:
+    """A log that is still on disk, with each of its files' size and time of change."""
+
+    pickled: bytes
+    stamps: dict[Path, tuple[int, int] | None]
+
+    def open(self) -> Recording | None:
+        """None on a machine that has other files at those paths, or none."""
+        same = all(_stamp(path) == stamp for path, stamp in self.stamps.items())
+        return pickle.loads(self.pickled) if same else None
+
+
+def on_cluster(
+    load: Callable[[Recording, int], Samples],
+    work: Callable[[Samples], Result],
+    parts: Sequence[tuple[Recording, int]],
+    scheduler: str,
+    description: str,
+) -> Iterator[Result]:
+    """`work` on what `load` gives for each part, in order. `work` never gives None."""
+
+    def on_a_worker(job: Samples | tuple[_LogOnDisk, int]) -> Result | None:
+        if isinstance(job, tuple):
+            if (log := job[0].open()) is None:
+                return None
+            job = load(log, job[1])
+        with threadpool_limits(1, user_api="blas"):  # as in a local fit, so that the sums round alike
+            return work(job)
+
+    refer, done = lru_cache(maxsize=1)(_on_disk), 0
+    jobs = ((found, part) if (found := refer(log)) else load(log, part) for log, part in parts)
+    for result in in_order(on_a_worker, jobs, scheduler, description, len(parts)):
+        if result is None:
+            break
+        done += 1
+        yield result
+    else:
+        return
+    notify(
+        [f"{parts[done][0].name}: A worker lacks it, so the logs are read here and sent, which is slower."]
+    )
+    samples = (load(log, part) for log, part in parts[done:])
+    for result in in_order(on_a_worker, samples, scheduler, description, len(parts) - done):
+        assert result is not None
+        yield result
+
+
+def _on_disk(log: Recording) -> _LogOnDisk | None:
+    import cloudpickle
+
+    class Small(io.BytesIO):
+        def write(self, data: Any) -> int:
+            if self.tell() + memoryview(data).nbytes > _LARGEST_REFERENCE:
+                raise pickle.PicklingError
+            return super().write(data)
+
+    class Anchoring(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> object:
+            """Workers have working folders of their own."""
+            if isinstance(value, Path):
+                return Path, (str(value.absolute()),)
+            return super().reducer_override(value)
+
+    try:
+        Anchoring(buffer := Small()).dump(log)
+    except (pickle.PicklingError, AttributeError, TypeError):  # as for text that was parsed and kept
+        return None
+    return _LogOnDisk(buffer.getvalue(), {path.absolute(): _stamp(path) for path in log.source.files})
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns

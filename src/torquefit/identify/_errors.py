@@ -7,8 +7,7 @@ import msgspec
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.identify._estimates import urdf_friction
-from torquefit.identify._layout import Layout
+from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._rows import Rows, too_short
 from torquefit.identify._scan import scan
 from torquefit.identify._summary import Summary, total

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from torquefit.base.arrays import Floats
-from torquefit.identify._layout import Layout
+from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._select import Selection
 from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive
 from torquefit.identify._summary import Summary
@@ -108,16 +108,6 @@ def estimates(
         if len(members) > 1 and covariance.narrowed(weights):
             combinations.append(estimate(weights, int(members[0]), "dry friction, in all", "measured"))
     return singles[:size], singles[size:], combinations
-
-
-def urdf_friction(layout: Layout) -> Floats:
-    """The drive coefficients that the URDF's <dynamics> tags stand for."""
-    drive = layout.drive
-    given: dict[terms.Term, list[float]] = {
-        terms.Viscous(side=drive.urdf_side): [joint.damping for joint in drive.arm.joints],
-        terms.Coulomb(side=drive.urdf_side): [joint.friction for joint in drive.arm.joints],
-    }
-    return np.array([given.get(term, np.zeros(layout.joints)) for term in drive.terms]).ravel()
 
 
 def _never_negative(layout: Layout, index: int) -> bool:

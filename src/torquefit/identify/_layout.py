@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
-from torquefit.model import Drive, Dynamics
+from torquefit.model import Drive, Dynamics, terms
 from torquefit.model.terms import Term
 
 
@@ -63,3 +63,13 @@ class Layout:
     @cached_property
     def _cells(self) -> np.ndarray:
         return (self.index[:, :, None] * (self.size + 1) + self.index[:, None, :]).ravel()
+
+
+def urdf_friction(layout: Layout) -> Floats:
+    """The drive coefficients that the URDF's <dynamics> tags stand for."""
+    drive = layout.drive
+    given: dict[terms.Term, list[float]] = {
+        terms.Viscous(side=drive.urdf_side): [joint.damping for joint in drive.arm.joints],
+        terms.Coulomb(side=drive.urdf_side): [joint.friction for joint in drive.arm.joints],
+    }
+    return np.array([given.get(term, np.zeros(layout.joints)) for term in drive.terms]).ravel()

@@ -11,8 +11,7 @@ import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.progress import track
-from torquefit.identify._estimates import urdf_friction
-from torquefit.identify._layout import Layout
+from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._problem import Problem, own_terms, still_joints
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve
 from torquefit.identify._summary import Summaries, Summary, total

@@ -184,6 +184,14 @@ def test_an_mjcfs_unknown_shapes_are_named(tmp_path, hand, world, unknown):
     assert find_shapes(mjcf(tmp_path, GONE, world, hand)._arm).unchecked.keys() == unknown
 
 
+def test_the_joints_of_a_closed_loop_are_not_moved_apart(tmp_path):
+    loop = '<equality><connect body1="tip" anchor="0 0 0.4"/></equality>'
+    assert refusal(tf.excite, mjcf(tmp_path, loop)).code == "unsupported"
+    target = '<body name="target" mocap="true"/>'
+    dragged = mjcf(tmp_path, '<equality><weld body1="tip" body2="target"/></equality>', target)
+    assert not find_shapes(dragged._arm).loops
+
+
 def test_the_rods_of_an_exported_mjcf_do_not_pass_for_shapes(job):
     assert (
         refusal(tf.excite, tf.Robot.load(job.out / "robot.xml"), kind=tf.DataError).code == "unchecked-links"

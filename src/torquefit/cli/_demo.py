@@ -10,7 +10,7 @@ from torquefit.cli._options import AsJson
 from torquefit.cli._terminal import complain, show_summary
 
 if TYPE_CHECKING:
-    from torquefit.jobs._demo import Demo
+    from torquefit.jobs.demo import Demo
 
 
 def demo(
@@ -23,7 +23,7 @@ def demo(
 
     Example: torquefit demo -o demo/
     """
-    from torquefit.jobs._demo import run_demo
+    from torquefit.jobs.demo import run_demo
 
     outcome = run_demo(output)
     show_summary(output, as_json, "\n".join(_lines(outcome)))

@@ -2,7 +2,6 @@
 
 from torquefit.excitation._collisions import collision_free
 from torquefit.excitation._design import Design, Request, design, without_grippers
-from torquefit.excitation._formats import to_csv, to_ros_yaml
 from torquefit.excitation._limits import QUANTITIES, unit_of
 from torquefit.excitation._shapes import Shape
 
@@ -13,8 +12,6 @@ __all__ = [
     "Shape",
     "collision_free",
     "design",
-    "to_csv",
-    "to_ros_yaml",
     "unit_of",
     "without_grippers",
 ]

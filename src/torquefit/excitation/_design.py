@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
+import yaml  # type: ignore[import-untyped]
 from threadpoolctl import threadpool_limits
 
 from torquefit.base.arrays import Floats
@@ -18,11 +19,12 @@ from torquefit.excitation._limits import Limits, find_limits
 from torquefit.excitation._search import dense_time, search
 from torquefit.excitation._shapes import UNCHECKED_LINKS, Shapes, find_shapes, require_known
 from torquefit.excitation._spline import Splines, states_of
-from torquefit.logs import Episode
+from torquefit.logs import Episode, write_csv
 from torquefit.model import Drive, Dynamics, Fitted, Model, Results, terms
 from torquefit.robot import Arm
 
 _REFERENCE_STATES = 4000
+_DECIMALS = 13  # so that the jerk, as a controller takes it from 2,000 rows a second, is not rounding
 _RANGES = {"seconds": (8, 120), "rate": (10, 2000), "slow": (1, 10)}
 
 
@@ -89,6 +91,28 @@ class Design:
         q, dq, _ = self.states
         return Episode(self.arm.names, self.time, q, velocity=dq, name="designed motion")
 
+    def to_csv(self) -> bytes:
+        """Return a table of `time`, and each joint's position, velocity and acceleration in SI units."""
+        columns = {"time": self.time}
+        for signal, table in zip(("position", "velocity", "acceleration"), self._rounded(), strict=True):
+            columns |= {f"{joint}_{signal}": x for joint, x in zip(self.arm.names, table.T, strict=True)}
+        return write_csv(columns)
+
+    def to_ros_yaml(self) -> bytes:
+        """Return the motion as the YAML of a ROS 2 trajectory_msgs/msg/JointTrajectory."""
+        points = []
+        for time, (q, dq, ddq) in zip(self.time, np.swapaxes(self._rounded(), 0, 1).tolist(), strict=True):
+            seconds, nanoseconds = divmod(round(time * 1e9), 10**9)
+            since = {"sec": seconds, "nanosec": nanoseconds}
+            points.append({"positions": q, "velocities": dq, "accelerations": ddq, "time_from_start": since})
+        message = {"joint_names": list(self.arm.names), "points": points}
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        text = yaml.dump(message, Dumper=dumper, default_flow_style=None, sort_keys=False, width=10_000)
+        return f"# trajectory_msgs/msg/JointTrajectory; torquefit trajectory, version 1\n{text}".encode()
+
+    def _rounded(self) -> Floats:
+        return self.states.round(_DECIMALS) + 0.0  # Adding zero drops the sign of −0.
+
 
 def design(arm: Arm, request: Request) -> Design:
     """Find the most informative motion that keeps to the arm's limits and clear of its obstacles.
@@ -101,6 +125,7 @@ def design(arm: Arm, request: Request) -> Design:
     arm, notices = without_grippers(arm)
     earlier = _earlier_fit(arm, request)
     limits, shapes = find_limits(arm), find_shapes(arm)
+    _check_open(arm, shapes)
     if UNCHECKED_LINKS not in request.accept:
         require_known(shapes, arm)
     # What is allowed, and the start pose, must not depend on the seed.
@@ -138,6 +163,16 @@ def _check_locked(arm: Arm) -> None:
             cause = f"{name} is held at {position:g}, and its range is from {low:g} to {high:g}."
             mend = f"Give its position in {joint.position_unit}."
             raise InputError(f"{arm.setup_source}, [locked]", cause, mend, "bad-setting")
+
+
+def _check_open(arm: Arm, shapes: Shapes) -> None:
+    """The joints of a closed loop cannot follow paths of their own."""
+    supports = np.pad(arm.tree.supports, ((0, 0), (0, 1)))  # The base is last.
+    for first, second in shapes.loops:
+        if (in_loop := supports[:, arm.frames[first].body] != supports[:, arm.frames[second].body]).any():
+            names = ", ".join(np.array(arm.tree_joints)[in_loop])
+            cause = f"A constraint between {first} and {second} ties these joints into a loop: {names}."
+            raise InputError(arm.urdf.source, cause, "Hold them under [locked] in the setup.", "unsupported")
 
 
 def _assumptions(arm: Arm, earlier: Fitted | None) -> list[str]:
@@ -216,7 +251,8 @@ def _noise(dynamics: Dynamics, reference: Floats, earlier: Fitted | None) -> Flo
     """Each joint's torque noise, up to a common factor. A stronger drive is taken to be noisier."""
     noise = np.array([joint.effort for joint in dynamics.drive.arm.joints])
     if earlier:
-        noise = np.array(earlier.results.validation.model)
+        errors = np.array(earlier.results.validation.model, dtype=float)
+        noise = np.nan_to_num(errors, nan=np.nanmax(errors))  # A joint without a logged torque has none.
     elif noise.min() <= 0:
         noise = dynamics.drive.arm.tree.torque(dynamics.links, *reference).std(axis=0)
     return np.maximum(noise / noise.max(), 0.01)

@@ -53,6 +53,7 @@ class Shapes:
     rods: list[Shape] = field(default_factory=list)  # guesses, from joint to joint, for unchecked links
     unchecked: dict[str, str] = field(default_factory=dict)  # link → why its shape is not known
     files: list[Path] = field(default_factory=list)
+    loops: list[tuple[str, str]] = field(default_factory=list)  # links that a constraint holds together
     floor: float | None = None  # its height in m, along `up`
     up: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]))
     notices: list[str] = field(default_factory=list)
@@ -68,7 +69,7 @@ class Shapes:
 def find_shapes(arm: Arm) -> Shapes:
     """Collect the shapes of the description and of the setup."""
     geometry = read_geometry(arm.urdf)
-    shapes = Shapes(unchecked=dict(geometry.unknown), files=geometry.files)
+    shapes = Shapes(unchecked=dict(geometry.unknown), files=geometry.files, loops=geometry.loops)
     for geom in geometry.geoms:
         if not (shape := _convex(arm, geom)):
             shapes.unchecked[geom.link] = MESH_UNREADABLE

@@ -57,10 +57,10 @@ def excite(
 
 def run_excite(robot: Robot, request: "Request", output: PathLike | None = None) -> "Design":
     """Design the motion as `excite` does, and return it with what it was checked against."""
-    from torquefit.excitation import design, to_csv, to_ros_yaml
+    from torquefit.excitation import Design, design
     from torquefit.report.preview import render_preview
 
-    writers = {".csv": to_csv, ".yaml": to_ros_yaml, ".yml": to_ros_yaml}
+    writers = {".csv": Design.to_csv, ".yaml": Design.to_ros_yaml, ".yml": Design.to_ros_yaml}
     arm = arm_of(robot)
     path = None if output is None else Path(output)
     inputs = [*robot._inputs, *(request.after._files if request.after else ())]

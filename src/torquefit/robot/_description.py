@@ -5,8 +5,8 @@ from pathlib import Path
 
 from torquefit.base import xml
 from torquefit.base.files import read_bytes
+from torquefit.robot._files import top_tag
 from torquefit.robot._geometry import Geometry, urdf_geometry
-from torquefit.robot._included import top_tag
 from torquefit.robot._mjcf import mjcf_as_urdf
 from torquefit.robot._mjcf_compile import read_mjcf
 from torquefit.robot._mjcf_geometry import mjcf_geometry

@@ -10,7 +10,7 @@ from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.files import read_bytes
 from torquefit.base.xml import Element
-from torquefit.robot._packages import find_mesh
+from torquefit.robot._files import find_mesh
 from torquefit.robot._urdf import Urdf, origin_pose
 
 # Each primitive's attributes in a URDF, with how many numbers they hold.
@@ -58,12 +58,14 @@ class Geometry:
         unknown: For each link with a shape that could not be read, the reason.
         shapeless: The links that are real parts, and are given no shape.
         files: The mesh files that were read.
+        loops: The pairs of links that a constraint holds together, outside the tree.
     """
 
     geoms: list[Geom] = field(default_factory=list)
     unknown: dict[str, str] = field(default_factory=dict)
     shapeless: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    loops: list[tuple[str, str]] = field(default_factory=list)
 
 
 def urdf_geometry(urdf: Urdf, fixed: set[str]) -> Geometry:

@@ -10,7 +10,7 @@ from torquefit.base import xml
 from torquefit.base.errors import InputError
 from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
-from torquefit.robot._included import Included, top_tag
+from torquefit.robot._files import Included, top_tag
 
 _SECTIONS = ("compiler", "option", "default", "asset", "worldbody", "equality", "actuator")
 _UNUSED = ("site", "camera", "light", "plugin", "texture", "material", "hfield", "skin", "model")

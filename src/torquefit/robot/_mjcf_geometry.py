@@ -7,6 +7,7 @@ import numpy as np
 
 from torquefit.base import xml
 from torquefit.base.arrays import Floats
+from torquefit.base.xml import Element
 from torquefit.robot._geometry import (
     MESH_NOT_FOUND,
     MESH_UNREADABLE,
@@ -42,6 +43,7 @@ def mjcf_geometry(content: bytes, path: Path) -> Geometry:
     # In a file that torquefit wrote, the geoms that do not collide are mere rods from joint to joint.
     exported = bool(root.xpath("custom/numeric[starts-with(@name, 'torquefit_')]"))
     paired = set(root.xpath("contact/pair/@geom1 | contact/pair/@geom2"))
+    loops = _constrained_bodies(root)
     strip(str(path), root, keep_shapes=True)
     geometry = Geometry()
     with mujoco_errors(path):
@@ -64,6 +66,8 @@ def mjcf_geometry(content: bytes, path: Path) -> Geometry:
     for body in reversed(range(1, model.nbody)):
         of_arm[model.body_parentid[body]] |= of_arm[body]
     of_arm[0] = False
+    named = {model.body(k).name: links[k] for k in kept if model.body_mocapid[model.body_rootid[k]] < 0}
+    geometry.loops = [(named[a], named[b]) for a, b in loops if a in named and b in named]
 
     for k, geom in enumerate(spec.geoms):
         body = int(model.geom_bodyid[geom.id])
@@ -92,6 +96,19 @@ def mjcf_geometry(content: bytes, path: Path) -> Geometry:
         if links[body] not in shaped and (has_mass or is_bare):
             geometry.shapeless.append(links[body])
     return geometry
+
+
+def _constrained_bodies(root: Element) -> list[tuple[str, str]]:
+    """The names of the two bodies of each active <connect> and <weld>."""
+    by_site = {x.get("name"): x.xpath("string(ancestor::body[1]/@name)") for x in root.iter("site")}
+
+    def body(tie: Element, end: int) -> str:
+        return (
+            tie.get(f"body{end}") or (tie.get(f"site{end}") and by_site.get(tie.get(f"site{end}"))) or "world"
+        )
+
+    ties = root.xpath("equality/*[self::connect or self::weld][not(@active='false')]")
+    return [(body(tie, 1), body(tie, 2)) for tie in ties]
 
 
 def _kind_and_size(model: Any, geom: int) -> tuple[str, Floats]:

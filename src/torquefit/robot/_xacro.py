@@ -14,8 +14,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
 from torquefit.robot._expressions import LARGEST_VALUE, Interpreter, Refused
-from torquefit.robot._included import Included, top_tag
-from torquefit.robot._packages import find_package
+from torquefit.robot._files import Included, find_package, top_tag
 
 _UNITS = {"radians": 1.0, "degrees": math.pi / 180, "meters": 1.0, "millimeters": 1e-3}
 _UNITS |= {"foot": 0.3048, "inches": 0.0254}

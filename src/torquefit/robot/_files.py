@@ -1,4 +1,4 @@
-"""Finds ROS packages and mesh files without ROS."""
+"""The other files that a description names: its includes, ROS packages and meshes."""
 
 import os
 import re
@@ -6,14 +6,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from xml.parsers import expat
 
+from torquefit.base.errors import InputError
+from torquefit.base.files import read_bytes
+
+MOST_FILES = 2000  # counted each time that one is included
+MOST_BYTES = 32 << 20  # of them all
 _MOST_FOLDERS = 5000  # looked into below each starting point
 _LEVELS_UP = 3  # above the file's own package
 _LEVELS_DOWN = 3
 
 
 def find_package(name: str, file: Path) -> Path | None:
-    """The nearest first: the file's own package, then its neighbours, then those that ROS would find."""
+    """Return a ROS package's folder. First comes the file's own, then its neighbours, then ROS's paths."""
     parents = list(file.resolve().parents)
     own = next((k for k, folder in enumerate(parents) if _package_name(folder)), None)
     # A package's files are often copied without its package.xml.
@@ -80,3 +86,46 @@ def _package_name(folder: Path) -> str | None:
         return None
     found = re.search(r"<name>\s*([\w.-]+)\s*</name>", re.sub(r"(?s)<!--.*?(-->|\Z)", "", text))
     return found[1] if found else None
+
+
+class Included:
+    """Reads the files that a xacro or an MJCF includes, within the limits on their number and size."""
+
+    def __init__(self) -> None:
+        self.files: list[Path] = []
+        self._bytes = 0
+
+    def read(self, path: Path) -> bytes:
+        """Return a file's content, and count it."""
+        if path.exists() and not path.is_file():
+            raise InputError(
+                path, "This is not an ordinary file.", "Correct the line that includes it.", "unreadable"
+            )
+        self.files.append(path.absolute())
+        self._bytes += path.stat().st_size if path.exists() else 0
+        if len(self.files) > MOST_FILES or self._bytes > MOST_BYTES:
+            cause = f"The description includes more than {MOST_FILES:,} files or {MOST_BYTES >> 20} MiB."
+            raise InputError(self.files[0], cause, "Look for a file that includes itself.", "too-large")
+        return read_bytes(path)
+
+
+class _Found(Exception):
+    pass
+
+
+def top_tag(content: bytes) -> str:
+    """The name of an XML file's top element, or nothing if there is none or entities come before it."""
+    tags = [""]
+
+    def start(tag: str, _: object) -> None:
+        tags.append(tag)
+        raise _Found
+
+    def entity(*_: object) -> None:
+        raise _Found
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EntityDeclHandler = start, entity
+    with suppress(_Found, expat.ExpatError, ValueError, LookupError):
+        parser.Parse(content, True)
+    return tags[-1]

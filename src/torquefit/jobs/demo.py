@@ -24,6 +24,8 @@ _TEST_SECONDS = 15.0
 
 @dataclass(frozen=True, eq=False)
 class Demo:
+    """What the demo found."""
+
     results: Results
     compared: list[tuple[Estimate, float]]  # some measured quantities, with their true values
     with_urdf: Floats  # (n,), the RMS tracking error on the test motion with that feed-forward
@@ -31,7 +33,11 @@ class Demo:
 
 
 def run_demo(folder: Path) -> Demo:
-    """Leaves every input and output in `folder`, as an example."""
+    """Run the demo, and leave every input and output in `folder` as an example.
+
+    Raises:
+        InputError: With the code `exists` if the folder holds files that are not the demo's own.
+    """
     example = urdf, scenario, trajectory, train, test = [folder / "example" / name for name in _EXAMPLE]
     outputs = [*(folder / name for name in OUTPUTS), *example, preview_path(trajectory)]
     check_outputs(outputs, [])

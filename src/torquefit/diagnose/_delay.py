@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from torquefit.diagnose._belief import Belief
-from torquefit.diagnose._points import Points, Trace
-from torquefit.diagnose._refit import Reading, Refit, Trust, refit
+from torquefit.diagnose._points import FilteredLogs, Points
+from torquefit.diagnose._prior import LinkPrior
+from torquefit.diagnose._refit import ErrorModel, Hypothesis, Refit, refit
 
-_TRUST = Trust(weight=4, floor=0.005)
+_ERROR_MODEL = ErrorModel(weight=4, floor=0.005)
 _POINTS = 500
-# Seconds. Drives, filters and elastic joints lead or lag by less, and a fit models that.
+# Seconds. Drives, filters and elastic joints log_odds or lag by less, and a fit models that.
 _EARLIEST, _LATEST = -0.03, 0.021
 _FEWEST_SECONDS = 2.0  # in one or two strokes, a shift in time can mimic almost anything
 _FEWEST_SAMPLES = 16
@@ -28,17 +28,19 @@ _LONG_MEMORY_GAIN = 0.9  # of the error
 
 @dataclass(frozen=True)
 class Delay:
+    """How much later than the position the torque was logged."""
+
     seconds: float
     error_ratio: float  # with it undone, against without
     sure: bool = True  # unless friction, or chance, may explain the logs as well
 
 
-def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Delay | None:
+def find_delay(prior: LinkPrior, filtered: FilteredLogs, logs: Sequence[int] | None) -> Delay | None:
     """Friction that turns round slowly looks like a late torque, so it is tried as the explanation too."""
 
     @cache
     def points_at(delay: float) -> Points:
-        points = trace.points(_POINTS, delay, logs)
+        points = filtered.points(_POINTS, delay, logs)
         if points is None:
             raise np.linalg.LinAlgError("No torque varies.")
         return points
@@ -51,7 +53,9 @@ def find_delay(belief: Belief, trace: Trace, logs: Sequence[int] | None) -> Dela
             weight = points.weight * (np.tanh(points.dq / _SLIDING) ** 4 + 1e-4)
             points = replace(points, weight=weight / np.maximum(weight.mean(axis=1), 1e-300)[:, None])
         return refit(
-            belief, Reading.plain(belief, replace(points, friction=points.friction[:, :shapes])), _TRUST
+            prior,
+            Hypothesis.plain(prior, replace(points, friction=points.friction[:, :shapes])),
+            _ERROR_MODEL,
         )
 
     def ratio(a: Refit, b: Refit) -> float:
@@ -94,8 +98,8 @@ def _minimum(cost: Callable[[float], float]) -> float | None:
             return None
     low, best, high = grid[k - 1 : k + 2]
     while high - low > 0.003 and (low <= _EARLIEST or high >= _LATEST):
-        trial = best + 0.382 * (high - best if high - best > best - low else low - best)
-        if cost(trial) < cost(best):
-            best, trial = trial, best
-        low, high = (trial, high) if trial < best else (low, trial)
+        probe = best + 0.382 * (high - best if high - best > best - low else low - best)
+        if cost(probe) < cost(best):
+            best, probe = probe, best
+        low, high = (probe, high) if probe < best else (low, probe)
     return best

@@ -1,22 +1,26 @@
-"""The checks that need the arm's dynamics."""
+"""The checks that need the arm's dynamics, and their results as findings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit.base.findings import Finding
-from torquefit.diagnose._belief import belief_in
-from torquefit.diagnose._odd_logs import odd_logs
-from torquefit.diagnose._points import trace_of
-from torquefit.diagnose._search import examine
-from torquefit.diagnose._wording import findings_of
+from torquefit.base.arrays import Flags
+from torquefit.base.findings import Finding, setup_lines
+from torquefit.diagnose._delay import Delay
+from torquefit.diagnose._faults import Fault
+from torquefit.diagnose._points import filter_logs
+from torquefit.diagnose._prior import link_prior
+from torquefit.diagnose._search import Detection, SearchResult, faulty_logs, find_faults
 from torquefit.prepare.signals import Samples
 from torquefit.robot import Arm
 
 _NOT_ALL = " Other logs do not have this fault, so the same setup cannot serve both."
 _TOO_LITTLE = "Signs, order, zeros, scale and delay cannot be checked: there is too little unbroken motion."
+
+_MOST_ALTERNATIVES = 4
+_SUSPECTED = 3.0  # the least log odds of a fault that is worth a remark of its own
 
 
 def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]:
@@ -40,18 +44,130 @@ def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]
 
 
 def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding] | None:
-    trace = trace_of(arm, [samples for _, samples in excerpts])
-    if trace is None:
+    filtered = filter_logs(arm, [samples for _, samples in excerpts])
+    if filtered is None:
         return None
-    belief, names = belief_in(arm), [name for name, _ in excerpts]
+    prior, names = link_prior(arm), [name for name, _ in excerpts]
     logs = {name: [k for k, other in enumerate(names) if other == name] for name in names}
-    if odd := odd_logs(belief, trace, logs):
-        verdict = examine(belief, trace, [k for name in odd for k in logs[name]])
-        if verdict and verdict.found and verdict.explains:
+    if faulty := faulty_logs(prior, filtered, logs):
+        result = find_faults(prior, filtered, [k for name in faulty for k in logs[name]])
+        if result and result.found and result.explains:
             return [
                 replace(finding, evidence=finding.evidence + _NOT_ALL)
-                for name in odd
-                for finding in findings_of(verdict, arm.names, name)
+                for name in faulty
+                for finding in findings_of(result, arm.names, name)
             ]
-    verdict = examine(belief, trace)
-    return findings_of(verdict, arm.names, "") if verdict else None
+    result = find_faults(prior, filtered)
+    return findings_of(result, arm.names, "") if result else None
+
+
+def findings_of(result: SearchResult, names: Sequence[str], place: str) -> list[Finding]:
+    if not result.explains:
+        return [_unexplained(result, place)]
+    findings = [_error(detection, names, place) for detection in result.found]
+    if result.delay and not findings:
+        findings.append(_delay(result.delay, place))
+    return findings if result.found else findings + _remarks(result, names, place)
+
+
+def _delay(delay: Delay, place: str) -> Finding:
+    shift = (
+        f"{abs(1000 * delay.seconds):.0f} ms {'later' if delay.seconds > 0 else 'earlier'} than the position"
+    )
+    setup = {"log": {"torque": {"delay": delay.seconds}}}
+    if not delay.sure:
+        evidence = (
+            f"The torque may be logged {shift}, "
+            "but this motion cannot tell that from friction that sticks or turns round slowly."
+        )
+        return Finding("delay", "info", place, None, evidence, setup)
+    gain = f"Shifted by that, it is fitted with {1 - delay.error_ratio:.0%} less error."
+    return Finding(
+        "delay", "warning", place, None, f"The torque is logged {shift}. {gain}", setup, repaired=True
+    )
+
+
+def _error(detection: Detection, names: Sequence[str], place: str) -> Finding:
+    fault, before, after = detection.fault, detection.before.unexplained, detection.after.unexplained
+    worst = int(np.argmax(np.log((before + 0.01) / (after + 0.01))))
+    evidence = f"It seems that {fault.claim}. "
+    if before[worst] > 1.2 * after[worst]:
+        evidence += (
+            f"As logged, an arm near the URDF leaves {before[worst]:.0%} of the torque of {names[worst]} "
+            f"unexplained; with this undone, {after[worst]:.0%}"
+        )
+    else:
+        evidence += "As logged, only an arm far from the URDF fits; with this undone, one near it does"
+    evidence += f" (log odds {detection.log_odds:.0f})."
+    if detection.alternatives:
+        others = "; or that ".join(map(_described, detection.alternatives[:_MOST_ALTERNATIVES]))
+        evidence += f" This motion cannot tell that from the chance that {others}."
+    return Finding(fault.code, "error", place, _joint(fault, names), evidence, fault.setup)
+
+
+def _remarks(result: SearchResult, names: Sequence[str], place: str) -> list[Finding]:
+    """What was neither shown nor ruled out."""
+    remarks: list[Finding] = []
+    told = set()
+    for log_odds, fault in result.undecided:
+        if log_odds >= _SUSPECTED and len(remarks) < 2 and (fault.code, fault.joints) not in told:
+            told.add((fault.code, fault.joints))
+            evidence = (
+                f"The logs fit a little better if {fault.claim} (log odds {log_odds:.0f}), "
+                "but this motion cannot decide it."
+            )
+            remarks.append(Finding(fault.code, "info", place, _joint(fault, names), evidence, fault.setup))
+    rest = [fault for _, fault in result.undecided if (fault.code, fault.joints) not in told]
+    for code, joints, evidence in _undecided(result, rest, names):
+        remarks.append(Finding(code, "info", place, joints[0] if len(joints) == 1 else None, evidence))
+    return remarks
+
+
+def _undecided(
+    result: SearchResult, faults: Sequence[Fault], names: Sequence[str]
+) -> Iterator[tuple[str, list[str], str]]:
+    """A code, its joints and the evidence, for each kind of fault that may be there unseen."""
+
+    def joints_of(code: str, besides: Flags) -> list[str]:
+        own = {joint for fault in faults if fault.code == code for joint in fault.joints or range(len(names))}
+        return [name for joint, name in enumerate(names) if joint in own or besides[joint]]
+
+    moves, alike = result.final.hypothesis.points.moves, "cannot be checked: this motion fits about as well"
+    if joints := joints_of("sign", ~moves):
+        advice = "Compare it with the URDF's axis by eye."
+        yield "sign", joints, f"The direction of {', '.join(joints)} {alike} with it reversed. {advice}"
+    if pairs := sorted({fault.joints for fault in faults if fault.code == "joint-order"}):
+        listed = ", or of ".join(f"{names[a]} and {names[b]}" for a, b in pairs)
+        yield "joint-order", [], f"The order of {listed} {alike} with them swapped."
+    if joints := joints_of("zero-offset", np.zeros_like(moves)):
+        yield "zero-offset", joints, f"The zero of {', '.join(joints)} {alike} a quarter or half turn off."
+    if any(fault.code == "mounting" for fault in faults):
+        yield "mounting", [], f"The mounting {alike} with gravity along another axis."
+    if any(fault.code == "no-gravity" for fault in faults):
+        yield "no-gravity", [], f"Whether the torques include gravity {alike} without it."
+    if joints := joints_of("torque-scale", ~result.scaled):
+        cause = "too little of it comes from masses that the URDF gives"
+        yield (
+            "torque-scale",
+            joints,
+            f"The scale of the torque of {', '.join(joints)} cannot be checked: {cause}.",
+        )
+
+
+def _unexplained(result: SearchResult, place: str) -> Finding:
+    final = result.final
+    share = np.median(final.unexplained[final.hypothesis.points.moves])
+    evidence = (
+        f"No arm near the URDF explains these torques: {min(share, 1):.0%} of their deviation is left, "
+        "whichever fault is undone. So signs, order, zeros and scale cannot be checked. "
+        "Is this the right URDF?"
+    )
+    return Finding("sign", "info", place, None, evidence, subject="description")
+
+
+def _described(fault: Fault) -> str:
+    return f"{fault.claim} ([{fault.code}], mended by  {'  '.join(setup_lines(fault.setup))})"
+
+
+def _joint(fault: Fault, names: Sequence[str]) -> str | None:
+    return names[fault.joints[0]] if fault.joints else None

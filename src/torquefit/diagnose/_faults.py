@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
-from torquefit.diagnose._belief import Belief
-from torquefit.diagnose._refit import Reading, rigid_torque
-from torquefit.diagnose._slopes import slopes
+from torquefit.diagnose._gains import slopes
+from torquefit.diagnose._prior import LinkPrior
+from torquefit.diagnose._refit import Hypothesis, rigid_torque
 
 _MOTION, _TORQUE = ("q", "dq", "ddq", "friction"), ("torque", "weight")
 _LEAST_FACTOR = 2.5  # gains and masses that are less wrong than this are for the fit to find
@@ -20,21 +20,24 @@ _TURNS = {np.pi / 2: "a quarter turn", -np.pi / 2: "a quarter turn", np.pi: "hal
 
 @dataclass(frozen=True, eq=False)
 class Fault:
+    """One way in which the logs may be misread."""
+
     code: str
     joints: tuple[int, ...]  # none for a fault of the whole arm
     claim: str  # a clause
     setup: Mapping[str, Any]
-    undo: Callable[[Reading], Reading]
-    rarity: float = 0.0  # added to its cost, so that the commoner of two like faults is named
+    undo: Callable[[Hypothesis], Hypothesis]
+    penalty: float = 0.0  # added to its cost, so that the commoner of two like faults is named
 
 
-def candidates(belief: Belief, reading: Reading) -> list[Fault]:
+def candidates(prior: LinkPrior, hypothesis: Hypothesis) -> list[Fault]:
+    """Return every fault that could be undone under this hypothesis."""
     families = (_signs, _swaps, _zeros, _gravities, _scales)
-    return [fault for family in families for fault in family(belief, reading)]
+    return [fault for family in families for fault in family(prior, hypothesis)]
 
 
-def _signs(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    names, moves = belief.arm.names, reading.points.moves
+def _signs(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
+    names, moves = prior.arm.names, hypothesis.points.moves
     for joint, name in enumerate(names):
         ways = [
             (f"the position of {name} has", ("position", "velocity"), _MOTION, 2),
@@ -47,31 +50,31 @@ def _signs(belief: Belief, reading: Reading) -> Iterator[Fault]:
             ),
         ]
         # A still joint's torque is not used, but its position places the links beyond it.
-        for what, signals, fields, rarity in ways if moves[joint] else ways[:1]:
+        for what, signals, fields, penalty in ways if moves[joint] else ways[:1]:
             claim = f"{what} the opposite sign to the URDF's axis"
             setup = {"log": {signal: {"sign": {name: -1}} for signal in signals}}
-            yield Fault("sign", (joint,), claim, setup, partial(_negated, fields, [joint]), rarity)
+            yield Fault("sign", (joint,), claim, setup, partial(_negated, fields, [joint]), penalty)
     if moves.sum() > 1:
         claim = "every joint's torque has the opposite sign to the URDF's axis"
         undo = partial(_negated, ("torque",), range(len(names)))
         yield Fault("sign", (), claim, {"log": {"torque": {"sign": -1}}}, undo)
 
 
-def _swaps(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    names = belief.arm.names
+def _swaps(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
+    names = prior.arm.names
     for pair in itertools.combinations(range(len(names)), 2):
         a, b = (names[joint] for joint in pair)
-        rename, rarity = {"rename": {a: b, b: a}}, 0 if pair[1] == pair[0] + 1 else 2
+        rename, penalty = {"rename": {a: b, b: a}}, 0 if pair[1] == pair[0] + 1 else 2
         claim, undo = f"the columns of {a} and {b} are swapped", partial(_swapped, _MOTION + _TORQUE, pair)
-        yield Fault("joint-order", pair, claim, {"log": rename}, undo, rarity)
-        if reading.points.moves[list(pair)].any():
+        yield Fault("joint-order", pair, claim, {"log": rename}, undo, penalty)
+        if hypothesis.points.moves[list(pair)].any():
             claim, undo = f"the torques of {a} and {b} are swapped", partial(_swapped, _TORQUE, pair)
-            yield Fault("joint-order", pair, claim, {"log": {"torque": rename}}, undo, rarity + 2)
+            yield Fault("joint-order", pair, claim, {"log": {"torque": rename}}, undo, penalty + 2)
 
 
-def _zeros(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    tree = belief.arm.tree
-    for joint, name in enumerate(belief.arm.names):
+def _zeros(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
+    tree = prior.arm.tree
+    for joint, name in enumerate(prior.arm.names):
         axis = tree.placements[joint, :3, :3] @ tree.axes[joint]
         upright = tree.parents[joint] < 0 and np.linalg.norm(np.cross(axis, tree.gravity)) < 0.1
         if not (tree.slides[joint] or upright):
@@ -81,36 +84,36 @@ def _zeros(belief: Belief, reading: Reading) -> Iterator[Fault]:
                 yield Fault("zero-offset", (joint,), claim, setup, partial(_turned, joint, angle), 3)
 
 
-def _gravities(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    strength = float(np.linalg.norm(reading.tree.gravity))
+def _gravities(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
+    strength = float(np.linalg.norm(hypothesis.tree.gravity))
     if not strength:
         return
     for axis, sign in itertools.product(range(3), (1, -1)):
         gravity = sign * strength * np.eye(3)[axis] + 0.0
-        if (alike := gravity @ reading.tree.gravity / strength**2) < 0.99:
+        if (alike := gravity @ hypothesis.tree.gravity / strength**2) < 0.99:
             where = "upside down" if alike < -0.99 else "on its side"
             claim = f"the arm is mounted {where}, with gravity along {'+' if sign > 0 else '−'}{'xyz'[axis]}"
-            undo = partial(replace, tree=replace(reading.tree, gravity=gravity))
+            undo = partial(replace, tree=replace(hypothesis.tree, gravity=gravity))
             yield Fault("mounting", (), claim, {"gravity": gravity.tolist()}, undo, 2)
-    if not reading.gravity_removed and belief.weighed.any():
+    if not hypothesis.gravity_removed and prior.has_mass.any():
         claim, setup = "gravity has been taken out of the torques", {"torque": {"gravity_removed": True}}
         yield Fault("no-gravity", (), claim, {"log": setup}, partial(replace, gravity_removed=True))
 
 
-def scale_of(belief: Belief, reading: Reading) -> tuple[Floats, Floats, Flags]:
+def scale_of(prior: LinkPrior, hypothesis: Hypothesis) -> tuple[Floats, Floats, Flags]:
     """Each torque's slope against the URDF's, its error, and whether that tells the torque's scale."""
-    torque, removed = rigid_torque(belief, reading)
-    slope, error = slopes(reading.points, torque - removed, belief.arm.coupling)
-    return slope, error, belief.weighed & (slope > 2.5 * error)
+    torque, removed = rigid_torque(prior, hypothesis)
+    slope, error = slopes(hypothesis.points, torque - removed)
+    return slope, error, prior.has_mass & (slope > 2.5 * error)
 
 
-def _scales(belief: Belief, reading: Reading) -> Iterator[Fault]:
-    names, points = belief.arm.names, reading.points
-    slope, error, known = scale_of(belief, reading)
-    far = known & ((slope > _LEAST_FACTOR * reading.scale) | (slope < reading.scale / _LEAST_FACTOR))
+def _scales(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
+    names, points = prior.arm.names, hypothesis.points
+    slope, error, known = scale_of(prior, hypothesis)
+    far = known & ((slope > _LEAST_FACTOR * hypothesis.scale) | (slope < hypothesis.scale / _LEAST_FACTOR))
     causes = "as a current, a motor-side torque or another unit would be"
     for joint in np.flatnonzero(far).tolist():
-        name, scale = names[joint], np.where(np.arange(len(names)) == joint, slope, reading.scale)
+        name, scale = names[joint], np.where(np.arange(len(names)) == joint, slope, hypothesis.scale)
         claim = (
             f"the torque of {name} is about {slope[joint]:.2g} times what the URDF's masses need, {causes}"
         )
@@ -141,21 +144,21 @@ def _rounded(factor: float) -> float:
     return float(f"{factor:.2g}")
 
 
-def _negated(fields: Sequence[str], joints: Sequence[int], reading: Reading) -> Reading:
-    changed = {field: getattr(reading.points, field).copy() for field in fields}
+def _negated(fields: Sequence[str], joints: Sequence[int], hypothesis: Hypothesis) -> Hypothesis:
+    changed = {field: getattr(hypothesis.points, field).copy() for field in fields}
     for values in changed.values():
         values[list(joints)] *= -1
-    return replace(reading, points=replace(reading.points, **changed))
+    return replace(hypothesis, points=replace(hypothesis.points, **changed))
 
 
-def _swapped(fields: Sequence[str], pair: tuple[int, int], reading: Reading) -> Reading:
-    order = np.arange(len(reading.scale))
+def _swapped(fields: Sequence[str], pair: tuple[int, int], hypothesis: Hypothesis) -> Hypothesis:
+    order = np.arange(len(hypothesis.scale))
     order[list(pair)] = pair[::-1]
-    changed = {field: getattr(reading.points, field)[order] for field in fields}
-    return replace(reading, points=replace(reading.points, **changed))
+    changed = {field: getattr(hypothesis.points, field)[order] for field in fields}
+    return replace(hypothesis, points=replace(hypothesis.points, **changed))
 
 
-def _turned(joint: int, angle: float, reading: Reading) -> Reading:
-    q: Floats = reading.points.q.copy()
+def _turned(joint: int, angle: float, hypothesis: Hypothesis) -> Hypothesis:
+    q: Floats = hypothesis.points.q.copy()
     q[joint] += angle
-    return replace(reading, points=replace(reading.points, q=q))
+    return replace(hypothesis, points=replace(hypothesis.points, q=q))

@@ -1,13 +1,14 @@
-"""Motor gains from the URDF's gravity torque."""
+"""How much logged torque, or current, goes with one N·m of the URDF's torque; and so the motors' gains."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit.diagnose._belief import belief_in
-from torquefit.diagnose._points import trace_of
-from torquefit.diagnose._slopes import slopes
+from torquefit.base.arrays import Floats
+from torquefit.diagnose._points import DriveColumns, Points, filter_logs
+from torquefit.diagnose._prior import link_prior
+from torquefit.model import terms
 from torquefit.prepare.signals import Samples
 from torquefit.robot import Arm
 
@@ -19,22 +20,46 @@ _LEAST_LOAD = 0.15  # gravity's share of the current's deviation
 def estimate_gains(
     arm: Arm, excerpts: Sequence[tuple[str, Samples]]
 ) -> dict[str, tuple[float, float] | None]:
-    """Each joint's N·m/A and its standard error, from excerpts whose `torque` holds currents.
+    """Estimate each motor's gain from the URDF's gravity torque.
 
-    None where gravity loads a joint too little. A gain is only as right as the URDF's masses, and the
-    error leaves theirs out. It is negative where the current's sign is opposite to the joint's.
+    Args:
+        arm: The arm as its description gives it. A gain is only as right as its masses.
+        excerpts: Each log's name and some of its rows, whose `torque` holds currents in A.
+
+    Returns:
+        By joint, N·m/A and its standard error, which leaves the masses' error out; None where gravity loads
+        the joint too little. A gain is negative where the current's sign is opposite to the joint's.
     """
     gains: dict[str, tuple[float, float] | None] = dict.fromkeys(arm.names)
     with threadpool_limits(1):
-        trace = trace_of(arm, [samples for _, samples in excerpts])
-        points = trace.points(_POINTS) if trace else None
+        filtered = filter_logs(arm, [samples for _, samples in excerpts])
+        points = filtered.points(_POINTS) if filtered else None
         if points is None:
             return gains
         rest = np.zeros_like(points.q.T)
         weight = arm.tree.torque(arm.prior, points.q.T, rest, rest).T
         inertial = arm.tree.torque(arm.prior, points.q.T, points.dq.T, points.ddq.T).T - weight
-        slope, error = slopes(points, weight, arm.coupling, inertial)
+        slope, error = slopes(points, weight, inertial)
     loaded = np.abs(slope) * weight.std(axis=1) > _LEAST_LOAD * points.spread
-    for joint in np.flatnonzero(loaded & belief_in(arm).weighed & (error < _LARGEST_ERROR * np.abs(slope))):
+    for joint in np.flatnonzero(loaded & link_prior(arm).has_mass & (error < _LARGEST_ERROR * np.abs(slope))):
         gains[arm.names[joint]] = float(1 / slope[joint]), float(error[joint] / slope[joint] ** 2)
     return gains
+
+
+def slopes(points: Points, load: Floats, *beside: Floats) -> tuple[Floats, Floats]:
+    """Each logged torque's slope against `load`, beside an offset and the drive's terms; and its error."""
+    drive = DriveColumns(points, load)
+    motors = [column for _, column in (*drive.smooth(), *drive.coupled())]
+    others = [drive(terms.Offset()), drive(terms.LoadFriction()), *motors, *beside]
+    tables = np.concatenate([np.stack(others, axis=1), points.friction], axis=1)
+    slope, error = np.zeros(len(load)), np.full(len(load), np.inf)
+    for joint in np.flatnonzero(points.moves):
+        root = np.sqrt(points.weight[joint])[:, None]
+        columns, pair = root * tables[joint].T, root * np.column_stack([load[joint], points.torque[joint]])
+        x, y = (pair - columns @ np.linalg.lstsq(columns, pair, rcond=1e-8)[0]).T
+        if x @ x > 1e-12 * len(x):
+            slope[joint] = x @ y / (x @ x)
+            rest = y - slope[joint] * x
+            variance = (rest @ rest + 1e-12 * (y @ y)) / (x @ x) / points.samples
+            error[joint] = np.sqrt(variance) or np.inf
+    return slope, error

@@ -8,14 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats, Integers
-from torquefit.identify import WEIGHT_AT_REST
-from torquefit.kernels import filter_and_decimate, relax
+from torquefit.identify import MOVING, WEIGHT_AT_REST
+from torquefit.kernels import filter_and_decimate
 from torquefit.logs import mean_step, stretches
+from torquefit.model import Drive, terms
 from torquefit.prepare.signals import Motion, RowFilter, Samples, Smoothing, choose_band, evenly_spaced
 from torquefit.robot import Arm
 
-MOVING = 0.01  # rad/s or m/s
-MEMORIES = (1e-3, 1e-2, 3e-2, 1e-1)  # rad; the travel over which friction turns round
+# Dry friction that turns round at once, or over some travel. Its sharp corners must pass the torque's filter.
+_DRY_FRICTION = (terms.Coulomb(), *map(terms.FrictionMemory, (1e-3, 1e-2, 3e-2, 1e-1)))
 _MOST_SAMPLES = 40.0  # what a model misses is smooth and repeats, so a longer log says little more
 _SAMPLES_PER_STATE = 2.5
 _ALIKE = 0.15  # the mean squared difference, in variances, within which two states count as one
@@ -32,10 +33,11 @@ _GLITCH = 8.0  # times the deviation that nine rows in ten stay within
 class Points:
     """Arrays are (joints, points) unless they say otherwise."""
 
+    drive: Drive  # the basic terms of a fit, and any that was added to them
     q: Floats
     dq: Floats
     ddq: Floats
-    friction: Floats  # (joints, shapes, points): the direction of motion, at once and after each memory
+    friction: Floats  # (joints, shapes, points): the filtered columns of dry friction
     torque: Floats
     weight: Floats  # of each torque: its mean is one, or zero for a joint that never moves
     largest: float  # deviation of any joint's torque, which sets the size of the arm's sensor errors
@@ -55,10 +57,36 @@ class Points:
         return np.sqrt(self.mean((self.torque - self.mean(self.torque)[:, None]) ** 2))
 
 
+class DriveColumns:
+    """The drive terms' columns at some points, as (joints, points). `load` is the rigid-body torque."""
+
+    def __init__(self, points: Points, load: Floats) -> None:
+        self._drive = drive = points.drive
+        channels = drive.channels((points.q.T, points.dq.T, points.ddq.T), None, {})
+        self._joints = replace(channels["joint"], load=load.T, centre=points.q.mean(axis=1))
+        self._motors = channels["motor"]
+
+    def __call__(self, term: terms.Term) -> Floats:
+        """Return a term's column as if each joint had a motor of its own."""
+        return term.column(self._joints).T
+
+    def smooth(self) -> list[tuple[terms.Term, Floats]]:
+        """Return the basic terms' columns, but for the offset and the dry friction in `Points.friction`."""
+        return [(x, self(x)) for x in self._drive.terms if x.part != "offset" and x not in _DRY_FRICTION]
+
+    def coupled(self) -> list[tuple[terms.Term, Floats]]:
+        """Return the basic terms' columns for motors that turn several joints; none without such motors."""
+        coupling = self._drive.arm.coupling
+        shared = np.count_nonzero(coupling, axis=0) + np.count_nonzero(coupling, axis=1) > 2
+        own = [term for term in self._drive.terms if term.side == "motor" and shared.any()]
+        return [(term, (shared * (term.column(self._motors) @ coupling)).T) for term in own]
+
+
 @dataclass(frozen=True, eq=False)
-class Trace:
+class FilteredLogs:
     """The logs' unbroken stretches end to end, through one low-pass. Arrays are (..., samples)."""
 
+    drive: Drive
     band: float  # Hz
     signals: Floats  # (4 + shapes, joints, samples): q, dq, ddq, torque, friction
     step: Floats
@@ -93,6 +121,7 @@ class Trace:
         # One column in the wrong unit must not hide the others.
         largest = min(torque.std(axis=1).max(), 20 * np.median(torque.std(axis=1)[moves]))
         return Points(
+            self.drive,
             q,
             dq,
             ddq,
@@ -105,7 +134,7 @@ class Trace:
         )
 
 
-def trace_of(arm: Arm, excerpts: Sequence[Samples]) -> Trace | None:
+def filter_logs(arm: Arm, excerpts: Sequence[Samples]) -> FilteredLogs | None:
     """None where no stretch is long enough."""
     turns = np.logical_not(arm.tree.slides)
     found = [
@@ -128,28 +157,29 @@ def trace_of(arm: Arm, excerpts: Sequence[Samples]) -> Trace | None:
     ]
     if not pieces:
         return None
-    filtered = [_filtered(motion, band) for _, motion in pieces]
+    basic = tuple(term for term in terms.candidates(band) if term.guides_design)
+    drive = Drive(arm, basic, arm.prior, np.zeros(len(turns)))
+    filtered = [_filtered(motion, drive, band) for _, motion in pieces]
     lengths = np.array([piece.shape[-1] for piece in filtered])
     ends, signals = np.cumsum(lengths), np.concatenate(filtered, axis=-1)
     step = np.repeat([motion.step for _, motion in pieces], lengths)
     logs = np.repeat([log for log, _ in pieces], lengths)
     first, last = np.repeat(ends - lengths, lengths), np.repeat(ends - 1, lengths)
-    return Trace(band, signals, step, logs, first, last, _usable(signals))
+    return FilteredLogs(drive, band, signals, step, logs, first, last, _usable(signals))
 
 
-def _filtered(motion: Motion, band: float) -> Floats:
+def _filtered(motion: Motion, drive: Drive, band: float) -> Floats:
     assert motion.torque is not None
     torque = np.nan_to_num(motion.torque)  # a torque that never varies gets no weight
-    direction = np.tanh(motion.dq / MOVING)
-    travel = np.abs(motion.dq) * motion.step
-    remembered = [relax(direction, np.exp(-travel / memory), direction[0].copy()) for memory in MEMORIES]
+    channels = drive.channels((motion.q, motion.dq, motion.ddq), np.full(len(torque), motion.step), {})
+    friction = [term.column(channels["joint"]) for term in _DRY_FRICTION]
     row_filter = RowFilter(band, motion.step)
     edge = math.ceil(0.25 * row_filter.reach)  # the derivatives are unsure at the ends
-    rough = np.hstack([motion.ddq, torque, direction, *remembered])[edge:-edge]
+    rough = np.hstack([motion.ddq, torque, *friction])[edge:-edge]
     smooth = filter_and_decimate(np.ascontiguousarray(rough.T), row_filter.taps, 1)
     inside = slice(edge + row_filter.reach, edge + row_filter.reach + smooth.shape[1])
     signals = np.vstack([motion.q[inside].T, motion.dq[inside].T, smooth])
-    return signals.reshape(5 + len(MEMORIES), motion.q.shape[1], smooth.shape[1])
+    return signals.reshape(4 + len(_DRY_FRICTION), motion.q.shape[1], smooth.shape[1])
 
 
 def _distinct_states(states: Floats) -> float:

@@ -1,6 +1,6 @@
-"""How well an arm near its URDF explains one reading of the logs.
+"""How well an arm near its URDF explains the logs under one hypothesis.
 
-The cost is minus the log of the reading's probability, with the parameters integrated out. Rows are
+The cost is minus the log of the hypothesis's probability, with the parameters integrated out. Rows are
 not independent, since what a model misses is smooth, so each joint counts as a few dozen samples.
 """
 
@@ -10,9 +10,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from torquefit.base.arrays import Flags, Floats, Integers
-from torquefit.diagnose._belief import Belief
-from torquefit.diagnose._points import MOVING, Points
+from torquefit.diagnose._points import DriveColumns, Points
+from torquefit.diagnose._prior import LinkPrior
 from torquefit.kernels import Tree
+from torquefit.model import terms
 
 _ARM_FLOOR = 0.1  # in a joint's floor, the share of the arm's largest deviation beside its own
 _GAIN = 0.15
@@ -29,7 +30,7 @@ _NORMAL, _LOOSE, _POSITIVE = range(3)  # a term's prior
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Hypothesis:
     """What the logged numbers are taken to mean."""
 
     points: Points
@@ -38,18 +39,22 @@ class Reading:
     gravity_removed: bool = False
 
     @classmethod
-    def plain(cls, belief: Belief, points: Points) -> "Reading":
-        return cls(points, belief.arm.tree, np.ones(len(points.q)))
+    def plain(cls, prior: LinkPrior, points: Points) -> "Hypothesis":
+        return cls(points, prior.arm.tree, np.ones(len(points.q)))
 
 
 @dataclass(frozen=True)
-class Trust:
+class ErrorModel:
+    """How much the errors of a refit count."""
+
     weight: float  # of each independent sample
     floor: float  # of a torque's deviation; a smaller error is no better an explanation
 
 
 @dataclass(frozen=True, eq=False)
 class Refit:
+    """The cost of a hypothesis, and the errors that remain under it."""
+
     cost: float
     error: Floats  # (joints,), RMS, in logged units
 
@@ -58,14 +63,14 @@ class Refit:
         return float(np.exp(np.log((self.error + 1e-12) / (other.error + 1e-12))[joints].mean()))
 
 
-def refit(belief: Belief, reading: Reading, trust: Trust, hopeless: float = np.inf) -> Refit:
-    """Reweighted least squares. It gives up once the cost will clearly stay above `hopeless`."""
-    points = reading.points
-    grams, kinds = _grams(belief, reading)
-    count = trust.weight * points.samples * points.moves
-    floor = trust.floor**2 * (points.spread**2 + (_ARM_FLOOR * points.largest) ** 2) + ~points.moves
+def refit(prior: LinkPrior, hypothesis: Hypothesis, error_model: ErrorModel, cutoff: float = np.inf) -> Refit:
+    """Reweighted least squares. It gives up once the cost will clearly stay above `cutoff`."""
+    points = hypothesis.points
+    grams, kinds = _grams(prior, hypothesis)
+    count = error_model.weight * points.samples * points.moves
+    floor = error_model.floor**2 * (points.spread**2 + (_ARM_FLOOR * points.largest) ** 2) + ~points.moves
     own_precision: Floats = np.ones((len(grams), len(kinds)))
-    shared_precision: Floats = np.ones(len(belief.payload))
+    shared_precision: Floats = np.ones(len(prior.payload))
     squares, cost = 10 * floor, np.inf
     for step in range(_STEPS):
         weights, held = count / (squares + floor), own_precision == _HELD
@@ -74,13 +79,13 @@ def refit(belief: Belief, reading: Reading, trust: Trust, hopeless: float = np.i
         vectors[:, : len(kinds)], vectors[:, len(kinds) : -1] = own, shared
         squares = np.maximum((vectors[:, None] @ grams @ vectors[:, :, None]).ravel(), 0)
         own_costs, own_precision = _own_prior(own, kinds)
-        shared_cost, shared_precision = _shared_prior(shared, belief.payload)
+        shared_cost, shared_precision = _shared_prior(shared, prior.payload)
         before, cost = cost, float(count @ np.log(squares + floor) / 2 + own_costs.sum() + shared_cost)
         # Terms that have just gone the wrong way cost much now, and the next step will hold them.
         passing = own_costs[(own_precision == _HELD) & ~held].sum()
-        hope = cost - passing + volume - held.sum() * np.log(_HELD) / 2
-        if hope - min(2 * abs(before - cost), _MOST_GAIN) > hopeless:
-            return Refit(float(hope), np.sqrt(squares))
+        bound = cost - passing + volume - held.sum() * np.log(_HELD) / 2
+        if bound - min(2 * abs(before - cost), _MOST_GAIN) > cutoff:
+            return Refit(float(bound), np.sqrt(squares))
         if max(abs(before - cost), passing) < _SETTLED:
             break
         if step >= _FREE_STEPS:  # Letting terms go and holding them again could go on for ever.
@@ -125,32 +130,34 @@ def _shared_prior(x: Floats, payload: Flags) -> tuple[float, Floats]:
     return float(cost), np.where(payload, power / (power + size), 1.0)
 
 
-def rigid_torque(belief: Belief, reading: Reading) -> tuple[Floats, Floats]:
+def rigid_torque(prior: LinkPrior, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
     """(joints, points) each, in N·m: the URDF's torque, and the part of it that the log leaves out."""
-    points, tree, arm = reading.points, reading.tree, belief.arm
+    points, tree, arm = hypothesis.points, hypothesis.tree, prior.arm
     torque, rest = tree.torque(arm.prior, points.q.T, points.dq.T, points.ddq.T).T, 0 * points.q.T
-    return torque, tree.torque(arm.written, points.q.T, rest, rest).T if reading.gravity_removed else rest.T
+    return torque, tree.torque(
+        arm.written, points.q.T, rest, rest
+    ).T if hypothesis.gravity_removed else rest.T
 
 
-def _grams(belief: Belief, reading: Reading) -> tuple[Floats, Integers]:
+def _grams(prior: LinkPrior, hypothesis: Hypothesis) -> tuple[Floats, Integers]:
     """Per joint, the Gram matrix of [its own terms | links | torque less the URDF's]; the terms' kinds."""
-    points, tree, arm = reading.points, reading.tree, belief.arm
-    nominal, removed = (reading.scale[:, None] * x for x in rigid_torque(belief, reading))
-    terms = _own_terms(points, nominal, arm.coupling)
-    table = np.empty((len(nominal), len(terms) + len(belief.payload) + 1, nominal.shape[1]))
+    points, tree = hypothesis.points, hypothesis.tree
+    nominal, removed = (hypothesis.scale[:, None] * x for x in rigid_torque(prior, hypothesis))
+    own = _own_terms(points, nominal)
+    table = np.empty((len(nominal), len(own) + len(prior.payload) + 1, nominal.shape[1]))
     regressor, start = tree.regressor(points.q.T, points.dq.T, points.ddq.T), 0
     for joint, carried in enumerate(np.repeat(tree.carries, 10, axis=1)):
-        directions = reading.scale[joint] * belief.directions[carried]
-        table[joint, len(terms) : -1] = directions.T @ regressor[start : start + len(directions)]
+        directions = hypothesis.scale[joint] * prior.directions[carried]
+        table[joint, len(own) : -1] = directions.T @ regressor[start : start + len(directions)]
         start += len(directions)
-    for k, (_, column) in enumerate(terms):
+    for k, (_, column) in enumerate(own):
         table[:, k] = column
     table[:, -1] = points.torque + removed - nominal
     table *= np.sqrt(points.weight / nominal.shape[1])[:, None]
-    return table @ table.swapaxes(1, 2), np.array([kind for kind, _ in terms])
+    return table @ table.swapaxes(1, 2), np.array([kind for kind, _ in own])
 
 
-def _own_terms(points: Points, nominal: Floats, coupling: Floats) -> list[tuple[int, Floats]]:
+def _own_terms(points: Points, nominal: Floats) -> list[tuple[int, Floats]]:
     """Each column is scaled to its coefficient's deviation."""
     spread = points.spread[:, None]
     stray = np.hypot(spread, _ARM_FLOOR * points.largest)
@@ -158,19 +165,17 @@ def _own_terms(points: Points, nominal: Floats, coupling: Floats) -> list[tuple[
     def sized(column: Floats, size: Floats) -> Floats:
         return size * column / (np.sqrt(np.vecdot(column, column) / column.shape[1])[:, None] + 1e-3)
 
-    shift, direction = points.q - points.q.mean(axis=1, keepdims=True), points.friction[:, 0]
-    drive = [points.dq, points.ddq, direction * np.sqrt(np.abs(points.dq))]
-    coupled: Flags = np.count_nonzero(coupling, axis=0) + np.count_nonzero(coupling, axis=1) > 2
-    if coupled.any():
-        speed, rate = coupling @ points.dq, coupling @ points.ddq
-        drive += [coupled[:, None] * (coupling.T @ x) for x in (speed, rate, np.tanh(speed / MOVING))]
+    columns = DriveColumns(points, nominal)
+    shift = columns(terms.Spring())
+    drive = [*columns.smooth(), (terms.RootDrag(), columns(terms.RootDrag())), *columns.coupled()]
     return [
-        (_NORMAL, _GAIN * nominal),
-        (_LOOSE, _OFFSET * stray + 0 * shift),
+        (_NORMAL, _GAIN * columns(terms.TorqueGain())),
+        (_LOOSE, _OFFSET * stray * columns(terms.Offset())),
         (_LOOSE, sized(shift, _SPRING * stray)),
+        # A real spring is not linear.
         (_NORMAL, sized(shift**2 - np.mean(shift**2, axis=1, keepdims=True), _SPRING / 2 * stray)),
         (_NORMAL, sized(shift**2 * shift, _SPRING / 2 * stray)),
-        (_POSITIVE, _LOAD_FRICTION * direction * np.abs(nominal)),
-        *((_POSITIVE, sized(column, _DRIVE * spread)) for column in drive),
+        (_POSITIVE, _LOAD_FRICTION * columns(terms.LoadFriction())),
+        *((_POSITIVE if term.nonnegative else _NORMAL, sized(x, _DRIVE * spread)) for term, x in drive),
         *((_POSITIVE, _DRIVE * spread * shape) for shape in points.friction.swapaxes(0, 1)),
     ]

@@ -1,108 +1,122 @@
 """Undoes each candidate fault, and keeps those that explain the logs far better than none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
-from torquefit.diagnose._belief import Belief
 from torquefit.diagnose._delay import Delay, find_delay
 from torquefit.diagnose._faults import Fault, candidates, scale_of
-from torquefit.diagnose._points import Points, Trace
-from torquefit.diagnose._refit import Reading, Trust, refit
+from torquefit.diagnose._points import FilteredLogs, Points
+from torquefit.diagnose._prior import LinkPrior
+from torquefit.diagnose._refit import ErrorModel, Hypothesis, refit
 
-_TRUST = Trust(weight=1, floor=0.04)
+_ERROR_MODEL = ErrorModel(weight=1, floor=0.04)
 POINTS = 240
 MARGIN = 10.0  # by which a fault must beat the logs as they are
-_TIE = 3.0  # readings nearer in cost than this cannot be told apart
+_TIE = 3.0  # hypotheses nearer in cost than this cannot be told apart
 _MOST_FAULTS = 4
 _RETRIED = 24  # candidates, once one fault is undone
-_EXPLAINED = 0.5  # the most of a torque's deviation that a right reading leaves, on the median joint
+_EXPLAINED = 0.5  # the most of a torque's deviation that a right hypothesis leaves, on the median joint
+
+_STANDS_OUT = 0.7  # in cost for each sample, from the best log; about a doubled error on one joint
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    reading: Reading
+class ScoredHypothesis:
+    """A hypothesis, and how badly an arm near the URDF fits under it."""
+
+    hypothesis: Hypothesis
     cost: float
     unexplained: Floats  # (joints,), the share of each torque's deviation; zero for a still joint
 
 
 @dataclass(frozen=True, eq=False)
 class Detection:
+    """A fault that was shown, with the fits before and after undoing it."""
+
     fault: Fault
-    lead: float  # the log of its odds against no fault
-    before: Trial
-    after: Trial
-    rivals: list[Fault]  # that explain the logs as well
+    log_odds: float  # the log of its odds against no fault
+    before: ScoredHypothesis
+    after: ScoredHypothesis
+    alternatives: list[Fault]  # that explain the logs as well
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class SearchResult:
+    """The faults that were shown, and those that the motion cannot decide."""
+
     found: list[Detection]
     delay: Delay | None  # to be trusted only if nothing else is found
-    undecided: list[tuple[float, Fault]]  # neither shown nor ruled out, by falling lead
-    final: Trial
+    undecided: list[tuple[float, Fault]]  # neither shown nor ruled out, by falling log odds
+    final: ScoredHypothesis
     scaled: Flags  # (joints,), whether the logs tell the torque's scale
 
     @property
     def explains(self) -> bool:
-        return bool(np.median(self.final.unexplained[self.final.reading.points.moves]) < _EXPLAINED)
+        return bool(np.median(self.final.unexplained[self.final.hypothesis.points.moves]) < _EXPLAINED)
 
 
-def examine(belief: Belief, trace: Trace, logs: Sequence[int] | None = None) -> Verdict | None:
+def find_faults(
+    prior: LinkPrior, filtered: FilteredLogs, logs: Sequence[int] | None = None
+) -> SearchResult | None:
     """None where too little moves."""
-    points = trace.points(POINTS, 0.0, logs)
+    points = filtered.points(POINTS, 0.0, logs)
     if points is None:
         return None
-    delay = find_delay(belief, trace, logs)
+    delay = find_delay(prior, filtered, logs)
     if delay and not delay.sure:
-        return _search(belief, points, delay)
-    shifted = trace.points(POINTS, delay.seconds, logs) if delay else None
+        return _search(prior, points, delay)
+    shifted = filtered.points(POINTS, delay.seconds, logs) if delay else None
     if not shifted:
-        return _search(belief, points, None)
-    late = _search(belief, shifted, delay)
+        return _search(prior, points, None)
+    late = _search(prior, shifted, delay)
     # Another fault can pass for a delay.
-    prompt = _search(belief, points, None, _MOST_FAULTS if late.found else 1)
+    prompt = _search(prior, points, None, _MOST_FAULTS if late.found else 1)
     if prompt.found and prompt.final.cost < late.final.cost + _TIE:
         return prompt
     return late
 
 
-def trial_of(belief: Belief, reading: Reading, hopeless: float = np.inf) -> Trial:
-    points, fit = reading.points, refit(belief, reading, _TRUST, hopeless)
+def score(prior: LinkPrior, hypothesis: Hypothesis, cutoff: float = np.inf) -> ScoredHypothesis:
+    points, fit = hypothesis.points, refit(prior, hypothesis, _ERROR_MODEL, cutoff)
     unexplained = np.divide(fit.error, points.spread, out=np.zeros_like(fit.error), where=points.moves)
-    return Trial(reading, fit.cost + _beyond_limits(belief, reading), unexplained)
+    return ScoredHypothesis(hypothesis, fit.cost + _beyond_limits(prior, hypothesis), unexplained)
 
 
-def _search(belief: Belief, points: Points, delay: Delay | None, most: int = _MOST_FAULTS) -> Verdict:
-    current = trial_of(belief, Reading.plain(belief, points))
+def _search(prior: LinkPrior, points: Points, delay: Delay | None, most: int = _MOST_FAULTS) -> SearchResult:
+    current = score(prior, Hypothesis.plain(prior, points))
     found: list[Detection] = []
-    faults = candidates(belief, current.reading)
+    faults = candidates(prior, current.hypothesis)
     undecided: list[tuple[float, Fault]] = []
     while len(found) < most:
-        trials = _trials(belief, current, faults)
-        leads = {fault: current.cost - trial.cost - fault.rarity for fault, trial in trials.items()}
-        faults = sorted(faults, key=lambda fault: -leads[fault])
-        if not faults or leads[faults[0]] < MARGIN:
-            undecided = [(leads[fault], fault) for fault in faults if leads[fault] + fault.rarity > -_TIE]
+        scores = _scores(prior, current, faults)
+        log_odds = {fault: current.cost - scored.cost - fault.penalty for fault, scored in scores.items()}
+        faults = sorted(faults, key=lambda fault: -log_odds[fault])
+        if not faults or log_odds[faults[0]] < MARGIN:
+            undecided = [
+                (log_odds[fault], fault) for fault in faults if log_odds[fault] + fault.penalty > -_TIE
+            ]
             break
         best = faults[0]
-        rivals = [fault for fault in faults[1:] if leads[fault] > leads[best] - _TIE]
-        found.append(Detection(best, leads[best], current, trials[best], rivals))
-        current = trials[best]
+        alternatives = [fault for fault in faults[1:] if log_odds[fault] > log_odds[best] - _TIE]
+        found.append(Detection(best, log_odds[best], current, scores[best], alternatives))
+        current = scores[best]
         faults = [fault for fault in faults if _independent(fault, best)][:_RETRIED]
-    *_, scaled = scale_of(belief, current.reading)
-    return Verdict(found, delay, undecided, current, scaled)
+    *_, scaled = scale_of(prior, current.hypothesis)
+    return SearchResult(found, delay, undecided, current, scaled)
 
 
-def _trials(belief: Belief, current: Trial, faults: Sequence[Fault]) -> dict[Fault, Trial]:
-    """The costs are rough for faults that are far behind the best reading so far."""
-    trials, least = {}, current.cost
+def _scores(
+    prior: LinkPrior, current: ScoredHypothesis, faults: Sequence[Fault]
+) -> dict[Fault, ScoredHypothesis]:
+    """The costs are rough for faults that are far behind the best hypothesis so far."""
+    scores, least = {}, current.cost
     for fault in faults:
-        trials[fault] = trial_of(belief, fault.undo(current.reading), least + MARGIN)
-        least = min(least, trials[fault].cost + fault.rarity + MARGIN)
-    return trials
+        scores[fault] = score(prior, fault.undo(current.hypothesis), least + MARGIN)
+        least = min(least, scores[fault].cost + fault.penalty + MARGIN)
+    return scores
 
 
 def _independent(a: Fault, b: Fault) -> bool:
@@ -112,14 +126,46 @@ def _independent(a: Fault, b: Fault) -> bool:
     return a.code != b.code
 
 
-def _beyond_limits(belief: Belief, reading: Reading) -> float:
+def _beyond_limits(prior: LinkPrior, hypothesis: Hypothesis) -> float:
     """A cost for leaving the URDF's limits. Those are often wrong, so it stays well below the margin."""
     broken = 0
-    points = reading.points
-    for joint, q, spread in zip(belief.arm.joints, points.q, points.spread / reading.scale, strict=True):
+    points = hypothesis.points
+    for joint, q, spread in zip(prior.arm.joints, points.q, points.spread / hypothesis.scale, strict=True):
         if joint.limits and joint.kind != "continuous":
             low, high = joint.limits
             slack = 0.05 * (high - low)
             broken += high > low and (q.min() < low - slack or q.max() > high + slack)
         broken += 0 < 3 * joint.effort < spread
     return 5.0 * min(broken, 1)
+
+
+def faulty_logs(prior: LinkPrior, filtered: FilteredLogs, logs: Mapping[str, Sequence[int]]) -> list[str]:
+    """The logs that share the worst one's fault, if some other is clearly free of it."""
+    if len(logs) < 2:
+        return []
+    points = {name: filtered.points(POINTS, 0.0, excerpts) for name, excerpts in logs.items()}
+    plain = {name: score(prior, Hypothesis.plain(prior, own)) for name, own in points.items() if own}
+    if len(plain) < 2:
+        return []
+    misfits = {name: _misfit(scored) for name, scored in plain.items()}
+    worst = max(misfits, key=lambda name: misfits[name])
+    if misfits[worst] - min(misfits.values()) < _STANDS_OUT:
+        return []
+    result = find_faults(prior, filtered, logs[worst])
+    if result is None or not result.found:
+        return []
+    undo = result.found[0].fault.undo
+    log_odds = {
+        name: scored.cost - score(prior, undo(scored.hypothesis)).cost for name, scored in plain.items()
+    }
+    return (
+        [name for name, log_odds in log_odds.items() if log_odds > MARGIN]
+        if min(log_odds.values()) < -MARGIN
+        else []
+    )
+
+
+def _misfit(scored: ScoredHypothesis) -> float:
+    """The cost for each sample, less that of explaining nothing, so that logs can be compared."""
+    points = scored.hypothesis.points
+    return scored.cost / points.samples - float(np.log(points.spread[points.moves]).sum())

@@ -18,35 +18,38 @@ _PAYLOAD_SIZE = 0.3  # of the arm's typical link
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class LinkPrior:
     """Link parameters = the URDF's + directions · x, where each x has a deviation of one."""
 
     arm: Arm
     directions: Floats  # (10·bodies, x)
     payload: Flags  # (x,), which belong to the payload
-    weighed: Flags  # (joints,), whether the URDF gives most of the mass that a joint bears
+    has_mass: Flags  # (joints,), whether the URDF gives most of the mass that a joint bears
 
 
-def belief_in(arm: Arm) -> Belief:
+def link_prior(arm: Arm) -> LinkPrior:
     tree, masses = arm.tree, arm.prior[:, 0]
     guessed = arm.written[:, 0] < 0.5 * masses
     size = _typical_length(arm)
     links = [
-        _stretches(inertia.thickened(body, 0.1, (_LEAST_SIZE * size) ** 2)) * (_GUESSED if guess else _LINK)
+        _perturbations(inertia.thickened(body, 0.1, (_LEAST_SIZE * size) ** 2))
+        * (_GUESSED if guess else _LINK)
         for body, guess in zip(inertia.to_pseudo(arm.prior), guessed, strict=True)
     ]
-    columns = [_felt(arm, np.hstack([block_diag(*links), _ALL_MASSES * arm.prior.reshape(-1, 1)]))]
+    columns = [_observable(arm, np.hstack([block_diag(*links), _ALL_MASSES * arm.prior.reshape(-1, 1)]))]
     for tip in np.flatnonzero(tree.carries.sum(axis=1) == 1):
         centre, mass = arm.prior[tip, 1:4] / masses[tip], _PAYLOAD * masses.sum() + _TOOL * masses[tip]
         ball = inertia.from_central(mass, centre, 2 * mass * (_PAYLOAD_SIZE * size) ** 2 * np.eye(3))
         columns.append(np.zeros((arm.prior.size, 10)))
-        columns[-1][10 * tip : 10 * tip + 10] = _stretches(ball)
+        columns[-1][10 * tip : 10 * tip + 10] = _perturbations(ball)
     directions = np.hstack(columns)
     payload = np.arange(directions.shape[1]) >= columns[0].shape[1]
-    return Belief(arm, directions, payload, tree.carries @ (masses * guessed) < 0.3 * (tree.carries @ masses))
+    return LinkPrior(
+        arm, directions, payload, tree.carries @ (masses * guessed) < 0.3 * (tree.carries @ masses)
+    )
 
 
-def _felt(arm: Arm, directions: Floats) -> Floats:
+def _observable(arm: Arm, directions: Floats) -> Floats:
     """The combinations that change some torque under some gravity. The rest would only cost time."""
     random, carried = np.random.default_rng(0), np.repeat(arm.tree.carries, 10, axis=1)
     torques = []
@@ -69,7 +72,7 @@ def _typical_length(arm: Arm) -> float:
     return float(np.sqrt(second_moments.mean()))
 
 
-def _stretches(pseudo: Floats) -> Floats:
+def _perturbations(pseudo: Floats) -> Floats:
     """(10, 10): the changes L·E·Lᵀ of a body L·Lᵀ, one for each symmetric unit matrix E."""
     # With the mass ordered first, the root's columns are the centre and the spread around it.
     root = np.linalg.cholesky(pseudo[::-1, ::-1])[::-1]

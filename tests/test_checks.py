@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
+from tests.errors import raises
 from tests.faults import mend_in
-from torquefit.jobs import write_prediction
+from torquefit.jobs import find, write_prediction
 
 TEXT = random_urdf(3)
 ARM = TrueArm.near(TEXT)
@@ -129,7 +130,7 @@ def test_a_fault_whose_meaning_is_in_doubt_stops_the_fit(check, load_urdf, fault
     code, joint, log = UNMENDABLE[fault]
     (finding,), episode = check(log)
     assert (finding["code"], finding["joint"], finding["severity"]) == (code, joint, "error")
-    with pytest.raises(tf.DataError, match=f"--accept {code}"):
+    with raises(code, kind=tf.DataError):
         tf.fit(load_urdf(TEXT), episode)
 
 
@@ -143,7 +144,7 @@ LIMIT = np.quantile(np.abs(SOUND["torque"][:, 0]), 0.9)
 REPAIRABLE = {
     "gap": ("gap", "line 1002", rows_of(np.r_[:1000, 1200:3000])),
     "restart": ("time-order", "line 1502", changed(time=TIME % 15)),
-    "late rows": ("time-order", "sorted", rows_of(np.r_[:500, 501, 500, 502:3000])),
+    "late rows": ("time-order", "1 rows", rows_of(np.r_[:500, 501, 500, 502:3000])),
     "repeats": ("time-order", "line 702", rows_of(np.r_[:700, 699:3000])),
     "freeze": ("stale", "lines 802–851", frozen(slice(800, 850))),
     "NaN": ("bad-value", "lines 302–304", with_rows("torque", np.s_[300:303, 1], np.nan)),
@@ -155,7 +156,7 @@ REPAIRABLE = {
         "j0",
         with_rows("torque", np.s_[:, 0], SOUND["torque"][:, 0].clip(-LIMIT, LIMIT)),
     ),
-    "late torque": ("delay", "ms", MENDABLE["late torque"][2]),
+    "late torque": ("delay", "40 ms", MENDABLE["late torque"][2]),
 }
 
 
@@ -177,17 +178,18 @@ def command_findings(tmp_path, command):
 
 def test_commands_give_their_latency(tmp_path):
     ((severity, _, message),) = command_findings(tmp_path, late(-0.06)[0])
-    assert (severity, "60 ms later" in message) == ("info", True)
+    assert (severity, "60 ms" in message) == ("info", True)
     assert command_findings(tmp_path, late(-0.4)[0])[0][0] == "warning"
 
 
 def test_commands_that_are_relative_clipped_or_missed_are_named(tmp_path):
     q = SOUND["position"]
-    assert "relative" in command_findings(tmp_path, late(-0.01)[0] - q)[0][2]
+    relative = command_findings(tmp_path, late(-0.01)[0] - q)[0][2]
+    assert mend_in({"message": relative}) == {"log": {"command": {"relative": True}}}
     assert command_findings(tmp_path, q + np.array([0, 0.8, 0]))[0][:2] == ("warning", "j1")
     stopped = changed(position=np.minimum(q, [9, 9, 0.5]), velocity=None, command=q)
     path = write_log(tmp_path / "log.csv", ARM.joints, **{k: v for k, v in stopped.items() if v is not None})
-    assert any(f["joint"] == "j2" and "stops at 0.5" in f["message"] for f in tf.check(tf.read(path)))
+    assert ("j2", "stop") in [(f.joint, f.subject) for f in find(tf.read(path), None, None)]
 
 
 def test_excitation_names_still_joints_and_hidden_parameters(load_urdf):
@@ -196,7 +198,6 @@ def test_excitation_names_still_joints_and_hidden_parameters(load_urdf):
     episode = tf.Episode(ARM.joints, TIME, states[0], torque=ARM.torque(*states))
     found = [f for f in tf.check(episode, load_urdf(TEXT)) if f["code"] == "excitation"]
     assert [(f["severity"], f["joint"]) for f in found] == [("warning", "j2"), ("info", None)]
-    assert "barely reveals" in found[1]["message"]
 
 
 def test_gains_come_from_the_setup_or_from_gravity(load_urdf, tmp_path):
@@ -207,16 +208,20 @@ def test_gains_come_from_the_setup_or_from_gravity(load_urdf, tmp_path):
     path = write_log(
         tmp_path / "log.csv", arm.joints, log["time"], position=log["position"], current=log["torque"] / gains
     )
-    with pytest.raises(tf.InputError, match="--estimate-gains"):
+    with raises("missing-signal"):
         tf.fit(load_urdf(text), tf.read(path))
     assert arm.error_of(tf.fit(load_urdf(text, log={"current": {"gain": gains}}), tf.read(path))).max() < 0.04
     model = tf.fit(load_urdf(text), tf.read(path), estimate_gains=True, output=tmp_path / "out")
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     vertical, *loaded = summary["estimated_gains"]
     assert vertical["error"] is None
-    assert "gains are unknown: j0" in " ".join(summary["notices"])
+    assert summary["validation"]["model"][0] is None
     assert_allclose([gain["value"] for gain in loaded], gains[1:], rtol=0.05)
-    assert tf.evaluate(model, tf.read(path))["model_to_urdf"] < 0.2
+    errors = tf.evaluate(model, tf.read(path))
+    assert errors["model"][0] is None
+    assert errors["model_to_urdf"] < 0.2
+    borrowed = tf.fit(load_urdf(text), tf.read(path), estimate_gains=True, accept="torque-scale")
+    assert None not in tf.evaluate(borrowed, tf.read(path))["model"]
 
 
 def test_the_command_line_reports_stops_and_accepts(run, job, tmp_path):
@@ -261,9 +266,10 @@ def test_the_setup_of_a_fit_serves_its_model(load_urdf, tmp_path):
         tmp_path / "log.csv", names, TIME, position=SOUND["position"], current=SOUND["torque"] / 2
     )
     motion = write_log(tmp_path / "motion.csv", names, TIME, position=SOUND["position"])
-    model = tf.fit(load_urdf(TEXT, **setup), tf.read(path))
-    assert tf.evaluate(model, tf.read(path, setup=setup))["model_to_urdf"] < 1
-    assert_allclose(model.predict(tf.read(motion, setup=setup)), model.predict(tf.read(path, setup=setup)))
+    held = {"accept": "zero-offset"}  # j2 moves
+    model = tf.fit(load_urdf(TEXT, **setup), tf.read(path), **held)
+    assert tf.evaluate(model, tf.read(path, setup=setup), **held)["model_to_urdf"] < 1
+    assert_allclose(*(model.predict(tf.read(x, setup=setup), **held) for x in (motion, path)))
 
 
 def test_a_setup_file_is_never_overwritten(job, tmp_path):
@@ -289,17 +295,34 @@ def test_a_mend_reads_a_list_in_its_own_signals_order(check):
     assert mend_in(finding) == {"log": {"torque": {"sign": {"j0": -1, "j1": -1}}}}
 
 
-def test_a_locked_joint_that_moves_is_named(check):
-    found = check(SOUND, {"locked": {"j2": 0.0}})[0]
-    assert [(f["code"], f["severity"], f["joint"]) for f in found] == [("zero-offset", "warning", "j2")]
+@pytest.mark.parametrize("setup", [{"locked": {"j1": 0.0}}, {"log": {"ignore": ["j1"]}}])
+def test_holding_a_joint_that_moves_stops_the_fit(check, load_urdf, setup):
+    found, episode = check(SOUND, setup)
+    assert [(f["code"], f["severity"], f["joint"]) for f in found] == [("zero-offset", "error", "j1")]
+    with raises("zero-offset", kind=tf.DataError):
+        tf.fit(load_urdf(TEXT, **setup), episode)
+
+
+def test_a_joint_that_rests_at_its_lock_is_no_fault(check):
     assert check(with_rows("position", np.s_[:, 2], 1.0), {"locked": {"j2": 1.0}})[0] == []
+
+
+def test_a_light_joint_may_move_while_it_is_locked(load_urdf):
+    finger = """<link name="tip"><inertial><origin xyz="0.02 0 0"/><mass value="0.01"/>
+        <inertia ixx="1e-6" iyy="1e-6" izz="1e-6" ixy="0" ixz="0" iyz="0"/></inertial></link>
+      <joint name="finger" type="continuous"><parent link="l3"/><child link="tip"/></joint></robot>"""
+    robot = load_urdf(TEXT.replace("</robot>", finger), locked={"finger": 0.0})
+    signals = {key: np.column_stack([SOUND[key], np.sin(TIME)]) for key in ("position", "torque")}
+    found = tf.check(tf.Episode([*ARM.joints, "finger"], TIME, **signals), robot)
+    assert [(f["severity"], f["joint"]) for f in found if f["severity"] != "info"] == [("warning", "finger")]
 
 
 def test_a_log_whose_dynamics_go_unchecked_is_not_called_sound(load_urdf, tmp_path):
     path = write_log(
         tmp_path / "log.csv", ARM.joints, TIME, position=SOUND["position"], current=SOUND["torque"]
     )
-    assert "cannot be checked: it lacks the torque" in str(tf.check(tf.read(path), load_urdf(TEXT)))
+    found = find(tf.read(path), load_urdf(TEXT), None)
+    assert ("sign", "info", "torque") in [(f.code, f.severity, f.subject) for f in found]
 
 
 def test_a_clock_in_far_too_small_a_unit_is_an_error(check):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, interval_hits, multisine, random_urdf, rms, rnea
+from tests.errors import raises
 from torquefit.model import terms
 
 TEXT = random_urdf(3)
@@ -197,7 +198,7 @@ def test_a_test_log_is_never_fitted_and_a_repeat_is_used_once(job):
     robot, logs = tf.Robot.load(job.urdf), tf.read(*job.logs, job.test, job.logs[0])
     results = tf.fit(robot, logs, test=tf.read(job.test))._fitted.results
     assert [source.role for source in results.inputs] == ["urdf", "train", "train", "test"]
-    with pytest.raises(tf.InputError, match="nothing is left"):
+    with raises("too-little-data"):
         tf.fit(robot, tf.read(job.test), test=tf.read(job.test))
 
 

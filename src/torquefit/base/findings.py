@@ -17,12 +17,16 @@ CODES = (
 
 @dataclass(frozen=True)
 class Finding:
-    """An error stops a fit unless its code is accepted. A warning is a fault that does not."""
+    """Something that a check found in a log.
 
-    code: str
+    An error stops a job unless its code is accepted. A warning is a fault that does not stop it.
+    Programs act on the fields other than `evidence`, whose wording may change.
+    """
+
+    code: str  # one of CODES
     severity: Severity
-    file: str
-    joint: str | None
+    file: str  # the log's name, without its folder
+    joint: str | None  # None if it is of the whole log
     evidence: str  # whole sentences
     setup: Mapping[str, Any] = field(default_factory=dict)  # the keys that mend it, nested as in the file
     repaired: bool = False  # whether a fit mends it by itself, applying `setup` if there is one
@@ -31,6 +35,7 @@ class Finding:
 
     @property
     def message(self) -> str:
+        """The evidence, and then the setup lines that mend it."""
         if not self.setup:
             return self.evidence
         lead = (
@@ -44,6 +49,7 @@ class Finding:
         return f"{self.file}: [{self.code}] {self.message}"
 
     def as_data(self) -> dict[str, str | None]:
+        """Return the fields that `check --json` prints."""
         return {key: getattr(self, key) for key in ("code", "severity", "file", "joint", "message")}
 
 

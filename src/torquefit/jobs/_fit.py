@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,8 +22,10 @@ from torquefit.jobs._neural import identify_with_network
 from torquefit.jobs._prepare import (
     gain_notices,
     gains_from_gravity,
+    gains_of,
     prepare_for_fit,
     prepare_for_test,
+    trusted,
     without_torques,
 )
 from torquefit.logs import Episodes, Recording, recordings
@@ -48,7 +51,7 @@ class FitResult:
         old, order = self.fitted.results, ("urdf", "prior", "train", "test")
         return self.changing(
             notices=list(dict.fromkeys([*notices, *old.notices])),
-            findings=[*old.findings, *(finding for finding in findings if finding not in old.findings)],
+            findings=[*(finding for finding in findings if finding not in old.findings), *old.findings],
             inputs=sorted([*old.inputs, *inputs], key=lambda source: order.index(source.role)),
         )
 
@@ -59,7 +62,7 @@ class FitResult:
 
     def tested_on(self, logs: Sequence[Recording], accept: Sequence[str]) -> "FitResult":
         """Return it with its errors on test logs, which this prepares. With no logs it is unchanged."""
-        return self.scored(_prepare_tests(self.fitted.arm, logs, accept, self.fitted.results.estimated_gains))
+        return self.scored(_prepare_tests(self.fitted.arm, logs, accept, gains_of(self.fitted)))
 
     def scored(self, tests: Prepared[Arm] | None) -> "FitResult":
         """Return it with its errors on prepared test logs, whose rows the report then plots."""
@@ -159,17 +162,12 @@ def run_fit(
     """Prepare the logs, identify the model and score it. `fit` explains the arguments."""
     logs = split(episodes, test, robot._arm)
     start = _starting_point(robot._arm, logs.train, method.prior)
-    logs, gains = _with_motor_gains(start.arm, logs, method, accept, estimate_gains)
-    train = prepare_for_fit(start.arm, logs.train, accept, gains)
-    tests = _prepare_tests(train.arm, logs.test, accept, gains)  # a bad one should not wait for the fit
-    return (
-        _identify(train.arm, train.logs, method)
-        .changing(estimated_gains=gains)
-        .noting(
-            logs.notices + start.notices + train.notices + gain_notices(gains), train.faults, start.inputs
-        )
-        .scored(tests)
-    )
+    logs, gains = _motor_gains(start.arm, logs, method.start_from, accept, estimate_gains)
+    train = prepare_for_fit(start.arm, logs.train, accept, gains.used)
+    tests = _prepare_tests(train.arm, logs.test, accept, gains.used)  # a bad one should not wait for the fit
+    result = _identify(train.arm, train.logs, method).changing(estimated_gains=gains.estimated)
+    notices = logs.notices + start.notices + train.notices + gains.notices
+    return result.scored(tests).noting(notices, train.faults, start.inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,17 +198,28 @@ def description_input(arm: Arm) -> Input:
     return Input("urdf", Path(arm.urdf.source).name, hashlib.sha256(arm.urdf.content).hexdigest())
 
 
-def _with_motor_gains(
-    arm: Arm, logs: Split, method: Method, accept: Sequence[str], estimate: bool
-) -> tuple[Split, list[Gain]]:
-    """The logs, and the gains for those that have currents: estimated now, or an earlier model's."""
-    if not estimate:
-        return logs, method.start_from._fitted.results.estimated_gains if method.start_from else []
-    if method.start_from:
+class _Gains(NamedTuple):
+    """The N·m/A of logs that have currents in place of torques."""
+
+    estimated: list[Gain]
+    used: list[Gain]
+    notices: list[str]
+
+
+def _motor_gains(
+    arm: Arm, logs: Split, earlier: Model | None, accept: Sequence[str], estimate: bool
+) -> tuple[Split, _Gains]:
+    """The logs, and gains that are estimated now, or an earlier model's, or none."""
+    if earlier and estimate:
         cause = "A model that is continued keeps its own gains."
         raise InputError("--estimate-gains", cause, "Leave it out.", code="bad-argument")
+    if earlier:
+        return logs, _Gains(earlier._fitted.results.estimated_gains, gains_of(earlier._fitted), [])
+    if not estimate:
+        return logs, _Gains([], [], [])
     logs = Split(without_torques(logs.train), without_torques(logs.test), logs.notices)
-    return logs, gains_from_gravity(arm, logs.train, accept)
+    gains = gains_from_gravity(arm, logs.train, accept)
+    return logs, _Gains(gains, trusted(gains, accept), gain_notices(gains, accept))
 
 
 def _prepare_tests(

@@ -16,6 +16,8 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Method:
+    """The arguments of `fit` that choose how it works. `fit` explains them."""
+
     seed: int = 0
     residual: str = "none"
     derivatives: str | None = None
@@ -29,22 +31,51 @@ class Method:
 
     def __post_init__(self) -> None:
         if self.seed < 0:
-            raise InputError("seed", f"It is {self.seed}.", "Give zero or more.")
+            raise InputError("seed", f"It is {self.seed}.", "Give zero or more.", code="bad-argument")
         for name, known in _CHOICES.items():
             if (value := getattr(self, name)) not in known:
-                raise InputError(name, f"'{value}' is not known.", suggest(str(value), filter(None, known)))
+                raise InputError(
+                    name,
+                    f"'{value}' is not known.",
+                    suggest(str(value), filter(None, known)),
+                    code="bad-argument",
+                )
         if self.minutes is not None and not 0 < self.minutes < math.inf:
-            raise InputError("minutes", f"It is {self.minutes}.", "Give a time above zero.")
+            raise InputError(
+                "minutes", f"It is {self.minutes}.", "Give a time above zero.", code="bad-argument"
+            )
         if self.start_from is not None:
             if not isinstance(self.start_from, Model):
-                raise InputError("start_from", "It is not a model.", "Read one with torquefit.load(path).")
+                raise InputError(
+                    "start_from",
+                    "It is not a model.",
+                    "Read one with torquefit.load(path).",
+                    code="bad-argument",
+                )
             if self.scheduler is not None:
-                raise InputError("scheduler", "Continuing a model gives a cluster no work.", "Leave it out.")
+                raise InputError(
+                    "scheduler",
+                    "Continuing a model gives a cluster no work.",
+                    "Leave it out.",
+                    code="bad-argument",
+                )
             if self.prior is not None:
-                raise InputError("prior", "A model that is continued keeps its own links.", "Leave it out.")
+                raise InputError(
+                    "prior",
+                    "A model that is continued keeps its own links.",
+                    "Leave it out.",
+                    code="bad-argument",
+                )
             return
         if self.residual != "neural" and (self.architecture or self.device != "auto"):
             name = "architecture" if self.architecture else "device"
-            raise InputError(name, "It applies only to a network.", "Add --residual neural, or leave it out.")
+            raise InputError(
+                name,
+                "It applies only to a network.",
+                "Add --residual neural, or leave it out.",
+                code="bad-argument",
+            )
         if self.residual == "none" and self.minutes is not None:
-            raise InputError("minutes", "It limits only a residual's search.", "Choose a --residual.")
+            raise InputError(
+                "minutes", "It limits only a residual's search.", "Choose a --residual.", code="bad-argument"
+            )

@@ -9,7 +9,7 @@ from torquefit.base.progress import notify
 from torquefit.base.setup import TorqueSetup
 from torquefit.diagnose import diagnose, estimate_gains
 from torquefit.logs import Recording
-from torquefit.model import Gain, Model, fitted_of
+from torquefit.model import Fitted, Gain, Model, fitted_of
 from torquefit.prepare import Prepared, prepare
 from torquefit.robot import Arm
 
@@ -33,8 +33,19 @@ def prepare_for_test(
 def prepare_for_model(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> Prepared[Arm]:
     """Prepare logs for a job that compares every joint's torque with a model's."""
     fitted = fitted_of(model)
-    gains = _by_joint(fitted.results.estimated_gains)
+    gains = _by_joint(gains_of(fitted))
     return prepare(logs, fitted.arm, "every torque", accept=accept, gains=gains, diagnose=diagnose)
+
+
+def gains_of(fitted: Fitted) -> list[Gain]:
+    """Return the estimated gains that a model was fitted with."""
+    unused = fitted.results.validation.unmeasured
+    return [gain for gain in fitted.results.estimated_gains if gain.joint not in unused]
+
+
+def trusted(gains: Sequence[Gain], accept: Sequence[str]) -> list[Gain]:
+    """Return the gains that were measured. A borrowed one scales a torque wrongly, so it needs consent."""
+    return [gain for gain in gains if gain.error is not None or "torque-scale" in accept]
 
 
 def _by_joint(gains: Sequence[Gain]) -> dict[str, float]:
@@ -71,11 +82,11 @@ def gains_from_gravity(arm: Arm, logs: Sequence[Recording], accept: Sequence[str
         # Neighbouring joints often share a motor type, which makes that the least bad placeholder.
         value, error = known[min(known, key=lambda other: abs(other - k))]
         gains.append(Gain(name, value, error if k in known else None))
-    notify(gain_notices(gains))
+    notify(gain_notices(gains, accept))
     return gains
 
 
-def gain_notices(gains: Sequence[Gain]) -> list[str]:
+def gain_notices(gains: Sequence[Gain], accept: Sequence[str]) -> list[str]:
     """Return sentences that say how far to trust estimated gains."""
     notices = []
     if known := ", ".join(f"{g.joint} {g.value:.3g} ± {g.error:.2g}" for g in gains if g.error is not None):
@@ -83,9 +94,13 @@ def gain_notices(gains: Sequence[Gain]) -> list[str]:
             f"Gains are estimated from the URDF's gravity, in N·m/A: {known}. "
             "Every torque and mass of this model shares any error in the URDF's masses."
         )
-    if unknown := ", ".join(f"{g.joint} (taken as {g.value:.3g})" for g in gains if g.error is None):
+    if unknown := ", ".join(gain.joint for gain in gains if gain.error is None):
+        use = (
+            "They borrow a neighbour's, so their torques are right only up to a factor."
+            if "torque-scale" in accept
+            else "Their currents are not used. --accept torque-scale borrows a neighbour's gain for each."
+        )
         notices.append(
-            f"Gravity does not load these joints enough, so their gains are unknown: {unknown}. "
-            "Their torques are right only up to a factor; divide by that gain to get amperes."
+            f"Gravity does not load these joints enough, so their gains are unknown: {unknown}. {use}"
         )
     return notices

@@ -10,7 +10,7 @@ import msgspec
 from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.identify import assess
-from torquefit.jobs._prepare import prepare_for_test
+from torquefit.jobs._prepare import gains_of, prepare_for_model, prepare_for_test
 from torquefit.jobs._replay import Replay, replay_logs
 from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, error_table, fitted_of
@@ -20,6 +20,8 @@ from torquefit.report import errors_as_data
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's errors on some logs, and those of its replay if that was asked for."""
+
     errors: Errors
     replay: Replay | None
 
@@ -36,18 +38,32 @@ class Evaluation:
 def evaluate(
     model: Model, episodes: Episodes, *, accept: str | Sequence[str] = (), replay: bool = False
 ) -> dict[str, Any]:
-    """RMS errors per joint of the model, its exports and the URDF, as `evaluate --json` prints them.
+    """Score a model, its exports and the URDF on some logs.
 
-    With `replay`, that key holds the position errors of the new MJCF and the URDF, driven by the logs.
+    Args:
+        model: The fitted model.
+        episodes: The logs. Of a dataset with test episodes, only those are used.
+        accept: Codes of findings that should not stop the work.
+        replay: Whether also to drive the new MJCF and the URDF with the logs, in MuJoCo.
+
+    Returns:
+        What `evaluate --json` prints: RMS errors per joint in N·m or N, None for a joint with no logged
+        torque; and under "replay", RMS position errors in rad or m.
+
+    Raises:
+        InputError: If a log lacks a position or every torque; with `replay`, any torque.
+        DataError: If a check finds an error that is not accepted, or the logs are too short.
     """
     return measure(model, episodes, accept, replay).data()
 
 
 def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:
-    fitted = fitted_of(model)
-    logs = prepare_for_test(
-        fitted.arm, held_out(recordings(episodes)), accept, fitted.results.estimated_gains
-    ).logs
+    """Return what `evaluate` does, as an object that also prints."""
+    fitted, tests = fitted_of(model), held_out(recordings(episodes))
+    if replay:  # which drives every joint with its logged torque
+        logs = prepare_for_model(model, tests, accept).logs
+    else:
+        logs = prepare_for_test(fitted.arm, tests, accept, gains_of(fitted)).logs
     errors, _, notices = assess(fitted, logs)
     notify(notices)
     return Evaluation(errors, replay_logs(fitted, logs) if replay else None)

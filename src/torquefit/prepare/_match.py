@@ -133,6 +133,8 @@ def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
         lacking = [joint for joint, own in zip(arm.names, known, strict=True) if not own]
         cause = f"The {load} of {', '.join(lacking)} was not measured, and this job needs it."
         mend = f"Record it, or name its column in a setup file ([log.{load}] columns)."
+        if load == "torque" and log.has("current", lacking) and not log.unmeasured:
+            mend = "Give every joint's N·m/A in your setup file ([log.current]  gain = [...])."
         if log.unmeasured:
             raise DataError(log.source.name, cause, mend, code="dead-channel")
         raise InputError(log.source.name, cause, mend, code="missing-signal")

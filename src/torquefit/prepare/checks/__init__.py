@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from torquefit.base.findings import Finding
-from torquefit.prepare.checks import _channels, _commands, _rows, _units
+from torquefit.prepare.checks import _channels, _commands, _locks, _rows, _units
 from torquefit.prepare.checks._camera import camera_findings
 from torquefit.prepare.checks._excitation import hidden_parameters, still_joints
 from torquefit.prepare.checks._mend import composed, repaired
@@ -12,7 +12,7 @@ from torquefit.prepare.checks._view import View
 Check = Callable[[View], Iterable[Finding]]
 
 # Those that a prediction runs, which needs no torque and answers every row.
-MOTION_CHECKS: tuple[Check, ...] = (_units.units,)
+MOTION_CHECKS: tuple[Check, ...] = (_units.units, _locks.locked_joints)
 CHECKS: tuple[Check, ...] = (
     _rows.bad_values,
     _rows.gaps,
@@ -20,7 +20,6 @@ CHECKS: tuple[Check, ...] = (
     _rows.stale,
     _channels.dead_channels,
     _channels.missing_channels,
-    _channels.locked_joints,
     _channels.unsigned,
     _channels.saturation,
     *MOTION_CHECKS,

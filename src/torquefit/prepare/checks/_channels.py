@@ -1,4 +1,4 @@
-"""Faults of single channels: `dead-channel`, `unsigned` and `saturation`; and channels that go unused."""
+"""Faults of single channels: `dead-channel`, `unsigned` and `saturation`; and channels that are missing."""
 
 import difflib
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from torquefit.prepare.checks._view import View
 
 _DIRECTION_BITS = (1024, 2048, 32768)
 _FEWEST_ROWS = 10  # so few may well be equal
-_NEAR_ITS_LOCK = {False: 0.2, True: 0.05}  # rad, or m if it slides
 _LEFT_OUT = "The joint moves in the model, and only its own equation is left out."
 
 
@@ -83,18 +82,6 @@ def missing_channels(view: View) -> Iterator[Finding]:
         elif near := difflib.get_close_matches(f"{joint}_torque", log.others, n=1, cutoff=0.8):
             evidence += f" If '{near[0]}' is that column, name it with [log.torque] columns."
         yield view.finding("dead-channel", "warning", joint, evidence, repaired=True, subject="torque")
-
-
-def locked_joints(view: View) -> Iterator[Finding]:
-    """Find joints that are locked, but are logged somewhere else."""
-    for joint, held in view.arm.setup.locked.items() if view.arm else ():
-        low, high = view.ranges.get(("position", joint), (held, held))
-        if max(high - held, held - low) > _NEAR_ITS_LOCK[view.slides(joint)]:
-            evidence = (
-                f"{joint} is locked at {held:g}, but is logged between {low:.3g} and {high:.3g}. "
-                "Unless its links are light, free it, or give its place under [locked]."
-            )
-            yield view.finding("zero-offset", "warning", joint, evidence)
 
 
 def _should_vary(view: View, signal: str, joint: str, any_motion: bool) -> bool:

@@ -1,0 +1,70 @@
+"""Joints that the arm holds still, and a log shows somewhere else: `zero-offset`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from torquefit.base.arrays import Floats
+from torquefit.base.errors import TorquefitError
+from torquefit.base.findings import Finding
+from torquefit.prepare.checks._view import View
+from torquefit.robot import Arm
+
+_NEAR_ITS_LOCK = {False: 0.2, True: 0.05}  # rad, or m if it slides
+_POSES = 200
+_MATTERS = 0.05  # of a free joint's torque
+_LEAST_TORQUE = 0.2  # of the largest; a joint that bears less is measured against this
+
+
+def locked_joints(view: View) -> Iterator[Finding]:
+    """Find locked joints that are logged away from their place. It is an error if other joints feel it."""
+    arm = view.arm
+    if arm is None:
+        return
+    ignored = [joint for joint in view.recording.setup.ignore if joint in arm.setup.locked]
+    whole = _with_ignored(view) if ignored else view
+    for joint, held in arm.setup.locked.items():
+        low, high = whole.ranges.get(("position", joint), (held, held))
+        # A column may be ignored because it is wrong, so there only motion counts.
+        away = high - low if joint in ignored else max(high - held, held - low)
+        if not away > _NEAR_ITS_LOCK[view.slides(joint)]:
+            continue
+        evidence = f"{joint} is locked at {held:g}, but is logged between {low:.3g} and {high:.3g}."
+        share = _effect(arm, whole, joint, held)
+        if share > _MATTERS:
+            evidence += (
+                f" That changes another joint's torque by about {share:.0%}. If it moves, fit with it in "
+                "neither [locked] nor [log] ignore: it needs no torque. If it rests, give its place under [locked]."
+            )
+            yield view.finding("zero-offset", "error", joint, evidence)
+        elif joint not in ignored:
+            yield view.finding(
+                "zero-offset", "warning", joint, f"{evidence} The other joints hardly feel it."
+            )
+
+
+def _with_ignored(view: View) -> View:
+    log = view.recording
+    try:
+        return View(log.with_setup(replace(log.setup, ignore=[])), view.arm)
+    except TorquefitError:
+        return view  # Those columns cannot be read, which is a reason to ignore them.
+
+
+def _effect(arm: Arm, view: View, joint: str, held: float) -> float:
+    """The largest relative change of a free joint's torque, when `joint` is where it was logged."""
+    locked = {name: place for name, place in arm.setup.locked.items() if name != joint}
+    freed = Arm(arm.urdf, replace(arm.setup, locked=locked, transmission=None), arm.setup_source)
+    position, rows = view.signals["position"], slice(None, None, len(view.time) // _POSES + 1)
+    q = np.nan_to_num(np.column_stack([position.get(name, 0 * view.time)[rows] for name in freed.names]))
+    free = np.array(freed.names) != joint
+    # Accelerations of about 1 rad/s² show the inertia too, where gravity does no work.
+    ddq = np.random.default_rng(0).normal(size=q.shape) * free
+
+    def torque(poses: Floats) -> Floats:
+        return freed.tree.torque(freed.prior, poses, 0 * q, ddq)[:, free]
+
+    assumed = torque(np.where(free, q, held))
+    size, change = (np.sqrt(np.mean(x**2, axis=0)) for x in (assumed, torque(q) - assumed))
+    return float(np.max(change / np.maximum(size, _LEAST_TORQUE * size.max())))

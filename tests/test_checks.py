@@ -275,9 +275,9 @@ def test_the_setup_of_a_fit_serves_its_model(load_urdf, tmp_path):
 def test_a_setup_file_is_never_overwritten(job, tmp_path):
     (setup := tmp_path / "setup.toml").write_text("version = 1")
     episodes = tf.read(job.test, setup=setup)
-    with pytest.raises(tf.InputError, match="one of the inputs"):
+    with raises("exists", setup):
         tf.check(episodes, output=setup)
-    with pytest.raises(tf.InputError, match="one of the inputs"):
+    with raises("exists", setup):
         write_prediction(job.model, episodes, setup, ())
 
 

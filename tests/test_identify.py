@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf
+from tests.errors import raises
 from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import Rows
 from torquefit.identify._scan import summarise
@@ -38,7 +39,7 @@ def test_summaries_add_up_to_the_squared_errors_of_their_rows(pilot):
 def test_summaries_of_different_recipes_do_not_add(pilot):
     recipe, rows = pilot.recipe, pilot.excerpts[0][1]
     other = replace(recipe, smoothing=replace(recipe.smoothing, band=3.0))
-    with pytest.raises(ValueError, match="different recipes"):
+    with raises("mismatch"):
         _ = Summary.of(rows, rows.torque**0, recipe.digest) + Summary.of(rows, rows.torque**0, other.digest)
 
 

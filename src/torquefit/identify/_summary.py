@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import InputError
 from torquefit.identify._rows import MOVING, Rows
 
 # Few enough that each block outlasts the noise's correlation, and enough to give a variance.
@@ -45,7 +46,8 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         if other.recipe != self.recipe:
-            raise ValueError("Summaries that were made under different recipes do not add.")
+            cause = "They were made under different recipes, so they do not add."
+            raise InputError("summaries", cause, "Make them all under one recipe.", code="mismatch")
         return Summary(
             self.recipe,
             self.grams + other.grams,

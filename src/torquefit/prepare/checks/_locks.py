@@ -35,7 +35,8 @@ def locked_joints(view: View) -> Iterator[Finding]:
         if share > _MATTERS:
             evidence += (
                 f" That changes another joint's torque by about {share:.0%}. If it moves, fit with it in "
-                "neither [locked] nor [log] ignore: it needs no torque. If it rests, give its place under [locked]."
+                "neither [locked] nor [log] ignore: it needs no torque. "
+                "If it rests, give its place under [locked]."
             )
             yield view.finding("zero-offset", "error", joint, evidence)
         elif joint not in ignored:

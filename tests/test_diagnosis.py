@@ -14,7 +14,7 @@ from tests.arms import TrueArm, multisine, random_urdf, rms, write_log
 from tests.faults import alarms, mend_in
 from tests.hidden import HiddenArm
 from tests.simulated import DEMO_URDF, demo_scenario
-from torquefit.diagnose import estimate_gains
+from torquefit.diagnose import diagnose, estimate_gains
 from torquefit.prepare.signals import Samples
 
 TEXT = random_urdf(5, 4)
@@ -174,19 +174,19 @@ def test_what_the_motion_cannot_decide_is_said(load_urdf):
 def test_a_delay_that_slow_friction_could_mimic_is_told_and_not_undone(real_arms):
     findings = faults.delayed(0.04).into(faults.real("ur10", "test")).check()
     (finding,) = [finding for finding in findings if finding["code"] == "delay"]
-    assert (finding["severity"], "If so, set" in finding["message"]) == ("info", True)
+    assert finding["severity"] == "info"
+    assert mend_in(finding)["log"]["torque"]["delay"] > 0.021
 
 
 def test_another_robots_torques_get_no_guess(sound):
     noise = np.column_stack(multisine(sound.logs["run"].time, 2, seed=7)[:2])
-    findings = replace(sound, logs={"run": replace(sound.logs["run"], torque=10 * noise)}).check()
-    assert codes(findings) == []
-    assert any("Is this the right URDF?" in finding["message"] for finding in findings)
+    (finding,) = diagnose(sound.robot._arm, [("run", replace(sound.logs["run"], torque=10 * noise))])
+    assert (finding.severity, finding.subject) == ("info", "description")
 
 
 def test_a_log_too_short_to_diagnose_says_so(sound):
-    findings = replace(sound, logs={"run": sound.logs["run"][:25]}).check()
-    assert any("too little unbroken motion" in finding["message"] for finding in findings)
+    (finding,) = diagnose(sound.robot._arm, [("run", sound.logs["run"][:25])])
+    assert (finding.severity, finding.subject) == ("info", "motion")
 
 
 def test_gains_are_signed_and_unknown_where_gravity_gives_no_load(load_urdf):

@@ -16,6 +16,17 @@ from tests.arms import rnea
 from tests.compiled import Compiled
 from tests.shared import CASES, exported_mjcf_ratio, fit_case, mujoco_torque, scorer
 
+# Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
+SCORES = {
+    "baxter": 0.63,
+    "lwr4": 0.25,
+    "panda": 0.52,
+    "tx40": 0.67,
+    "ur10": 0.47,
+    "ur10e_one": 0.55,
+    "ur10e_six": 0.70,
+}
+
 
 @pytest.fixture(scope="module")
 def fits(real_arms, tmp_path_factory):
@@ -29,9 +40,8 @@ def test_the_scores_meet_their_targets(real_arms):
     command = [sys.executable, real_arms / "score.py", "--json"]
     scores = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
     ratios = {name: case["to_textbook"] for name, case in scores["cases"].items()}
-    assert scores["to_textbook"] <= 0.62
-    assert scorer().geometric_mean([ratios[name] for name in ratios if name != "lwr4"]) <= 0.68
-    assert max(ratios.values()) <= 0.80
+    assert scores["to_textbook"] <= 0.53
+    assert {name: ratio for name, ratio in ratios.items() if ratio > 1.03 * SCORES[name]} == {}
     assert max(case["unfiltered"] for case in scores["cases"].values()) <= 1
 
 

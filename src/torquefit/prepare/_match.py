@@ -128,13 +128,12 @@ def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
         known = measured(log, arm, load)
         if known.all() or (known.any() and needs != "every torque"):
             continue
-        if not any(log.has(load, [joint]) for joint in arm.names):
-            log.require(load, arm.names)
         lacking = [joint for joint, own in zip(arm.names, known, strict=True) if not own]
         cause = f"The {load} of {', '.join(lacking)} was not measured, and this job needs it."
         mend = f"Record it, or name its column in a setup file ([log.{load}] columns)."
-        if load == "torque" and log.has("current", lacking) and not log.unmeasured:
-            mend = "Give every joint's N·m/A in your setup file ([log.current]  gain = [...])."
+        if load == "torque" and measured(log, arm, "current")[~known].any():
+            mend = "Give every joint's N·m/A in your setup file ([log.current]  gain = [...])"
+            mend += "." if known.any() else ", or fit with --estimate-gains."
         if log.unmeasured:
             raise DataError(log.source.name, cause, mend, code="dead-channel")
         raise InputError(log.source.name, cause, mend, code="missing-signal")

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import torquefit as tf
 from tests import cluster as clusters
+from tests.errors import raises
 from torquefit.base.cluster import in_order, using
 from torquefit.cli import app
 from torquefit.identify import Recipe, run_pilot, summarise
@@ -84,7 +85,7 @@ def test_workers_read_large_logs_themselves_if_they_see_them(
     cluster, job, kind, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr("torquefit.logs._read._REMEMBERED_BYTES", 0)
-    monkeypatch.setattr("torquefit.logs._table._PART_BYTES", 100_000)
+    monkeypatch.setattr("torquefit.logs._text._PART_BYTES", 100_000)
     monkeypatch.chdir(tmp_path)
     shutil.copy(job.logs[0], "run.csv")
     if kind == "dataset":
@@ -132,7 +133,8 @@ def test_a_cluster_that_cannot_do_the_work_is_explained(tmp_path, monkeypatch):
         config = dask.config.set({"distributed.comm.timeouts.connect": patience})
         with config, pytest.raises(tf.InputError) as caught:
             list(in_order(abs, jobs, started.address, "Working", 1))
-        return str(caught.value)
+        assert caught.value.place == started.address
+        return caught.value
 
     def slow_read():
         """The scheduler dies while a job is drawn, and the client has given up on it by the end."""
@@ -142,25 +144,28 @@ def test_a_cluster_that_cannot_do_the_work_is_explained(tmp_path, monkeypatch):
 
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     with clusters.running(tmp_path, workers=0) as started:
-        assert "no worker for 5 s" in refusal("5s")
+        assert refusal("5s").code == "no-workers"
         started.add_worker(AILING)
-        assert f"A worker has torquefit 0.0.1. Install torquefit {tf.__version__}" in refusal()
-        assert "A worker has no torquefit" in refusal()
-        assert "Every worker that tried one of the jobs died" in refusal()
-        assert "connection to the scheduler was lost" in refusal("5s", slow_read())
-        assert "No Dask scheduler could be reached" in refusal("1s")
+        old, missing = refusal(), refusal()
+        assert (old.code, missing.code) == ("mismatch", "mismatch")
+        assert ("0.0.1" in old.cause, "0.0.1" in missing.cause) == (True, False)
+        assert tf.__version__ in old.mend
+        assert refusal().code == "worker-died"
+        assert refusal("5s", slow_read()).code == "connection"
+        assert refusal("1s").code == "connection"
 
 
 @pytest.mark.parametrize("address", ["", "127.0.0.1", ":8786", "inproc://a/1/2", "127.0.0.1:99999", 8786])
 def test_what_is_no_address_is_refused_before_dask_guesses(job, address):
-    with pytest.raises(tf.InputError, match="not the address of a scheduler"):
+    with raises("bad-argument", "--scheduler"):
         tf.fit(tf.Robot.load(job.urdf), tf.read(*job.logs), scheduler=address)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(tf.InputError, match=r"\.\[cluster\]"):
+    with raises("missing-extra", "--scheduler") as caught:
         list(in_order(abs, [0], "127.0.0.1:8786", "Working"))
+    assert ".[cluster]" in caught.value.mend
 
 
 def test_a_continued_model_takes_no_scheduler(job):

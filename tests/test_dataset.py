@@ -15,9 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, write_log
-from torquefit.base.errors import DataError, InputError
+from tests.errors import raises
+from torquefit.base.errors import DataError
 from torquefit.cli._dataset import app
-from torquefit.jobs.dataset._overlap import Rows, share_rows
+from torquefit.jobs.dataset._overlap import RowIndex, share_rows
 from torquefit.logs import recordings
 from torquefit.logs._source import Camera, Source
 from torquefit.prepare.checks import camera_findings
@@ -126,7 +127,7 @@ def test_faulty_logs_are_stored_with_what_is_wrong(tmp_path, capsys):
     assert "degrees" in {finding["code"] for finding in first["findings"]}
     assert (first["units"]["j0_position"], second["units"]["j0_position"]) == ("as logged", "rad")
     assert "torque" in second["unfit"]
-    assert "stored and checked but not fitted" in capsys.readouterr().err
+    assert second["unfit"] in capsys.readouterr().err
 
 
 def test_exclusions_delete_nothing_and_failures_stay_in_the_totals(data, capsys):
@@ -154,22 +155,24 @@ def test_exclusions_delete_nothing_and_failures_stay_in_the_totals(data, capsys)
     assert contents(data).keys() == files
 
 
-def test_the_same_recording_cannot_have_both_roles(data, logs, tmp_path):
+def test_the_same_recording_cannot_have_both_roles(data, logs, tmp_path, load_urdf):
     before = contents(data)
     dataset("add", data, logs[0])
     renamed, piece = shutil.copy(logs[0], tmp_path / "new.csv"), tmp_path / "piece.parquet"
     pl.read_csv(logs[0])[200:400].cast(pl.Float32).with_columns(pl.col("time") - 2).write_parquet(piece)
     for copy in (renamed, piece):
-        with pytest.raises(DataError, match=r"both train and test.*episode 1 \(run1.csv\)"):
+        with raises("both-roles", kind=DataError):
             dataset("add", data, logs[3], copy, "--role", "test")
     assert contents(data) == before
 
     dataset("add", data, piece)
-    with pytest.raises(DataError, match="both"):
+    with raises("overlap", f"{data}, episode 4 (piece.parquet)", DataError):
+        tf.fit(load_urdf(URDF), tf.read(data))
+    with raises("both-roles", data, DataError):
         dataset("label", data, 4, "--role", "test")
     dataset("exclude", data, 1, "--reason", "kept as its piece")
     dataset("label", data, 4, "--role", "test")
-    with pytest.raises(DataError, match="both"):
+    with raises("both-roles", data, DataError):
         dataset("exclude", data, 1, "--undo")
 
 
@@ -177,7 +180,7 @@ def rows(signals, keep=slice(None), joints=ARM.joints):
     columns = {"time": signals["time"][keep]}
     for name in signals.keys() - {"time"}:
         columns |= {f"{joint}_{name}": signals[name][keep, k] for k, joint in enumerate(joints)}
-    return Rows(joints, columns)
+    return RowIndex(joints, columns)
 
 
 @pytest.mark.parametrize("rate", [30, 1000])
@@ -225,6 +228,11 @@ def test_streams_and_cameras_come_back(tmp_path, logs, monkeypatch):
     assert_array_equal(stored.source.streams["../wrench"]["^f.*$"], wrench["^f.*$"])
     assert stored.source.facts["frame:../wrench"] == "tool0"
     assert "camera" in {finding["code"] for finding in entries(tmp_path / "data")[0]["findings"]}
+    dataset("export", tmp_path / "data", "-o", tmp_path / "out")
+    (described,) = json.loads(text := (tmp_path / "out/episodes.json").read_text())
+    assert (described["origin"], described["cameras"][0]["reference"]) == ("run1.csv", "wrist.mp4")
+    assert str(tmp_path.parent) in (tmp_path / "data" / MANIFEST).read_text()
+    assert str(tmp_path.parent) not in text
 
 
 def camera_evidence(time, received):
@@ -253,10 +261,10 @@ def test_an_export_reads_back_exactly_and_follows_its_filters(data, logs, tmp_pa
         assert_array_equal(exported.torque, original.torque)
     dataset("export", data, "-o", tmp_path / "failed", "--to", kind, "--outcome", "failure")
     assert pl.read_csv(tmp_path / "failed/episodes.csv")["file"].to_list() == [f"test/0003-run3.{kind}"]
-    for output, words in (("all", "exists already"), ("data/raw/x", "inside the dataset")):
-        with pytest.raises(InputError, match=words):
+    for output, code in (("all", "exists"), ("data/raw/x", "bad-argument")):
+        with raises(code, tmp_path / output):
             dataset("export", data, "-o", tmp_path / output)
-    with pytest.raises(InputError, match="No episode"):
+    with raises("too-little-data", data):
         dataset("export", data, "-o", tmp_path / "none", "--role", "train", "--outcome", "failure")
 
 
@@ -279,19 +287,19 @@ def test_text_stays_text_and_names_stay_inside(data, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("change", "words"),
+    ("change", "code"),
     [
-        (lambda manifest, _: manifest.update(version=2, episodes={}), "version 2.*Upgrade"),
-        (lambda _, first: first["signals"].update(sha256="../../x"), r"damaged.*signals\.sha256"),
-        (lambda _, first: first.update(notes="mine"), "damaged.*notes"),
-        (lambda _, first: first.update(id=2), "same id"),
+        (lambda manifest, _: manifest.update(version=2, episodes={}), "newer-format"),
+        (lambda _, first: first["signals"].update(sha256="../../x"), "damaged-file"),
+        (lambda _, first: first.update(notes="mine"), "damaged-file"),
+        (lambda _, first: first.update(id=2), "damaged-file"),
     ],
 )
-def test_a_manifest_that_is_not_understood_is_left_alone(data, logs, change, words):
+def test_a_manifest_that_is_not_understood_is_left_alone(data, logs, change, code):
     edit(data, change)
     before = contents(data)
     for job in (lambda: tf.read(data), lambda: dataset("add", data, logs[3])):
-        with pytest.raises(InputError, match=words):
+        with raises(code, data / MANIFEST):
             job()
     assert contents(data) == before
 
@@ -299,18 +307,18 @@ def test_a_manifest_that_is_not_understood_is_left_alone(data, logs, change, wor
 def test_a_changed_table_is_refused_and_adding_its_log_restores_it(data, logs):
     table = data / "episodes" / f"{entries(data)[0]['signals']['sha256']}.parquet"
     table.write_bytes(table.read_bytes()[:-9])
-    with pytest.raises(InputError, match=r"episode 1 .* missing or was changed"):
+    with raises("damaged-file", table):
         tf.read(data)
     dataset("add", data, logs[0])
     assert len(tf.read(data)) == 3
 
 
 def test_mistakes_are_explained_with_the_right_status(run, data, logs):
-    assert "both" in run("dataset", "add", data, logs[0], "--role", "test", status=1).stderr
-    assert "needs a reason" in run("dataset", "exclude", data, 1, status=2).stderr
-    with pytest.raises(InputError, match="not a dataset"):
+    assert run("dataset", "add", data, logs[0], "--role", "test", status=1).code == "both-roles"
+    assert run("dataset", "exclude", data, 1, status=2).code == "bad-argument"
+    with raises("exists", logs[0].parent):
         dataset("add", logs[0].parent, data)
-    with pytest.raises(InputError, match="no episode '9'"):
+    with raises("not-found", data):
         dataset("label", data, 9, "--role", "test")
 
 
@@ -387,19 +395,22 @@ def test_add_prints_its_guesses_and_refuses_joints_that_the_robot_lacks(tmp_path
     numbered, odd = (
         write_log(tmp_path / f"{x}.csv", list(x), **ARM.log(1, seconds=6)) for x in ("123", "abc")
     )
-    with pytest.raises(InputError, match="not a movable joint"):
+    with raises("unknown-joint"):
         dataset("add", tmp_path / "data", odd, "--robot", urdf)
     dataset("add", tmp_path / "data", numbered, "--robot", urdf)
-    assert "taken in the robot's order" in caplog.text
+    assert ", ".join(ARM.joints) in caplog.text
 
 
-def test_a_setup_that_a_dataset_cannot_pass_on_or_take_up_is_named(tmp_path, load_urdf, caplog):
+def test_a_setup_that_a_dataset_cannot_pass_on_or_take_up_is_refused(tmp_path, load_urdf, logs, caplog):
     (setup := tmp_path / "setup.toml").write_text("gravity = [0, 0, -9.8]\nlog.torque.sign = -1")
     dataset("add", data := tmp_path / "data", log(tmp_path / "run.csv", 1), "--setup", setup)
-    robot = load_urdf(URDF)
-    tf.check(tf.read(data), tf.Robot.load(tmp_path / "arm.urdf", setup=setup))
+    upright, own = load_urdf(URDF), tf.Robot.load(tmp_path / "arm.urdf", setup=setup)
+    tf.check(tf.read(data, setup=setup), own)
     assert caplog.text == ""
-    findings = tf.check(tf.read(data, setup={"log": {"torque": {"sign": 1, "scale": 2}}}), robot)
-    assert "converted once" in caplog.text
-    assert "added with has its own gravity" in caplog.text
-    assert "add its raw log again" in findings[0]["message"]
+    with raises("mismatch"):
+        tf.check(tf.read(data), upright)
+    doubled = {"log": {"torque": {"scale": 2}}}
+    with raises("bad-setting"):
+        tf.read(data, setup=doubled)
+    stored, raw = tf.read(data, logs[0], setup=doubled)
+    assert_allclose(raw.torque, -2 * stored.torque)

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import tomllib
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import random_urdf
-from torquefit.logs import _table
+from tests.errors import raises
+from torquefit.logs import _text
 
 CLEAN = "time,a_position,a_torque\n0,1.5,2\n0.01,-3.25,4\n0.02,5,6.5\n"
 ROWS = [[0, 1.5, 2], [0.01, -3.25, 4], [0.02, 5, 6.5]]
@@ -29,6 +31,10 @@ def read(tmp_path):
         return episode
 
     return read
+
+
+def offered_setup(error):
+    return tomllib.loads(error.mend.partition("\n")[2])
 
 
 def table(episode):
@@ -139,7 +145,7 @@ def test_clocks_need_no_setup(read, clock):
 def test_a_clock_with_two_readings_is_settled_by_velocity_or_else_asked_about(read):
     rows = [f"{100 * k},{k / 1000},10" for k in range(50)]
     assert_allclose(np.diff(read("t,a_pos,a_vel\n" + "\n".join(rows)).time), 1e-4)
-    with pytest.raises(tf.InputError, match="could be ms or us"):
+    with raises("ambiguous"):
         _ = read("t,a_pos,other\n" + "\n".join(rows)).time
 
 
@@ -152,16 +158,17 @@ def test_commanded_and_measured_signals_stay_apart(read):
 
 def test_two_readings_stop_with_a_setup_file_that_works(read):
     text = "time,motor_pos[0],link_pos[0],tau[0]\n0,1,2,3\n"
-    with pytest.raises(tf.InputError, match="position could be") as caught:
+    with raises("ambiguous") as caught:
         _ = read(text).position
-    setup = tomllib.loads(str(caught.value).partition("\n")[2])
+    setup = offered_setup(caught.value)
     assert read(text, **setup["log"]).position.tolist() == [[1]]
 
 
 def test_numbered_joints_that_are_not_the_robots_number_are_asked_about(read, load_urdf):
     robot, text = load_urdf(random_urdf(0, 3)), "time,q1,q2\n0,1,2\n"
-    with pytest.raises(tf.InputError, match=r'joints = \["j0", "j1", "j2"\]'):
+    with raises("mismatch") as caught:
         _ = read(text, robot).joints
+    assert offered_setup(caught.value) == {"log": {"joints": ["j0", "j1", "j2"]}}
     assert read(text, robot, joints=["j2", "j0"]).joints == ("j2", "j0")
 
 
@@ -200,7 +207,7 @@ def test_one_file_per_signal_on_different_clocks(tmp_path):
     episodes = tf.read(tmp_path, setup=setup)
     assert len(episodes) == 2
     assert_allclose(table(episodes[1])[1], [0.01, 3, 4, 2, 20])
-    with pytest.raises(tf.InputError, match="2 rows and"):
+    with raises("mismatch", tmp_path / "first/tau.csv"):
         tf.read(tmp_path, setup={"log": setup["log"] | {"rate": 100}})
 
 
@@ -233,49 +240,60 @@ def test_plotjuggler_rows_of_other_topics_are_no_gaps(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "setup", "said"),
+    ("text", "setup", "code", "place"),
     [
-        ("", {}, "empty"),
-        ("time,a_position,a_torque\n\n", {}, "no rows"),
-        (CLEAN.replace("time", "x"), {}, "no column for time"),
-        (CLEAN.replace("a_torque", "a_position"), {}, "Two columns"),
-        (b"\x89PNG\xff\xfe\n\x00", {}, "no format"),
-        (CLEAN.replace(".", ","), {}, "header has 3 cells"),
-        (CLEAN.replace("a_torque", "a_torque [lbf ft]"), {}, "not a known unit"),
-        (CLEAN, {"position": {"columns": "a_positon"}}, "Did you mean 'a_position'"),
-        (CLEAN, {"position": {"unit": "dge"}}, "Did you mean 'deg'"),
-        (CLEAN, {"torque": {"sign": {"b": -1}}}, "'b' is not a joint of the log"),
-        (CLEAN, {"torque": {"side": "motor"}}, "gear ratios"),
-        (CLEAN, {"position": {"ignore": True}}, "positions are ignored"),
-        (CLEAN, {"torque": {"columns": [2]}}, "given to another signal"),
-        (CLEAN, {"torque": {"direction_bit": -1}}, "such as 1024"),
-        (CLEAN, {"current": {"gain": 2}}, "no column is a current"),
+        ("", {}, "no-rows", None),
+        ("time,a_position,a_torque\n\n", {}, "no-rows", None),
+        (CLEAN.replace("time", "x"), {}, "missing-signal", None),
+        (CLEAN.replace("a_torque", "a_position"), {}, "ambiguous", None),
+        (b"\x89PNG\xff\xfe\n\x00", {}, "unknown-format", None),
+        (CLEAN.replace(".", ","), {}, "mismatch", "log.csv, line 2"),
+        (CLEAN.replace("a_torque", "a_torque [lbf ft]"), {}, "unknown-unit", None),
+        (CLEAN, {"position": {"columns": "a_positon"}}, "bad-setting", None),
+        (CLEAN, {"position": {"unit": "dge"}}, "bad-setting", "[log.position] unit"),
+        (CLEAN, {"torque": {"sign": {"b": -1}}}, "unknown-joint", "[log.torque] sign"),
+        (CLEAN, {"torque": {"side": "motor"}}, "bad-setting", "[log.torque] side"),
+        (CLEAN, {"position": {"ignore": True}}, "bad-setting", None),
+        (CLEAN, {"torque": {"columns": [2]}}, "bad-setting", None),
+        (CLEAN, {"torque": {"direction_bit": -1}}, "bad-setting", "[log.torque] direction_bit"),
+        (CLEAN, {"current": {"gain": 2}}, "missing-signal", None),
         (
             CLEAN.replace("a_torque", "a_current"),
             {"current": {"gain": 2}, "torque": {"side": "motor"}},
-            "Move it",
+            "bad-setting",
+            "[log.torque] side",
         ),
-        (CLEAN.replace("a_torque", "a_torque_%"), {}, "per cent"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "gzip data is damaged"),
-        (gzip.compress(b"\n" * (70 << 20), 9), {}, "unpack to"),
-        (b"1," * (1 << 20), {}, "over 1 MiB"),
-        (b"1," * 20_000 + b"\n", {}, "limit is 10,000"),
+        (CLEAN.replace("a_torque", "a_torque_%"), {}, "unknown-unit", None),
+        (gzip.compress(CLEAN.encode())[:-12], {}, "damaged-file", None),
+        (gzip.compress(b"\n" * (70 << 20), 9), {}, "too-large", None),
+        (b"1," * (1 << 20), {}, "unknown-format", None),
+        (b"1," * 20_000 + b"\n", {}, "too-large", None),
     ],
     ids=range(21),
 )
-def test_a_log_that_cannot_be_read_gets_its_cause(read, text, setup, said):
-    with pytest.raises(tf.InputError, match=said):
+def test_a_log_that_cannot_be_read_gets_its_code_and_place(read, text, setup, code, place):
+    with raises(code) as caught:
         _ = read(text, **setup).position
+    assert caught.value.place.endswith(place or "log.csv")
+
+
+@pytest.mark.parametrize(
+    ("keys", "meant"), [({"columns": "a_positon"}, "a_position"), ({"unit": "dge"}, "deg")]
+)
+def test_a_mistyped_setting_is_offered_the_nearest_name(read, keys, meant):
+    with raises("bad-setting") as caught:
+        _ = read(CLEAN, position=keys).position
+    assert re.findall("'(.*?)'", caught.value.mend) == [meant]
 
 
 def test_a_log_in_many_parts_loses_only_its_bad_rows_and_counts_its_lines(read, monkeypatch):
-    monkeypatch.setattr(_table, "_PART_BYTES", 300)
+    monkeypatch.setattr(_text, "_PART_BYTES", 300)
     rows = np.arange(300).reshape(100, 3) / 100
     text = "time,a_position,a_torque\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows)
     episode = read(text.replace(",2.71,", ",nan,").replace(",0.31,", ",0,31,").replace(",1.51,", ",x,"))
     assert len(episode._recording.parts) > 4
     assert_array_equal(table(episode), np.delete(rows, [10, 50, 90], axis=0))
-    assert "lines 12, 52, 92." in tf.check(episode)[0]["message"]
+    assert "12, 52, 92" in tf.check(episode)[0]["message"]
     assert_allclose(read(text, rate=10).time, np.arange(100) / 10)
 
 
@@ -294,12 +312,12 @@ def test_a_scrambled_log_is_read_or_refused_but_never_crashes(tmp_path_factory, 
 def test_a_log_that_changes_after_it_is_opened_is_refused(read, tmp_path):
     episode = read(CLEAN)
     (tmp_path / "log.csv").write_text(CLEAN + "0.3,7,8\n")
-    with pytest.raises(tf.InputError, match="changed"):
+    with raises("changed-file", tmp_path / "log.csv"):
         _ = episode.time
 
 
 def test_a_folder_gives_its_logs_by_name_and_names_what_it_passes_over(tmp_path, caplog):
-    with pytest.raises(tf.InputError, match="holds no log"):
+    with raises("not-found", tmp_path):
         tf.read(tmp_path)
     for name in ("b.CSV", "a.csv", "._a.csv", "robot.urdf", "run3", "day2/c.csv", "out/robot.urdf"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -313,7 +331,7 @@ def test_a_folder_gives_its_logs_by_name_and_names_what_it_passes_over(tmp_path,
 
 
 def test_an_episode_from_arrays_is_checked():
-    with pytest.raises(tf.InputError, match=r"\(3, 2\)"):
+    with raises("bad-shape", "episode"):
         tf.Episode(["a", "b"], [0, 1, 2], np.zeros((2, 3)))
 
 
@@ -324,7 +342,7 @@ def test_arguments_of_the_wrong_kind_get_their_cause(read, tmp_path):
         lambda: tf.read(path, robot="a.urdf"),
         lambda: tf.check(episode, "a"),
     ):
-        with pytest.raises(tf.InputError, match="is not a"):
+        with raises("bad-argument"):
             call()
 
 
@@ -358,18 +376,18 @@ def test_values_per_joint_may_cover_ignored_joints(read, gain):
 def test_a_list_is_spelled_out_where_the_logs_order_is_not_the_robots(read, load_urdf, caplog):
     robot = load_urdf(random_urdf(0, 2))
     tf.check(read("time,j0_pos,j1_pos\n0,1,2\n", position={"sign": [1, -1]}), robot)
-    assert "log's order" not in caplog.text
+    assert "j0 = 1" not in caplog.text
     tf.check(read("time,j1_pos,j0_pos\n0,1,2\n", position={"sign": [1, -1]}), robot)
-    assert "not the robot's: j1 = 1, j0 = -1" in caplog.text
+    assert "j1 = 1, j0 = -1" in caplog.text
 
 
-def test_a_setup_that_reaches_only_the_log_or_only_the_robot_is_not_lost(read, load_urdf, tmp_path, caplog):
+def test_a_setup_that_reaches_only_the_log_or_only_the_robot_is_not_lost(read, load_urdf, tmp_path):
     text, path = random_urdf(0, 1), tmp_path / "log.csv"
     geared = load_urdf(text, transmission={"matrix": [[10]]})
     assert read("time,q1\n0,5\n", geared, position={"side": "motor"}).position.tolist() == [[0.5]]
-    tf.check(tf.read(path, setup={"gravity": [0, 0, 9.81]}), geared)
-    assert "its own gravity" in caplog.text
-    with pytest.raises(tf.InputError, match="robot=robot"):
+    with raises("mismatch"):
+        tf.check(tf.read(path, setup={"gravity": [0, 0, 9.81]}), geared)
+    with raises("bad-setting"):
         tf.check(tf.read(path), load_urdf(text, log={"topic": "/other"}))
 
 
@@ -387,8 +405,9 @@ def test_a_setup_that_reaches_only_the_log_or_only_the_robot_is_not_lost(read, l
     ids=["counted from one", "prefixed", "mistyped"],
 )
 def test_the_renaming_that_is_offered_keeps_the_joints_order(read, load_urdf, urdf, header, mend):
-    with pytest.raises(tf.InputError, match=mend):
+    with raises("unknown-joint") as caught:
         tf.check(read(f"time,{header}\n0,1,2\n"), load_urdf(urdf))
+    assert mend in caught.value.mend
 
 
 def test_a_row_of_units_may_hold_unknown_ones_for_other_columns(read):
@@ -402,6 +421,27 @@ def test_decimal_commas_that_begin_late_are_not_taken_for_thousands(read):
     assert table(episode)[-1].tolist() == [3, 0.001, 2.25]
 
 
-def test_a_slow_clock_that_may_be_in_milliseconds_is_a_printed_guess(read, caplog):
-    tf.check(read("time,a_position\n0,0\n0.25,0\n0.5,0\n"))
-    assert "in s, to judge by its values" in caplog.text
+@pytest.mark.parametrize(("step", "guesses"), [(0.25, 1), (0.01, 0)])
+def test_a_slow_clock_that_may_be_in_milliseconds_is_a_printed_guess(read, step, guesses):
+    assert len(read(f"time,a_position\n0,0\n{step},0\n{2 * step},0\n")._recording.guesses) == guesses
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [(CLEAN.replace(".", ",").encode(), "mismatch"), (gzip.compress(CLEAN.encode())[:-12], "damaged-file")],
+    ids=["header", "cut"],
+)
+def test_a_folders_unreadable_log_is_not_passed_over_for_its_suffix(tmp_path, content, code):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "b.dat").write_bytes(content)
+    with raises(code):
+        tf.read(tmp_path)
+
+
+def test_a_joint_that_only_the_logs_setup_locks_elsewhere_is_refused(read, load_urdf, tmp_path):
+    read("time,j0_position\n0,1\n")
+    text, path = random_urdf(0, 2), tmp_path / "log.csv"
+    for robot, at in ((load_urdf(text), 0.0), (load_urdf(text, locked={"j1": 0.5}), 0.5)):
+        assert tf.read(path, setup={"locked": {"j1": at}}, robot=robot)[0].joints == ("j0",)
+        with raises("mismatch"):
+            _ = tf.read(path, setup={"locked": {"j1": 1.0}}, robot=robot)[0].joints

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import torquefit as tf
+from tests.errors import raises
 from tests.shared import CASES
 
 UR10E = """
@@ -126,7 +127,7 @@ def test_the_garbled_ur10e_log_loses_only_its_bad_rows(raw):
 def test_so101_is_unsigned(raw):
     episodes, robot = raw("so101/pick_place", SO101, "raw/so101/so101_new_calib.urdf")
     assert [f["code"] for f in tf.check(episodes, robot) if f["severity"] == "error"] == ["unsigned"]
-    with pytest.raises(tf.DataError, match="stored and checked but not fitted"):
+    with raises("unsigned", kind=tf.DataError):
         tf.fit(robot, episodes)
 
 

@@ -26,7 +26,7 @@ from tests.binary_logs import (
     write_npz,
     write_parquet,
 )
-from torquefit.base.errors import InputError
+from tests.errors import raises
 from torquefit.base.setup import SignalSetup
 
 
@@ -50,12 +50,12 @@ def test_npz_puts_time_along_rows(tmp_path, save):
     assert len(source.columns) == 7
     assert_array_equal(values(source, "positions[{}]"), Q)
     assert_array_equal(values(source, "torques[{}]"), TAU)
-    assert "second axis" in source.notes[0]
+    assert source.notes[0].endswith(" torques.")
 
 
 def test_the_setup_chooses_among_arrays_of_different_lengths(tmp_path):
     np.savez(tmp_path / "run.npz", q=Q, a=np.ones(70), b=np.ones(70))
-    assert "left out: q" in read(tmp_path / "run.npz").notes[0]
+    assert read(tmp_path / "run.npz").notes[0].endswith(" q.")
     assert_array_equal(values(read(tmp_path / "run.npz", position=SignalSetup(columns="q")), "q[{}]"), Q)
 
 
@@ -67,7 +67,7 @@ def test_records_are_read_and_pickles_never(tmp_path, monkeypatch):
     source = read(tmp_path / "run.npz")
     assert_array_equal(values(source, "log.q[{}]"), Q)
     assert_allclose(column(source, "log.t"), T)
-    assert "never loaded: extra" in source.notes[0]
+    assert source.notes[0].endswith(" extra.")
 
 
 @pytest.mark.parametrize("compressed", [False, True])
@@ -130,7 +130,7 @@ def test_an_action_in_task_space_is_not_a_joint_command(tmp_path):
     "template", ["../a.mp4", "/a.mp4", "{video_key.__class__}", "{file_index:0999999999d}"]
 )
 def test_a_path_template_can_only_name_a_file_within(tmp_path, template):
-    with pytest.raises(InputError, match="video_path"):
+    with raises("refused", tmp_path / "meta/info.json"):
         read_all(write_lerobot(tmp_path, video_path=template))
 
 

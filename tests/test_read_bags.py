@@ -1,6 +1,7 @@
 """The readers of ROS bags."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.bags import START, Bag
 from tests.binary_logs import NAMES, TAU, Q, T, arm_bag, column, read, values
-from torquefit.base.errors import InputError
+from tests.errors import raises
 
 
 @pytest.mark.parametrize(
@@ -64,9 +65,9 @@ def test_two_accounts_of_the_same_joints_are_never_interleaved(tmp_path, kind):
 
     for source in map(read, [with_second("positions"), with_second("zeros", effort=[0, 0, 0])]):
         assert_array_equal(values(source, "{}_position", NAMES), Q)
-        assert "second time" in " ".join(source.notes)
+        assert [note.split()[0] for note in source.notes] == ["10"]  # the messages left out
     both = with_second("efforts", effort=[1, 1, 1])
-    with pytest.raises(InputError, match="same joints"):
+    with raises("two-publishers", both):
         read(both)
     if kind == "bag":
         assert_array_equal(values(read(both, topic="/joint_states@/driver"), "{}_torque", NAMES), TAU)
@@ -82,7 +83,7 @@ def test_a_driver_that_restarts_under_a_new_name_is_one_arm(tmp_path):
 def test_zero_stamps_give_way_to_the_time_of_recording(tmp_path):
     source = read(arm_bag("mcap", stamp=None).write(tmp_path / "run"))
     assert_allclose(column(source, "time") - START, T + 0.002, atol=1e-6)
-    assert "recording" in source.facts["clock"]
+    assert source.facts["clock"] == "times of recording of /joint_states"
 
 
 def test_commands_and_other_channels_stay_apart(tmp_path):
@@ -122,10 +123,12 @@ def test_two_measured_topics_ask_for_a_choice(tmp_path):
         bag.joints(time, [], Q[k], topic="/left")
         bag.joints(time, [], -Q[k], topic="/right")
     path = bag.write(tmp_path / "run")
-    with pytest.raises(InputError, match=r'(?s)\[log\].*topic = "/left".*topic = "/right"'):
+    with raises("ambiguous", path) as caught:
         read(path)
-    with pytest.raises(InputError, match="Did you mean '/right'"):
+    assert re.findall('topic = "(.*)"', caught.value.mend) == ["/left", "/right"]
+    with raises("not-found", path) as caught:
         read(path, topic="/rigth")
+    assert "'/right'" in caught.value.mend
     assert_array_equal(values(read(path, topic="right"), "position[{}]"), -Q)
 
 
@@ -133,7 +136,7 @@ def test_a_database_that_would_run_its_own_sql_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "run")) as database:
         database.execute("CREATE TABLE topics(id, name, type, serialization_format)")
         database.execute("CREATE VIEW messages AS SELECT 1 AS topic_id, 1 AS timestamp, x'00' AS data")
-    with pytest.raises(InputError, match="no plain table 'messages'"):
+    with raises("unknown-format", tmp_path / "run"):
         read(tmp_path / "run")
 
 

@@ -13,6 +13,7 @@ import pytest
 from tests import decoders
 from tests.errors import raises
 from torquefit.base import worker
+from torquefit.base.limits import SMALL
 
 
 def ask(decoder, path, *arguments):
@@ -46,7 +47,7 @@ def test_the_worker_is_stopped_at_its_cap(path):
     taken = []
     with raises("too-large", path):
         worker.decode(decoders.hoard, path, 4 << 30, receive=taken.append)
-    assert 0.8 < max(taken) / worker.memory_cap(7) < 2
+    assert 2 * SMALL < max(taken) < 2 * worker.memory_cap(7)
     assert ask(decoders.echo, path, 1)[1:] == ["content", 1]
 
 

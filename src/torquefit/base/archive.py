@@ -33,6 +33,8 @@ class Header(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Format:
+    """One kind of file, with the version that this torquefit writes."""
+
     name: str
     version: int  # the newest that is read, and the one that is written
     mend: str  # for a file that is not of this format
@@ -69,14 +71,18 @@ class Format:
 
 @dataclass(frozen=True)
 class Archive:
+    """An open file of some `Format`, whose members are unpacked within a size limit."""
+
     format: Format
     path: Path
     members: zipfile.ZipFile
 
     def manifest(self, kind: type[Manifest], largest: int = LARGEST_MEMBER) -> Manifest:
+        """Return manifest.json as a `kind`, once its format and version are checked."""
         return self.format.decode(self.member("manifest.json", largest), kind, self.path)
 
     def member(self, name: str, largest: int = LARGEST_MEMBER) -> bytes:
+        """Return a member's bytes, or raise a ValueError if it has over `largest`."""
         info = self.members.getinfo(name)
         if info.file_size > largest:
             raise ValueError(f"{name} unpacks to more than {largest / 2**20:.3g} MiB")
@@ -104,6 +110,7 @@ class Archive:
 
 
 def pack(manifest: Header, arrays: Mapping[str, Floats], others: Mapping[str, bytes] | None = None) -> bytes:
+    """Return the zip of a manifest, arrays of floats and other members. Equal input gives equal bytes."""
     members = {"manifest.json": msgspec.json.format(msgspec.json.encode(manifest), indent=1)}
     members |= others or {}
     for name, array in arrays.items():

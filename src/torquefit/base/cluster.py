@@ -31,7 +31,10 @@ in_use: ContextVar[str | None] = ContextVar("in_use", default=None)
 
 @contextmanager
 def using(scheduler: str | None) -> Iterator[None]:
-    """Tries the cluster at once, so that a mistake in it does not wait for the work before its turn."""
+    """Spread the block's work over the cluster at `scheduler`, if there is one.
+
+    The cluster is tried at once, so that a mistake in it does not wait for the work before its turn.
+    """
     if scheduler is not None:
         list(in_order(abs, [0], scheduler, "Reaching the cluster"))
     token = in_use.set(scheduler)
@@ -46,7 +49,7 @@ def _check(scheduler: str) -> None:
     found = _ADDRESS.fullmatch(scheduler) if isinstance(scheduler, str) else None
     if not found or not 0 < int(found["port"]) < 65536:
         cause = f"{scheduler!r} is not the address of a scheduler."
-        raise InputError("--scheduler", cause, "Give one such as tcp://127.0.0.1:8786.")
+        raise InputError("--scheduler", cause, "Give one such as tcp://127.0.0.1:8786.", code="bad-argument")
 
 
 def in_order(
@@ -56,9 +59,17 @@ def in_order(
     description: str,
     count: int | None = None,
 ) -> Iterator[Result]:
-    """`work` on every job, on the scheduler's workers. Dask runs a lost worker's jobs again.
+    """Run `work` on every job on the cluster, and yield the results in order.
 
-    Given their `count`, the jobs are drawn only as the workers have room for them.
+    Args:
+        work: A function that can be pickled. Dask runs a lost worker's jobs again.
+        jobs: Its arguments.
+        scheduler: The address, such as tcp://127.0.0.1:8786.
+        description: The progress bar's label.
+        count: How many jobs there are. Given that, they are drawn only as the workers have room.
+
+    Raises:
+        InputError: If the cluster cannot be reached or used, or `work` raised one.
     """
     _check(scheduler)
     if count is None:
@@ -69,19 +80,21 @@ def in_order(
     task, packed, own = _task(), cloudpickle.dumps(work), version("torquefit")
     waiting = (cloudpickle.dumps(job) for job in jobs)
     with _connect(scheduler) as client:
-        flying: deque[Any] = deque()
+        pending: deque[Any] = deque()
         for _ in track(range(count), description):
-            room = _JOBS_PER_THREAD * max(1, _threads(client, scheduler)) - len(flying)
+            room = _JOBS_PER_THREAD * max(1, _threads(client, scheduler)) - len(pending)
             for job in itertools.islice(waiting, max(0, room)):
                 with warnings.catch_warnings():
                     # Data that was scattered instead would be lost with the worker that held it.
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    flying.append(client.submit(task, own, packed, job, pure=False))
-            theirs, outcome = _wait_for(flying.popleft(), client, scheduler)
+                    pending.append(client.submit(task, own, packed, job, pure=False))
+            theirs, pickled = _wait_for(pending.popleft(), client, scheduler)
             if theirs != own:
                 cause = f"A worker has {f'torquefit {theirs}' if theirs else 'no torquefit'}."
-                raise InputError(scheduler, cause, f"Install torquefit {own} on every worker.")
-            result, error = pickle.loads(outcome)
+                raise InputError(
+                    scheduler, cause, f"Install torquefit {own} on every worker.", code="mismatch"
+                )
+            result, error = pickle.loads(pickled)
             if error:
                 raise error
             yield result
@@ -118,7 +131,9 @@ def _connect(scheduler: str) -> Iterator[Any]:
         client = Client(scheduler, set_as_default=False, direct_to_workers=False)  # type: ignore[no-untyped-call]
     except (OSError, ImportError, TypeError, RuntimeError) as error:
         cause = f"No Dask scheduler could be reached there ({error})."
-        raise InputError(scheduler, cause, "Check the address, and that the scheduler runs.") from None
+        raise InputError(
+            scheduler, cause, "Check the address, and that the scheduler runs.", code="connection"
+        ) from None
     # Dask logs tracebacks for the failures that are explained here.
     logger = logging.getLogger("distributed.client")
     disabled, logger.disabled = logger.disabled, True
@@ -148,14 +163,16 @@ def _wait_for(future: Any, client: Any, scheduler: str) -> tuple[str, bytes]:
     import dask
     from distributed import KilledWorker
 
-    patience = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-    staffed, seconds = time.monotonic(), _POLL_SECONDS
+    timeout = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    last_seen, seconds = time.monotonic(), _POLL_SECONDS
     while True:
         try:
             return future.result(seconds)
         except KilledWorker:
             cause = "Every worker that tried one of the jobs died."
-            raise InputError(scheduler, cause, "See the workers' logs; they may need more memory.") from None
+            raise InputError(
+                scheduler, cause, "See the workers' logs; they may need more memory.", code="worker-died"
+            ) from None
         except (CancelledError, OSError) as error:
             if future.status == "error" and error is future.exception():
                 raise
@@ -164,11 +181,18 @@ def _wait_for(future: Any, client: Any, scheduler: str) -> tuple[str, bytes]:
         # A result that is ready may need longer to arrive.
         seconds = 2 * seconds if future.done() else _POLL_SECONDS
         if _threads(client, scheduler):
-            staffed = time.monotonic()
-        elif time.monotonic() - staffed > patience:
-            cause = f"The scheduler has had no worker for {patience:g} s."
-            raise InputError(scheduler, cause, f"Start some with:  dask worker {scheduler}")
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > timeout:
+            cause = f"The scheduler has had no worker for {timeout:g} s."
+            raise InputError(
+                scheduler, cause, f"Start some with:  dask worker {scheduler}", code="no-workers"
+            )
 
 
 def _lost(scheduler: str) -> InputError:
-    return InputError(scheduler, "The connection to the scheduler was lost.", "Start it again, and rerun.")
+    return InputError(
+        scheduler,
+        "The connection to the scheduler was lost.",
+        "Start it again, and rerun.",
+        code="connection",
+    )

@@ -15,6 +15,7 @@ display: ContextVar[Callable[[Sequence[Any], str], Iterable[Any]] | None] = Cont
 
 
 def track(items: Sequence[Item], description: str) -> Iterable[Item]:
+    """Return `items` to loop over, with a progress bar where one is shown."""
     show = display.get()
     return show(items, description) if show else items
 
@@ -35,5 +36,6 @@ def printable(text: str) -> str:
 
 
 def notify(notices: Iterable[str]) -> None:
+    """Log each notice as a warning of the `torquefit` logger."""
     for notice in notices:
         logging.getLogger("torquefit").warning("%s", printable(notice))

@@ -41,6 +41,7 @@ def decode(
     *arguments: Any,
     receive: Callable[[Item], object],
     copy: Path | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> None:
     """Run `decoder(path, *arguments)` in the worker, and hand each item that it yields to `receive`.
 
@@ -51,6 +52,7 @@ def decode(
         arguments: Built-in values.
         receive: Called in this process.
         copy: An unpacked copy of the file, which is decoded in its place.
+        meanwhile: Work for this process while the worker loads its library.
 
     Raises:
         InputError: The decoder's own; `too-large` past the cap; `out-of-memory` if the machine has less.
@@ -59,7 +61,7 @@ def decode(
     stored = path.stat().st_size
     cap = memory_cap(stored)
     request = sys.modules[decoder.__module__].__file__, decoder.__name__, (copy or path).resolve(), arguments
-    kind, value = _workers.setdefault(os.getpid(), _Worker()).ask(request, cap, receive)
+    kind, value = _workers.setdefault(os.getpid(), _Worker()).ask(request, cap, receive, meanwhile)
     if kind == "refused":
         raise InputError(path, *value)
     if kind == "ended" and value == -getattr(signal, "SIGKILL", 9):  # as the system does when it runs out
@@ -82,7 +84,9 @@ class _Worker:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, request: object, cap: int, receive: Callable[[Any], object]) -> tuple[str, Any]:
+    def ask(
+        self, request: object, cap: int, receive: Callable[[Any], object], meanwhile: Callable[[], object]
+    ) -> tuple[str, Any]:
         """Pass on the request's items, and return the reply that ends them."""
         with self._lock:
             process = self._running()
@@ -90,6 +94,7 @@ class _Worker:
                 with suppress(BrokenPipeError):  # The reply will tell how it ended.
                     _send(cast(IO[bytes], process.stdin), request)
                 with _capped(process, cap) as sizes:
+                    meanwhile()
                     while (reply := _next_reply(process))[0] == "item":
                         receive(reply[1])
             except BaseException:

@@ -10,7 +10,7 @@ from torquefit.cli._options import AsJson, SetupFile
 from torquefit.cli._terminal import complain, say, show
 
 if TYPE_CHECKING:
-    from torquefit.logs._manifest import Entry
+    from torquefit.logs.manifest import Entry
 
 app = Typer(
     no_args_is_help=True,
@@ -27,7 +27,7 @@ class Role(StrEnum):
     TEST = "test"
 
 
-class Outcome(StrEnum):
+class TaskOutcome(StrEnum):
     SUCCESS = "success"
     FAILURE = "failure"
     ABORTED = "aborted"
@@ -54,7 +54,7 @@ class Format(StrEnum):
 
 Folder = Annotated[Path, Argument(metavar="DATASET", help="The dataset's folder.")]
 Episodes = Annotated[list[str], Argument(metavar="EPISODE...", help="Numbers or names, as list shows them.")]
-OutcomeFlag = Annotated[Outcome | None, Option(help="How the task ended.")]
+OutcomeFlag = Annotated[TaskOutcome | None, Option(help="How the task ended.")]
 ValidityFlag = Annotated[Validity | None, Option(help="Whether the data is right. Invalid is not used.")]
 HardwareFlag = Annotated[Hardware | None, Option(help="The state that the robot was in.")]
 RobotId = Annotated[str | None, Option(metavar="TEXT", help="Which robot, such as its serial number.")]
@@ -88,25 +88,24 @@ def add(
 
     Example: torquefit dataset add data/ run7.bag --role test --outcome failure --payload "2 kg"
     """
-    from torquefit.jobs.dataset._add import add
-    from torquefit.jobs.dataset._describe import Statement
+    from torquefit.jobs.dataset import UserMetadata, add
 
     values = _given(outcome=outcome, validity=validity, hardware=hardware, clock=clock)
     values |= _given(robot=robot_id, payload=payload, task=task, software=software)
-    said = Statement(role.value if role else None, values, _frames(frame or []))
-    addition = add(dataset, logs, said, setup, robot)
-    for entry in addition.present:
+    given = UserMetadata(role.value if role else None, values, _frames(frame or []))
+    result = add(dataset, logs, given, setup, robot)
+    for entry in result.present:
         say(f"Already there as {entry.title}. 'torquefit dataset label' changes its labels.")
-    told: set[tuple[str, str | None]] = set()  # The episodes of one log tend to share their faults.
-    for entry in addition.added:
+    shown: set[tuple[str, str | None]] = set()  # The episodes of one log tend to share their faults.
+    for entry in result.added:
         say(f"Added {entry.title} as {entry.role}: {entry.signals.rows:,} rows, {entry.seconds:.1f} s.")
         faults = [finding for finding in entry.findings if finding.severity != "info"]
         for fault in faults:
-            if (fault.code, fault.joint) not in told:
+            if (fault.code, fault.joint) not in shown:
                 complain(f"  {fault.severity}: [{fault.code}] {fault.message}")
-        if again := dict.fromkeys(fault.code for fault in faults if (fault.code, fault.joint) in told):
+        if again := dict.fromkeys(fault.code for fault in faults if (fault.code, fault.joint) in shown):
             complain(f"  Here too: {', '.join(again)}.")
-        told |= {(fault.code, fault.joint) for fault in faults}
+        shown |= {(fault.code, fault.joint) for fault in faults}
         if entry.unfit:
             complain(f"  {entry.unfit}")
 
@@ -147,7 +146,12 @@ def label(
     values = _given(role=role, outcome=outcome, validity=validity, hardware=hardware)
     values |= _given(robot=robot_id, payload=payload, task=task, software=software)
     if not values:
-        raise InputError("label", "No change was given.", "Give --outcome, --validity, --hardware or --role.")
+        raise InputError(
+            "label",
+            "No change was given.",
+            "Give --outcome, --validity, --hardware or --role.",
+            code="bad-argument",
+        )
     _tell("Labelled", label(dataset, episodes, values))
 
 
@@ -165,9 +169,13 @@ def exclude(
     from torquefit.jobs.dataset import exclude
 
     if undo and reason is not None:
-        raise InputError("--undo", "It takes no reason.", "Give either --reason or --undo.")
+        raise InputError(
+            "--undo", "It takes no reason.", "Give either --reason or --undo.", code="bad-argument"
+        )
     if not undo and not (reason or "").strip():
-        raise InputError("exclude", "An exclusion needs a reason.", "Give --reason TEXT, or --undo.")
+        raise InputError(
+            "exclude", "An exclusion needs a reason.", "Give --reason TEXT, or --undo.", code="bad-argument"
+        )
     _tell("Took back" if undo else "Excluded", exclude(dataset, episodes, reason))
 
 
@@ -177,7 +185,7 @@ def export(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="A new folder for the files.")],
     to: Annotated[Format, Option(help="The format to write.")] = Format.CSV,
     role: Annotated[Role | None, Option(help="Only episodes with this role.")] = None,
-    outcome: Annotated[list[Outcome] | None, Option(help="Only this outcome. May be repeated.")] = None,
+    outcome: Annotated[list[TaskOutcome] | None, Option(help="Only this outcome. May be repeated.")] = None,
 ) -> None:
     """Write the episodes in use as plain logs, with their labels and other channels.
 
@@ -198,7 +206,12 @@ def _frames(pairs: Iterable[str]) -> Mapping[str, str]:
     for pair in pairs:
         channel, _, frame = pair.rpartition("=")
         if not channel or not frame:
-            raise InputError("--frame", f"'{pair}' is not CHANNEL=FRAME.", "Write it as in wrench=tool0.")
+            raise InputError(
+                "--frame",
+                f"'{pair}' is not CHANNEL=FRAME.",
+                "Write it as in wrench=tool0.",
+                code="bad-argument",
+            )
         frames[channel] = frame
     return frames
 

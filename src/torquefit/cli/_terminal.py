@@ -23,10 +23,12 @@ def expect_json(asked: bool) -> bool:
 
 
 def say(text: str) -> None:
+    """Print a result on standard output."""
     print(printable(text))
 
 
 def show(data: dict[str, Any], as_json: bool, text: str) -> None:
+    """Print a result, as JSON or as text."""
     if as_json:
         print(json.dumps(data, indent=1, allow_nan=False))
         expect_json(False)
@@ -47,15 +49,18 @@ def show_summary(folder: Path, as_json: bool, text: str) -> None:
 
 
 def show_results(folder: Path, names: Iterable[str], as_json: bool, text: str) -> None:
+    """Print a model's summary, and name the files that were written."""
     show_summary(folder, as_json, text)
     tell_written(folder / name for name in names)
 
 
 def complain(text: str) -> None:
+    """Print a message on standard error."""
     print(printable(text), file=sys.stderr)
 
 
 def tell_written(paths: Iterable[Path]) -> None:
+    """Name the files that were written, on standard error."""
     complain(f"Wrote {', '.join(map(str, paths))}")
 
 

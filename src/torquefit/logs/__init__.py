@@ -14,16 +14,18 @@ from torquefit.logs._sampling import (
     usual_step,
     without_holds,
 )
-from torquefit.logs._source import Camera, Source
-from torquefit.logs._table import write_csv
+from torquefit.logs._source import Camera, Columns, Source, file_digest
+from torquefit.logs._text import write_csv
 
 __all__ = [
     "Camera",
     "Cleaned",
+    "Columns",
     "Episode",
     "Episodes",
     "Recording",
     "Source",
+    "file_digest",
     "held_runs",
     "interpolate",
     "liveliest",

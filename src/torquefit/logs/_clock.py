@@ -8,9 +8,8 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.setup import LogSetup
-from torquefit.logs._names import time_unit
+from torquefit.logs._names import FACTORS, time_unit
 from torquefit.logs._source import Columns, Source
-from torquefit.logs._units import FACTORS
 
 _PLAUSIBLE_STEPS = 4.9e-5, 0.51  # s
 _SLOW_STEP = 0.11  # s; rows so far apart may be a fast log in ms, even in torquefit's own layout
@@ -19,6 +18,8 @@ _RECENT_DATES = 1e9, 4e9  # s since 1970
 
 @dataclass(frozen=True)
 class Clock:
+    """How a log's rows get their time in seconds."""
+
     column: str | None  # None where a rate is given
     factor: float  # seconds per unit, or per row
     steps: tuple[str, ...]
@@ -45,11 +46,14 @@ def column_named(source: Source, key: str | int, setting: str) -> str:
     if isinstance(key, int):
         if not 1 <= key <= len(source.columns):
             cause = f"{setting} names column {key}, and it has {len(source.columns)}."
-            raise InputError(source.name, cause, "Count columns from 1.")
+            raise InputError(source.name, cause, "Count columns from 1.", code="bad-setting")
         return source.columns[key - 1]
     if key not in source.columns:
         raise InputError(
-            source.name, f"{setting} names '{key}', which it lacks.", suggest(key, source.columns)
+            source.name,
+            f"{setting} names '{key}', which it lacks.",
+            suggest(key, source.columns),
+            code="bad-setting",
         )
     return key
 
@@ -58,7 +62,9 @@ def find_clock(source: Source, setup: LogSetup, pair: tuple[str, str] | None = N
     """`pair` is a position and its velocity, whose ratio can tell two plausible units apart."""
     if setup.rate is not None:
         if setup.rate <= 0:
-            raise InputError("[log] rate", f"It is {setup.rate:g}.", "Give the rows per second.")
+            raise InputError(
+                "[log] rate", f"It is {setup.rate:g}.", "Give the rows per second.", code="bad-setting"
+            )
         return Clock(None, 1 / setup.rate, (f"Time is counted at {setup.rate:g} Hz.",))
     given = setup.time.column
     found = time_columns(source) if given is None else [column_named(source, given, "[log.time] column")]
@@ -71,18 +77,21 @@ def find_clock(source: Source, setup: LogSetup, pair: tuple[str, str] | None = N
             "Set in your setup file either  [log]  rate = 100  or  "
             '[log.time]  column = "NAME"  (or its number).'
         )
-        raise InputError(source.name, "It has no column for time.", mend)
+        raise InputError(source.name, "It has no column for time.", mend, code="missing-signal")
     if len(found) > 1:
         cause = f"Its time could be any of: {', '.join(found)}."
         raise InputError(
-            source.name, cause, f'Choose one in your setup file:  [log.time]  column = "{found[0]}"'
+            source.name,
+            cause,
+            f'Choose one in your setup file:  [log.time]  column = "{found[0]}"',
+            code="ambiguous",
         )
     (column,) = found
     unit = setup.time.unit or ("s" if column in source.seconds else time_unit(column)[1])
     guessed, (unit, doubtful) = unit is None, (unit, False) if unit else _guess_unit(source, column, pair)
-    said = f"Time is '{column}', in {unit}{', to judge by its values' if guessed else ''}."
+    note = f"Time is '{column}', in {unit}{', to judge by its values' if guessed else ''}."
     return Clock(
-        column, FACTORS["time"][unit], () if (column, unit, doubtful) == ("time", "s", False) else (said,)
+        column, FACTORS["time"][unit], () if (column, unit, doubtful) == ("time", "s", False) else (note,)
     )
 
 
@@ -109,6 +118,9 @@ def _guess_unit(source: Source, column: str, pair: tuple[str, str] | None) -> tu
     if len(units) > 1 and (column, units[0]) != ("time", "s"):
         cause = f"'{column}' steps by {step:g}, which could be {units[0]} or {units[1]}."
         raise InputError(
-            source.name, cause, f'Say which in your setup file:  [log.time]  unit = "{units[0]}"'
+            source.name,
+            cause,
+            f'Say which in your setup file:  [log.time]  unit = "{units[0]}"',
+            code="ambiguous",
         )
     return units[0] if units else "s", len(units) > 1 and step > _SLOW_STEP

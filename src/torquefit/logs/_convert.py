@@ -9,10 +9,10 @@ from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.findings import setup_lines
 from torquefit.base.setup import LogSetup, PerJoint, Transmission
-from torquefit.logs._mapping import Mapping
+from torquefit.logs._mapping import ColumnMapping
+from torquefit.logs._names import FACTORS, applies
 from torquefit.logs._sampling import stretches
 from torquefit.logs._source import Columns, Source
-from torquefit.logs._units import FACTORS, applies
 from torquefit.robot import Arm
 
 Signals = dict[str, Columns]  # signal → joint → values
@@ -20,20 +20,40 @@ _PER_JOINT_KEYS = ("sign", "scale", "offset", "gain", "limit")
 
 
 def per_joint(value: PerJoint, joints: Sequence[str], default: float, place: str) -> dict[str, float]:
+    """Spread a setup value over the joints.
+
+    Args:
+        value: One number for all, a list in the order of `joints`, or a table by name.
+        joints: The joints' names.
+        default: The value of a joint that a table leaves out.
+        place: The setup key, for errors.
+
+    Raises:
+        InputError: If a list has another length, or a table names another joint.
+    """
     if isinstance(value, dict):
         for name in value.keys() - set(joints):
-            raise InputError(place, f"'{name}' is not a joint of the log.", suggest(name, joints))
+            raise InputError(
+                place, f"'{name}' is not a joint of the log.", suggest(name, joints), code="unknown-joint"
+            )
         return {joint: value.get(joint, default) for joint in joints}
     if isinstance(value, list) and len(value) != len(joints):
-        raise InputError(place, f"It has {len(value)} values.", f"Give one each for {', '.join(joints)}.")
+        raise InputError(
+            place,
+            f"It has {len(value)} values.",
+            f"Give one each for {', '.join(joints)}.",
+            code="bad-setting",
+        )
     return dict(zip(joints, value if isinstance(value, list) else [value] * len(joints), strict=True))
 
 
 class Converter:
+    """Applies the units, transmission, signs, scales, gains and delays to one source's columns."""
+
     def __init__(
         self,
         source: Source,
-        mapping: Mapping,
+        mapping: ColumnMapping,
         setup: LogSetup,
         transmission: Transmission | None,
         arm: Arm | None,
@@ -47,7 +67,10 @@ class Converter:
         # A planned motion has neither, and needs no gains.
         if setup.current.gain is not None and "torque" in self.outputs and "current" not in self.outputs:
             raise InputError(
-                source.name, "Gains are given, but no column is a current.", "Set [log.current] columns."
+                source.name,
+                "Gains are given, but no column is a current.",
+                "Set [log.current] columns.",
+                code="missing-signal",
             )
         if setup.current.gain is not None and "current" in self.outputs:
             if "torque" not in self.outputs:
@@ -58,22 +81,27 @@ class Converter:
             driven = (joint for joint in self._listed["current"] if joint in (*self._gains, *setup.ignore))
             self._listed["torque"] = list(dict.fromkeys([*self._listed.get("torque", ()), *driven]))
         if setup.torque.gravity_removed and arm is None:
-            raise InputError(source.name, "Adding gravity back needs the robot.", "Give the robot too.")
+            raise InputError(
+                source.name,
+                "Adding gravity back needs the robot.",
+                "Give the robot too.",
+                code="bad-argument",
+            )
 
     @property
     def steps(self) -> list[str]:
-        told = {
+        keys = {
             key: table
             for key, table in msgspec.to_builtins(self._setup).items()
             if key not in ("time", "rate")
         }
-        told = {key: value for key, value in told.items() if value}
-        return [f"The setup was applied:  {'  '.join(setup_lines({'log': told}))}"] if told else []
+        keys = {key: value for key, value in keys.items() if value}
+        return [f"The setup was applied:  {'  '.join(setup_lines({'log': keys}))}"] if keys else []
 
     @property
     def guesses(self) -> list[str]:
         """A list is easily written in the robot's order, so it is spelled out where the log's differs."""
-        said = []
+        notes = []
         for signal, joints in self.outputs.items():
             in_order = [name for name in self._arm.names if name in joints] if self._arm else []
             if in_order == [joint for joint in joints if joint in in_order]:
@@ -82,8 +110,8 @@ class Converter:
                 value = getattr(getattr(self._setup, signal), key, None)
                 if isinstance(value, list) and len(set(value)) > 1:
                     table = ", ".join(f"{j} = {x:g}" for j, x in self._each(signal, key, 0.0).items())
-                    said.append(f"[log.{signal}] {key} is in the log's order, not the robot's: {table}.")
-        return said
+                    notes.append(f"[log.{signal}] {key} is in the log's order, not the robot's: {table}.")
+        return notes
 
     def per_joint(self, signal: str, value: PerJoint, default: float, key: str) -> dict[str, float]:
         """A setup value for each joint that has this signal. It may cover the ignored joints too."""
@@ -144,13 +172,13 @@ class Converter:
 
     def _refuse_keys_for_torque_columns(self) -> None:
         torque, current = self._setup.torque, self._setup.current
-        told = {"rename": torque.rename, "direction_bit": torque.direction_bit}
-        told["side"] = torque.side == "motor" != current.side
-        for key in filter(told.get, told):
+        keys = {"rename": torque.rename, "direction_bit": torque.direction_bit}
+        keys["side"] = torque.side == "motor" != current.side
+        for key in filter(keys.get, keys):
             cause = (
                 f"The torques of {self._source.name} come from its currents, so this key would do nothing."
             )
-            raise InputError(f"[log.torque] {key}", cause, "Move it to [log.current].")
+            raise InputError(f"[log.torque] {key}", cause, "Move it to [log.current].", code="bad-setting")
 
     def _in_si(self, signal: str, joint: str, columns: Columns, time: Floats) -> Floats:
         channel, values = self._channels[signal][joint], None
@@ -162,7 +190,12 @@ class Converter:
             ]
         if bit := getattr(getattr(self._setup, signal), "direction_bit", None):
             if bit < 0:
-                raise InputError(f"[log.{signal}] direction_bit", f"It is {bit}.", "Give one such as 1024.")
+                raise InputError(
+                    f"[log.{signal}] direction_bit",
+                    f"It is {bit}.",
+                    "Give one such as 1024.",
+                    code="bad-setting",
+                )
             values = np.where(values >= bit, bit - values, values)
         described = self._arm.urdf.joints.get(joint) if self._arm else None
         if channel.unit and applies(channel.unit, described.kind == "prismatic" if described else None):
@@ -174,7 +207,10 @@ class Converter:
             place = f"[log.{logged_as}] side"
             if self._transmission is None:
                 raise InputError(
-                    place, "Motor-side values need the gear ratios.", "Add [transmission] matrix."
+                    place,
+                    "Motor-side values need the gear ratios.",
+                    "Add [transmission] matrix.",
+                    code="bad-setting",
                 )
             in_order = [name for name in (self._arm.names if self._arm else ()) if name in values]
             names = self._transmission.joints or in_order or list(values)
@@ -182,7 +218,7 @@ class Converter:
             square = len(rows) == len(names) and all(len(row) == len(names) for row in rows)
             if not square or not set(names) <= set(values) or np.linalg.matrix_rank(rows) < len(names):
                 cause = f"The transmission is no invertible matrix over the log's {', '.join(values)}."
-                raise InputError(place, cause, "Give it a row and a column for each.")
+                raise InputError(place, cause, "Give it a row and a column for each.", code="bad-setting")
             matrix = np.transpose(rows) if signal == "torque" else np.linalg.inv(rows)
             # Term by term, so that one dead channel spoils only the joints that it drives.
             sums = [sum(w * values[name] for w, name in zip(row, names, strict=True) if w) for row in matrix]
@@ -194,5 +230,10 @@ class Converter:
             self._each(signal, *key) for key in (("sign", 1.0), ("scale", 1.0), ("offset", 0.0))
         )
         if any(abs(value) != 1 for value in sign.values()):
-            raise InputError(f"[log.{signal}] sign", "A sign is 1 or -1.", "Use scale for other factors.")
+            raise InputError(
+                f"[log.{signal}] sign",
+                "A sign is 1 or -1.",
+                "Use scale for other factors.",
+                code="bad-setting",
+            )
         return {joint: sign[joint] * scale[joint] * x + offset[joint] for joint, x in values.items()}

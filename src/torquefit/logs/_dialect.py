@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from torquefit.base.errors import InputError
 from torquefit.base.limits import check_columns
 from torquefit.base.setup import LogSetup
-from torquefit.logs._units import FACTORS, unit_of
+from torquefit.logs._names import FACTORS, unit_of
 
 # A spreadsheet's error cell starts with "#" too.
 is_comment = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)").match
@@ -20,7 +20,7 @@ _NUMBER = re.compile(
     r"[-+−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(?:(?P=mark)\d{3})*(?:[.,]\d*)?")
-_ACCOUNTED = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
+_ACCOUNTING_NEGATIVE = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*( ?[-+]\d\d:?\d\d)?")
 _BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
 # Where a spreadsheet would start a formula. Some split a line at semicolons or tabs, whatever its quotes.
@@ -29,6 +29,8 @@ _CELL_START, _FORMULA = r"(^|[;\t\r\n])", r"""(?=['"\s]*[-=+@＝＋－＠]|'*[\t
 
 @dataclass(frozen=True)
 class Dialect:
+    """A table's delimiter and decimal mark."""
+
     delimiter: str
     decimal: str = "."  # empty if the first rows hold only whole numbers; each cell's last mark is then it
 
@@ -59,7 +61,7 @@ class Dialect:
                 return float(cell)
             except ValueError:
                 pass
-        cell = _unaccounted(cell).replace("−", "-")
+        cell = _with_leading_minus(cell).replace("−", "-")
         if (grouped := _GROUPED.fullmatch(cell)) and grouped["mark"] != self.decimal:
             cell = cell.replace(grouped["mark"], "")
         if not _NUMBER.fullmatch(cell) or ("." if self.decimal == "," else ",") in cell:
@@ -70,9 +72,9 @@ class Dialect:
             return math.nan
 
 
-def _unaccounted(cell: str) -> str:
+def _with_leading_minus(cell: str) -> str:
     """Spreadsheets can write a negative number as (1.5) or 1.5-."""
-    match = _ACCOUNTED.fullmatch(cell)
+    match = _ACCOUNTING_NEGATIVE.fullmatch(cell)
     return f"-{match[1] or match[2]}" if match else cell
 
 
@@ -97,7 +99,7 @@ def seconds(cell: str) -> float:
 
 def entries(cell: str) -> list[str] | None:
     """Of a cell that holds a list."""
-    listed = cell[:1] + cell[-1:] in ("[]", "()") and not _ACCOUNTED.fullmatch(cell)
+    listed = cell[:1] + cell[-1:] in ("[]", "()") and not _ACCOUNTING_NEGATIVE.fullmatch(cell)
     return cell[1:-1].replace(",", " ").split() if listed else None
 
 
@@ -112,37 +114,44 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableLayout:
+    """Where a text table's rows start, and which cell holds each column."""
+
     dialect: Dialect
     skipped: int  # lines before the first row
     header: tuple[str, ...]  # by cell; numbers from 1 where the file has no header
     fields: dict[str, Field]
 
 
-def shape_of(lines: list[str], setup: LogSetup, place: object) -> Shape:
+def find_layout(lines: list[str], setup: LogSetup, place: object) -> TableLayout:
+    """Return the layout that a table's first lines show, or raise an `InputError`."""
     filled = [line for line in lines if line.strip() and not is_comment(line)]
     if not filled:
-        raise InputError(place, "The file is empty.", "Record the log again, or leave it out.")
+        raise InputError(
+            place, "The file is empty.", "Record the log again, or leave it out.", code="no-rows"
+        )
     # The later lines are the surest to be rows, and not titles.
     sample = filled[: 4 * _LINES][-_LINES:]
     if setup.delimiter is not None and len(setup.delimiter) != 1:
-        raise InputError("[log] delimiter", f"It is {setup.delimiter!r}.", "Give one character.")
+        raise InputError(
+            "[log] delimiter", f"It is {setup.delimiter!r}.", "Give one character.", code="bad-setting"
+        )
     dialect = max(map(Dialect, setup.delimiter or _DELIMITERS), key=lambda d: _score(d, sample))
     rows = [cells for cells in map(dialect.split, sample) if _is_row(cells)]
     if not rows:
         mend = "Give a log with a row per sample; docs/log-formats.md lists the formats."
-        raise InputError(place, "It has no rows of numbers.", mend)
+        raise InputError(place, "It has no rows of numbers.", mend, code="no-rows")
     first = next(k for k, line in enumerate(lines) if not is_comment(line) and _starts(dialect, line, rows))
     width = Counter(map(len, rows)).most_common(1)[0][0]
     check_columns(place, width)
     header = _header(dialect, lines[:first], width, all(not cells[-1] for cells in rows), place, first)
     rows = [cells for cells in rows if len(cells) >= len(header)]
     dialect = Dialect(dialect.delimiter, setup.decimal or _decimal(rows, place))
-    return Shape(dialect, first, header, _fields(header, rows, place))
+    return TableLayout(dialect, first, header, _fields(header, rows, place))
 
 
 def _is_value(cell: str) -> bool:
-    cell = _unaccounted(cell)
+    cell = _with_leading_minus(cell)
     if len(listed := entries(cell) or []):
         return all(_NUMBER.fullmatch(entry) for entry in listed)
     return bool(
@@ -192,7 +201,7 @@ def _header(
         elif not commented and 2 * sum(map(bool, cells)) > width > 2:
             cause = f"The header has {len(cells)} cells, and the rows have {width}."
             mend = "Give every column a name. With decimal commas, separate the cells by semicolons."
-            raise InputError(f"{place}, line {first + 1}", cause, mend)
+            raise InputError(f"{place}, line {first + 1}", cause, mend, code="mismatch")
     return tuple(str(k) for k in range(1, width + 1))
 
 
@@ -213,7 +222,9 @@ def _decimal(rows: list[list[str]], place: object) -> str:
     counts = (sure or Counter(mark for mark, _ in marked)).most_common()
     if len(counts) > 1 and counts[1][1] > 0.05 * counts[0][1]:
         cause = "Some numbers have a decimal point and others a decimal comma."
-        raise InputError(place, cause, 'Use one, and name it in your setup file:  [log]  decimal = ","')
+        raise InputError(
+            place, cause, 'Use one, and name it in your setup file:  [log]  decimal = ","', code="ambiguous"
+        )
     return counts[0][0] if counts else ""
 
 
@@ -222,7 +233,9 @@ def _fields(header: tuple[str, ...], rows: list[list[str]], place: object) -> di
     for k, name in enumerate(header):
         cells = [cells[k] for cells in rows if cells[k]]
         if name in fields or f"{name}[0]" in fields:
-            raise InputError(place, f"Two columns are named '{name}'.", "Remove or rename one.")
+            raise InputError(
+                place, f"Two columns are named '{name}'.", "Remove or rename one.", code="ambiguous"
+            )
         lengths = Counter(len(listed) for cell in cells if (listed := entries(cell)) is not None)
         if 2 * lengths.total() > len(cells):
             count = lengths.most_common(1)[0][0]

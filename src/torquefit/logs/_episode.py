@@ -16,9 +16,22 @@ _SIGNALS = ("position", "velocity", "torque", "command")
 
 
 class Episode:
-    """One recording, in SI units and without its bad rows. `torquefit.read` makes these from files.
+    """One recording of an arm, in SI units and without its bad rows.
 
-    Build one from arrays with `time` of shape (rows,), and signals of shape (rows, joints).
+    `torquefit.read` makes these from files. One that is built from arrays counts as a log too, so the
+    `[log]` keys of a robot's setup apply to it.
+
+    Args:
+        joints: The joints' distinct names.
+        time: Times in s, of shape (rows,).
+        position: Positions in rad or m, of shape (rows, joints).
+        velocity: Velocities in rad/s or m/s, of the same shape.
+        torque: Torques in N·m or N, of the same shape.
+        command: The positions that were asked for, of the same shape.
+        name: What messages and reports call it.
+
+    Raises:
+        InputError: If the joints repeat, or an array has another shape.
     """
 
     def __init__(
@@ -33,17 +46,24 @@ class Episode:
         name: str = "episode",
     ) -> None:
         if isinstance(joints, str) or not len(joints) or len(set(joints)) < len(joints):
-            raise InputError(name, "Its joints are missing or repeated.", "Give a list of distinct names.")
+            raise InputError(
+                name,
+                "Its joints are missing or repeated.",
+                "Give a list of distinct names.",
+                code="bad-argument",
+            )
         times = np.array(time, dtype=float)
         if times.ndim != 1 or not len(times):
-            raise InputError(name, f"Its time has shape {times.shape}.", "Give one time per row.")
+            raise InputError(
+                name, f"Its time has shape {times.shape}.", "Give one time per row.", code="bad-shape"
+            )
         columns = {"time": times}
         for signal, values in zip(_SIGNALS, (position, velocity, torque, command), strict=True):
             if values is not None:
                 table = np.array(values, dtype=float)
                 if table.shape != (len(times), len(joints)):
                     mend = f"Give a row per time and a column per joint: {(len(times), len(joints))}."
-                    raise InputError(name, f"Its {signal} has shape {table.shape}.", mend)
+                    raise InputError(name, f"Its {signal} has shape {table.shape}.", mend, code="bad-shape")
                 columns |= {f"{joint}_{signal}": table[:, k] for k, joint in enumerate(joints)}
         self._recording = Recording(Source.of(name, "arrays", (), columns, seconds=("time",)))
 
@@ -55,10 +75,12 @@ class Episode:
 
     @property
     def name(self) -> str:
+        """What messages call it: its path, or the name that it was built with."""
         return self._recording.name
 
     @property
     def joints(self) -> tuple[str, ...]:
+        """The joints' names, in the order of the signals' columns."""
         return self._recording.joints
 
     @property
@@ -102,19 +124,23 @@ Episodes = Episode | Sequence[Episode]
 
 
 def recordings(episodes: Episodes) -> Iterator[Recording]:
+    """Yield the recording behind each episode, or raise an `InputError` for anything else."""
     listed = [episodes] if isinstance(episodes, Episode | str | Path) else list(episodes)
     if not listed:
-        raise InputError("episodes", "There are none.", "Give at least one.")
+        raise InputError("episodes", "There are none.", "Give at least one.", code="bad-argument")
     for episode in listed:
         if not isinstance(episode, Episode):
             cause = f"A {type(episode).__name__} is not an episode."
-            raise InputError("episodes", cause, "Read logs with torquefit.read(path) first.")
+            raise InputError(
+                "episodes", cause, "Read logs with torquefit.read(path) first.", code="bad-argument"
+            )
         yield episode._recording
 
 
 def only_recording(episode: Episodes) -> Recording:
+    """Return the recording behind a single episode, or raise an `InputError` for several."""
     first, *others = recordings(episode)
     if others:
         cause = f"It is one of {len(others) + 1} episodes, and a prediction is of one."
-        raise InputError(first.name, cause, "Give one log at a time.")
+        raise InputError(first.name, cause, "Give one log at a time.", code="bad-argument")
     return first

@@ -10,45 +10,50 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.findings import setup_lines
 from torquefit.base.setup import LogSetup, SignalSetup
 from torquefit.logs._clock import column_named, time_columns
-from torquefit.logs._names import SIGNALS, Meaning, meaning_of, plain
+from torquefit.logs._names import FACTORS, SIGNALS, ParsedName, parse_name, plain, unit_of
 from torquefit.logs._source import Source
-from torquefit.logs._units import FACTORS, unit_of
 
-Family = dict[str, Meaning]  # by column
+ColumnGroup = dict[str, ParsedName]  # by column
 # In these formats, the reader has made each column's name from a joint's.
 _NAMED_BY_JOINT = ("arrays", "torquefit dataset", "ROS", "rostopic", "LeRobot")
 
 
 @dataclass(frozen=True)
 class Channel:
+    """The column that holds one joint's signal, and its unit where that is stated."""
+
     column: str
     unit: str | None
 
 
 @dataclass
-class Mapping:
+class ColumnMapping:
+    """Which column is which joint's signal, with a sentence for each guess."""
+
     signals: dict[str, dict[str, Channel]] = field(default_factory=dict)  # signal → joint, in the log's order
     listed: dict[str, list[str]] = field(default_factory=dict)  # the same joints, with the ignored ones
     steps: list[str] = field(default_factory=list)
 
 
-def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: Sequence[str]) -> Mapping:
+def map_columns(
+    source: Source, setup: LogSetup, free: Sequence[str], movable: Sequence[str]
+) -> ColumnMapping:
     """`free` and `movable` are the robot's joints, or empty where there is no robot."""
     known = [*setup.rename, *(setup.joints or ()), *setup.ignore, *movable]
     known += _joints_named_like_other_things(source, known)
     columns = [*source.columns, *(name for name in source.streams.get("command", {}) if name != "time")]
-    meanings = {name: meaning for name in columns if (meaning := meaning_of(name, known))}
-    mapping, chosen, open_questions = Mapping(), {}, {}
+    parsed_names = {name: parsed for name in columns if (parsed := parse_name(name, known))}
+    mapping, chosen, undecided = ColumnMapping(), {}, {}
     for signal in SIGNALS:
         if getattr(setup, signal).ignore:
             continue
-        options = _options(source, setup, signal, meanings, known)
+        options = _options(source, setup, signal, parsed_names, known)
         if len(options) == 1:
             chosen[signal] = options[0]
         elif options and signal == "command":
             mapping.steps.append(f"Commands are not read, since they could be {_either(options)}.")
         elif options or signal == "position":
-            open_questions[signal] = options
+            undecided[signal] = options
     # A column that the setup gives to one signal is no guess for another.
     given = {
         name for signal in chosen if getattr(setup, signal).columns is not None for name in chosen[signal]
@@ -56,19 +61,24 @@ def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: S
     chosen = {
         s: own for s, own in chosen.items() if getattr(setup, s).columns is not None or given.isdisjoint(own)
     }
-    if open_questions:
-        raise _question(source, chosen, open_questions)
+    if undecided:
+        raise _ambiguity(source, chosen, undecided)
     if "position" not in chosen:
         cause = "Its positions are ignored, or their columns are given to another signal."
         raise InputError(
-            source.name, cause, "Correct that in your setup file, or set [log.position] columns."
+            source.name,
+            cause,
+            "Correct that in your setup file, or set [log.position] columns.",
+            code="bad-setting",
         )
     if setup.position.columns is None:
-        _refuse_strays(source, chosen["position"], meanings, [j for j in free if j not in setup.ignore])
+        _refuse_odd_spellings(
+            source, chosen["position"], parsed_names, [j for j in free if j not in setup.ignore]
+        )
 
     order = _joint_order(source, setup, chosen["position"], free, movable, mapping)
-    for signal, family in chosen.items():
-        listed = _channels(source, setup, signal, family, order, known)
+    for signal, group in chosen.items():
+        listed = _channels(source, setup, signal, group, order, known)
         mapping.listed[signal] = list(listed)
         mapping.signals[signal] = {joint: c for joint, c in listed.items() if joint not in setup.ignore}
         if not all(
@@ -76,7 +86,7 @@ def map_columns(source: Source, setup: LogSetup, free: Sequence[str], movable: S
         ):
             units = sorted({channel.unit for channel in mapping.signals[signal].values() if channel.unit})
             mapping.steps.append(
-                f"{signal.capitalize()} is {_shown(family)}{''.join(f', in {u}' for u in units)}."
+                f"{signal.capitalize()} is {_shown(group)}{''.join(f', in {u}' for u in units)}."
             )
     return mapping
 
@@ -85,114 +95,128 @@ def _joints_named_like_other_things(source: Source, known: Sequence[str]) -> lis
     """In a table, `ee_joint_position` would be an end effector's, and `ref_joint_position` a command."""
     if not source.format.startswith(_NAMED_BY_JOINT):
         return []
-    meanings = {name: meaning_of(name, known) for name in source.columns if name.endswith("_position")}
+    parsed_names = {name: parse_name(name, known) for name in source.columns if name.endswith("_position")}
     if source.format == "arrays" and not known:
-        return [name.removesuffix("_position") for name in meanings]  # exactly as a program spelled them
-    return [name.removesuffix("_position") for name, m in meanings.items() if not m or m.signal != "position"]
+        return [name.removesuffix("_position") for name in parsed_names]  # exactly as a program spelled them
+    return [
+        name.removesuffix("_position") for name, m in parsed_names.items() if not m or m.signal != "position"
+    ]
 
 
 def _options(
-    source: Source, setup: LogSetup, signal: str, meanings: Family, known: Sequence[str]
-) -> list[Family]:
+    source: Source, setup: LogSetup, signal: str, parsed_names: ColumnGroup, known: Sequence[str]
+) -> list[ColumnGroup]:
     own: SignalSetup = getattr(setup, signal)
     prefix = f"{own.file}:" if own.file and own.file != setup.position.file else ""
-    apart = tuple(f"{getattr(setup, s).file}:" for s in SIGNALS if getattr(setup, s).file)
+    other_files = tuple(f"{getattr(setup, s).file}:" for s in SIGNALS if getattr(setup, s).file)
     pool = [
-        name for name in source.columns if (name.startswith(prefix) if prefix else not name.startswith(apart))
+        name
+        for name in source.columns
+        if (name.startswith(prefix) if prefix else not name.startswith(other_files))
     ]
     if own.columns is not None:
-        return [_as_told(source, signal, own.columns, pool, prefix, known)]
-    families: dict[str, Family] = defaultdict(dict)
-    for name in [*pool, *(name for name in meanings if name not in source.columns and not own.file)]:
-        meaning = meaning_of(name.removeprefix(prefix), known) if prefix else meanings.get(name)
+        return [_from_setup(source, signal, own.columns, pool, prefix, known)]
+    groups: dict[str, ColumnGroup] = defaultdict(dict)
+    for name in [*pool, *(name for name in parsed_names if name not in source.columns and not own.file)]:
+        parsed = parse_name(name.removeprefix(prefix), known) if prefix else parsed_names.get(name)
         # A file of commands may call them positions.
-        if meaning and (
-            meaning.signal == signal or (prefix and (signal, meaning.signal) == ("command", "position"))
+        if parsed and (
+            parsed.signal == signal or (prefix and (signal, parsed.signal) == ("command", "position"))
         ):
-            families[
-                plain(re.sub(r"(?i)(rad|deg|mm|m|nm|n)([_/]s)?$", "", meaning.family))
-                + "{" * isinstance(meaning.joint, int)
-            ][name] = meaning
-    if own.file and not families:
+            groups[
+                plain(re.sub(r"(?i)(rad|deg|mm|m|nm|n)([_/]s)?$", "", parsed.pattern))
+                + "{" * isinstance(parsed.joint, int)
+            ][name] = parsed
+    if own.file and not groups:
         bare = Source(source.name, "", (), "", tuple(name.removeprefix(prefix) for name in pool), ())
         return [
             _numbered(
                 [name for name in pool if name.removeprefix(prefix) not in time_columns(bare)], signal, known
             )
         ]
-    options = list(families.values())
+    options = list(groups.values())
     for preferred in (
-        lambda family: any(meaning.joint in known for meaning in family.values()),
-        lambda family: any(meaning.family in (f"{{joint}}_{signal}", signal) for meaning in family.values()),
+        lambda group: any(parsed.joint in known for parsed in group.values()),
+        lambda group: any(parsed.pattern in (f"{{joint}}_{signal}", signal) for parsed in group.values()),
     ):
-        options = [family for family in options if preferred(family)] or options  # type: ignore[no-untyped-call]
+        options = [group for group in options if preferred(group)] or options  # type: ignore[no-untyped-call]
     return options
 
 
-def _refuse_strays(source: Source, positions: Family, meanings: Family, free: Sequence[str]) -> None:
+def _refuse_odd_spellings(
+    source: Source, positions: ColumnGroup, parsed_names: ColumnGroup, free: Sequence[str]
+) -> None:
     """A joint whose column is spelled unlike the others' would pass for one that was not logged."""
-    found = {meaning.joint for meaning in positions.values()}
-    for name, meaning in meanings.items() if found.intersection(free) else ():
-        if meaning.signal == "position" and meaning.joint in free and meaning.joint not in found:
-            cause = f"'{name}' may be the position of '{meaning.joint}', but is unlike {_shown(positions)}."
+    found = {parsed.joint for parsed in positions.values()}
+    for name, parsed in parsed_names.items() if found.intersection(free) else ():
+        if parsed.signal == "position" and parsed.joint in free and parsed.joint not in found:
+            cause = f"'{name}' may be the position of '{parsed.joint}', but is unlike {_shown(positions)}."
             mend = "Rename it, list every one in [log.position] columns, or put that joint in [log] ignore."
-            raise InputError(source.name, cause, mend)
+            raise InputError(source.name, cause, mend, code="ambiguous")
 
 
-def _as_told(
+def _from_setup(
     source: Source,
     signal: str,
-    told: str | list[str | int],
+    setting_value: str | list[str | int],
     pool: list[str],
     prefix: str,
     known: Sequence[str],
-) -> Family:
+) -> ColumnGroup:
     setting = f"[log.{signal}] columns"
     bare = Source(source.name, "", (), "", tuple(name.removeprefix(prefix) for name in pool), ())
-    if isinstance(told, str) and "{joint}" in told:
-        pattern = re.compile("(.+)".join(map(re.escape, (prefix + told).split("{joint}", 1))), re.IGNORECASE)
+    if isinstance(setting_value, str) and "{joint}" in setting_value:
+        pattern = re.compile(
+            "(.+)".join(map(re.escape, (prefix + setting_value).split("{joint}", 1))), re.IGNORECASE
+        )
         matches = {name: match[1] for name in pool if (match := pattern.fullmatch(name))}
         if matches:
             return {
-                name: _told(name, signal, int(x) if x.isdecimal() else x, told) for name, x in matches.items()
+                name: _parsed_as(name, signal, int(x) if x.isdecimal() else x, setting_value)
+                for name, x in matches.items()
             }
-    if isinstance(told, str):
-        span = re.fullmatch(r"(\d{1,5}) *- *(\d{1,5})", told)
-        entries = [name for name in bare.columns if re.fullmatch(re.escape(told) + r"\[\d+\]", name)]
-        told = [*range(int(span[1]), int(span[2]) + 1)] if span else [*entries] or [told]
-    if not told or len(set(told)) < len(told):
+    if isinstance(setting_value, str):
+        span = re.fullmatch(r"(\d{1,5}) *- *(\d{1,5})", setting_value)
+        entries = [name for name in bare.columns if re.fullmatch(re.escape(setting_value) + r"\[\d+\]", name)]
+        setting_value = [*range(int(span[1]), int(span[2]) + 1)] if span else [*entries] or [setting_value]
+    if not setting_value or len(set(setting_value)) < len(setting_value):
         raise InputError(
-            source.name, f"{setting} is empty or repeats a column.", "Give one column per joint."
+            source.name,
+            f"{setting} is empty or repeats a column.",
+            "Give one column per joint.",
+            code="bad-setting",
         )
-    return _numbered([prefix + column_named(bare, key, setting) for key in told], signal, known)
+    return _numbered([prefix + column_named(bare, key, setting) for key in setting_value], signal, known)
 
 
-def _numbered(names: list[str], signal: str, known: Sequence[str]) -> Family:
+def _numbered(names: list[str], signal: str, known: Sequence[str]) -> ColumnGroup:
     """In the order given, unless every name says which joint it is."""
     joints = {plain(joint): joint for joint in known}
-    said = [
-        m.joint if (m := meaning_of(n, known)) else joints.get(plain(n.rpartition(":")[2])) for n in names
+    stated = [
+        m.joint if (m := parse_name(n, known)) else joints.get(plain(n.rpartition(":")[2])) for n in names
     ]
-    named = all(joint in known for joint in said) and len(set(said)) == len(said)
-    return {name: _told(name, signal, str(said[k]) if named else k, "") for k, name in enumerate(names)}
+    named = all(joint in known for joint in stated) and len(set(stated)) == len(stated)
+    return {
+        name: _parsed_as(name, signal, str(stated[k]) if named else k, "") for k, name in enumerate(names)
+    }
 
 
-def _told(name: str, signal: str, joint: str | int, family: str) -> Meaning:
-    guess = meaning_of(name, ())
+def _parsed_as(name: str, signal: str, joint: str | int, pattern: str) -> ParsedName:
+    guess = parse_name(name, ())
     unit = unit_of(guess.unit, signal) if guess and guess.unit else None
-    return Meaning(signal, joint, unit, guess.odd_unit if guess else None, family)
+    return ParsedName(signal, joint, unit, guess.unknown_unit if guess else None, pattern)
 
 
 def _joint_order(
     source: Source,
     setup: LogSetup,
-    positions: Family,
+    positions: ColumnGroup,
     free: Sequence[str],
     movable: Sequence[str],
-    mapping: Mapping,
+    mapping: ColumnMapping,
 ) -> list[str]:
     """The joints that numbered columns stand for."""
-    joints = [meaning.joint for meaning in positions.values()]
+    joints = [parsed.joint for parsed in positions.values()]
     if setup.joints is not None:
         return setup.joints
     if not all(isinstance(joint, int) for joint in joints):
@@ -206,38 +230,44 @@ def _joint_order(
         cause = f"It has {len(joints)} joints without names, and the robot has {len(free)}."
         lines = setup_lines({"log": {"joints": list(free)}})
         raise InputError(
-            source.name, cause, "List the logged ones, in order, in your setup file:\n" + "\n".join(lines)
+            source.name,
+            cause,
+            "List the logged ones, in order, in your setup file:\n" + "\n".join(lines),
+            code="mismatch",
         )
     mapping.steps.append(f"Its joints have no names, and are taken in the robot's order: {', '.join(free)}.")
     return list(free)
 
 
 def _channels(
-    source: Source, setup: LogSetup, signal: str, family: Family, order: list[str], known: Sequence[str]
+    source: Source, setup: LogSetup, signal: str, group: ColumnGroup, order: list[str], known: Sequence[str]
 ) -> dict[str, Channel]:
     own: SignalSetup = getattr(setup, signal)
-    numbers = sorted(meaning.joint for meaning in family.values() if isinstance(meaning.joint, int))
+    numbers = sorted(parsed.joint for parsed in group.values() if isinstance(parsed.joint, int))
     if numbers and len(numbers) != len(order):
         cause = (
-            f"Its {signal} ({_shown(family)}) has {len(numbers)} columns, "
+            f"Its {signal} ({_shown(group)}) has {len(numbers)} columns, "
             f"for the {len(order)} joints {', '.join(order)}."
         )
         mend = (
             f"Set [log] joints or [log.{signal}] columns in your setup file, "
             f"or  [log.{signal}]  ignore = true"
         )
-        raise InputError(source.name, cause, mend)
+        raise InputError(source.name, cause, mend, code="mismatch")
     unit = own.unit and unit_of(own.unit, signal)
     if own.unit and not unit:
         raise InputError(
-            f"[log.{signal}] unit", f"'{own.unit}' is not known.", suggest(own.unit, FACTORS[signal])
+            f"[log.{signal}] unit",
+            f"'{own.unit}' is not known.",
+            suggest(own.unit, FACTORS[signal]),
+            code="bad-setting",
         )
     spelled = {plain(joint): joint for joint in (*order, *known)}
     channels: dict[str, Channel] = {}
-    for name, meaning in sorted(
-        family.items(), key=lambda item: item[1].joint if isinstance(item[1].joint, int) else 0
+    for name, parsed in sorted(
+        group.items(), key=lambda item: item[1].joint if isinstance(item[1].joint, int) else 0
     ):
-        joint = order[numbers.index(meaning.joint)] if isinstance(meaning.joint, int) else meaning.joint
+        joint = order[numbers.index(parsed.joint)] if isinstance(parsed.joint, int) else parsed.joint
         joint = joint if joint in known or joint in order else spelled.get(plain(joint), joint)
         joint = own.rename.get(renamed := setup.rename.get(joint, joint), renamed)
         if joint in setup.ignore:
@@ -245,38 +275,43 @@ def _channels(
             continue
         if joint in channels:
             cause = f"'{channels[joint].column}' and '{name}' would both be the {signal} of '{joint}'."
-            raise InputError(source.name, cause, f"Set [log.{signal}] columns, or correct the renaming.")
-        if meaning.odd_unit and not unit and own.scale == 1:
-            cause = f"'{name}' is in '{meaning.odd_unit}', which is not a known unit of {signal}."
+            raise InputError(
+                source.name, cause, f"Set [log.{signal}] columns, or correct the renaming.", code="ambiguous"
+            )
+        if parsed.unknown_unit and not unit and own.scale == 1:
+            cause = f"'{name}' is in '{parsed.unknown_unit}', which is not a known unit of {signal}."
             raise InputError(
                 source.name,
                 cause,
                 f"Give its factor to SI in your setup file:  [log.{signal}]  scale = 0.001",
+                code="unknown-unit",
             )
-        channels[joint] = Channel(name, unit or meaning.unit)
+        channels[joint] = Channel(name, unit or parsed.unit)
     return channels
 
 
-def _shown(family: Family) -> str:
-    first, *others = family
+def _shown(group: ColumnGroup) -> str:
+    first, *others = group
     return f"'{first}'" + (f" to '{others[-1]}'" if others else "")
 
 
-def _either(options: list[Family]) -> str:
+def _either(options: list[ColumnGroup]) -> str:
     return " or ".join(map(_shown, options))
 
 
-def _question(source: Source, chosen: dict[str, Family], undecided: dict[str, list[Family]]) -> InputError:
+def _ambiguity(
+    source: Source, chosen: dict[str, ColumnGroup], undecided: dict[str, list[ColumnGroup]]
+) -> InputError:
     """An error that ends in a setup file, ready to edit."""
 
-    def key(family: Family) -> Any:
-        return next(iter(family.values())).family or list(family)
+    def key(group: ColumnGroup) -> Any:
+        return next(iter(group.values())).pattern or list(group)
 
     causes, lines = [], []
     for signal, options in undecided.items():
         if options:
             causes.append(f"Its {signal} could be {_either(options)}.")
-            keys = [setup_lines({"columns": key(family)})[0] for family in options]
+            keys = [setup_lines({"columns": key(group)})[0] for group in options]
             lines += [f"[log.{signal}]", keys[0], *(f"# {line}" for line in keys[1:])]
         else:
             listed = ", ".join(source.columns[:12]) + ", …" * (len(source.columns) > 12)
@@ -284,5 +319,8 @@ def _question(source: Source, chosen: dict[str, Family], undecided: dict[str, li
             lines += ["[log.time]", "column = 1", "[log.position]", 'columns = "2-7"  # or names: ["a", "b"]']
             lines += [] if "torque" in chosen else ["[log.torque]", 'columns = "8-13"']
     return InputError(
-        source.name, " ".join(causes), "Edit this, and pass it with --setup:\n" + "\n".join(lines)
+        source.name,
+        " ".join(causes),
+        "Edit this, and pass it with --setup:\n" + "\n".join(lines),
+        code="ambiguous" if all(undecided.values()) else "missing-signal",
     )

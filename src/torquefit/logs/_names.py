@@ -1,10 +1,51 @@
-"""What a column's name says: its signal, joint and unit, and whether it was measured."""
+"""Units, and what a column's name says: its signal, joint and unit, and whether it was measured."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torquefit.logs._units import unit_of
+_ANGLES = {"rad": 1.0, "mrad": 1e-3, "deg": math.pi / 180, "rev": 2 * math.pi}
+_LENGTHS = {"m": 1.0, "mm": 1e-3, "cm": 1e-2}
+_SPEEDS = {f"{unit}/s": factor for unit, factor in (_ANGLES | _LENGTHS).items()} | {"rpm": math.pi / 30}
+
+FACTORS = {
+    "time": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
+    "position": _ANGLES | _LENGTHS,
+    "command": _ANGLES | _LENGTHS,
+    "velocity": _SPEEDS,
+    "torque": {"nm": 1.0, "mnm": 1e-3, "ncm": 1e-2, "knm": 1e3, "n": 1.0},
+    "current": {"a": 1.0, "ma": 1e-3},
+}
+_SPELLINGS = {
+    r"°|degrees?": "deg",
+    r"radians?": "rad",
+    r"[µμ]": "u",
+    r"milli(?=s)": "m",
+    r"micro(?=s)": "u",
+    r"nano(?=s)": "n",
+    r"sec(ond)?s?": "s",
+    r"amp(ere)?s?": "a",
+    r"[ _]per[ _]|(?<=rad|deg)[ _]?p?(?=s$)|(?<=m)_(?=s$)": "/",
+    r"[ ·⋅*._-]": "",
+}
+
+
+def unit_of(text: str, signal: str) -> str | None:
+    """The plain spelling of a unit, or None if this signal has no such unit."""
+    text = text.strip().lower()
+    for pattern, plain in _SPELLINGS.items():
+        text = re.sub(pattern, plain, text)
+    if signal == "velocity" and text in _ANGLES | _LENGTHS:
+        text += "/s"
+    return text if text in FACTORS[signal] else None
+
+
+def applies(unit: str, slides: bool | None) -> bool:
+    """An angle's unit says nothing of a joint that slides, nor a length's of one that turns."""
+    base = unit.removesuffix("/s")
+    return slides is None or not (base in _LENGTHS if not slides else base in _ANGLES or base == "rpm")
+
 
 SIGNALS = ("position", "velocity", "torque", "current", "command")
 _WORDS = {
@@ -28,9 +69,33 @@ _COMMANDED = {
 }
 _COMMANDED |= {"goal", "setpoint", "action", "actions", "planned", "demand", "demanded", "requested"}
 _MEASURED = {"actual", "act", "measured", "meas", "present", "feedback", "fb", "observation", "observations"}
-_FOREIGN = {"error", "err", "ext", "external", "tcp", "ee", "eef", "cartesian", "pose", "wrench", "ft", "imu"}
-_FOREIGN |= {"limit", "max", "min", "gravity", "friction", "ff", "predicted", "estimated", "robot", "scaling"}
-_FOREIGN |= {
+_NOT_JOINT_SIGNALS = {
+    "error",
+    "err",
+    "ext",
+    "external",
+    "tcp",
+    "ee",
+    "eef",
+    "cartesian",
+    "pose",
+    "wrench",
+    "ft",
+    "imu",
+}
+_NOT_JOINT_SIGNALS |= {
+    "limit",
+    "max",
+    "min",
+    "gravity",
+    "friction",
+    "ff",
+    "predicted",
+    "estimated",
+    "robot",
+    "scaling",
+}
+_NOT_JOINT_SIGNALS |= {
     "acc",
     "accel",
     "acceleration",
@@ -42,7 +107,7 @@ _FOREIGN |= {
     "gains",
     "temperature",
 }
-_FOREIGN |= {"feedforward", "est", "pred", "hat"}
+_NOT_JOINT_SIGNALS |= {"feedforward", "est", "pred", "hat"}
 _TIMES = {"time", "times", "t", "timestamp", "timestamps", "stamp", "stamps", "datetime", "clock", "elapsed"}
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|°")
 _PER_CENT = re.compile(r"(?i)%|(?<![a-z])(per_?cent|pct|per_?mille)(?![a-z])")
@@ -50,12 +115,14 @@ _BRACKETED = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
 
 
 @dataclass(frozen=True)
-class Meaning:
+class ParsedName:
+    """What one column's name says."""
+
     signal: str
     joint: str | int  # a number where the name has only that
     unit: str | None
-    odd_unit: str | None  # one that the header gives, and that is not known
-    family: str  # the name with "{joint}" in the joint's place; the columns of one signal share it
+    unknown_unit: str | None  # one that the header gives, and that is not known
+    pattern: str  # the name with "{joint}" in the joint's place; the columns of one signal share it
 
 
 def words(text: str) -> list[str]:
@@ -79,11 +146,11 @@ def time_unit(name: str) -> tuple[bool, str | None]:
     return not _TIMES.isdisjoint(own) or (len(own) == 1 and len(own[0]) > 3 and unit is not None), unit
 
 
-def meaning_of(name: str, joints: Sequence[str]) -> Meaning | None:
+def parse_name(name: str, joints: Sequence[str]) -> ParsedName | None:
     """None for a column that is no joint's signal. `joints` are names that it may hold."""
     joint, _, signal = name.rpartition("_")
     if signal in SIGNALS and joint in joints:
-        return Meaning(signal, joint, None, None, f"{{joint}}_{signal}")
+        return ParsedName(signal, joint, None, None, f"{{joint}}_{signal}")
     body, index, stated = name, None, None
     while bracket := _BRACKETED.search(body):
         body = body[: bracket.start()]
@@ -95,7 +162,7 @@ def meaning_of(name: str, joints: Sequence[str]) -> Meaning | None:
     rest = [k for k in range(len(own)) if k not in inside]
 
     places = [k for k in rest if own[k] in _SIGNAL_OF] or [k for k in rest if own[k] in _COMMANDED]
-    if not places or not _FOREIGN.isdisjoint(
+    if not places or not _NOT_JOINT_SIGNALS.isdisjoint(
         own[k] for k in rest if found or index is not None or own[k] != "robot"
     ):
         return None
@@ -122,7 +189,7 @@ def meaning_of(name: str, joints: Sequence[str]) -> Meaning | None:
     if signal == "torque" and not stated and _PER_CENT.search(body):
         odd = "per cent"
     if index is not None:
-        return Meaning(signal, index, unit, odd, body)
+        return ParsedName(signal, index, unit, odd, body)
 
     if not found:
         spare = {*places, *range(len(own) - length, len(own))}
@@ -137,8 +204,10 @@ def meaning_of(name: str, joints: Sequence[str]) -> Meaning | None:
     if not found and name == f"{joint}_{signal}" and leads and own[-2] not in _MEASURED | _COMMANDED:
         start, stop = 0, len(joint)  # A joint's name may begin or end with punctuation.
     text = body[start:stop]
-    family = f"{body[:start]}{{joint}}{body[stop:]}"
-    return Meaning(signal, found[0] if found else int(text) if text.isdecimal() else text, unit, odd, family)
+    pattern = f"{body[:start]}{{joint}}{body[stop:]}"
+    return ParsedName(
+        signal, found[0] if found else int(text) if text.isdecimal() else text, unit, odd, pattern
+    )
 
 
 def _known_joint(own: list[str], joints: Sequence[str]) -> tuple[str, int, int] | None:

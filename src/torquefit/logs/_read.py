@@ -1,20 +1,26 @@
 """Finds the logs under the paths that a user gives, and hands each to its reader."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+
+import numpy as np
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, reading
 from torquefit.base.progress import notify, track
 from torquefit.base.setup import LogSetup, SetupLike, load_setup
+from torquefit.logs import _text
+from torquefit.logs._clock import find_clock, time_columns
 from torquefit.logs._episode import Episode
-from torquefit.logs._recording import Recording
-from torquefit.logs._signal_files import join, signal_files
+from torquefit.logs._names import SIGNALS
+from torquefit.logs._recording import Recording, is_applied
 from torquefit.logs._source import Source
-from torquefit.logs.readers import READERS, _text
+from torquefit.logs.readers import READERS
 from torquefit.robot import Robot, arm_of
 
 _HEAD_BYTES = 8192
@@ -26,25 +32,59 @@ _LIKELY_SUFFIXES = (".txt", ".dat", ".log", ".gz")
 
 
 def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) -> list[Episode]:
-    """The episodes in files, bags, datasets, or folders of those. Formats are told by their content.
+    """Open logs and return their episodes. Formats are told by their content.
 
-    `setup` says what the logs cannot; by default it is the robot's. `robot` names numbered columns.
+    Args:
+        paths: Log files, bags, datasets, or folders of those.
+        setup: A setup file, or its keys as a dictionary, with what the logs cannot say. By default
+            it is the robot's.
+        robot: The arm that was logged. Its joints name the columns that are only numbered.
+
+    Returns:
+        The episodes in the order of the paths, and by name within a folder. Columns are matched to
+        joints on first use, so an episode's attributes may raise an `InputError` too.
+
+    Raises:
+        InputError: If a log is missing, damaged or past the limits, or the setup cannot apply to it.
+        DataError: If a dataset holds one recording as both train and test.
     """
     if not paths:
-        raise InputError("read", "No path was given.", "Give a log, or a folder of logs.")
+        raise InputError(
+            "read", "No path was given.", "Give a log, or a folder of logs.", code="bad-argument"
+        )
     for path in (path for path in paths if not isinstance(path, str | os.PathLike)):
-        raise InputError("read", f"A {type(path).__name__} is not a path.", "For several, use read(*paths).")
+        raise InputError(
+            "read",
+            f"A {type(path).__name__} is not a path.",
+            "For several, use read(*paths).",
+            code="bad-argument",
+        )
     arm = None if robot is None else arm_of(robot)
     given = load_setup(setup) if setup is not None else arm.setup if arm else None
     log = given.log if given else LogSetup()
     found = [job for path in paths for job in _logs_at(Path(path), log)]
     sources = [source for path, sure in track(found, "Opening logs") for source in _read(path, sure, log)]
     if not sources:
-        raise InputError(paths[0], "It holds no log.", "docs/log-formats.md lists the formats.")
+        raise InputError(
+            paths[0], "It holds no log.", "docs/log-formats.md lists the formats.", code="not-found"
+        )
+    if setup is not None:
+        _refuse_unused_setup(sources, log)
     if sum(path.stat().st_size for path, _ in found) <= _REMEMBERED_BYTES:
         sources = [source.remembering() if source.row_word == "line" else source for source in sources]
     setup_file = Path(setup).absolute() if isinstance(setup, str | os.PathLike) else None
     return [Episode._of(Recording(source, given, arm, setup_file)) for source in sources]
+
+
+def _refuse_unused_setup(sources: list[Source], setup: LogSetup) -> None:
+    """A dataset's episodes were converted when they were added, so new [log] keys would be lost on them."""
+    if all(source.applied and not is_applied(setup, source.applied) for source in sources):
+        cause = "A dataset's episodes are converted once, so of this setup's [log] only ignore could apply."
+        mend = (
+            "Add the raw log again with this setup, and exclude the earlier episode. "
+            "If the keys are for other logs, add those to the dataset too."
+        )
+        raise InputError(sources[0].name, cause, mend, code="bad-setting")
 
 
 def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
@@ -66,7 +106,12 @@ def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
             if setup.position.file
             else "This folder holds no log."
         )
-        raise InputError(path, cause, "Give the folder that holds the logs themselves, or name the files.")
+        raise InputError(
+            path,
+            cause,
+            "Give the folder that holds the logs themselves, or name the files.",
+            code="not-found",
+        )
     return found
 
 
@@ -86,7 +131,7 @@ def _may_hold_logs(entry: Path, setup: LogSetup) -> bool:
 def _logs_among(entries: list[Path], setup: LogSetup) -> Iterator[tuple[Path, bool]]:
     for entry in entries:
         name = entry.name.lower()
-        if signal_files(setup):
+        if _signal_files(setup):
             if entry.is_dir() and _has_signal_files(entry, setup):
                 yield entry, True
         elif (entry.is_dir() or entry.is_file()) and _reader(entry):
@@ -96,7 +141,7 @@ def _logs_among(entries: list[Path], setup: LogSetup) -> Iterator[tuple[Path, bo
 
 
 def _has_signal_files(folder: Path, setup: LogSetup) -> bool:
-    return any((folder / name).exists() for name in signal_files(setup)[:1])
+    return any((folder / name).exists() for name in _signal_files(setup)[:1])
 
 
 def _reader(path: Path) -> ModuleType | None:
@@ -114,12 +159,64 @@ def _reader(path: Path) -> ModuleType | None:
 def _read(path: Path, sure: bool, setup: LogSetup) -> list[Source]:
     reader = _reader(path)
     if reader is None and path.is_dir():
-        return [join(path, setup, lambda file: (_reader(file) or _text).read(file, setup)[0])]
+        return [_join_signal_files(path, setup, lambda file: (_reader(file) or _text).read(file, setup)[0])]
     try:
         sources: list[Source] = (reader or _text).read(path, setup)
     except InputError as error:
-        if sure:
+        if sure or error.code not in ("unknown-format", "no-rows"):
             raise
-        notify([f"{path}: It is passed over. {error.args[1]}"])
+        notify([f"{path}: It is passed over. {error.cause}"])
         return []
     return sources
+
+
+def _signal_files(setup: LogSetup) -> list[str]:
+    """The position's file first."""
+    names = list(dict.fromkeys(name for signal in SIGNALS if (name := getattr(setup, signal).file)))
+    if names and not setup.position.file:
+        raise InputError(
+            "[log.position] file",
+            "Other signals name their files, and it does not.",
+            "Name it too.",
+            code="bad-setting",
+        )
+    return names
+
+
+def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Source]) -> Source:
+    """The rows are the position file's. Another file's columns are named `<file>:<column>`."""
+    (_, main), *others = ((name, read(folder / name)) for name in _signal_files(setup))
+    columns = main.load(main.columns).columns
+    rows = len(columns[main.columns[0]])
+    for name, source in others:
+        own = source.load(source.columns).columns
+        if setup.rate is None and (setup.time.column is not None or time_columns(source)):
+            clocks = find_clock(main, setup), find_clock(source, setup)
+            wanted, time = (c.seconds(x) for x, c in zip((columns, own), clocks, strict=True))
+            order = np.argsort(time, kind="stable")[: np.isfinite(time).sum()]
+            if not len(order) or time[order[0]] > np.nanmax(wanted) or time[order[-1]] < np.nanmin(wanted):
+                raise InputError(
+                    source.name,
+                    f"Its times do not overlap those of {main.name}.",
+                    "Put both on one clock.",
+                    code="mismatch",
+                )
+            if name == setup.command.file:  # A command stands until the next.
+                latest = np.searchsorted(time[order], wanted, "right")
+                own = {key: np.append(np.nan, values[order])[latest] for key, values in own.items()}
+            else:
+                own = {
+                    key: np.interp(wanted, time[order], x[order], np.nan, np.nan) for key, x in own.items()
+                }
+        elif (count := len(own[source.columns[0]])) != rows:
+            cause = f"It has {count} rows and {main.name} has {rows}, with no time to match them by."
+            raise InputError(
+                source.name, cause, "Cut both to the rows that belong together.", code="mismatch"
+            )
+        columns |= {f"{name}:{key}": x for key, x in own.items() if key not in time_columns(source)}
+    sources = [main, *(source for _, source in others)]
+    files = [file for source in sources for file in source.files]
+    joined = Source.of(str(folder), "one file per signal", files, columns, seconds=main.seconds)
+    return replace(
+        joined, digest=hashlib.sha256("".join(source.digest for source in sources).encode()).hexdigest()
+    )

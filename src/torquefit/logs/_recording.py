@@ -1,8 +1,9 @@
 """A source's columns as the joints' signals, in SI units."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -16,9 +17,8 @@ from torquefit.base.setup import LogSetup, PerJoint, Setup
 from torquefit.logs import _clean
 from torquefit.logs._clock import Clock, find_clock
 from torquefit.logs._convert import Converter
-from torquefit.logs._mapping import Mapping, map_columns
+from torquefit.logs._mapping import ColumnMapping, map_columns
 from torquefit.logs._source import Columns, Source
-from torquefit.logs._unused import refuse_late_keys, unused_keys
 from torquefit.robot import MOVABLE, Arm
 
 DATASET = "torquefit dataset"
@@ -37,7 +37,10 @@ class Cleaned:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Columns are mapped on first use, since a robot that is given later may settle their names."""
+    """A source with its setup and robot, which gives the joints' signals a part at a time.
+
+    Columns are mapped on first use, since a robot that is given later may settle their names.
+    """
 
     source: Source
     given: Setup | None = None
@@ -48,10 +51,12 @@ class Recording:
 
     @property
     def name(self) -> str:
+        """What messages call it."""
         return self.label or self.source.name
 
     @property
     def digest(self) -> str:
+        """The SHA-256 by which a model knows its training logs."""
         return self.source.digest
 
     @property
@@ -61,31 +66,35 @@ class Recording:
 
     @property
     def parts(self) -> range:
+        """The numbers of the parts, each of which fits in memory."""
         return range(len(self.source.parts))
 
     @cached_property
     def setup(self) -> LogSetup:
-        """A dataset's episodes were converted when they were added."""
+        """The `[log]` keys that apply. A dataset's episodes were converted when they were added."""
         log = self.given.log if self.given else LogSetup()
         return LogSetup(ignore=log.ignore) if self.source.format == DATASET and not self._amended else log
 
     _amended: bool = False
 
     def on(self, arm: Arm, setup: Setup | None = None) -> "Recording":
-        """For this arm. `setup` counts only if the log was read without one."""
+        """Return a copy for this arm. `setup` counts only if the log was read without one."""
         if setup and self.given is None:
-            refuse_late_keys(self.source, setup.log)
+            _refuse_late_keys(self.source, setup.log)
         return replace(self, given=self.given or setup, arm=arm)
 
     def with_setup(self, log: LogSetup) -> "Recording":
+        """Return a copy with other `[log]` keys, which apply even to a dataset's episode."""
         return replace(self, given=msgspec.structs.replace(self.given or Setup(), log=log), _amended=True)
 
     @cached_property
     def joints(self) -> tuple[str, ...]:
-        return tuple(self._mapping.signals["position"])
+        """The joints that have a position and are not ignored, in the log's order."""
+        return tuple(self.mapping.signals["position"])
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
+        """`time`, and `<joint>_<signal>` for each signal that it has."""
         return (
             "time",
             *(f"{j}_{signal}" for signal, joints in self._converter.outputs.items() for j in joints),
@@ -107,37 +116,46 @@ class Recording:
 
     @property
     def guesses(self) -> tuple[str, ...]:
-        unused = [] if self._amended else unused_keys(self.source, self.given, self.arm)
+        """Sentences on what was guessed or left out."""
+        unused = [] if self._amended else _unused_keys(self.source, self.given, self.arm)
         return (
             *self.source.notes,
             *self._clock.steps,
-            *self._mapping.steps,
+            *self.mapping.steps,
             *self._converter.guesses,
             *unused,
         )
 
     def per_joint(self, signal: str, value: PerJoint, default: float, key: str) -> dict[str, float]:
+        """Spread the value of the setup's `key` over the joints that have `signal`."""
         return self._converter.per_joint(signal, value, default, key)
 
     def has(self, signal: str, joints: Sequence[str]) -> bool:
+        """Tell whether every one of `joints` has `signal`."""
         return all(joint in self._converter.outputs.get(signal, ()) for joint in joints)
 
     def require(self, signal: str, joints: Sequence[str]) -> None:
+        """Raise an `InputError` with the mend, unless every one of `joints` has `signal`."""
         for joint in (joint for joint in joints if not self.has(signal, [joint])):
             if signal == "torque" and self.has("current", [joint]):
                 mend = (
                     "Give the N·m/A in your setup file ([log.current]  gain = [...]), "
                     "or fit with --estimate-gains."
                 )
-                raise InputError(self.name, f"It has the current of '{joint}', but no torque.", mend)
+                raise InputError(
+                    self.name, f"It has the current of '{joint}', but no torque.", mend, code="missing-signal"
+                )
             column = f"{joint}_{signal}"
-            hint = suggest(column, self.others) if self.others else ""
+            hint = f"{suggest(column, self.others)} " if get_close_matches(column, self.others) else ""
             mend = (
                 f"Name the columns in a setup file ([log.{signal}] columns), "
                 "or leave the joint out ([log] ignore)."
             )
             raise InputError(
-                self.name, f"It has no column '{column}'.", f"{hint} {mend}" if "Did" in hint else mend
+                self.name,
+                f"It has no column '{column}'.",
+                hint + mend,
+                code="missing-signal",
             )
 
     def load(self, joints: Sequence[str], signals: Sequence[str], part: int | None = None) -> Columns:
@@ -148,6 +166,7 @@ class Recording:
         return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
 
     def every_time(self) -> Floats:
+        """Return every row's time in s, bad rows included."""
         return np.concatenate([self._converted(k, ["position"]).time for k in self.parts])
 
     def load_every_row(self, joints: Sequence[str], signals: Sequence[str]) -> Columns:
@@ -162,7 +181,10 @@ class Recording:
                 ):
                     place = f"{self.name}, {self.source.row_word} {rows.numbers[bad[0]]}"
                     raise DataError(
-                        place, f"'{name}' is missing or no usable number.", "Mend or remove that row."
+                        place,
+                        f"'{name}' is missing or no usable number.",
+                        "Mend or remove that row.",
+                        code="not-finite",
                     )
             leaps = np.flatnonzero(_clean.glitches(np.column_stack(list(needed.values()))))
             if len(leaps):
@@ -175,6 +197,7 @@ class Recording:
         return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
 
     def clean(self, part: int) -> Cleaned:
+        """Return one part in SI units, in order of time and without garbage, freezes or clipped rows."""
         rows = self._converted(part, list(self._converter.outputs))
         measured = [x for s, own in rows.signals.items() if s != "command" for x in own.values()]
         sound = np.abs(rows.time) < 1e20
@@ -229,17 +252,21 @@ class Recording:
         return list(itertools.accumulate(counts, initial=0))
 
     @cached_property
-    def _mapping(self) -> Mapping:
+    def mapping(self) -> ColumnMapping:
+        """Which column is which joint's signal."""
         joints = self.arm.urdf.joints.values() if self.arm else ()
         movable = [joint.name for joint in joints if joint.kind in MOVABLE]
         mapping = map_columns(self.source, self.setup, self.arm.names if self.arm else (), movable)
         if not mapping.signals["position"]:
-            raise InputError(self.name, "Every one of its joints is ignored.", "Shorten [log] ignore.")
+            raise InputError(
+                self.name, "Every one of its joints is ignored.", "Shorten [log] ignore.", code="bad-setting"
+            )
+        _refuse_another_robot(self, mapping.signals["position"])
         return mapping
 
     @cached_property
     def _clock(self) -> Clock:
-        position, velocity = (self._mapping.signals.get(signal, {}) for signal in ("position", "velocity"))
+        position, velocity = (self.mapping.signals.get(signal, {}) for signal in ("position", "velocity"))
         pairs = [(position[joint].column, velocity[joint].column) for joint in position if joint in velocity]
         return find_clock(self.source, self.setup, pairs[len(pairs) // 2] if pairs else None)
 
@@ -247,7 +274,7 @@ class Recording:
     def _converter(self) -> Converter:
         setups = self.given, self.arm.setup if self.arm else None
         transmission = next((setup.transmission for setup in setups if setup and setup.transmission), None)
-        return Converter(self.source, self._mapping, self.setup, transmission, self.arm)
+        return Converter(self.source, self.mapping, self.setup, transmission, self.arm)
 
 
 def _stacked(rows: Cleaned, joints: Sequence[str], signals: Sequence[str]) -> dict[str, np.ndarray]:
@@ -255,3 +282,52 @@ def _stacked(rows: Cleaned, joints: Sequence[str], signals: Sequence[str]) -> di
         signal: np.column_stack([rows.signals[signal][joint] for joint in joints]) for signal in signals
     }
     return {"time": rows.time, "numbers": rows.numbers, **tables}
+
+
+def _refuse_late_keys(source: Source, setup: LogSetup) -> None:
+    """For a setup that comes with the robot, after the file was opened without it."""
+    late = {"topic": setup.topic, "delimiter": setup.delimiter, "decimal": setup.decimal}
+    late["position.file"] = setup.position.file
+    for key in filter(late.get, late) if source.files and source.applied is None else ():
+        cause = f"It was opened without the robot's setup, whose [log] {key} says how to open it."
+        raise InputError(source.name, cause, "Use torquefit.read(path, robot=robot).", code="bad-setting")
+
+
+def is_applied(log: LogSetup, applied: Setup) -> bool:
+    """Tell whether `log` asks nothing of a dataset's episode that was stored with the setup `applied`."""
+    asked, done = (msgspec.structs.replace(keys, ignore=[]) for keys in (log, applied.log))
+    return asked in (LogSetup(), done)
+
+
+def _unused_keys(source: Source, given: Setup | None, arm: Arm | None) -> list[str]:
+    notes = []
+    log = msgspec.structs.replace(given.log, ignore=[]) if given else LogSetup()
+    if source.applied and not is_applied(log, source.applied):
+        notes.append(
+            "A dataset's episodes are converted once, so of the setup's [log] only ignore is applied. "
+            "To change more, add the raw log again with that setup, and exclude this episode."
+        )
+    if not source.files and log != LogSetup():
+        notes.append("The robot's [log] setup is applied to these arrays.")
+    if arm and any(
+        x and x.transmission not in (None, arm.setup.transmission) for x in (given, source.applied)
+    ):
+        notes.append("Its own [transmission] converts its signals. The dynamics keep the robot's.")
+    return notes
+
+
+def _refuse_another_robot(log: Recording, logged: Collection[str]) -> None:
+    """Gravity and locked joints are the robot's, so a log that states others would get wrong torques."""
+    for own, when in ((log.given, "read"), (log.source.applied, "added")):
+        if own is None or log.arm is None:
+            continue
+        used = log.arm.setup
+        still = {joint: at for joint, at in own.locked.items() if joint not in logged}
+        differs = {
+            "gravity": own.gravity not in (Setup().gravity, used.gravity),
+            "[locked]": any(used.locked.get(joint, 0.0) != at for joint, at in still.items()),
+        }
+        if keys := " and ".join(filter(differs.get, differs)):
+            cause = f"The setup that it was {when} with has its own {keys}, unlike the robot's."
+            mend = "Load the robot with that setup too, or use a model that was fitted with it."
+            raise InputError(log.name, cause, mend, code="mismatch")

@@ -76,7 +76,7 @@ def resample(grid: Floats, time: Floats, values: Floats) -> Floats:
 
 
 def interpolate(at: Floats, time: Floats, values: Floats) -> Floats:
-    """Linear interpolation of every column, constant beyond the ends."""
+    """Return `values` (rows, k) interpolated linearly from `time` to `at`, constant beyond the ends."""
     place = np.interp(at, time, np.arange(len(time)))
     before = place.astype(np.int64)
     after = np.minimum(before + 1, len(time) - 1)

@@ -40,10 +40,11 @@ class Camera:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Entry k of an array `name` is the column `name[k]`.
+    """One episode's columns, under the names and in the units that they were saved with.
 
-    A reader that knows what a column means names it `time`, `<joint>_<signal>` or, where the joints
-    have no names, `<signal>[k]`. The signals are position, velocity, torque, current and command.
+    Entry k of an array `name` is the column `name[k]`. A reader that knows what a column means names it
+    `time`, `<joint>_<signal>` or, where the joints have no names, `<signal>[k]`. The signals are position,
+    velocity, torque, current and command.
     """
 
     name: str  # what messages call it
@@ -62,6 +63,7 @@ class Source:
     notes: tuple[str, ...] = ()  # what the reader guessed or left out, as sentences
     row_word: str = "row"
     applied: Setup | None = None  # of a dataset's episode: the setup that it was stored with
+    overlaps: str | None = None  # of a dataset's episode: an earlier one in use that holds some of its rows
 
     @classmethod
     def of(cls, name: str, format: str, files: Iterable[Path], columns: Columns, **others: Any) -> "Source":
@@ -69,7 +71,9 @@ class Source:
         check_columns(name, len(columns))
         rows = len(next(iter(columns.values()), ()))
         if not rows:
-            raise InputError(name, "It holds no rows of numbers.", "Record the log again, or leave it out.")
+            raise InputError(
+                name, "It holds no rows of numbers.", "Record the log again, or leave it out.", code="no-rows"
+            )
         columns = {key: np.asarray(values, dtype=float) for key, values in columns.items()}
         digest = hashlib.sha256()
         for key, values in columns.items():
@@ -92,6 +96,7 @@ class Source:
         return replace(self, parts=tuple(partial(_by_tuple, part) for part in kept))
 
     def renamed(self, names: Mapping[str, str]) -> "Source":
+        """Return a copy whose columns have the new `names`, given by the old ones."""
         saved = {names.get(name, name): name for name in self.columns}
         return replace(
             self, columns=tuple(saved), parts=tuple(partial(_renamed, p, saved) for p in self.parts)
@@ -104,6 +109,7 @@ def flattened(name: str, array: Floats) -> Columns:
 
 
 def file_digest(path: Path) -> str:
+    """Return a file's SHA-256, in hexadecimal."""
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torquefit.base.errors import InputError
+from torquefit.base.errors import DataError, InputError
 from torquefit.base.progress import notify
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.robot import Arm
@@ -30,6 +30,7 @@ def split(episodes: Episodes, test: Episodes | None = None, arm: Arm | None = No
 
     Raises:
         InputError: If no log is left to fit.
+        DataError: If two of a dataset's training episodes hold the same rows.
     """
     given, extra = list(recordings(episodes)), held_out(recordings(test)) if test else []
     logs = [log.on(arm, arm.setup) if arm else log for log in labelled([*given, *extra])]
@@ -38,6 +39,10 @@ def split(episodes: Episodes, test: Episodes | None = None, arm: Arm | None = No
     train: dict[str, Recording] = {}
     notices = []
     for log in (log for log in given if _role(log) != "test"):
+        if log.source.overlaps:
+            cause = f"It holds rows of {log.source.overlaps}, which a fit would count twice."
+            mend = "Leave one of them out with 'torquefit dataset exclude'."
+            raise DataError(log.source.name, cause, mend, code="overlap")
         if log.digest in tests:
             notices.append(f"{log.name}: It is a test log, so it is left out of the fit.")
         elif log.digest in train:

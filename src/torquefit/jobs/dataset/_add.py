@@ -12,13 +12,11 @@ from torquefit.base.files import reading
 from torquefit.base.progress import notify, track
 from torquefit.diagnose import diagnose
 from torquefit.jobs.dataset import _store
-from torquefit.jobs.dataset._describe import Describer, Statement
-from torquefit.jobs.dataset._overlap import Rows, share_rows
+from torquefit.jobs.dataset._describe import EntryBuilder, UserMetadata
+from torquefit.jobs.dataset._overlap import RowIndex, share_rows
 from torquefit.jobs.dataset._tables import Tables
-from torquefit.logs import Recording, read, recordings
-from torquefit.logs._manifest import FORMAT, Entry, Manifest, RawFile
-from torquefit.logs._source import file_digest
-from torquefit.logs.readers._dataset import StoredTable
+from torquefit.logs import Recording, file_digest, read, recordings
+from torquefit.logs.manifest import FORMAT, Entry, Manifest, RawFile, StoredTable
 from torquefit.prepare import prepare
 from torquefit.robot import Robot
 
@@ -26,46 +24,61 @@ _VIDEOS = (".mp4", ".mkv", ".avi", ".mov", ".webm")
 
 
 @dataclass(frozen=True)
-class Addition:
+class AddResult:
+    """The episodes that were added, and those that were there already."""
+
     added: list[Entry] = field(default_factory=list)
     present: list[Entry] = field(default_factory=list)  # those that were there before, and are unchanged
 
 
 def add(
-    folder: Path, logs: Sequence[Path], said: Statement, setup: Path | None, robot_path: Path | None
-) -> Addition:
+    folder: Path, logs: Sequence[Path], given: UserMetadata, setup: Path | None, robot_path: Path | None
+) -> AddResult:
+    """Check logs and store them in a dataset, which is made if it is missing.
+
+    Args:
+        folder: The dataset.
+        logs: Logs, or folders of them.
+        given: The role, labels, identifiers and frames of all of them.
+        setup: The setup file, whose `[log]` keys are applied once, here.
+        robot_path: The robot's description, for the checks that need it.
+
+    Raises:
+        InputError: If a log cannot be read, or the folder cannot be written.
+        DataError: If one recording would be both train and test.
+    """
     _store.check_destination(folder)
     robot = Robot.load(robot_path, setup=setup) if robot_path else None
     found = _recordings(folder, logs, setup, robot)
     arm = robot._arm if robot else None
     by_log = prepare(found, arm, "nothing", new_model=True, diagnose=diagnose).by_log
 
-    originals, tables = _Originals(), Tables()
-    raws = [originals.note(recording.source.files) for recording in found]
-    describe = Describer(said, arm, originals.note([robot_path])[0] if robot_path else None, tables)
+    raw_files, tables = _RawFiles(), Tables()
+    raws = [raw_files.record(recording.source.files) for recording in found]
+    build_entry = EntryBuilder(given, arm, raw_files.record([robot_path])[0] if robot_path else None, tables)
     drafts = [
-        describe(recording, raw, findings)
+        build_entry(recording, raw, findings)
         for recording, raw, findings in zip(track(found, "Converting logs"), raws, by_log, strict=True)
     ]
 
     with _store.changing(folder, create=True) as manifest:
-        addition = _number(folder, manifest, drafts, said)
-        manifest = replace(manifest, episodes=(*manifest.episodes, *addition.added))
+        result = _assign_ids(folder, manifest, drafts, given)
+        manifest = replace(manifest, episodes=(*manifest.episodes, *result.added))
         manifest.check_roles(folder)
         # Files of episodes that were present are kept too, which restores any that went missing.
         needed = {raw.sha256 for e in manifest.episodes for raw in (*e.raw, e.robot_file) if raw}
-        for raw, original in track(list(originals.paths.items()), "Copying logs"):
+        for raw, original in track(list(raw_files.paths.items()), "Copying logs"):
             if raw.sha256 in needed:
                 _store.keep_raw(folder, raw, original)
         for table, content in tables.contents.items():
             _store.keep_table(folder, table.path(folder), content)
         _store.commit(folder, manifest)
     notify(
-        f"{second.title} holds rows of {first.title}. Exclude one, or a fit counts them twice."
+        f"{second.title} holds rows of {first.title}. Exclude one before a fit."
         for first, second in manifest.overlapping()
-        if second in addition.added
+        if second in result.added
     )
-    return addition
+    return result
 
 
 def _recordings(
@@ -77,20 +90,25 @@ def _recordings(
             found.append(recording)
         elif not recording.source.files[0].resolve().is_relative_to(folder.resolve()):
             cause = "It is part of another dataset, and a copy would lose its raw files and history."
-            raise InputError(recording.name, cause, "Add the original logs.")
+            raise InputError(recording.name, cause, "Add the original logs.", code="unsupported")
     if not found:
-        raise InputError(folder, "A dataset cannot be added to itself.", "Name the logs after the dataset.")
+        raise InputError(
+            folder,
+            "A dataset cannot be added to itself.",
+            "Name the logs after the dataset.",
+            code="bad-argument",
+        )
     return found
 
 
-class _Originals:
+class _RawFiles:
     """Hashes each raw file once, however many episodes it holds."""
 
     def __init__(self) -> None:
         self.paths: dict[RawFile, Path] = {}
         self._digests: dict[Path, str] = {}
 
-    def note(self, files: Iterable[Path]) -> tuple[RawFile, ...]:
+    def record(self, files: Iterable[Path]) -> tuple[RawFile, ...]:
         paths = [file.absolute() for file in dict.fromkeys(files) if file.suffix.lower() not in _VIDEOS]
         raws = []
         for path in paths:
@@ -103,28 +121,30 @@ class _Originals:
         return tuple(raws)
 
 
-def _number(
-    folder: Path, manifest: Manifest, drafts: Sequence[tuple[Entry, Rows]], said: Statement
-) -> Addition:
+def _assign_ids(
+    folder: Path, manifest: Manifest, drafts: Sequence[tuple[Entry, RowIndex]], given: UserMetadata
+) -> AddResult:
     """Gives each new episode its id, and the ids of those that it overlaps."""
-    addition, fresh = Addition(), []
+    result, fresh = AddResult(), []
     known = {_identity(entry): entry for entry in manifest.episodes}
     last = max((entry.id for entry in manifest.episodes), default=0)
     for entry, rows in drafts:
-        if (twin := known.get(_identity(entry))) is None:
+        if (existing := known.get(_identity(entry))) is None:
             last += 1
             known[_identity(entry)] = entry = replace(entry, id=last)
             fresh.append((entry, rows))
-        elif said.role in (None, twin.role):
-            addition.present.append(twin)
+        elif given.role in (None, existing.role):
+            result.present.append(existing)
         else:
-            cause = f"The same recording cannot be both {twin.role} and {entry.role}: it is {twin.title}."
-            mend = f"To move it, run 'torquefit dataset label' on episode {twin.id} with --role {entry.role}."
-            raise DataError(entry.name, cause, mend)
+            cause = (
+                f"The same recording cannot be both {existing.role} and {entry.role}: it is {existing.title}."
+            )
+            mend = f"To move it, use 'torquefit dataset label' on it with --role {entry.role}."
+            raise DataError(entry.name, cause, mend, code="both-roles")
 
     overlaps: dict[int, list[int]] = {entry.id: [] for entry, _ in fresh}
 
-    def compare(earlier: Entry, its_rows: Rows | None) -> None:
+    def compare(earlier: Entry, its_rows: RowIndex | None) -> None:
         for entry, rows in fresh:
             if entry.id > earlier.id and _same_recording(earlier, its_rows, entry, rows):
                 overlaps[entry.id].append(earlier.id)
@@ -133,8 +153,8 @@ def _number(
         compare(stored, _stored_rows(folder, stored))
     for entry, rows in fresh:
         compare(entry, rows)
-    addition.added.extend(replace(entry, overlaps=tuple(overlaps[entry.id])) for entry, _ in fresh)
-    return addition
+    result.added.extend(replace(entry, overlaps=tuple(overlaps[entry.id])) for entry, _ in fresh)
+    return result
 
 
 def _identity(entry: Entry) -> tuple[object, ...]:
@@ -142,18 +162,18 @@ def _identity(entry: Entry) -> tuple[object, ...]:
     return entry.digest, entry.signals, entry.others
 
 
-def _same_recording(first: Entry, first_rows: Rows | None, second: Entry, second_rows: Rows) -> bool:
+def _same_recording(first: Entry, first_rows: RowIndex | None, second: Entry, second_rows: RowIndex) -> bool:
     if first.digest == second.digest or first.signals == second.signals:
         return True
     return first_rows is not None and share_rows(first_rows, second_rows)
 
 
-def _stored_rows(folder: Path, entry: Entry) -> Rows | None:
+def _stored_rows(folder: Path, entry: Entry) -> RowIndex | None:
     try:
         signals = StoredTable(folder, entry, entry.signals)
         if "time" not in signals.names:
             raise signals.damage("has no times")
-        return Rows(entry.joints, signals.load())
+        return RowIndex(entry.joints, signals.load())
     except InputError as error:
         if entry.in_use or error.code == "out-of-memory":
             raise

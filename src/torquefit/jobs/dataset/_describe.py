@@ -12,21 +12,20 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.findings import Finding
 from torquefit.jobs.dataset._labels import pick
-from torquefit.jobs.dataset._overlap import Rows
+from torquefit.jobs.dataset._overlap import RowIndex
 from torquefit.jobs.dataset._store import event, storable
 from torquefit.jobs.dataset._tables import Tables, joint_signals, other_channels
-from torquefit.logs import Recording
-from torquefit.logs._manifest import (
+from torquefit.logs import Camera, Columns, Recording
+from torquefit.logs.manifest import (
     CameraEntry,
-    CommandContract,
     Entry,
     Identifiers,
     Labels,
+    LoggedCommands,
     RawFile,
     Role,
     StoredFinding,
 )
-from torquefit.logs._source import Camera, Columns
 from torquefit.prepare import unfit_reason
 from torquefit.robot import Arm
 
@@ -34,7 +33,7 @@ AS_LOGGED = "as logged"
 _TURNING = {"position": "rad", "velocity": "rad/s", "torque": "N·m", "current": "A", "command": "rad"}
 _SLIDING = {"position": "m", "velocity": "m/s", "torque": "N", "current": "A", "command": "m"}
 # The signals whose unit each of these findings puts in doubt.
-_DOUBTS = {
+_DOUBTED_SIGNALS = {
     "degrees": ("position", "velocity", "command"),
     "torque-scale": ("torque",),
     "unsigned": ("torque", "current"),
@@ -42,7 +41,7 @@ _DOUBTS = {
 
 
 @dataclass(frozen=True)
-class Statement:
+class UserMetadata:
     """What the user says of the logs being added. It overrides what they say of themselves."""
 
     role: Role | None = None
@@ -51,22 +50,24 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Describer:
-    said: Statement
+class EntryBuilder:
+    """Makes a recording's entry in the manifest, and hands its tables to `tables`."""
+
+    given: UserMetadata
     arm: Arm | None
     robot_file: RawFile | None
     tables: Tables
 
     def __call__(
         self, recording: Recording, raw: tuple[RawFile, ...], findings: Sequence[Finding]
-    ) -> tuple[Entry, Rows]:
+    ) -> tuple[Entry, RowIndex]:
         """The id is a placeholder until the dataset is locked."""
         source, facts = recording.source, recording.source.facts
         signals, numbers, cleaning = joint_signals(recording)
-        role = self.said.role or ("test" if facts.get("role") == "test" else "train")
+        role = self.given.role or ("test" if facts.get("role") == "test" else "train")
         known = {"robot": self.arm.urdf.name} if self.arm else {}
         known |= {key: facts[key] for key in Identifiers.__struct_fields__ if facts.get(key)}
-        known |= self.said.values
+        known |= self.given.values
         frames = {key.removeprefix("frame:"): facts[key] for key in facts if key.startswith("frame:")}
         units = self._units(signals, findings)
         entry = Entry(
@@ -80,9 +81,9 @@ class Describer:
             joints=recording.joints,
             joints_named=self.arm is not None or _names_its_joints(recording),
             units=units,
-            frames=frames | dict(self.said.frames),
+            frames=frames | dict(self.given.frames),
             clock=known.get("clock") or _clock(recording),
-            command=_contract(recording, signals, units, findings),
+            command=_logged_commands(recording, signals, units, findings),
             origin=_from_anywhere(source.name),
             format=source.format,
             digest=recording.digest,
@@ -100,7 +101,7 @@ class Describer:
             cameras=tuple(map(self._camera, source.cameras)),
             history=(event(f"added as {role}"),),
         )
-        return _as_stored(entry), Rows(recording.joints, signals)
+        return _as_stored(entry), RowIndex(recording.joints, signals)
 
     def _units(self, signals: Columns, findings: Sequence[Finding]) -> dict[str, str]:
         kinds = {joint.name: joint.kind for joint in self.arm.joints} if self.arm else {}
@@ -129,7 +130,7 @@ class Describer:
 
 
 def _doubts(finding: Finding, joint: str, signal: str) -> bool:
-    doubted = _DOUBTS.get(finding.code, ())
+    doubted = _DOUBTED_SIGNALS.get(finding.code, ())
     if finding.code == "degrees" and (mended := finding.setup.get("log")):
         doubted = (*mended, "command") if "position" in mended else tuple(mended)
     return signal in doubted and finding.joint in (None, joint) and finding.severity != "info"
@@ -158,26 +159,26 @@ def _clock(recording: Recording) -> str:
 
 
 def _names_its_joints(recording: Recording) -> bool:
-    positions = recording._mapping.signals["position"].items()
+    positions = recording.mapping.signals["position"].items()
     made_up = (
         joint == f"joint_{k}" and joint not in own.column for k, (joint, own) in enumerate(positions, 1)
     )
     return recording.setup.joints is not None or not all(made_up)
 
 
-def _contract(
+def _logged_commands(
     recording: Recording, signals: Columns, units: Mapping[str, str], findings: Sequence[Finding]
-) -> CommandContract | None:
+) -> LoggedCommands | None:
     names = [name for name in signals if name.endswith("_command")]
     if not names:
         return None
     setup, stream = recording.setup.command, recording.source.streams.get("command")
-    channels = recording._mapping.signals["command"].items()
+    channels = recording.mapping.signals["command"].items()
     unit = ", ".join(dict.fromkeys(own.unit or units[f"{joint}_command"] for joint, own in channels))
     rate = _rate(stream["time"]) if stream else _held_rate(signals["time"], [signals[n] for n in names])
     if any("relative" in finding.setup.get("log", {}).get("command", {}) for finding in findings):
-        return CommandContract("unknown", unit, rate)
-    return CommandContract("relative" if setup.relative else "absolute", unit, rate)
+        return LoggedCommands("unknown", unit, rate)
+    return LoggedCommands("relative" if setup.relative else "absolute", unit, rate)
 
 
 def _held_rate(time: Floats, commands: Sequence[Floats]) -> float | None:

@@ -1,8 +1,10 @@
 """Writes the episodes in use as ordinary logs, for other tools."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -12,14 +14,23 @@ from torquefit.base.progress import track
 from torquefit.jobs.dataset._listing import one_line
 from torquefit.jobs.dataset._store import writing
 from torquefit.jobs.dataset._tables import as_frame, as_parquet
-from torquefit.logs import write_csv
-from torquefit.logs._manifest import Entry, Identifiers, Labels, Table, load_manifest
-from torquefit.logs._source import Columns
-from torquefit.logs.readers._dataset import StoredTable
+from torquefit.logs import Columns, write_csv
+from torquefit.logs.manifest import Entry, Identifiers, Labels, StoredTable, Table, load_manifest
 
 
 def export(folder: Path, output: Path, kind: str, role: str | None, outcomes: Sequence[str]) -> list[Entry]:
-    """`kind` is "csv" or "parquet". The output folder appears whole or not at all."""
+    """Write the episodes in use as plain logs, and return them.
+
+    Args:
+        folder: The dataset.
+        output: A new or empty folder, which appears whole or not at all.
+        kind: "csv" or "parquet".
+        role: Only episodes with this role, or all if None.
+        outcomes: Only episodes with one of these outcomes, or all if empty.
+
+    Raises:
+        InputError: If no episode matches, or `output` is in use or cannot be written.
+    """
     manifest = load_manifest(folder)
     manifest.check_roles(folder)
     chosen = [
@@ -28,14 +39,23 @@ def export(folder: Path, output: Path, kind: str, role: str | None, outcomes: Se
         if entry.in_use and role in (None, entry.role) and (not outcomes or entry.labels.outcome in outcomes)
     ]
     if not chosen:
-        raise InputError(folder, "No episode in use matches.", "'torquefit dataset list' shows them all.")
+        raise InputError(
+            folder,
+            "No episode in use matches.",
+            "'torquefit dataset list' shows them all.",
+            code="too-little-data",
+        )
     with writing(output):
         target = output.resolve()
         if target.is_relative_to(folder.resolve()):
-            raise InputError(output, "This is inside the dataset.", "Export to a folder outside it.")
+            raise InputError(
+                output, "This is inside the dataset.", "Export to a folder outside it.", code="bad-argument"
+            )
         # A file left from an earlier export could since have been excluded, or moved to the other role.
         if target.exists() and (not target.is_dir() or any(target.iterdir()) or target == Path.cwd()):
-            raise InputError(output, "It exists already, and is never overwritten.", "Name a new folder.")
+            raise InputError(
+                output, "It exists already, and is never overwritten.", "Name a new folder.", code="exists"
+            )
         write_folder(target, _files(folder, chosen, kind))
     return chosen
 
@@ -48,7 +68,7 @@ def _files(folder: Path, chosen: Sequence[Entry], kind: str) -> Iterator[tuple[s
         for name, table in tables.items():
             yield name, encode(StoredTable(folder, entry, table).load())
         files = {table.sha256: name for name, table in tables.items()}
-        described.append({"file": next(iter(tables)), **msgspec.to_builtins(entry), "files": files})
+        described.append({"file": next(iter(tables)), **_without_folders(entry), "files": files})
     yield "episodes.json", msgspec.json.format(msgspec.json.encode(described), indent=1) + b"\n"
 
     rows = [["file", "id", "name", "role", *Labels.__struct_fields__, *Identifiers.__struct_fields__]]
@@ -61,6 +81,24 @@ def _files(folder: Path, chosen: Sequence[Entry], kind: str) -> Iterator[tuple[s
             {name: [one_line(cell) or None for cell in cells] for name, *cells in zip(*rows, strict=True)}
         ),
     )
+
+
+def _without_folders(entry: Entry) -> dict[str, Any]:
+    """An export is handed on, so it names each file without the folders that lead to it."""
+    folder = Path(entry.origin).parent
+
+    def short(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: short(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(short, value))
+        return value.replace(f"{folder}{os.sep}", "") if isinstance(value, str) and folder.name else value
+
+    described = short(msgspec.to_builtins(entry))
+    for camera in described["cameras"]:
+        file, mark, part = camera["reference"].partition("#")
+        camera["reference"] = (Path(file).name if Path(file).is_absolute() else file) + mark + part
+    return described
 
 
 def _tables(entry: Entry) -> dict[str, Table]:

@@ -9,13 +9,18 @@ from msgspec.structs import asdict, replace
 
 from torquefit.base.errors import InputError, suggest
 from torquefit.jobs.dataset._store import changing, commit, event, storable
-from torquefit.logs._manifest import Entry, Identifiers, Labels, Manifest
+from torquefit.logs.manifest import Entry, Identifiers, Labels, Manifest
 
 Group = TypeVar("Group", Labels, Identifiers)
 
 
 def label(folder: Path, episodes: Sequence[str], values: Mapping[str, str]) -> list[Entry]:
-    """Sets `role`, and any of the labels and identifiers."""
+    """Set the role, labels or identifiers in `values` on episodes, given by number or name.
+
+    Raises:
+        InputError: If an episode is not found, or its name is not unique.
+        DataError: If one recording would be both train and test.
+    """
     values = {key: storable(value) for key, value in values.items()}
 
     def relabelled(entry: Entry) -> Entry:
@@ -36,7 +41,7 @@ def label(folder: Path, episodes: Sequence[str], values: Mapping[str, str]) -> l
 
 
 def exclude(folder: Path, episodes: Sequence[str], reason: str | None) -> list[Entry]:
-    """Leaves episodes out for a reason, or with None takes them back."""
+    """Leave episodes out for a reason, or with None take them back. It raises as `label` does."""
     reason = reason and storable(reason)
 
     def excluded(entry: Entry) -> Entry:
@@ -68,9 +73,9 @@ def _find(folder: Path, manifest: Manifest, word: str) -> Entry:
     found = numbered or [entry for entry in manifest.episodes if entry.name == word]
     if len(found) > 1:
         mend = f"Give one of their numbers: {', '.join(str(entry.id) for entry in found)}."
-        raise InputError(folder, f"{len(found)} episodes are named '{word}'.", mend)
+        raise InputError(folder, f"{len(found)} episodes are named '{word}'.", mend, code="ambiguous")
     if not found:
         names = [] if word.isdigit() else [entry.name for entry in manifest.episodes]
         mend = suggest(word, names) if names else "'torquefit dataset list' shows their numbers."
-        raise InputError(folder, f"It has no episode '{word}'.", mend)
+        raise InputError(folder, f"It has no episode '{word}'.", mend, code="not-found")
     return found[0]

@@ -9,10 +9,11 @@ import msgspec
 
 from torquefit.base.progress import printable
 from torquefit.base.tables import aligned
-from torquefit.logs._manifest import Entry, Labels, load_manifest
+from torquefit.logs.manifest import Entry, Labels, load_manifest
 
 
 def listing(folder: Path) -> dict[str, Any]:
+    """Return a dataset's totals and every episode's entry, as `dataset list --json` prints them."""
     episodes = load_manifest(folder).episodes
     return {
         "summary": _summary(episodes),
@@ -21,6 +22,7 @@ def listing(folder: Path) -> dict[str, Any]:
 
 
 def listing_text(folder: Path) -> str:
+    """Return a table of a dataset's episodes, and their totals."""
     episodes = load_manifest(folder).episodes
     if not episodes:
         return "The dataset has no episodes."

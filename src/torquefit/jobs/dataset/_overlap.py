@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from torquefit.base.arrays import Floats, Integers
-from torquefit.logs._source import Columns
+from torquefit.logs import Columns
 
 _STRETCH = 48  # rows in motion
 _STEP = 2e-3  # rad or m; a row is in motion if a joint crosses a multiple of this
@@ -22,7 +22,7 @@ _DIGITS = 1e-5  # the relative error of a number saved with six digits
 _SIGNALS = ("position", "torque", "current")
 
 
-class Rows:
+class RowIndex:
     """The columns of one episode that can tell it from another."""
 
     def __init__(self, joints: Sequence[str], columns: Columns) -> None:
@@ -62,7 +62,7 @@ class Rows:
         return tree.query(points / spread, k=3, p=np.inf, distance_upper_bound=_NEAR)[1]
 
 
-def share_rows(first: Rows, second: Rows) -> bool:
+def share_rows(first: RowIndex, second: RowIndex) -> bool:
     coarse, fine = (first, second) if first.period >= second.period else (second, first)
     if not len(coarse.stretches) or not len(fine.stretches):
         return False
@@ -84,7 +84,7 @@ def share_rows(first: Rows, second: Rows) -> bool:
     return False
 
 
-def _is_copy(own: Rows, keys: Sequence[tuple[str, str]], rows: Integers, other: Floats) -> bool:
+def _is_copy(own: RowIndex, keys: Sequence[tuple[str, str]], rows: Integers, other: Floats) -> bool:
     values = own.at(keys, rows)
     # A fourth difference removes the motion, and multiplies white noise by √70.
     weights = zip(range(-2, 3), (1, -4, 6, -4, 1), strict=True)
@@ -96,8 +96,8 @@ def _is_copy(own: Rows, keys: Sequence[tuple[str, str]], rows: Integers, other: 
     varied = np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0) > tolerance, axis=0) >= 5
     # A stiff controller repeats positions almost exactly, so they decide only where nothing else can.
     efforts = np.array([signal != "position" for _, signal in keys]) & (np.ptp(values, axis=0) > 0)
-    judges = varied & efforts if efforts.any() else varied
-    return bool(judges.any() and agrees[judges].mean() >= (0.5 if efforts.any() else 1.0))
+    decisive = varied & efforts if efforts.any() else varied
+    return bool(decisive.any() and agrees[decisive].mean() >= (0.5 if efforts.any() else 1.0))
 
 
 def _last_decimal(values: Floats) -> Floats:

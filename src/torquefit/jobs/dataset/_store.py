@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from torquefit.base.errors import InputError
 from torquefit.base.files import reading, remove_stale_drafts, write_files
 from torquefit.base.progress import notify
-from torquefit.logs._manifest import MANIFEST, Event, Manifest, RawFile, is_intact, load_manifest
+from torquefit.logs.manifest import MANIFEST, Event, Manifest, RawFile, is_intact, load_manifest
 
 
 def check_destination(folder: Path) -> None:
@@ -28,7 +28,9 @@ def check_destination(folder: Path) -> None:
             load_manifest(folder)
         elif occupied:
             mend = "Name the dataset first and the logs after it. A new dataset needs a new or empty folder."
-            raise InputError(folder, "This folder holds other files, and is not a dataset.", mend)
+            raise InputError(
+                folder, "This folder holds other files, and is not a dataset.", mend, code="exists"
+            )
 
 
 @contextmanager
@@ -71,7 +73,12 @@ def keep_raw(folder: Path, raw: RawFile, original: Path) -> None:
                 digest.update(chunk)
                 yield chunk
         if digest.hexdigest() != raw.sha256:
-            raise InputError(original, "It changed while it was added.", "Add it once the recording ends.")
+            raise InputError(
+                original,
+                "It changed while it was added.",
+                "Add it once the recording ends.",
+                code="changed-file",
+            )
 
     if not is_intact(raw.path(folder), raw.sha256):
         write_files({raw.path(folder): chunks()}, drafts_in=folder)
@@ -92,7 +99,11 @@ def writing(folder: Path) -> Iterator[None]:
         yield
     except NotADirectoryError:
         mend = "Name the dataset first and the logs after it."
-        raise InputError(folder, "This is a file, and a dataset is a folder.", mend) from None
+        raise InputError(
+            folder, "This is a file, and a dataset is a folder.", mend, code="bad-argument"
+        ) from None
     except OSError as error:
         mend = "Check its permissions and free space."
-        raise InputError(folder, f"It cannot be written ({error.strerror}).", mend) from None
+        raise InputError(
+            folder, f"It cannot be written ({error.strerror}).", mend, code="unwritable"
+        ) from None

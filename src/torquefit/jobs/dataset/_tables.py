@@ -10,9 +10,8 @@ import polars as pl
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.errors import DataError
 from torquefit.jobs.dataset._store import storable
-from torquefit.logs import Recording
-from torquefit.logs._manifest import Table
-from torquefit.logs._source import Columns
+from torquefit.logs import Columns, Recording
+from torquefit.logs.manifest import Table
 
 
 def joint_signals(recording: Recording) -> tuple[Columns, Integers, list[str]]:
@@ -20,7 +19,12 @@ def joint_signals(recording: Recording) -> tuple[Columns, Integers, list[str]]:
     parts = [recording.clean(part) for part in recording.parts]
     numbers = np.concatenate([part.numbers for part in parts])
     if not len(numbers):
-        raise DataError(recording.name, "None of its rows is usable.", "Check its setup, or leave it out.")
+        raise DataError(
+            recording.name,
+            "None of its rows is usable.",
+            "Check its setup, or leave it out.",
+            code="too-little-data",
+        )
     columns = {"time": np.concatenate([part.time for part in parts])}
     for name in recording.columns[1:]:
         joint, _, signal = name.rpartition("_")

@@ -14,8 +14,7 @@ from torquefit.logs.readers import (
     _npz,
     _parquet,
     _plotjuggler,
-    _ros1,
-    _ros2,
+    _ros,
     _rostopic,
     _rtde,
 )
@@ -24,8 +23,7 @@ from torquefit.logs.readers import (
 READERS: tuple[ModuleType, ...] = (
     _dataset,
     _lerobot,
-    _ros1,
-    _ros2,
+    _ros,
     _parquet,
     _hdf5,
     _matlab,

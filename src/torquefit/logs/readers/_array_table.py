@@ -15,7 +15,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.limits import check_columns, check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Columns, Source, flattened
-from torquefit.logs.readers._damage import some
+from torquefit.logs.readers._damage import first_few
 
 _CLOCK = re.compile(r"(^|[./])(t|ts|time\w*|stamps?)$", re.IGNORECASE)
 _SHORTEST_SIGNAL = 32  # shorter arrays are parameters, unless the file has nothing longer
@@ -62,10 +62,13 @@ def tabulate(
     rows: int | None = None,
     **others: Any,
 ) -> Source:
+    """Return the arrays that have `rows` samples as one source. By default, most arrays decide."""
     arrays = [array for array in arrays if len(array.sides) in (1, 2) and 0 not in array.sides]
     if not arrays:
         cause = " ".join(["It holds no vector or matrix of numbers.", *notes])
-        raise InputError(path, cause, "Save each signal as a plain array, with one row per sample.")
+        raise InputError(
+            path, cause, "Save each signal as a plain array, with one row per sample.", code="no-rows"
+        )
     rows = rows or _row_count(arrays, setup)
     kept = [array for array in arrays if rows in array.sides]
     cells = sum(math.prod(array.sides) for array in kept)
@@ -84,14 +87,20 @@ def tabulate(
         with np.errstate(all="ignore"):
             found = flattened(array.name, values.astype(float))
         if not columns.keys().isdisjoint(found):
-            raise InputError(path, f"Two arrays are named '{array.name}'.", "Rename one of them.")
+            raise InputError(
+                path, f"Two arrays are named '{array.name}'.", "Rename one of them.", code="ambiguous"
+            )
         columns |= found
-    said = list(notes)
+    all_notes = list(notes)
     if turned:
-        said.append(f"Time is taken to run along the second axis ({rows:,} samples) of {some(turned)}.")
+        all_notes.append(
+            f"Time is taken to run along the second axis ({rows:,} samples) of {first_few(turned)}."
+        )
     if left := [x.name for x in arrays if rows not in x.sides and max(x.sides) >= _SHORTEST_SIGNAL]:
-        said.append(f"Arrays that do not have {rows:,} samples are left out: {some(left)}.")
-    return Source.of(str(path), format, [path], columns, seconds=tuple(seconds), notes=tuple(said), **others)
+        all_notes.append(f"Arrays that do not have {rows:,} samples are left out: {first_few(left)}.")
+    return Source.of(
+        str(path), format, [path], columns, seconds=tuple(seconds), notes=tuple(all_notes), **others
+    )
 
 
 def _row_count(arrays: Sequence[Array], setup: LogSetup) -> int:

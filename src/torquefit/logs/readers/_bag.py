@@ -9,41 +9,44 @@ import numpy as np
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Columns, Source
-from torquefit.logs.readers._bag_channels import Channels, Clock, is_command
-from torquefit.logs.readers._damage import some
-from torquefit.logs.readers._joint_states import Arm, Voice, arm_of, voices_of
-from torquefit.logs.readers._topics import JOINT_STATE, Recording, Topic
+from torquefit.logs.readers._bag_channels import BagClock, BagStreams, is_command
+from torquefit.logs.readers._damage import first_few
+from torquefit.logs.readers._joint_states import ArmTable, MessageGroup, arm_table, message_groups
+from torquefit.logs.readers._topics import JOINT_STATE, Bag, Topic
 
 _GRIPPER = re.compile(r"gripper|finger|hand(?![a-z])", re.IGNORECASE)
 _USUAL = "/joint_states"
 
 
-def bag_source(recording: Recording, format: str, files: Iterable[Path], setup: LogSetup) -> Source:
-    heard = {topic.name: voices_of(recording, topic) for topic in recording.of_kind(JOINT_STATE)}
-    voices = {name: found for name, (found, _) in heard.items() if found}
-    if not voices:
-        topics = [f"{x.name} ({x.kind})" for x in recording.topics.values()]
-        topics += [f"{name} ({kind})" for name, kind in recording.unread.items()]
-        cause = f"It has no JointState messages with values. Its topics: {some(topics) or 'none'}."
-        raise InputError(recording.path, cause, "Record /joint_states too, or export the signals as CSV.")
-    name, chosen = _named(recording, voices, setup.topic) if setup.topic else _measured(recording, voices)
-    topic = recording.topics[name]
-    arm = arm_of(recording, name, chosen, setup.ignore)
-    notes = [*heard[name][1], *arm.notes]
-    if len(voices) > 1 and not setup.topic:
-        notes.insert(0, f"Of {len(voices)} JointState topics, {name} is taken as the measured one.")
-    clock = Clock(topic.stamps()[arm.rows], topic.received[arm.rows])
+def bag_source(bag: Bag, format: str, files: Iterable[Path], setup: LogSetup) -> Source:
+    """Return the bag as one source, or raise an `InputError` if its measured topic is in doubt."""
+    grouped = {topic.name: message_groups(bag, topic) for topic in bag.of_kind(JOINT_STATE)}
+    groups = {name: found for name, (found, _) in grouped.items() if found}
+    if not groups:
+        topics = [f"{x.name} ({x.kind})" for x in bag.topics.values()]
+        topics += [f"{name} ({kind})" for name, kind in bag.unread.items()]
+        cause = f"It has no JointState messages with values. Its topics: {first_few(topics) or 'none'}."
+        raise InputError(
+            bag.path, cause, "Record /joint_states too, or export the signals as CSV.", code="missing-signal"
+        )
+    name, chosen = _named(bag, groups, setup.topic) if setup.topic else _measured(bag, groups)
+    topic = bag.topics[name]
+    arm = arm_table(bag, name, chosen, setup.ignore)
+    notes = [*grouped[name][1], *arm.notes]
+    if len(groups) > 1 and not setup.topic:
+        notes.insert(0, f"Of {len(groups)} JointState topics, {name} is taken as the measured one.")
+    clock = BagClock(topic.stamps()[arm.rows], topic.received[arm.rows])
     if not clock.stamped:
         notes.append(f"The stamps of {name} are zero or stand still, so the times of recording are used.")
-    channels = Channels(recording, clock, notes)
+    channels = BagStreams(bag, clock, notes)
     columns = {"time": clock.time, **arm.columns}
     columns |= _held(topic, arm, channels)
-    channels.add_all({other: found for other, found in voices.items() if other != name}, columns)
-    if recording.unread:
-        notes.append(f"Topics of other types are not read: {some(sorted(recording.unread))}.")
+    channels.add_all({other: found for other, found in groups.items() if other != name}, columns)
+    if bag.unread:
+        notes.append(f"Topics of other types are not read: {first_few(sorted(bag.unread))}.")
     facts = {"clock": f"{'header stamps' if clock.stamped else 'times of recording'} of {name}"}
     return Source.of(
-        str(recording.path),
+        str(bag.path),
         format,
         files,
         columns,
@@ -56,53 +59,55 @@ def bag_source(recording: Recording, format: str, files: Iterable[Path], setup: 
     )
 
 
-def _named(recording: Recording, voices: dict[str, list[Voice]], wanted: str) -> tuple[str, list[Voice]]:
+def _named(bag: Bag, groups: dict[str, list[MessageGroup]], wanted: str) -> tuple[str, list[MessageGroup]]:
     name, _, publisher = wanted.partition("@")
     name = "/" + name.lstrip("/")
-    if name not in voices:
-        raise InputError(recording.path, f"It has no JointState topic '{name}'.", suggest(name, voices))
-    chosen = [voice for voice in voices[name] if publisher in ("", voice.publisher)]
+    if name not in groups:
+        raise InputError(
+            bag.path, f"It has no JointState topic '{name}'.", suggest(name, groups), code="not-found"
+        )
+    chosen = [group for group in groups[name] if publisher in ("", group.publisher)]
     if not chosen:
-        mend = suggest(publisher, sorted({voice.publisher for voice in voices[name]}))
-        raise InputError(recording.path, f"'{publisher}' does not publish on {name}.", mend)
+        mend = suggest(publisher, sorted({group.publisher for group in groups[name]}))
+        raise InputError(bag.path, f"'{publisher}' does not publish on {name}.", mend, code="not-found")
     return name, chosen
 
 
-def _measured(recording: Recording, voices: dict[str, list[Voice]]) -> tuple[str, list[Voice]]:
+def _measured(bag: Bag, groups: dict[str, list[MessageGroup]]) -> tuple[str, list[MessageGroup]]:
     def joints(name: str) -> set[str | int]:
-        return {joint for voice in voices[name] for joint in voice.joints}
+        return {joint for group in groups[name] for joint in group.joints}
 
     def named(name: str) -> set[str]:
         return {joint for joint in joints(name) if isinstance(joint, str)}
 
-    names = [name for name in voices if not is_command(name)]
+    names = [name for name in groups if not is_command(name)]
     names = [name for name in names if not _GRIPPER.search(name)] or names
     # A topic without torque gives way only to one that has the same joints with it.
-    loaded = [name for name in names if any(voice.has_torque for voice in voices[name])]
+    loaded = [name for name in names if any(group.has_torque for group in groups[name])]
     if len(loaded) == 1 and all(named(name) & named(loaded[0]) for name in names):
         names = loaded
     if _USUAL in names and named(_USUAL):
         complete = _USUAL in loaded or not loaded
         names = [_USUAL] if complete and all(joints(name) <= joints(_USUAL) for name in names) else names
     if len(names) == 1:
-        return names[0], voices[names[0]]
+        return names[0], groups[names[0]]
     lines = []
-    for name, found in voices.items():
-        count = sum(len(voice.rows) for voice in found)
-        fields = ", ".join(dict.fromkeys(field for voice in found for field in voice.fields))
+    for name, found in groups.items():
+        count = sum(len(group.rows) for group in found)
+        fields = ", ".join(dict.fromkeys(field for group in found for field in group.fields))
         kind = "unnamed joints" if isinstance(found[0].joints[0], int) else "joints"
         lines.append(f'# topic = "{name}"  # {count:,} messages, {len(joints(name))} {kind}: {fields}')
-    cause = f"None of its JointState topics ({some(list(voices))}) is plainly the measured one."
+    cause = f"None of its JointState topics ({first_few(list(groups))}) is plainly the measured one."
     mend = "Choose one in your setup file, by taking away its first #:\n\n[log]\n" + "\n".join(lines)
-    raise InputError(recording.path, cause, mend)
+    raise InputError(bag.path, cause, mend, code="ambiguous")
 
 
-def _held(topic: Topic, arm: Arm, channels: Channels) -> Columns:
+def _held(topic: Topic, arm: ArmTable, channels: BagStreams) -> Columns:
     """The joints that have messages of their own, each at its latest value in every row of the arm's."""
     stamps, received = topic.stamps(), topic.received
     pieces: dict[str, list[Columns]] = {}
-    for voice, columns in arm.others:
-        time = channels.clock.place(stamps[voice.rows], received[voice.rows])
+    for group, columns in arm.others:
+        time = channels.clock.place(stamps[group.rows], received[group.rows])
         channels.streams[f"{topic.name}/{len(channels.streams) + 2}"] = {"time": time, **columns}
         for name, values in columns.items():
             if name not in arm.columns:
@@ -116,6 +121,6 @@ def _held(topic: Topic, arm: Arm, channels: Channels) -> Columns:
     if held:
         channels.notes.append(
             f"These come in other messages of {topic.name}, and are held at their latest value "
-            f"in the arm's rows: {some(list(held))}."
+            f"in the arm's rows: {first_few(list(held))}."
         )
     return held

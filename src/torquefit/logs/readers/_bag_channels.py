@@ -12,9 +12,9 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.logs._source import Camera, Columns
 from torquefit.logs.readers import _topics
-from torquefit.logs.readers._damage import some
-from torquefit.logs.readers._joint_states import Voice, arm_of
-from torquefit.logs.readers._topics import Recording, Topic
+from torquefit.logs.readers._damage import first_few
+from torquefit.logs.readers._joint_states import MessageGroup, arm_table
+from torquefit.logs.readers._topics import Bag, Topic
 
 _COMMAND_WORDS = {"command", "commands", "commanded", "cmd", "desired", "des", "target", "targets"}
 _COMMAND_WORDS |= {"goal", "setpoint", "setpoints", "reference", "ref", "leader", "master", "action"}
@@ -32,15 +32,15 @@ def _words(topic: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", topic)]
 
 
-def _run(stamps: Floats) -> bool:
+def _advances(stamps: Floats) -> bool:
     return bool(np.median(stamps) != 0 and (len(stamps) == 1 or np.ptp(stamps) > 0))
 
 
-class Clock:
+class BagClock:
     """The arm's times, and how they stand to the recorder's."""
 
     def __init__(self, stamps: Floats, received: Floats) -> None:
-        self.stamped = _run(stamps)
+        self.stamped = _advances(stamps)
         self.time = stamps if self.stamped else received
         self._lead = float(np.median(self.time - received))
         known = np.ones(len(stamps), dtype=bool)
@@ -53,7 +53,7 @@ class Clock:
     def place(self, stamps: Floats | None, received: Floats) -> Floats:
         """Other messages' times: their own stamps if those are of the arm's clock."""
         recorded = received + self._lead
-        if not self.stamped or stamps is None or not _run(stamps):
+        if not self.stamped or stamps is None or not _advances(stamps):
             return recorded
         if abs(np.median(stamps - recorded)) > _SAME_CLOCK:
             return recorded
@@ -64,23 +64,25 @@ class Clock:
         return received + np.interp(received, *self._leads)
 
 
-class Channels:
-    def __init__(self, recording: Recording, clock: Clock, notes: list[str]) -> None:
-        self.recording, self.clock, self.notes = recording, clock, notes
+class BagStreams:
+    """Gathers the other topics as streams and cameras, on the arm's clock."""
+
+    def __init__(self, bag: Bag, clock: BagClock, notes: list[str]) -> None:
+        self.bag, self.clock, self.notes = bag, clock, notes
         self.streams: dict[str, Columns] = {}
         self.frames: dict[str, str] = {}
 
-    def add_all(self, joint_topics: dict[str, list[Voice]], measured: Columns) -> None:
+    def add_all(self, joint_topics: dict[str, list[MessageGroup]], measured: Columns) -> None:
         commands: dict[str, Columns] = {}
-        for name, voices in joint_topics.items():
-            self._add_joints(self.recording.topics[name], voices)
+        for name, groups in joint_topics.items():
+            self._add_joints(self.bag.topics[name], groups)
             if is_command(name) and name in self.streams:
                 commands[name] = self.streams[name]
-        for topic in self.recording.of_kind(_topics.TRAJECTORY):
+        for topic in self.bag.of_kind(_topics.TRAJECTORY):
             self._add_waypoints(topic)
             if topic.name in self.streams:
                 commands[topic.name] = self.streams[topic.name]
-        for topic in self.recording.of_kind(*_topics.NUMBERS):
+        for topic in self.bag.of_kind(*_topics.NUMBERS):
             self._add_numbers(topic)
             of_positions = is_command(topic.name) and {"pos", "position"} & set(_words(topic.name))
             if topic.kind in _topics.NUMBER_LISTS and of_positions:
@@ -89,9 +91,9 @@ class Channels:
         self._choose_command(commands, measured)
 
     def cameras(self) -> tuple[Camera, ...]:
-        infos = {x.name.rpartition("/")[0]: x for x in self.recording.of_kind(_topics.CAMERA_INFO)}
+        infos = {x.name.rpartition("/")[0]: x for x in self.bag.of_kind(_topics.CAMERA_INFO)}
         cameras = []
-        for topic in self.recording.of_kind(*_topics.IMAGES):
+        for topic in self.bag.of_kind(*_topics.IMAGES):
             # image_transport puts camera_info beside the image, and its compressed forms below it.
             parent = topic.name.rpartition("/")[0]
             above = parent.rpartition("/")[0] if topic.kind.endswith("CompressedImage") else parent
@@ -100,19 +102,19 @@ class Channels:
             cameras.append(
                 Camera(
                     topic.name,
-                    f"{self.recording.path}#{topic.name}",
-                    stamps if _run(stamps) else None,
+                    f"{self.bag.path}#{topic.name}",
+                    stamps if _advances(stamps) else None,
                     self.clock.at(topic.received),
                     _calibration(info.message(0)) if info else {},
                 )
             )
         return tuple(cameras)
 
-    def _add_joints(self, topic: Topic, voices: list[Voice]) -> None:
+    def _add_joints(self, topic: Topic, groups: list[MessageGroup]) -> None:
         try:
-            arm = arm_of(self.recording, topic.name, voices)
+            arm = arm_table(self.bag, topic.name, groups)
         except InputError as error:
-            self.notes.append(f"{topic.name} is left out. {error.args[1]}")
+            self.notes.append(f"{topic.name} is left out. {error.cause}")
             return
         stamps, received = topic.stamps(), topic.received
         parts = [(arm.rows, arm.columns), *((np.array(x.rows), columns) for x, columns in arm.others)]
@@ -125,7 +127,7 @@ class Channels:
         rows = []
         for message in map(topic.message, range(len(topic.contents))):
             if len(message.points) != 1 or len(message.points[0].positions) != len(message.joint_names):
-                self.recording.unread[topic.name] = topic.kind
+                self.bag.unread[topic.name] = topic.kind
                 return
             names = [f"{joint}_position" for joint in message.joint_names]
             rows.append(dict(zip(names, message.points[0].positions, strict=True)))
@@ -140,9 +142,11 @@ class Channels:
             if stamped and message.header.frame_id:
                 frames[message.header.frame_id] = None
         if frames:
-            self.frames[f"frame:{topic.name}"] = some(list(frames))
+            self.frames[f"frame:{topic.name}"] = first_few(list(frames))
         if len(frames) > 1:
-            self.notes.append(f"The messages of {topic.name} are in several frames: {some(list(frames))}.")
+            self.notes.append(
+                f"The messages of {topic.name} are in several frames: {first_few(list(frames))}."
+            )
         self._add_rows(
             topic.name, self.clock.place(topic.stamps() if stamped else None, topic.received), rows
         )
@@ -150,9 +154,9 @@ class Channels:
     def _add_rows(self, stream: str, time: Floats, rows: list[dict[str, float]]) -> None:
         names = dict.fromkeys(name for row in rows for name in row)
         if len(names) > _WIDEST_STREAM:
-            self.recording.unread[stream] = ""
+            self.bag.unread[stream] = ""
             return
-        self.recording.check_table(len(rows), len(names))
+        self.bag.check_table(len(rows), len(names))
         with np.errstate(all="ignore"):
             columns = {name: np.array([row.get(name, np.nan) for row in rows], dtype=float) for name in names}
         self.streams[stream] = {"time": time, **columns}
@@ -174,7 +178,9 @@ class Channels:
                 del self.streams[widest[0]]
             self.notes.append(f"{widest[0]} is taken as the commanded positions.")
         elif widest:
-            self.notes.append(f"{some(widest)} all command the joints, so none is compared with the motion.")
+            self.notes.append(
+                f"{first_few(widest)} all command the joints, so none is compared with the motion."
+            )
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, float]]:

@@ -28,6 +28,6 @@ def decoding(path: Path, format: str, mend: str = "Copy or save it again.") -> I
         raise InputError(path, cause, mend, "damaged-file") from None
 
 
-def some(names: list[str]) -> str:
+def first_few(names: list[str]) -> str:
     """The first few names, for a note."""
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

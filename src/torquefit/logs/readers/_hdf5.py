@@ -11,7 +11,7 @@ from torquefit.base.limits import check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Camera, Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
-from torquefit.logs.readers._damage import decoding, some
+from torquefit.logs.readers._damage import decoding, first_few
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MATLAB = b"MATLAB 7.3"
@@ -47,7 +47,9 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
                     arrays += arrays_in(path, name, dataset.shape, dataset.dtype, load)
                 elif _is_matlab_number(dataset):
                     arrays.append(Array(name.replace("/", "."), dataset.shape[::-1], load))
-            notes = [f"Links and data in other files are not followed: {some(elsewhere)}."] * bool(elsewhere)
+            notes = [f"Links and data in other files are not followed: {first_few(elsewhere)}."] * bool(
+                elsewhere
+            )
             format, rows = "MATLAB 7.3" if matlab else "HDF5", None
             qpos = next((x for x in arrays if _ALOHA.get(x.name) == "position" and len(x.shape) == 2), None)
             if qpos is not None:

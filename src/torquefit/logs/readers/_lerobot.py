@@ -61,7 +61,7 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
             raise ValueError("fps and chunks_size must be positive")
     if not re.match(r"v?[23]\b", info.codebase_version):
         cause = f"It is of LeRobot version '{info.codebase_version[:20]}', and versions 2 and 3 are read."
-        raise InputError(info_file, cause, "Convert it with LeRobot's own scripts.")
+        raise InputError(info_file, cause, "Convert it with LeRobot's own scripts.", code="unsupported")
     entries, meta_files = _episode_entries(path)
     sources: dict[int, Source] = {}
     # The files are found by looking, so `data_path` can never lead out of the folder.
@@ -74,12 +74,19 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
             indices, starts = np.unique(table["episode_index"][order], return_index=True)
             for index, rows in zip(map(int, indices), np.split(order, starts[1:]), strict=False):
                 if index in sources:
-                    raise InputError(file, f"Episode {index} is in another file too.", "Remove one copy.")
+                    raise InputError(
+                        file, f"Episode {index} is in another file too.", "Remove one copy.", code="ambiguous"
+                    )
                 saved = {name: values[rows] for name, values in table.items()}
                 files = (file, info_file, *meta_files)
                 sources[index] = _episode(path, files, info, index, entries.get(index, {}), saved)
     if not sources:
-        raise InputError(path, "This LeRobot dataset has no episodes under data/.", "Download its data too.")
+        raise InputError(
+            path,
+            "This LeRobot dataset has no episodes under data/.",
+            "Download its data too.",
+            code="no-rows",
+        )
     found = [sources[index] for index in sorted(sources)]
     if info.total_episodes not in (None, len(found)):
         note = f"The dataset lists {info.total_episodes} episodes, and {len(found)} are present."
@@ -89,7 +96,9 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
 
 def _small(path: Path) -> bytes:
     if path.stat().st_size > SMALL:
-        raise InputError(path, f"It is larger than {SMALL >> 20} MiB.", "Split the dataset.")
+        raise InputError(
+            path, f"It is larger than {SMALL >> 20} MiB.", "Split the dataset.", code="too-large"
+        )
     return path.read_bytes()
 
 
@@ -241,5 +250,5 @@ def _filled(folder: Path, template: str, values: Mapping[str, object]) -> Path:
     either_system = PureWindowsPath(text)
     if "{" in text or either_system.anchor or ".." in either_system.parts:
         cause = f"Its video_path gives '{text[:100]}', which is not a file within the dataset."
-        raise InputError(folder / "meta" / "info.json", cause, "Correct video_path.")
+        raise InputError(folder / "meta" / "info.json", cause, "Correct video_path.", code="refused")
     return folder / text

@@ -10,7 +10,7 @@ from torquefit.base import worker
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
 from torquefit.logs.readers._array_table import Array, tabulate
-from torquefit.logs.readers._damage import decoding, some
+from torquefit.logs.readers._damage import decoding, first_few
 from torquefit.logs.readers._decoders import mat_arrays
 
 
@@ -25,5 +25,5 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         arrays = [Array(name, x.shape, partial(np.asarray, x)) for name, x in found if x is not None]
         notes = []
         if objects := [name for name, values in found if values is None]:
-            notes.append(f"Cells, tables, timeseries and other objects are not read: {some(objects)}.")
+            notes.append(f"Cells, tables, timeseries and other objects are not read: {first_few(objects)}.")
         return [tabulate(path, "MATLAB", arrays, setup, notes)]

@@ -13,7 +13,7 @@ from torquefit.base.limits import check_unpacked
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
-from torquefit.logs.readers._damage import decoding, some
+from torquefit.logs.readers._damage import decoding, first_few
 
 _NPY = b"\x93NUMPY"
 Opener = Callable[[], IO[bytes]]
@@ -53,7 +53,7 @@ def _source(path: Path, format: str, members: list[tuple[str, int, Opener]], set
             raise ValueError(f"'{name}' is not of its declared size")
         else:
             arrays += arrays_in(path, name, shape, dtype, cache(partial(_load, opener)))
-    notes = [f"Pickled objects are never loaded: {some(pickled)}."] if pickled else []
+    notes = [f"Pickled objects are never loaded: {first_few(pickled)}."] if pickled else []
     return tabulate(path, format, arrays, setup, notes)
 
 

@@ -7,7 +7,7 @@ from torquefit.base import worker
 from torquefit.base.errors import InputError
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Columns, Source
-from torquefit.logs.readers._damage import decoding, some
+from torquefit.logs.readers._damage import decoding, first_few
 from torquefit.logs.readers._decoders import parquet_columns
 
 
@@ -17,7 +17,7 @@ def claims(path: Path, head: bytes) -> bool:
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
     columns, seconds, left = read_numbers(path)
-    notes = (f"Columns that do not hold numbers are left out: {some(left)}.",) if left else ()
+    notes = (f"Columns that do not hold numbers are left out: {first_few(left)}.",) if left else ()
     return [Source.of(str(path), "Parquet", [path], columns, seconds=tuple(seconds), notes=notes)]
 
 

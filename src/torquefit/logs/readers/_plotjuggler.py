@@ -10,7 +10,7 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.setup import LogSetup
 from torquefit.logs._names import is_commanded
 from torquefit.logs._source import Columns, Source
-from torquefit.logs._table import Table, first_line
+from torquefit.logs._text import Table, first_line
 
 _NAMED = re.compile(r"(?P<topic>.*)/(?P<joint>[^/]+)/(?P<field>position|velocity|effort)")
 _NUMBERED = re.compile(r"(?P<topic>.*)/(?P<field>position|velocity|effort)[.\[](?P<index>\d+)\]?")
@@ -46,11 +46,19 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
 
     measured = [topic for topic in topics if not is_commanded(topic)]
     if setup.topic is not None and setup.topic not in topics:
-        raise InputError(path, f"It has no joint states on '{setup.topic}'.", suggest(setup.topic, topics))
+        raise InputError(
+            path,
+            f"It has no joint states on '{setup.topic}'.",
+            suggest(setup.topic, topics),
+            code="not-found",
+        )
     if setup.topic is None and len(measured) != 1:
         cause = f"The measured joint states could be on any of: {', '.join(topics)}."
         raise InputError(
-            path, cause, f'Choose one in your setup file:  [log]  topic = "{next(iter(topics))}"'
+            path,
+            cause,
+            f'Choose one in your setup file:  [log]  topic = "{next(iter(topics))}"',
+            code="ambiguous",
         )
     chosen = setup.topic or measured[0]
     streams = {topic: rows_of(topic) for topic in topics if topic != chosen}

@@ -11,7 +11,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import Dialect
 from torquefit.logs._source import Source
-from torquefit.logs._table import first_line, text_lines
+from torquefit.logs._text import first_line, text_lines
 
 _SIGNALS = {"position": "position", "velocity": "velocity", "effort": "torque"}
 _DIALECT = Dialect(",")
@@ -45,7 +45,9 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         elif line.strip():
             cut.append(number)
     if not publishers:
-        raise InputError(path, "It holds no whole JointState message.", "Record the topic again.")
+        raise InputError(
+            path, "It holds no whole JointState message.", "Record the topic again.", code="no-rows"
+        )
 
     # The arm's messages are those with the most numbers in all; a gripper's are kept beside them.
     (arm, _), *others = sorted(publishers, key=lambda key: -key[1] * len(publishers[key]))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
-from torquefit.logs._table import Table, first_line
+from torquefit.logs._text import Table, first_line
 
 # `target_moment` and the other targets are the controller's plan, not measurements.
 _SIGNALS = {

@@ -38,6 +38,8 @@ _OVERHEAD = 100  # bytes that Python spends on keeping a message
 
 @dataclass
 class Topic:
+    """One topic's messages, still encoded, in the order of the file."""
+
     name: str
     kind: str
     encoding: str
@@ -50,7 +52,7 @@ class Topic:
         return np.array(self.nanoseconds, dtype=float) / 1e9
 
     def message(self, index: int) -> Any:
-        store = _types(self.encoding)
+        store = typestore(self.encoding)
         decode = store.deserialize_ros1 if self.encoding == "ros1" else store.deserialize_cdr
         return decode(self.contents[index], self.kind.replace("/", "/msg/"))
 
@@ -64,7 +66,9 @@ class Topic:
         return np.array(stamps)
 
 
-class Recording:
+class Bag:
+    """The topics of one bag, kept within the limits as its messages arrive."""
+
     def __init__(self, path: Path, stored: int) -> None:
         self.path = path
         self.topics: dict[str, Topic] = {}
@@ -98,7 +102,8 @@ class Recording:
 
 
 @cache
-def _types(encoding: str) -> Any:
+def typestore(encoding: str) -> Any:
+    """Return ROS's standard types for the encoding, which take a while to load."""
     from rosbags.typesys import Stores, get_typestore
 
     return get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_HUMBLE)

@@ -1,4 +1,4 @@
-"""ROS 2 bags: SQLite or MCAP, as a lone file or as a folder with metadata.yaml, with or without zstd."""
+"""ROS 1 bags, and ROS 2 bags: SQLite or MCAP, as a lone file or a folder, with or without zstd."""
 
 import sqlite3
 import struct
@@ -17,15 +17,18 @@ from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
 from torquefit.logs.readers._bag import bag_source
 from torquefit.logs.readers._damage import decoding
-from torquefit.logs.readers._decoders import ZSTD_MAGIC, Message, mcap_messages
-from torquefit.logs.readers._topics import WANTED, Recording
+from torquefit.logs.readers._decoders import ZSTD_MAGIC, Message, mcap_messages, ros1_messages
+from torquefit.logs.readers._topics import WANTED, Bag, typestore
 
+_ROS1 = b"#ROSBAG V", b"#ROSRECORD V"
 _SQLITE, _MCAP = b"SQLite format 3\0", b"\x89MCAP0\r\n"
 _METADATA = "rosbag2_bagfile_information"
 _MEND = "Copy it again, or recover what is left with `mcap recover` or SQLite's `.recover`."
 
 
 def claims(path: Path, head: bytes) -> bool:
+    if head.startswith(_ROS1):
+        return True
     try:
         if not head:
             with (path / "metadata.yaml").open("rb") as file:
@@ -39,15 +42,28 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
+    with reading(path):
+        is_ros1 = not path.is_dir() and _head(path).startswith(_ROS1)
+    return [_ros1(path, setup) if is_ros1 else _ros2(path, setup)]
+
+
+def _ros1(path: Path, setup: LogSetup) -> Source:
+    with decoding(path, "ROS 1 bag", "Copy it again, or recover what is left with `rosbag reindex`.") as size:
+        bag = Bag(path, size)
+        worker.decode(ros1_messages, path, WANTED, receive=bag.add, meanwhile=lambda: typestore("ros1"))
+        return bag_source(bag, "ROS 1 bag", [path], setup)
+
+
+def _ros2(path: Path, setup: LogSetup) -> Source:
     stores = _listed(path) if path.is_dir() else [path]
     with reading(path):
-        recording = Recording(path, sum(store.stat().st_size for store in stores))
+        bag = Bag(path, sum(store.stat().st_size for store in stores))
     for store in stores:
         with decoding(store, "ROS 2 bag", _MEND) as size:
-            _add_store(recording, store, size)
+            _add_store(bag, store, size)
     files = [*stores, path / "metadata.yaml"] if path.is_dir() else stores
     with decoding(stores[0], "ROS 2 bag", _MEND):
-        return [bag_source(recording, "ROS 2 bag", files, setup)]
+        return bag_source(bag, "ROS 2 bag", files, setup)
 
 
 def _listed(folder: Path) -> list[Path]:
@@ -65,11 +81,16 @@ def _listed(folder: Path) -> list[Path]:
         for store in stores:
             if not store.is_file():
                 cause = f"It lists '{store.name}', which is not in the folder."
-                raise InputError(metadata, cause, "Restore that file, or give the other files themselves.")
+                raise InputError(
+                    metadata,
+                    cause,
+                    "Restore that file, or give the other files themselves.",
+                    code="not-found",
+                )
     return stores
 
 
-def _add_store(recording: Recording, path: Path, stored: int) -> None:
+def _add_store(bag: Bag, path: Path, stored: int) -> None:
     """Add the messages of one SQLite or MCAP file. zstd may have packed the file, or each message."""
     unpacked = 0
 
@@ -88,7 +109,7 @@ def _add_store(recording: Recording, path: Path, stored: int) -> None:
             yield channel, received, content
 
     def add(messages: Iterable[Message]) -> None:
-        recording.add(plain_messages(messages))
+        bag.add(plain_messages(messages))
 
     with ExitStack() as stack:
         plain = path
@@ -100,7 +121,9 @@ def _add_store(recording: Recording, path: Path, stored: int) -> None:
                         count(len(block))
                         file.write(block)
         if _head(plain).startswith(_MCAP):
-            worker.decode(mcap_messages, path, WANTED, receive=add, copy=plain)
+            worker.decode(
+                mcap_messages, path, WANTED, receive=add, copy=plain, meanwhile=lambda: typestore("cdr")
+            )
         else:
             add(_rows(plain, path))
 
@@ -122,7 +145,9 @@ def _rows(path: Path, place: Path) -> Iterator[Message]:
     journal = path.with_name(f"{path.name}-wal")
     if journal.is_file() and journal.stat().st_size:
         cause = f"It was not closed, and some of its messages are still in {journal.name}."
-        raise InputError(place, cause, f"Run: sqlite3 {path.name} 'PRAGMA wal_checkpoint(TRUNCATE)'")
+        raise InputError(
+            place, cause, f"Run: sqlite3 {path.name} 'PRAGMA wal_checkpoint(TRUNCATE)'", code="unclosed-file"
+        )
     # SQLite reads the missing end of a page as zeros.
     page, pages = struct.unpack_from(">H10xI", _head(path), 16)
     if path.stat().st_size < (65536 if page == 1 else page) * pages:
@@ -136,7 +161,7 @@ def _rows(path: Path, place: Path) -> Iterator[Message]:
         for table in ("topics", "messages"):
             if table not in tables or any(x[-1] for x in database.execute(f"PRAGMA table_xinfo({table})")):
                 cause = f"This SQLite database is not a ROS 2 bag: it has no plain table '{table}'."
-                raise InputError(place, cause, "Export its signals as CSV.")
+                raise InputError(place, cause, "Export its signals as CSV.", code="unknown-format")
         topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
         channels = {key: (topic, kind, encoding, "") for key, topic, kind, encoding in topics}
         rows = database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY rowid")

@@ -1,4 +1,4 @@
-"""A text table on disk, parsed a part at a time."""
+"""Delimited text: any dialect is read, a part at a time, and CSV is written."""
 
 import codecs
 import gzip
@@ -23,12 +23,12 @@ from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import (
     Dialect,
     Field,
-    Shape,
+    TableLayout,
     entries,
     escape_formula,
+    find_layout,
     is_comment,
     seconds,
-    shape_of,
 )
 from torquefit.logs._source import Columns, Part, Source
 
@@ -47,7 +47,7 @@ class _Span:
 
 
 class Table:
-    """Opening one finds its shape and its parts. A plain file stays on disk until a part is needed."""
+    """A text table. Opening it finds its layout and parts. A plain file is parsed only on demand."""
 
     def __init__(self, path: Path, setup: LogSetup) -> None:
         self.path = path
@@ -63,15 +63,15 @@ class Table:
                     "It is in no format that torquefit reads: it is not text, "
                     "or its lines are over 1 MiB long."
                 )
-                raise InputError(path, cause, "docs/log-formats.md lists the formats.")
-            self.shape: Shape = shape_of(_lines(b"\n".join(lines)), setup, path)
-            start = sum(len(line) + 1 for line in lines[: self.shape.skipped])
+                raise InputError(path, cause, "docs/log-formats.md lists the formats.", code="unknown-format")
+            self.layout: TableLayout = find_layout(_lines(b"\n".join(lines)), setup, path)
+            start = sum(len(line) + 1 for line in lines[: self.layout.skipped])
             if not start and head.startswith(codecs.BOM_UTF8):
                 start = len(codecs.BOM_UTF8)
             self.digest, self._spans = self._scan(file, start)
 
     def source(self, format: str) -> Source:
-        fields = self.shape.fields
+        fields = self.layout.fields
         parts = tuple(partial(self._part, span) for span in self._spans)
         dates = tuple(name for name, field in fields.items() if field.date)
         return Source(
@@ -83,14 +83,14 @@ class Table:
             return io.BytesIO(self._content)
         if _stamp(self.path) != self._stamp:
             mend = "Wait until the recording is complete, and start again."
-            raise InputError(self.path, "It has changed since it was opened.", mend)
+            raise InputError(self.path, "It has changed since it was opened.", mend, code="changed-file")
         return self.path.open("rb")
 
     def _scan(self, file: BinaryIO, start: int) -> tuple[str, list[_Span]]:
         body = file.seek(0, io.SEEK_END) - start
         size = body // -(-max(body, 1) // _PART_BYTES) + 1
         file.seek(0)
-        digest, spans, line = hashlib.sha256(file.read(start)), [], self.shape.skipped + 1
+        digest, spans, line = hashlib.sha256(file.read(start)), [], self.layout.skipped + 1
         while content := file.read(size) + file.readline(LONGEST_LINE):
             breaks = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
             if not content.isspace():
@@ -107,8 +107,8 @@ class Table:
             return file.read(span.size)
 
     def _part(self, span: _Span, wanted: Sequence[str]) -> Part:
-        content, fields = self._bytes(span), {name: self.shape.fields[name] for name in wanted}
-        if (columns := self._quickly(span, content, fields)) is not None:
+        content, fields = self._bytes(span), {name: self.layout.fields[name] for name in wanted}
+        if (columns := self._with_polars(span, content, fields)) is not None:
             return Part(columns, span.first_line + np.arange(len(next(iter(columns.values())))))
         numbers, rows = [], []
         for line, cells in self._split(span, content):
@@ -117,12 +117,12 @@ class Table:
         table = np.array(rows, dtype=float).reshape(len(rows), len(fields))
         return Part(dict(zip(fields, table.T, strict=True)), np.array(numbers, dtype=np.int64))
 
-    def _quickly(self, span: _Span, content: bytes, fields: dict[str, Field]) -> Columns | None:
+    def _with_polars(self, span: _Span, content: bytes, fields: dict[str, Field]) -> Columns | None:
         """None unless every line is plainly a row."""
         if not fields or any(field.date or field.entry is not None for field in fields.values()):
             return None
-        dialect, cells = self.shape.dialect, {field.cell for field in fields.values()}
-        schema = {str(k): pl.Float64 if k in cells else pl.String for k in range(len(self.shape.header))}
+        dialect, cells = self.layout.dialect, {field.cell for field in fields.values()}
+        schema = {str(k): pl.Float64 if k in cells else pl.String for k in range(len(self.layout.header))}
         rows = content.rstrip(b"\r\n")
         if dialect.decimal == "," and b"." in rows:
             return None
@@ -139,20 +139,25 @@ class Table:
 
     def _split(self, span: _Span, content: bytes) -> Iterator[tuple[int, list[str] | None]]:
         """Each row's line and cells, which are None if it is cut or too long."""
-        width = len(self.shape.header)
+        width = len(self.layout.header)
         for line, text in enumerate(_lines(content), span.first_line):
             if is_comment(text):
                 continue
-            cells = self.shape.dialect.split(text.partition(" #")[0] if '"' not in text else text)
+            cells = self.layout.dialect.split(text.partition(" #")[0] if '"' not in text else text)
             if any(cells):
                 yield line, cells if len(cells) >= width and not any(cells[width:]) else None
 
     def _value(self, cells: list[str], field: Field) -> float:
         cell = cells[field.cell]
         if field.entry is None:
-            return seconds(cell) if field.date else self.shape.dialect.number(cell)
+            return seconds(cell) if field.date else self.layout.dialect.number(cell)
         listed = entries(cell) or []
         return _LIST_DIALECT.number(listed[field.entry]) if len(listed) == field.entries else math.nan
+
+
+def read(path: Path, setup: LogSetup) -> list[Source]:
+    """The reader of whatever no other reader claims."""
+    return [Table(path, setup).source("text")]
 
 
 def first_line(head: bytes) -> str:
@@ -184,8 +189,8 @@ def _lines(content: bytes) -> list[str]:
 
 
 def _is_wide(head: bytes) -> bool:
-    """Whether the text takes two bytes a character, so that its lines cannot be found in its bytes."""
-    return b"\0" in head and 2 * len(to_text(_whole_pairs(head))) <= len(head)
+    """Whether the text starts with a mark of two bytes, so that its lines cannot be found in its bytes."""
+    return b"\0" in head and not to_text(head[:2])
 
 
 def _whole_pairs(content: bytes) -> bytes:
@@ -207,7 +212,9 @@ def _converted(path: Path, stored: int) -> bytes | None:
                     if buffer.tell() == len(block) == 1 << 22 and not re.search(b"[\r\n]", block):
                         break  # It will be refused for its line's length.
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(path, f"Its gzip data is damaged ({error}).", "Copy the file again.") from None
+            raise InputError(
+                path, f"Its gzip data is damaged ({error}).", "Copy the file again.", code="damaged-file"
+            ) from None
         content = buffer.getvalue()
         head = content[:4096]
     if _is_wide(head):

@@ -14,7 +14,7 @@ from torquefit.identify._recipe import outlier_weights, scatter
 from torquefit.identify._rows import Rows, motions, rows_of
 from torquefit.identify._select import fit_variants
 from torquefit.identify._summary import Summaries, Summary, total
-from torquefit.logs import Recording, interpolate, liveliest, mean_step
+from torquefit.logs import Recording, interpolate, mean_step, most_motion
 from torquefit.model import Dynamics, Errors, Fitted
 from torquefit.prepare import load_samples
 from torquefit.prepare.signals import Motion, Samples
@@ -41,7 +41,7 @@ def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> l
         if len(samples.time) < 3:
             continue
         count = seconds / (len(parts) - done) / mean_step(samples.time)
-        samples = samples[liveliest(samples.position, max(2, int(count)))[0]]
+        samples = samples[most_motion(samples.position, max(2, int(count)))[0]]
         for unbroken in (samples[rows] for rows in smoothing.split(samples)):
             for motion in motions(unbroken, arm, smoothing):
                 rows = np.unique(np.searchsorted(unbroken.time, motion.time).clip(max=len(unbroken.time) - 1))

@@ -15,7 +15,7 @@ from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
 from torquefit.identify._rows import MOVING, Rows, motions, rows_of, shortest_stretch
 from torquefit.identify._solver import solve
 from torquefit.identify._summary import BLOCKS, Summary
-from torquefit.logs import Recording, liveliest, mean_step, stretches
+from torquefit.logs import Recording, mean_step, most_motion, stretches
 from torquefit.model import Drive, terms
 from torquefit.prepare import load_samples, turning
 from torquefit.prepare.signals import Derivatives, Motion, Samples, Smoothing, choose_band, evenly_spaced
@@ -61,7 +61,7 @@ def run_pilot(
     band, period = _band_and_period(arm, [samples for _, samples in excerpts], place)
     band = band_from(band)
     seconds = _MOST_CYCLES / band / len(excerpts)
-    excerpts = [(name, _liveliest(samples, max(2, round(seconds / period)))) for name, samples in excerpts]
+    excerpts = [(name, _most_motion(samples, max(2, round(seconds / period)))) for name, samples in excerpts]
 
     options = [False, True] if any(samples.velocity is not None for _, samples in excerpts) else [False]
     method: Derivatives = "tv" if derivatives == "tv" else "filter"
@@ -83,15 +83,15 @@ def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:
     excerpts, left = [], _MOST_SAMPLES
     for done, (log, part) in enumerate(parts[k] for k in picks):
         samples = load_samples(log, arm, part)
-        samples = _liveliest(samples, left // (len(picks) - done))
+        samples = _most_motion(samples, left // (len(picks) - done))
         left -= len(samples.time)
         excerpts.append((log.name, samples))
     return excerpts
 
 
-def _liveliest(samples: Samples, count: int) -> Samples:
+def _most_motion(samples: Samples, count: int) -> Samples:
     """A copy of the `count` consecutive rows over which the joints travel furthest."""
-    return samples[np.arange(len(samples.time))[liveliest(samples.position, count)[0]]]
+    return samples[np.arange(len(samples.time))[most_motion(samples.position, count)[0]]]
 
 
 def _band_and_period(arm: Arm, excerpts: Sequence[Samples], place: str) -> tuple[float, float]:

@@ -7,8 +7,8 @@ from torquefit.logs._read import read
 from torquefit.logs._recording import Cleaned, Recording
 from torquefit.logs._sampling import (
     interpolate,
-    liveliest,
     mean_step,
+    most_motion,
     resample,
     stretches,
     usual_step,
@@ -28,8 +28,8 @@ __all__ = [
     "file_digest",
     "held_runs",
     "interpolate",
-    "liveliest",
     "mean_step",
+    "most_motion",
     "only_recording",
     "per_joint",
     "read",

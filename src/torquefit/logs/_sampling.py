@@ -34,7 +34,7 @@ def stretches(time: Floats, longest_hole: float) -> list[slice]:
     return [slice(a, b) for a, b in itertools.pairwise([0, *cuts.tolist(), len(time)])]
 
 
-def liveliest(position: Floats, count: int) -> tuple[slice, float]:
+def most_motion(position: Floats, count: int) -> tuple[slice, float]:
     """The `count` consecutive rows over which the joints travel furthest, and how far that is."""
     stride = max(1, min(count, len(position)) // 200)
     steps = np.abs(np.diff(position[::stride], axis=0))

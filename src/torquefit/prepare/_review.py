@@ -10,7 +10,7 @@ from torquefit.base.arrays import Floats
 from torquefit.base.findings import Finding
 from torquefit.base.progress import track
 from torquefit.kernels import in_threads, thread_count
-from torquefit.logs import Recording, liveliest
+from torquefit.logs import Recording, most_motion
 from torquefit.prepare._match import Needs
 from torquefit.prepare._resample import measured
 from torquefit.prepare.checks import (
@@ -119,7 +119,7 @@ def _excerpt(view: View, log: Recording, arm: Arm, rows: int) -> Samples | None:
     load = np.full(position.shape, np.nan)
     for joint in np.flatnonzero(known):
         load[:, joint] = view.signals[signal][arm.names[joint]]
-    chosen = np.arange(len(position))[liveliest(position, rows)[0]]
+    chosen = np.arange(len(position))[most_motion(position, rows)[0]]
     return Samples(view.time, position, table("velocity"), load)[chosen]
 
 

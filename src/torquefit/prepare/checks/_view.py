@@ -11,7 +11,7 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError
 from torquefit.base.findings import Finding, Severity
-from torquefit.logs import Cleaned, Recording, held_runs, liveliest, stretches, usual_step
+from torquefit.logs import Cleaned, Recording, held_runs, most_motion, stretches, usual_step
 from torquefit.prepare.signals import Samples, Smoothing
 from torquefit.robot import Arm, Joint
 
@@ -66,7 +66,7 @@ class View:
             if len(rows.time):
                 previous = rows.time[-1:]
                 position = np.nan_to_num(np.column_stack([rows.signals["position"][j] for j in self.joints]))
-                span, travel = liveliest(position, _EXCERPT_ROWS)
+                span, travel = most_motion(position, _EXCERPT_ROWS)
                 if travel > furthest:
                     furthest, self.time = travel, rows.time[span].copy()
                     self.signals = {

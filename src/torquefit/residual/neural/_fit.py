@@ -23,20 +23,17 @@ from torquefit.model import (
     Tuning,
 )
 from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
+from torquefit.residual.neural._fine_tuning import fine_tuned, made_up, stored
 from torquefit.residual.neural._landmarks import FEWEST_IN_A_MEAN, repeated_folds, without_rows
-from torquefit.residual.neural._rehearsal import made_up, stored
 from torquefit.residual.neural._train import (
     Options,
     TrainedNetwork,
     new_network,
-    relative_error,
-    tuned_network,
 )
 
 _MOST_TICKS = 40_000
 _FOLDS = range(3, 6)
 _FEWEST_TICKS = FEWEST_IN_A_MEAN  # that each member must have to learn from, and to be judged on
-_MOST_ON_NEW, _MOST_ON_OLD = 0.98, 1.05  # fine-tuning must stay below these, on the new motion and the old
 _SAMPLE_TICKS = 160
 
 
@@ -97,14 +94,8 @@ def continue_network(
             earlier, fitted.dynamics.drive, np.array(fitted.results.validation.model), options
         )
 
-    new, unreal = np.arange(len(examples)) < len(folded.examples), np.arange(len(examples)) >= logged
-    trained, before = tuned_network(earlier, examples, new, unreal, options)
-    errors, old_errors = examples.held_out - trained.residual, examples.held_out - before
-    on_new, on_old = (
-        relative_error(errors[own], old_errors[own]) if own.any() else 1.0
-        for own in (new & trained.usable, ~new & trained.usable)
-    )
-    tuning = Tuning(on_new, on_old, on_new < _MOST_ON_NEW and on_old < _MOST_ON_OLD, bool(unreal.any()))
+    new, invented = np.arange(len(examples)) < len(folded.examples), np.arange(len(examples)) >= logged
+    trained, before, tuning = fine_tuned(earlier, examples, new, invented, options)
     if tuning.accepted:
         return *folded.finish(trained, trained.network, trained.residual[new], tuning), True
     return *folded.finish(trained, earlier, before[new], tuning), False

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from torquefit.base.arrays import Flags, Floats, Integers
-from torquefit.model import Architecture, Design, Network, gate, nearest
+from torquefit.model import Architecture, Design, Network, gate
 from torquefit.residual.neural._ensemble import Ensemble, first_weights
 from torquefit.residual.neural._examples import Examples, fixed_arrays, scaled
-from torquefit.residual.neural._landmarks import by_fold, extended, focus, held_out_distance, points_of
+from torquefit.residual.neural._landmarks import extended, focus, held_out_distance, points_of
 from torquefit.residual.neural._trust import HeldOutPredictions, left_at_best_gain, reach_of
 from torquefit.training import (
     Checkpoint,
@@ -32,9 +32,7 @@ _INPUT_NOISE = 0.03  # in standard deviations
 _TICKS_AT_ONCE = 4096
 
 _WIDTH, _HIDDEN, _ORDER = 64, 32, 8
-_FROM_SCRATCH, _FINE_TUNING = (6e-3, 0.5), (2e-3, 0.2)  # the learning rate and the weight decay
-_LEAST_REACH = 1e-3
-_MOST_WEIGHT = 30.0  # of a tick of the old motion in fine-tuning, against one of the new
+_RATE, _DECAY = 6e-3, 0.5
 
 
 class _Batch(NamedTuple):
@@ -72,7 +70,7 @@ class Trainer:
         self.fed, self.bank = scaled(design, arrays, examples)
         self._unit = np.sqrt(np.mean(examples.held_out[self.usable] ** 2, axis=0)) + 1e-12
         self._batch, self._device = _BATCHES[design.architecture], choose_device(options.device)
-        self._ensemble = Ensemble(design, _in_units(arrays, self._unit)).to(self._device)
+        self.assign(arrays)
         self._fed, self._bank = self._tensor(self.fed), self._tensor(self.bank)
         self._targets = self._tensor(examples.targets / self._unit)
         first = np.tile(run_starts(examples.starts), (design.members, 1))
@@ -82,6 +80,10 @@ class Trainer:
 
     def arrays(self) -> dict[str, Floats]:
         return _in_units(self._ensemble.arrays(), 1 / self._unit)
+
+    def assign(self, arrays: dict[str, Floats]) -> None:
+        """Replace the ensemble's weights."""
+        self._ensemble = Ensemble(self.design, _in_units(arrays, self._unit)).to(self._device)
 
     def learn(self, rate: float, decay: float, weights: Floats) -> tuple[TrainingHistory, int]:
         """The history, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
@@ -184,54 +186,30 @@ def new_network(
     hidden = 0 if architecture == "mlp" else _HIDDEN
     design = Design(architecture, joints, members, tick, _WIDTH, hidden, _ORDER, landmarks=1)
     arrays = fixed_arrays(design, examples) | first_weights(design, np.random.default_rng(options.seed))
-    arrays |= {"focus": focus(design), "landmarks": np.empty((0, design.inputs + design.bank))}
-    every, trainer = np.ones(len(examples), bool), Trainer(design, arrays, examples, options)
-    return _trained(trainer, arrays, every, ~every, np.ones(len(examples)), _FROM_SCRATCH)
+    arrays["focus"] = focus(design)
+    trainer, weights = Trainer(design, arrays, examples, options), np.ones(len(examples))
+    history, steps = trainer.learn(_RATE, _DECAY, weights)
+    points, none = points_of(design, arrays, examples), np.empty((members, 0, len(arrays["focus"])))
+    landmarks = extended(none, points, examples.folds, options.seed)
+    distance = held_out_distance(points, examples.folds, landmarks)
+    arrays |= {"landmarks": np.concatenate(landmarks), "reach": reach_of(distance[trainer.usable])}
+    return calibrated(trainer, arrays, distance, weights, history, steps)
 
 
-def tuned_network(
-    earlier: Network, examples: Examples, new: Flags, made_up: Flags, options: Options
-) -> tuple[TrainedNetwork, Floats]:
-    """Also returns the earlier network's residual at each tick, from members that had not seen it."""
-    arrays, design = earlier.arrays, earlier.design
-    trainer = Trainer(design, arrays, examples, options)
-    points, outputs = points_of(design, arrays, examples), trainer.all_outputs()
-    held_out = held_out_distance(points, examples.folds, by_fold(arrays["landmarks"], design.members))
-    distance = np.where(new[:, None], nearest(points, arrays["landmarks"]), held_out)
-    opening = gate(distance * ~made_up[:, None], arrays["reach"], examples.ages(design.tick))
-    before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
-    weights, left = np.ones(len(examples)), examples.held_out - before
-    if (old := ~new & trainer.usable).any():
-        # Otherwise the new motion's larger errors, or its greater length, would drown the old.
-        weight = relative_error(left[new & trainer.usable], left[old]) * max(1.0, new.sum() / old.sum())
-        weights[~new] = np.clip(weight, 1, _MOST_WEIGHT)
-    return _trained(trainer, arrays, new, made_up, weights, _FINE_TUNING), before
-
-
-def _trained(
+def calibrated(
     trainer: Trainer,
     arrays: dict[str, Floats],
-    new: Flags,
-    made_up: Flags,
+    distance: Floats,
     weights: Floats,
-    pace: tuple[float, float],
+    history: TrainingHistory,
+    steps: int,
 ) -> TrainedNetwork:
-    """`new` are the ticks that have no landmarks yet."""
-    history, steps = trainer.learn(*pace, weights)
-    design, examples, usable = trainer.design, trainer.examples, trainer.usable
-    points, earlier = points_of(design, arrays, examples), by_fold(arrays["landmarks"], design.members)
-    landmarks = extended(earlier, points[new], examples.folds[new], trainer.options.seed)
-    distance, least_reach = held_out_distance(points, examples.folds, landmarks), _LEAST_REACH
-    if made_up.any():
-        # Made-up states do not show how far the old motion was tried, so the earlier reach stands for it.
-        least_reach = arrays["reach"][0]
-        distance[made_up] = np.minimum(nearest(points[made_up], arrays["landmarks"]), least_reach)
-    reach, outputs = reach_of(distance[usable], least_reach), trainer.all_outputs()
-    opening = gate(distance, reach, examples.ages(design.tick))
+    """The trainer's present weights, with gains and a band. `distance` is held out, of shape (ticks, 1)."""
+    design, examples, usable, reach = trainer.design, trainer.examples, trainer.usable, arrays["reach"]
+    outputs, opening = trainer.all_outputs(), gate(distance, reach, examples.ages(design.tick))
     predicted = opening * outputs[0], outputs.var(axis=0), distance, opening
     held_out = HeldOutPredictions(examples.folds, weights, examples.held_out, examples.raw, *predicted, reach)
     gain = held_out[usable].gain()
-    arrays = arrays | trainer.arrays() | {"gain": gain, "band": held_out[usable].band(gain), "reach": reach}
-    arrays["landmarks"] = np.concatenate(landmarks)
+    arrays = arrays | trainer.arrays() | {"gain": gain, "band": held_out[usable].band(gain)}
     network = Network(msgspec.structs.replace(design, landmarks=len(arrays["landmarks"])), arrays)
     return TrainedNetwork(network, history, steps, usable, *held_out.nested(usable))

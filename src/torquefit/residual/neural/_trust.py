@@ -90,7 +90,7 @@ def left_at_best_gain(target: Floats, output: Floats) -> Floats:
     return _left(sums, _best_gain(sums).clip(0, 1))
 
 
-def reach_of(distance: Floats, least: float) -> Floats:
+def reach_of(distance: Floats, least: float = 1e-3) -> Floats:
     """The residual is used as far from the training motion as it was tried, and little further."""
     return max(float(np.quantile(distance, _NEAR)), least) * np.array([1.0, _FAR])
 

@@ -1,7 +1,7 @@
-"""The old motion that fine-tuning goes over again, so that the network does not forget it.
+"""Trains a network further on new motion, without forgetting the old.
 
-A model file holds no rows of its logs. So states are made up round the network's landmarks, and the
-network labels them itself: pseudo-rehearsal (Robins, 1995).
+The old motion is rehearsed. A model file holds no rows of it, so unless the old logs are given, states
+are made up round the network's landmarks and the network labels them: pseudo-rehearsal (Robins, 1995).
 """
 
 from dataclasses import replace
@@ -10,18 +10,68 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.distance import cdist
 
-from torquefit.base.arrays import Floats, Integers
-from torquefit.model import MEMORY_SECONDS, Drive, Network, half_width, nearest, network_inputs
+from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.model import MEMORY_SECONDS, Drive, Network, Tuning, gate, half_width, nearest, network_inputs
 from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples
-from torquefit.residual.neural._landmarks import by_fold, points_of
-from torquefit.residual.neural._train import Options, Trainer
+from torquefit.residual.neural._landmarks import by_fold, extended, held_out_distance, points_of
+from torquefit.residual.neural._train import Options, TrainedNetwork, Trainer, calibrated, relative_error
+from torquefit.residual.neural._trust import reach_of
 
-_TICKS = 8000  # that can be learned from
+_RATE, _DECAY = 2e-3, 0.2
+_MOST_WEIGHT = 30.0  # of a tick of the old motion, against one of the new
+_MOST_ON_NEW, _MOST_ON_OLD = 0.98, 1.05  # the errors that are accepted, as shares of the earlier model's
+_MOST_ON_MADE_UP = 1.02  # A network fits its own logs more closely than made-up states can show.
+_STEP_LENGTHS = (1.0, 0.8, 0.6, 0.45, 0.3)
+
+_TICKS = 8000  # that are made up to learn from
 _SCORED = 8  # of those in each piece of motion
 _NEIGHBOURS, _TOWARD = 4, 0.3  # a piece lies off its landmark by about this share of the way to these
 _SCATTER = 0.3  # of the speeds, beyond what the landmark says of them, in standard deviations
 _MISFIT = 0.1  # of a piece to its landmark, in scaled units
 _DEVIATIONS = 1.645  # in a 90% band
+
+
+def fine_tuned(
+    earlier: Network, examples: Examples, new: Flags, invented: Flags, options: Options
+) -> tuple[TrainedNetwork, Floats, Tuning]:
+    """Train on all the examples, of which some are `new` and some `invented` by `made_up`.
+
+    Also returns the earlier network's residual at each tick, from members that had not seen it, and
+    how the two compare.
+    """
+    arrays, design, folds = earlier.arrays, earlier.design, examples.folds
+    trainer, landmarks = (
+        Trainer(design, arrays, examples, options),
+        by_fold(arrays["landmarks"], design.members),
+    )
+    points, outputs = points_of(design, arrays, examples), trainer.all_outputs()
+    from_all = nearest(points, arrays["landmarks"])
+    distance = np.where(new[:, None], from_all, held_out_distance(points, folds, landmarks))
+    opening = gate(distance * ~invented[:, None], arrays["reach"], examples.ages(design.tick))
+    before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
+
+    left, groups = examples.held_out - before, (new & trainer.usable, ~new & trainer.usable)
+    # Otherwise the new motion's larger errors, or its greater length, would drown the old.
+    weight = relative_error(left[groups[0]], left[groups[1]]) * max(1.0, new.sum() / groups[1].sum())
+    weights = np.where(new, 1, np.clip(weight, 1, _MOST_WEIGHT) * BOOST); print('w', weight)
+    history, steps = trainer.learn(_RATE, _DECAY, weights)
+
+    landmarks = extended(landmarks, points[new], folds[new], options.seed)
+    distance = held_out_distance(points, folds, landmarks)
+    # Made-up states do not show how far the old motion was tried, so the earlier reach stands for it.
+    distance[invented] = np.minimum(from_all[invented], arrays["reach"][0])
+    reach = reach_of(distance[trainer.usable], *arrays["reach"][:1] if invented.any() else ())
+    wider, learned = arrays | {"landmarks": np.concatenate(landmarks), "reach": reach}, trainer.arrays()
+
+    # Going back toward the earlier weights, the harm to the old motion falls much faster than the gain on
+    # the new (Wortsman and colleagues, 2022).
+    for length in _STEP_LENGTHS:
+        trainer.assign({name: arrays[name] + length * (x - arrays[name]) for name, x in learned.items()})
+        trained = calibrated(trainer, wider, distance, weights, history, steps)
+        on_new, on_old = (relative_error((examples.held_out - trained.residual)[x], left[x]) for x in groups)
+        kept = on_old < (_MOST_ON_MADE_UP if invented.any() else _MOST_ON_OLD)
+        HOOK(length, trained, on_new, on_old)
+    return trained, before, Tuning(on_new, on_old, kept and on_new < _MOST_ON_NEW, bool(invented.any()))
 
 
 def made_up(network: Network, drive: Drive, errors: Floats, options: Options) -> Examples:
@@ -44,7 +94,8 @@ def made_up(network: Network, drive: Drive, errors: Floats, options: Options) ->
 
     outputs = Trainer(design, arrays, unlabelled, options).all_outputs()
     for shift, own in enumerate(outputs):
-        targets[ticks, (folds + shift) % design.members] += arrays["gain"] * own
+        # A member learns its own answer, before the gain; where it is held out, the gain has its say.
+        targets[ticks, (folds + shift) % design.members] += own * (1 if shift else arrays["gain"])
     distance = np.minimum(
         nearest(points_of(design, arrays, unlabelled), arrays["landmarks"]), arrays["reach"][0]
     )
@@ -97,12 +148,17 @@ def _motion_through(
     for k, period in enumerate(speed_scale / acceleration_scale):
         observing = np.vstack([remembered, unit[now], period * slope])
         observed = np.column_stack([bank[:, k :: 2 * n], inputs[:, 2 * n + k], inputs[:, 3 * n + k]])
-        prior = np.exp(-0.5 * (np.subtract.outer(time, time) / period) ** 2)
-        drawn = _SCATTER * random.multivariate_normal(0 * time, prior, len(points), method="eigh")
+        prior = _matern(time, period)
         expected = observing @ prior @ observing.T + _MISFIT**2 * np.eye(len(observing))
-        speeds[..., k] = drawn + (observed - drawn @ observing.T) @ np.linalg.solve(
-            expected, observing @ prior
-        )
+        speeds[..., k] = observed @ np.linalg.solve(expected, observing @ prior)
+        scatter = _SCATTER**2 * prior + _RIPPLE**2 * _matern(time, FAST*design.tick) * (FAST*design.tick/period)**2
+        speeds[..., k] += random.multivariate_normal(0 * time, scatter, len(points), method="eigh")
     dq = speeds * speed_scale + arrays["input_mean"][2 * n : 3 * n]
     travel = cumulative_trapezoid(dq, time, axis=1, initial=0)
     return pose[:, None] + travel - travel[:, now, None], dq, np.gradient(dq, design.tick, axis=1)
+
+
+def _matern(time: Floats, period: float) -> Floats:
+    """The covariance of a signal with a deviation of one, whose rate has a deviation of 1/period."""
+    lag = np.abs(np.subtract.outer(time, time)) / period
+    return (1 + lag) * np.exp(-lag)

@@ -100,7 +100,7 @@ def compare(robot, logs, tests, minutes=None):
     nothing = Dynamics(
         replace(dynamics.drive, reference=0 * dynamics.links), 0 * dynamics.links, 0 * dynamics.coefficients
     )
-    ticks, members = Ticks(job.ticks.stretches, nothing.drive, job.ticks.tick), len(job.apart.models)
+    ticks, members = Ticks(job.ticks.stretches, nothing.drive, job.ticks.tick), len(job.fits.models)
     whole = ticks.examples(job.examples.folds, [nothing] * members, fitted.smoothing.band)
     untamed = {"gain": np.ones(len(physical.joints)), "reach": np.array([1e6, 2e6])}
     reference = error(physical, tests)

@@ -4,16 +4,21 @@ import json
 from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import butter, sosfiltfilt
+from scipy.spatial.distance import cdist
 
 import torquefit as tf
 from tests import elastic_arm
-from tests.arms import multisine, rms
+from tests.arms import multisine, rms, write_log
+from tests.errors import raises
 from tests.networks import with_network, with_random_network
+from torquefit.jobs._residual import _same_mechanism
 from torquefit.residual.neural._examples import Examples
 from torquefit.residual.neural._fit import FoldedLogs
+from torquefit.residual.neural._landmarks import extended, repeated_folds
 from torquefit.residual.neural._train import Options, new_network
 
 ELSEWHERE = (1.5, -1.2, -0.8)
@@ -74,17 +79,20 @@ def briefly(monkeypatch):
 
 
 @pytest.mark.usefixtures("briefly")
-def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path):
+@pytest.mark.parametrize("old_logs", [0, 1, 6])
+def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path, old_logs):
     *logs, test = (elastic_arm.record(seed, seconds=15, centre=ELSEWHERE) for seed in range(50, 54))
     earlier = tf.load(elastic.out / "model.tfit")
-    tf.fit(elastic.robot, [*logs, elastic.logs[0]], start_from=earlier, output=tmp_path)
+    tf.fit(elastic.robot, [*logs, *elastic.logs[:old_logs]], start_from=earlier, output=tmp_path)
     tuned = tf.load(tmp_path / "model.tfit")
+    results = tuned._fitted.results
     assert ratio(tuned, earlier, test) < 0.7
     assert ratio(tuned, earlier, elastic.test) < 1.05
+    assert results.network.tuning.estimated == (old_logs < len(elastic.logs))
     assert not tf.evaluate(tuned, logs[0])["held_out"]
-    ranges = np.array([(x.lowest - 0.02, x.highest + 0.02) for x in tuned._fitted.results.coverage]).T
+    ranges = np.array([(x.lowest - 0.02, x.highest + 0.02) for x in results.coverage]).T
     assert all(((ranges[0] < log.position) & (log.position < ranges[1])).mean() > 0.99 for log in logs)
-    assert any("run 0: The earlier model was fitted on it" in x for x in tuned._fitted.results.notices)
+    assert sum(source.role == "train" for source in results.inputs) == len(elastic.logs) + len(logs)
 
 
 @pytest.mark.usefixtures("briefly")
@@ -92,11 +100,11 @@ def test_fine_tuning_on_logs_that_contradict_the_old_is_discarded(elastic):
     run = elastic_arm.record(60, seconds=20)
     biased = tf.Episode(run.joints, run.time, run.position, torque=run.torque + 1.5)
     kept = tf.fit(elastic.robot, biased, start_from=elastic.model)
-    assert "the earlier model is kept" in " ".join(str(kept).split())
+    assert not kept._fitted.results.network.tuning.accepted
     assert_array_equal(kept.predict(elastic.test), elastic.model.predict(elastic.test))
     assert tf.evaluate(kept, biased)["held_out"]
     assert kept._fitted.results.validation == elastic.model._fitted.results.validation
-    with pytest.raises(tf.InputError, match="keeps its own gains"):
+    with raises("bad-argument", "--estimate-gains"):
         tf.fit(elastic.robot, biased, start_from=elastic.model, estimate_gains=True)
 
 
@@ -106,31 +114,70 @@ def test_new_logs_that_repeat_old_motion_join_its_fold(elastic):
     again = tf.Episode(old.joints, old.time, old.position, torque=old.torque + noise)._recording.on(
         fitted.arm
     )
-    new = FoldedLogs(
-        fitted, [again], design.tick, range(design.members, design.members + 1), seen=False
-    ).examples
-    earlier = Examples.rehearsed(fitted.dynamics.network.arrays["rehearsal"], design.joints, design.members)
-    folds = new.after(earlier, design.tick).folds[: len(new)]
-    assert np.mean(new.folds == earlier.folds[: len(new)]) < 0.7
-    assert np.mean(folds == earlier.folds[: len(new)]) > 0.85
+    counts = range(design.members, design.members + 1)
+    new = FoldedLogs(fitted, [again], design.tick, counts, seen=False).examples
+    logs = [log._recording.on(fitted.arm) for log in elastic.logs]
+    earlier = FoldedLogs(fitted, logs, design.tick, counts, seen=False).examples.folds[: len(new)]
+    assert np.mean(new.folds == earlier) < 0.7
+    assert np.mean(repeated_folds(fitted.dynamics.network, new) == earlier) > 0.85
+
+
+def test_no_landmark_is_a_logged_state_even_where_a_pose_is_held():
+    random = np.random.default_rng(0)
+    # Lone outliers and held poses are what k-means would return as they are.
+    held = np.repeat(random.normal(size=(6, 40)), 50, axis=0)
+    points = np.vstack([random.normal(size=(900, 40)), 9 * random.normal(size=(20, 40)), held])
+    landmarks = extended(np.empty((2, 0, 40)), points, np.arange(len(points)) % 2, seed=0)
+    assert cdist(np.concatenate(landmarks), points, "chebyshev").min() > 0.1
+
+
+@pytest.mark.usefixtures("briefly")
+@pytest.mark.parametrize("lacking", [3, 1])
+def test_a_joint_without_torque_gets_no_residual_and_no_band(elastic, tmp_path, lacking):
+    """It lacks one in every log, or only in the first."""
+    paths = []
+    for k, log in enumerate(elastic.logs[:3]):
+        paths.append(
+            write_log(tmp_path / f"{k}.csv", log.joints, log.time, position=log.position, torque=log.torque)
+        )
+        pl.read_csv(paths[-1]).drop(["shoulder_torque"] * (k < lacking)).write_csv(paths[-1])
+    model = tf.fit(elastic.robot, tf.read(*paths), residual="neural", output=tmp_path / "out")
+    gain, band = (
+        model._fitted.dynamics.network.arrays["gain"],
+        np.median(model.uncertainty(elastic.test), axis=0),
+    )
+    shares = errors(model, elastic.test) / errors(with_network(model, None), elastic.test)
+    measured = np.array([True, lacking < 3, True])
+    assert (shares[measured] < 0.9).all()
+    assert_array_equal([gain > 0, band < 10], [measured, measured])
+    new = elastic_arm.record(50, seconds=20, centre=ELSEWHERE)
+    tuned = tf.fit(elastic.robot, new, start_from=tf.load(tmp_path / "out/model.tfit"))
+    assert np.isfinite(tuned.predict(new)).all()
 
 
 def test_a_model_that_cannot_be_continued_is_refused(job, elastic):
     robot, new, neural = tf.Robot.load(job.urdf), tf.read(job.test), with_random_network(job.model)
-    for logs, options, cause in [
-        (new, {"start_from": elastic.model}, "another URDF"),
-        (new, {"start_from": job.model}, "no network to continue"),
-        (new, {"start_from": neural, "architecture": "gru"}, "has the architecture 'mlp'"),
-        (tf.read(job.logs[0]), {"start_from": neural}, "already fitted on every one"),
+    for logs, options, code, place in [
+        (new, {"start_from": elastic.model}, "mismatch", "--from"),
+        (new, {"start_from": job.model}, "bad-argument", "--from"),
+        (new, {"start_from": neural, "architecture": "gru"}, "mismatch", "architecture"),
+        (tf.read(job.logs[0]), {"start_from": neural}, "too-little-data", "--from"),
     ]:
-        with pytest.raises(tf.InputError, match=cause):
+        with raises(code, place):
             tf.fit(robot, logs, **options)
+
+
+def test_a_model_is_continued_if_only_its_urdfs_text_differs(job, load_urdf):
+    arm, heavier = job.model._fitted.arm, job.text.replace('<mass value="', '<mass value="1', 1)
+    assert _same_mechanism(arm, load_urdf(job.text.replace("\n", "\n  "))._arm)
+    assert not _same_mechanism(arm, load_urdf(heavier)._arm)
+    assert not _same_mechanism(arm, load_urdf(job.text, gravity=[9.81, 0, 0])._arm)
 
 
 def test_a_network_with_nothing_to_learn_is_switched_off(job):
     robot, noisy, episode = tf.Robot.load(job.urdf), job.arm.episode(8, noise=0.3), tf.read(job.test)
     model = tf.fit(robot, noisy, start_from=job.model, residual="neural", device="cpu")
-    assert "switched off on every joint" in " ".join(str(model).split())
+    assert [own.gain for own in model._fitted.results.network.joints] == [0, 0, 0]
     assert_array_equal(model.predict(episode), job.model.predict(episode))
 
 
@@ -141,7 +188,7 @@ def test_a_short_cycle_gets_no_network(job):
     episode = tf.Episode(job.arm.joints, time, states[0], velocity=states[1], torque=job.arm.torque(*states))
     fitted = tf.fit(tf.Robot.load(job.urdf), episode, residual="neural")._fitted
     assert fitted.dynamics.network is None
-    assert "too little different motion" in fitted.results.notices[-1]
+    assert ("excitation", "network") in [(own.code, own.subject) for own in fitted.results.findings]
 
 
 def delayed_speed(flipped=False):

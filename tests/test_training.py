@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import torquefit as tf
 from tests.arms import multisine
+from tests.errors import raises
 from torquefit.training import (
     Checkpoint,
     Schedule,
@@ -32,7 +32,7 @@ class KilledError(Exception):
 
 
 def fit_line(schedule=SCHEDULE, dies_at=None, **options):
-    """Fits 3x + 1 with noisy batches. Returns the weights, the course and the number of steps taken."""
+    """Fits 3x + 1 with noisy batches. Returns the weights, the history and the number of steps taken."""
     line, steps = torch.nn.Linear(1, 1), []
     for weights in line.parameters():
         torch.nn.init.zeros_(weights)
@@ -48,8 +48,8 @@ def fit_line(schedule=SCHEDULE, dies_at=None, **options):
         error = (line(X) - 3 * X - 1).square().mean().item()
         return error, [error]
 
-    course = train(line, loss, validate, schedule, **options)
-    return [line.weight.item(), line.bias.item()], course, len(steps)
+    history = train(line, loss, validate, schedule, **options)
+    return [line.weight.item(), line.bias.item()], history, len(steps)
 
 
 @pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
@@ -79,21 +79,33 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
         fit_line(dies_at=130, checkpoint=checkpoint)
     with np.load(checkpoint.path, allow_pickle=False) as saved:
         assert all(saved[name].dtype != object for name in saved)
-    (weights, course, steps), unbroken = fit_line(checkpoint=checkpoint), fit_line()
+    (weights, history, steps), unbroken = fit_line(checkpoint=checkpoint), fit_line()
     assert (weights, steps) == (unbroken[0], 80)
-    assert_array_equal(course.figures, unbroken[1].figures)
+    assert_array_equal(history.figures, unbroken[1].figures)
 
 
-@pytest.mark.parametrize("fault", ["another run", "cut short", "flipped", "a pickle"])
+@pytest.mark.parametrize("fault", ["cut short", "flipped", "a pickle"])
 def test_a_checkpoint_that_does_not_fit_is_not_resumed(tmp_path, caplog, fault):
     path = tmp_path / "run.npz"
     with pytest.raises(KilledError):
-        fit_line(dies_at=130, checkpoint=Checkpoint(path, "ours" if fault != "another run" else "else", 0))
+        fit_line(dies_at=130, checkpoint=Checkpoint(path, "ours", 0))
     whole = path.read_bytes()
     damaged = {"cut short": whole[:-99], "flipped": whole[:200] + whole[200:-2000][::-1] + whole[-2000:]}
-    path.write_bytes((damaged | {"a pickle": pickle.dumps({})}).get(fault, whole))
+    path.write_bytes((damaged | {"a pickle": pickle.dumps({})})[fault])
     assert fit_line(checkpoint=Checkpoint(path, "ours"))[2] == 200
-    assert "starts afresh" in caplog.text
+    assert str(path) in caplog.text
+
+
+def test_another_runs_checkpoint_is_kept_for_that_run(tmp_path):
+    first, second = (Checkpoint(tmp_path / "run.npz", name, seconds=0) for name in "ab")
+    with pytest.raises(KilledError):
+        fit_line(dies_at=130, checkpoint=first)
+    assert fit_line(checkpoint=second)[2] == 200
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o600, 0o600]
+    second.remove()
+    assert fit_line(checkpoint=first)[2] == 80
+    first.remove()
+    assert not any(tmp_path.iterdir())
 
 
 def test_each_member_keeps_its_best_round_and_training_stops_early():
@@ -104,24 +116,25 @@ def test_each_member_keeps_its_best_round_and_training_stops_early():
         seen.append(copy.deepcopy(members.bias.detach()))
         return next(scores), []
 
-    course = train(members, lambda _: members(X).sum(), validate, Schedule(9, 1, 0.1, patience=2))
-    assert (course.kept.tolist(), len(seen)) == ([1, 2], 5)
+    history = train(members, lambda _: members(X).sum(), validate, Schedule(9, 1, 0.1, patience=2))
+    assert (history.kept.tolist(), len(seen)) == ([1, 2], 5)
     assert members.bias.tolist() == [seen[1][0], seen[2][1]]
 
 
 def test_a_run_that_is_out_of_time_stops_and_says_so():
-    _, course, steps = fit_line(seconds=1e-9)
-    assert (steps, course.out_of_time, fit_line(seconds=1e3)[1].out_of_time) == (40, True, False)
+    _, history, steps = fit_line(seconds=1e-9)
+    assert (steps, history.out_of_time, fit_line(seconds=1e3)[1].out_of_time) == (40, True, False)
 
 
 def test_a_device_that_is_absent_or_unknown_is_refused(monkeypatch):
-    with pytest.raises(tf.InputError, match="Did you mean 'cuda'"):
+    with raises("bad-argument", "device") as caught:
         choose_device("cude")
+    assert "cuda" in caught.value.mend
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     for present, chosen in (True, "cuda"), (False, "cpu"):
         monkeypatch.setattr(torch.cuda, "is_available", lambda present=present: present)
         assert choose_device("auto").type == chosen
-    with pytest.raises(tf.InputError, match="finds no 'cuda'"):
+    with raises("not-found", "device"):
         choose_device("cuda")
 
 

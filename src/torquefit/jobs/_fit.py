@@ -16,9 +16,7 @@ from torquefit.base.progress import notify
 from torquefit.export import to_mjcf, urdf_files
 from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify
-from torquefit.jobs._formula import identify_with_formulas
 from torquefit.jobs._method import Method
-from torquefit.jobs._neural import identify_with_network
 from torquefit.jobs._prepare import (
     gain_notices,
     gains_from_gravity,
@@ -28,6 +26,7 @@ from torquefit.jobs._prepare import (
     trusted,
     without_torques,
 )
+from torquefit.jobs._residual import identify_with_formulas, identify_with_network
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
 from torquefit.prepare import Prepared, Split, accepted, logged_arm, split

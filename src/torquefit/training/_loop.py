@@ -25,12 +25,12 @@ Validation = Callable[[], tuple[Floats, Floats]]
 
 @dataclass(frozen=True)
 class Schedule:
-    """The work is counted in steps, so a seed gives the same run on a slow machine as on a fast one."""
+    """How long and how fast to train. Work is counted in steps, so a seed gives one run on any machine."""
 
     rounds: int  # each ends in a validation
     steps: int  # in a round
-    rate: float
-    decay: float = 0.0
+    rate: float  # the learning rate at its peak
+    decay: float = 0.0  # of the weights
     falling: bool = True  # whether the rate warms up and then falls to zero
     patience: float = math.inf  # rounds without a better score, after which training stops
     seed: int = 0
@@ -101,7 +101,10 @@ def seconds_per_step(module: torch.nn.Module, loss: Loss, schedule: Schedule) ->
 
 @contextmanager
 def isolated(threads: int = 1) -> Iterator[None]:
-    """Keeps the caller's random state. One thread suits small layers, and sums alike on every machine."""
+    """Run PyTorch on so many threads, and give the caller's random state back afterwards.
+
+    One thread suits small layers, and sums alike on every machine.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
@@ -112,6 +115,8 @@ def isolated(threads: int = 1) -> Iterator[None]:
 
 
 class _Run:
+    """A training in progress: its optimisers, and the best weights so far."""
+
     def __init__(self, module: torch.nn.Module, validate: Validation | None, schedule: Schedule) -> None:
         self.module, self.validate, self.schedule = module, validate, schedule
         named = dict(module.named_parameters())
@@ -187,12 +192,22 @@ class _Run:
 
 
 def choose_device(name: str) -> torch.device:
-    """The name `auto` gives the first that this machine has of CUDA, Apple's MPS and the processor."""
+    """Return the device on which PyTorch is to compute.
+
+    Args:
+        name: "cuda", "mps" or "cpu"; or "auto" for the first of those that this machine has.
+
+    Raises:
+        InputError: If the name is unknown, or the device is absent.
+    """
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
         return torch.device(next(kind for kind, found in present.items() if found))
     if name not in present:
-        raise InputError("device", f"'{name}' is not known.", suggest(str(name), ["auto", *present]))
+        mend = suggest(str(name), ["auto", *present])
+        raise InputError("device", f"'{name}' is not known.", mend, code="bad-argument")
     if not present[name]:
-        raise InputError("device", f"PyTorch finds no '{name}' device here.", "Use auto or cpu.")
+        raise InputError(
+            "device", f"PyTorch finds no '{name}' device here.", "Use auto or cpu.", code="not-found"
+        )
     return torch.device(name)

@@ -14,16 +14,30 @@ _LARGEST_SHARE = 0.5  # of the different motion that one fold of whole episodes 
 
 
 def group_scale(variance: Floats, least: float = 0.1) -> Floats:
-    """Standard deviations of like signals. One that hardly varies is not blown up into noise."""
+    """Return the standard deviations of like signals, so that one which hardly varies is not blown up.
+
+    Args:
+        variance: Of each signal, of shape (signals,).
+        least: The smallest result, as a share of the largest.
+    """
     deviation = np.sqrt(variance)
     return np.maximum(deviation, max(least * deviation.max(), 1e-6))
 
 
 def different_motion(states: Floats, episodes: Integers, block: int, counts: range) -> tuple[Integers, bool]:
-    """Each sample's fold, and whether the folds are whole episodes. Their number is in `counts`.
+    """Cut motion into folds that differ, so that an error on one says how the others generalise.
 
-    `states` are scaled, and in order of time. Any `block` of them that repeats earlier motion goes
-    to the folds of that motion. The rest is split by episode if there are enough, and else by time.
+    A block that repeats earlier motion goes to the folds of that motion. The rest is split by episode
+    if there are enough, and else by time.
+
+    Args:
+        states: In standard deviations and in order of time, of shape (samples, signals).
+        episodes: Each sample's episode, from zero.
+        block: The number of samples that are compared at a time.
+        counts: The numbers of folds that are allowed.
+
+    Returns:
+        Each sample's fold, and whether the folds are whole episodes.
     """
     origin = _origins(states, block)
     new = np.flatnonzero(origin == np.arange(len(states)))
@@ -59,16 +73,17 @@ def _near(points: Floats, others: Floats) -> tuple[bool, Integers]:
 
 
 def run_starts(starts: Flags) -> Integers:
-    """For each sample, the last place up to it at which `starts` is true."""
+    """Return for each sample the last place up to it at which `starts` is true."""
     return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
 
 
 def since_start(starts: Flags) -> Integers:
+    """Return for each sample how many came before it since the last start."""
     return np.arange(len(starts)) - run_starts(starts)
 
 
 def until_end(starts: Flags) -> Integers:
-    """For each sample, how many more follow before the next start."""
+    """Return for each sample how many more follow before the next start."""
     return since_start(np.append(True, starts[:0:-1]))[::-1]
 
 
@@ -80,11 +95,11 @@ class Windows:
     ends: Sequence[Integers]  # per member, where its windows may end
 
     def draw(self, random: np.random.Generator, count: int, length: int) -> tuple[Integers, Flags]:
-        """(members, count, length) twice: the samples, and which of them are no repeats."""
+        """Return random windows' samples, and which are no repeats; both are (members, count, length)."""
         return self._back(np.array([own[random.integers(len(own), size=count)] for own in self.ends]), length)
 
     def cover(self, length: int, scored: int) -> tuple[Integers, Flags]:
-        """Windows whose last `scored` places together hold every end, and flags that pick each end once."""
+        """Return windows whose last `scored` places hold every end, and flags that pick each end once."""
         chosen = []
         for first, ends in zip(self.first, self.ends, strict=True):
             starts = np.append(True, (np.diff(ends) > 1) | (np.diff(first[ends]) > 0))

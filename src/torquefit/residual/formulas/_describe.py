@@ -85,21 +85,24 @@ def describe(
     """
     arm, layout, terms = fitted.arm, pilot.recipe.layout, search.terms
     rows, vector = Rows.joined([own for _, own in pilot.excerpts]), layout.vector(fitted.dynamics)
-    shown = slice(0, min(_ROWS_SHOWN, next(len(own) for _, own in pilot.excerpts if len(own))))
     errors, equations, samples = rows.errors(layout, vector), [], {}
     # A term's estimate, and the place of its coefficient.
     estimates = fitted.results.drive[len(fitted.results.drive) - len(terms) :]
     places = [layout.size - (len(terms) - k) * layout.joints + term.joint for k, term in enumerate(terms)]
     for joint in sorted({term.joint for term in terms}):
         own = [k for k, term in enumerate(terms) if term.joint == joint]
-        parts = [vector[places[k]] * rows.tables[joint, layout.index[joint] == places[k]][0] for k in own]
-        torque, whole = np.sqrt(np.mean(rows.torque[joint] ** 2)), np.sum(parts, axis=0)
+        known = rows.measured[joint]
+        parts = [
+            vector[places[k]] * rows.tables[joint, layout.index[joint] == places[k]][0, known] for k in own
+        ]
+        torque, whole = np.sqrt(np.mean(rows.torque[joint, known] ** 2)), np.sum(parts, axis=0)
         found = [
             _found(terms[k], estimates[k], float(part.std() / torque), arm)
             for k, part in zip(own, parts, strict=True)
         ]
-        series = rows.time - rows.time[0], whole - errors[joint], whole
-        samples[arm.names[joint]] = Sample(*(values[shown] for values in series))
+        series = rows.time[known] - rows.time[known][0], whole - errors[joint, known], whole
+        first = next(len(piece) for _, piece in pilot.excerpts if piece.measured[joint].any())
+        samples[arm.names[joint]] = Sample(*(values[: min(first, _ROWS_SHOWN)] for values in series))
         equations.append(_equation(arm, joint, [terms[k].expression for k in own], found))
     searched = sorted({one.candidate.joint for one in search.tried})
     fronts = {arm.names[joint]: _front(search, joint, arm) for joint in searched}

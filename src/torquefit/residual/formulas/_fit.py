@@ -25,7 +25,22 @@ _USUAL_MINUTES = 0.15
 def fit_with_formulas(
     arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None, minutes: float | None
 ) -> tuple[Fitted, list[Excerpt]]:
-    """As `identify`. `minutes` is the budget of the symbolic regression."""
+    """Fit the physical model, and add the shared motors and formulas that hold on unseen motion.
+
+    Args:
+        arm: The robot, with its logged joints free.
+        logs: Prepared logs with torques.
+        seed: Varies the folds and the symbolic regression.
+        derivatives: "filter", "tv", or None for the default.
+        minutes: The budget of the symbolic regression, or None for the default.
+
+    Returns:
+        The model, and held-out rows to plot.
+
+    Raises:
+        InputError: If the extra `formulas` is not installed.
+        DataError: If there is too little motion.
+    """
     require("formulas", "--residual formula", *_LIBRARIES)
     with threadpool_limits(1, user_api="blas"):
         problem = ResidualProblem(pilot := run_pilot(arm, logs, seed, derivatives))

@@ -96,7 +96,7 @@ def _springs(problem: ResidualProblem, joint: int) -> list[tuple[Expression, str
 
 def _couplings(problem: ResidualProblem, joint: int) -> list[tuple[Expression, str]]:
     found: list[tuple[Expression, str]] = []
-    for other in set(neighbours(problem.arm, joint)) & set(problem.joints):
+    for other in (k for k in neighbours(problem.arm, joint) if problem.moves[k]):
         name, load = problem.arm.names[other], problem.signal("load", other)
         found += [
             (problem.signal("dq", other), f"viscous coupling to {name}"),

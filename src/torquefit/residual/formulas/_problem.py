@@ -79,8 +79,8 @@ class ResidualProblem:
 
     @property
     def joints(self) -> list[int]:
-        """Those that moved."""
-        return np.flatnonzero(self.moves).tolist()
+        """Those that moved and have a logged torque."""
+        return np.flatnonzero(self.moves & self.rows.measured.any(axis=1)).tolist()
 
     def signal(self, name: SignalName, joint: int) -> Signal:
         """With limits a margin beyond the training motion."""

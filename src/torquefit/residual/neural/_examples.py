@@ -21,7 +21,7 @@ SECONDS_OF_A_REPEAT = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Stretches end to end. Member k of the ensemble learns from every fold but k."""
+    """Stretches end to end. Member k learns from every fold but k. A torque that was not logged is NaN."""
 
     inputs: Floats  # (ticks, 8n), not yet scaled
     starts: Flags  # (ticks,), where a stretch begins

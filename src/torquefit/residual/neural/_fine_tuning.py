@@ -17,17 +17,19 @@ from torquefit.residual.neural._landmarks import by_fold, extended, held_out_dis
 from torquefit.residual.neural._train import Options, TrainedNetwork, Trainer, calibrated, relative_error
 from torquefit.residual.neural._trust import reach_of
 
-_RATE, _DECAY = 2e-3, 0.2
+_RATE = 2e-3  # There is no weight decay, which would forget whatever the rehearsal misses.
 _MOST_WEIGHT = 30.0  # of a tick of the old motion, against one of the new
-_MOST_ON_NEW, _MOST_ON_OLD = 0.98, 1.05  # the errors that are accepted, as shares of the earlier model's
-_MOST_ON_MADE_UP = 1.02  # A network fits its own logs more closely than made-up states can show.
+_MADE_UP_WEIGHT = 2.0  # The network's own answers have less noise than logged torque.
 _STEP_LENGTHS = (1.0, 0.8, 0.6, 0.45, 0.3)
+# The errors that are accepted, as shares of the earlier model's. That on made-up states is only an estimate.
+_MOST_ON_NEW, _MOST_ON_OLD, _MOST_ON_MADE_UP = 0.98, 1.05, 1.03
 
 _TICKS = 8000  # that are made up to learn from
 _SCORED = 8  # of those in each piece of motion
-_NEIGHBOURS, _TOWARD = 4, 0.3  # a piece lies off its landmark by about this share of the way to these
-_SCATTER = 0.3  # of the speeds, beyond what the landmark says of them, in standard deviations
+_NEIGHBOURS, _TOWARD = 4, 0.5  # a piece lies off its landmark by about this share of the way to these
 _MISFIT = 0.1  # of a piece to its landmark, in scaled units
+# Landmarks are means, and so smoother than real motion. These give back what averaging took.
+_SCATTER, _VIBRATION = 0.3, 0.6  # of the speeds and of the accelerations, in standard deviations
 _DEVIATIONS = 1.645  # in a 90% band
 
 
@@ -40,45 +42,45 @@ def fine_tuned(
     how the two compare.
     """
     arrays, design, folds = earlier.arrays, earlier.design, examples.folds
-    trainer, landmarks = (
-        Trainer(design, arrays, examples, options),
-        by_fold(arrays["landmarks"], design.members),
-    )
-    points, outputs = points_of(design, arrays, examples), trainer.all_outputs()
-    from_all = nearest(points, arrays["landmarks"])
-    distance = np.where(new[:, None], from_all, held_out_distance(points, folds, landmarks))
-    opening = gate(distance * ~invented[:, None], arrays["reach"], examples.ages(design.tick))
+    trainer, points = Trainer(design, arrays, examples, options), points_of(design, arrays, examples)
+    landmarks, outputs = by_fold(arrays["landmarks"], design.members), trainer.all_outputs()
+    # Made-up states do not show how far the old motion was tried, so the earlier reach stands for it.
+    reach, to_any = arrays["reach"], nearest(points, arrays["landmarks"])
+    to_any[invented] = np.minimum(to_any[invented], reach[0])
+    distance = np.where((new | invented)[:, None], to_any, held_out_distance(points, folds, landmarks))
+    opening = gate(distance, reach, examples.ages(design.tick))
     before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
 
     left, groups = examples.held_out - before, (new & trainer.usable, ~new & trainer.usable)
     # Otherwise the new motion's larger errors, or its greater length, would drown the old.
     weight = relative_error(left[groups[0]], left[groups[1]]) * max(1.0, new.sum() / groups[1].sum())
-    weights = np.where(new, 1, np.clip(weight, 1, _MOST_WEIGHT) * BOOST); print('w', weight)
-    history, steps = trainer.learn(_RATE, _DECAY, weights)
+    weights = np.where(new, 1, np.clip(weight, 1, _MOST_WEIGHT)) * np.where(invented, _MADE_UP_WEIGHT, 1)
+    history, steps = trainer.learn(_RATE, 0.0, weights)
 
     landmarks = extended(landmarks, points[new], folds[new], options.seed)
-    distance = held_out_distance(points, folds, landmarks)
-    # Made-up states do not show how far the old motion was tried, so the earlier reach stands for it.
-    distance[invented] = np.minimum(from_all[invented], arrays["reach"][0])
-    reach = reach_of(distance[trainer.usable], *arrays["reach"][:1] if invented.any() else ())
-    wider, learned = arrays | {"landmarks": np.concatenate(landmarks), "reach": reach}, trainer.arrays()
+    distance = np.where(invented[:, None], to_any, held_out_distance(points, folds, landmarks))
+    estimated, learned = bool(invented.any()), trainer.arrays()
+    reach = np.maximum(reach_of(distance[trainer.usable]), reach if estimated else 0)
+    arrays = arrays | {"landmarks": np.concatenate(landmarks), "reach": reach}
 
-    # Going back toward the earlier weights, the harm to the old motion falls much faster than the gain on
-    # the new (Wortsman and colleagues, 2022).
+    # Toward the earlier weights, the harm to the old motion falls faster than the gain on the new.
+    attempts = []
     for length in _STEP_LENGTHS:
         trainer.assign({name: arrays[name] + length * (x - arrays[name]) for name, x in learned.items()})
-        trained = calibrated(trainer, wider, distance, weights, history, steps)
+        trained = calibrated(trainer, arrays, distance, weights, history, steps)
         on_new, on_old = (relative_error((examples.held_out - trained.residual)[x], left[x]) for x in groups)
-        kept = on_old < (_MOST_ON_MADE_UP if invented.any() else _MOST_ON_OLD)
-        HOOK(length, trained, on_new, on_old)
-    return trained, before, Tuning(on_new, on_old, kept and on_new < _MOST_ON_NEW, bool(invented.any()))
+        accepted = on_new < _MOST_ON_NEW and on_old < (_MOST_ON_MADE_UP if estimated else _MOST_ON_OLD)
+        attempts.append((trained, before, Tuning(on_new, on_old, accepted, estimated)))
+        if accepted:
+            return attempts[-1]
+    return attempts[0]
 
 
 def made_up(network: Network, drive: Drive, errors: Floats, options: Options) -> Examples:
     """Short pieces of motion like the network's training motion, with each member's own answers.
 
-    `errors` is (n,): the RMS that the network left on that motion. Noise of this size is added where a
-    tick is held out, so that a change of the answers counts as it would against logged torque.
+    `errors` is (n,): the RMS that the network left on that motion, or NaN where it had no torque. Noise of
+    this size is added where a tick is held out, so that a change counts as it would against logged torque.
     """
     design, arrays, random = network.design, network.arrays, np.random.default_rng(options.seed)
     centres, folds = _near_landmarks(network, random)
@@ -88,16 +90,17 @@ def made_up(network: Network, drive: Drive, errors: Floats, options: Options) ->
     q, dq, ddq = (x.reshape(-1, joints) for x in states)
     inputs = network_inputs(drive.channels((q, dq, ddq), np.full(len(q), design.tick), {})["joint"])
     folds, ticks = np.repeat(folds, length), np.arange(len(q))
-    noise, targets = random.normal(size=q.shape), np.zeros((len(q), design.members, joints))
+    noise = np.where(np.isnan(errors), np.nan, random.normal(size=q.shape))
+    targets = np.repeat(0 * noise[:, None], design.members, axis=1)
     targets[ticks, folds] = errors * noise
     unlabelled = Examples(inputs, starts, folds, noise, targets.copy())
 
     outputs = Trainer(design, arrays, unlabelled, options).all_outputs()
     for shift, own in enumerate(outputs):
-        # A member learns its own answer, before the gain; where it is held out, the gain has its say.
-        targets[ticks, (folds + shift) % design.members] += own * (1 if shift else arrays["gain"])
-    distance = np.minimum(
-        nearest(points_of(design, arrays, unlabelled), arrays["landmarks"]), arrays["reach"][0]
+        # A member learns its answers before the gain, or the gain would shrink them a second time.
+        targets[ticks, (folds + shift) % design.members] += own if shift else arrays["gain"] * own
+    distance = nearest(points_of(design, arrays, unlabelled), arrays["landmarks"]).clip(
+        max=arrays["reach"][0]
     )
     width = half_width(arrays["band"], arrays["reach"], outputs.var(axis=0), distance, np.ones_like(distance))
     return replace(unlabelled, raw=arrays["gain"] * outputs[0] + noise * width / _DEVIATIONS, targets=targets)
@@ -125,9 +128,9 @@ def _near_landmarks(network: Network, random: np.random.Generator) -> tuple[Floa
 def _motion_through(
     points: Floats, network: Network, centre: Floats, random: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
-    """q, dq and ddq, each (points, ticks, n), of a smooth random motion through each point.
+    """q, dq and ddq, each (points, ticks, n), of a random motion through each point.
 
-    The speeds are a Gaussian process, conditioned on the point's speed, acceleration and bank.
+    The speeds are a Gaussian process's mean, given the point's speed, acceleration and bank, plus scatter.
     """
     design, arrays, n = network.design, network.arrays, network.design.joints
     values = np.divide(points, arrays["focus"], out=np.zeros_like(points), where=arrays["focus"] > 0)
@@ -151,7 +154,7 @@ def _motion_through(
         prior = _matern(time, period)
         expected = observing @ prior @ observing.T + _MISFIT**2 * np.eye(len(observing))
         speeds[..., k] = observed @ np.linalg.solve(expected, observing @ prior)
-        scatter = _SCATTER**2 * prior + _RIPPLE**2 * _matern(time, FAST*design.tick) * (FAST*design.tick/period)**2
+        scatter = _SCATTER**2 * prior + (_VIBRATION * design.tick / period) ** 2 * _matern(time, design.tick)
         speeds[..., k] += random.multivariate_normal(0 * time, scatter, len(points), method="eigh")
     dq = speeds * speed_scale + arrays["input_mean"][2 * n : 3 * n]
     travel = cumulative_trapezoid(dq, time, axis=1, initial=0)
@@ -159,6 +162,6 @@ def _motion_through(
 
 
 def _matern(time: Floats, period: float) -> Floats:
-    """The covariance of a signal with a deviation of one, whose rate has a deviation of 1/period."""
+    """The Matérn 3/2 covariance of a signal with a deviation of one and a rate of 1/period."""
     lag = np.abs(np.subtract.outer(time, time)) / period
     return (1 + lag) * np.exp(-lag)

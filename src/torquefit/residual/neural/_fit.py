@@ -44,7 +44,20 @@ class TooLittleMotionError(DataError):
 def add_network(
     fitted: Fitted, logs: Sequence[Recording], options: Options, seen: bool = True
 ) -> tuple[Fitted, list[Excerpt]]:
-    """`seen` says whether the physical model was fitted on these logs."""
+    """Train a network on the torque that a physical model leaves over.
+
+    Args:
+        fitted: The physical model.
+        logs: Prepared logs with torques.
+        options: How to train.
+        seen: Whether the physical model was fitted on these logs.
+
+    Returns:
+        The model with the network, and held-out rows to plot.
+
+    Raises:
+        TooLittleMotionError: If the logs cannot be cut into folds of different motion.
+    """
     folded = FoldedLogs.of_a_new_network(fitted, logs, seen)
     trained = new_network(options.architecture or "mlp", folded.ticks.tick, folded.examples, options)
     return folded.finish(trained, trained.network, trained.residual, None)
@@ -79,20 +92,21 @@ def continue_network(
         raise InputError("--from", cause, mend, code="unsupported")
     folded = FoldedLogs(fitted, logs, design.tick, range(design.members, design.members + 1), seen=False)
     examples = replace(folded.examples, folds=repeated_folds(earlier, folded.examples))
-    if stretches := stretches_of(fitted, old_logs, _MOST_TICKS * design.tick) if old_logs else []:
+    stretches = stretches_of(fitted, old_logs, _MOST_TICKS * design.tick) if old_logs else []
+    if stretches:
         ticks = Ticks(stretches, fitted.dynamics.drive, design.tick)
         physical = [fitted.dynamics] * design.members
         old = ticks.examples(np.zeros(len(ticks.inputs), np.int64), physical, fitted.smoothing.band)
         examples += replace(old, folds=repeated_folds(earlier, old, surely=True))
+    complete = whole and bool(stretches)
     if fitted.rehearsal is not None:
         old = stored(fitted.rehearsal, design.joints, design.members)
         earlier = without_rows(earlier, old)
-        examples = examples if whole else examples + old
+        examples, complete = examples if complete else examples + old, True
     logged = len(examples)
-    if fitted.rehearsal is None and not whole:
-        examples += made_up(
-            earlier, fitted.dynamics.drive, np.array(fitted.results.validation.model), options
-        )
+    if not complete:
+        errors = np.array(fitted.results.validation.model, dtype=float)
+        examples += made_up(earlier, fitted.dynamics.drive, errors, options)
 
     new, invented = np.arange(len(examples)) < len(folded.examples), np.arange(len(examples)) >= logged
     trained, before, tuning = fine_tuned(earlier, examples, new, invented, options)
@@ -110,7 +124,7 @@ class FoldedLogs:
         self.fitted, self.seen = fitted, seen
         cause = "It has too little different motion to train a network on one part and judge it on another."
         mend = "Record a minute or more that does not repeat."
-        too_little = TooLittleMotionError(logs[0].name, cause, mend, code="too-little-data")
+        too_little = TooLittleMotionError(logs[0].source.name, cause, mend, code="too-little-data")
         if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
             raise too_little
         self.ticks = ticks = Ticks(stretches, fitted.dynamics.drive, tick)
@@ -118,8 +132,8 @@ class FoldedLogs:
         count = max(counts[0], int(folds.max()) + 1)
         if not _enough(ticks.examples(folds, [fitted.dynamics] * count, fitted.smoothing.band), tick):
             raise too_little
-        self.apart = FoldFits(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
-        self.examples = ticks.examples(folds, self.apart.models, fitted.smoothing.band)
+        self.fits = FoldFits(fitted, stretches, ticks.times, ticks.split(folds), refit=seen)
+        self.examples = ticks.examples(folds, self.fits.models, fitted.smoothing.band)
         kind = "groups of logs" if whole else "parts"
         motion = "the training motion" if seen else "the new logs' motion"
         self.on = f"{motion}, each of its {count} {kind} predicted by a fit that left it out"
@@ -132,8 +146,8 @@ class FoldedLogs:
         self, trained: TrainedNetwork, network: Network, residual: Floats, tuning: Tuning | None
     ) -> tuple[Fitted, list[Excerpt]]:
         """`residual` is `network`'s on the logs, held out."""
-        physical = self.apart.errors(self.on)
-        errors, excerpts = self.apart.with_residual(self.ticks.split(residual))
+        physical = self.fits.errors(self.on)
+        errors, excerpts = self.fits.with_residual(self.ticks.split(residual))
         validation = msgspec.structs.replace(physical, model=errors)
         results = self.fitted.results
         if network is not trained.network:
@@ -152,7 +166,7 @@ class FoldedLogs:
             notices=results.notices + late * trained.history.out_of_time,
         )
         variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
-        samples = _samples(trained, self.examples, physical.joints) if network is trained.network else {}
+        samples = _samples(trained, self.examples, physical) if network is trained.network else {}
         return Fitted(variants, self.fitted.smoothing, self.fitted.period, results, samples), excerpts
 
     def _wider(self, coverage: list[Coverage]) -> list[Coverage]:
@@ -184,8 +198,8 @@ def _results(
 ) -> NetworkResults:
     design, history = trained.network.design, trained.history
     usable: Integers = np.flatnonzero(trained.usable[: len(examples)])
-    width = trained.width[usable]
-    covered = np.mean(np.abs(examples.raw[usable] - trained.residual[usable]) <= width, axis=0)
+    width, errors = trained.width[usable], np.abs(examples.raw[usable] - trained.residual[usable])
+    covered = np.sum(errors <= width, axis=0) / np.maximum(np.sum(~np.isnan(errors), axis=0), 1)
     gain = trained.network.arrays["gain"]
     table = np.column_stack([gain, physical.model, combined.model, np.median(width, axis=0), covered])
     joints = zip(physical.joints, physical.units, table.tolist(), strict=True)
@@ -196,16 +210,20 @@ def _results(
         members=design.members,
         weights=sum(map(math.prod, design.weights().values())),
         look_ahead=design.look_ahead,
-        joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints],
+        joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints if own[1] is not None],
         curves=Curves(steps.tolist(), training, held_out, steps[history.kept].tolist()),
     )
 
 
-def _samples(trained: TrainedNetwork, examples: Examples, joints: Sequence[str]) -> dict[str, Sample]:
+def _samples(trained: TrainedNetwork, examples: Examples, errors: Errors) -> dict[str, Sample]:
     """The middle of the longest run of held-out ticks."""
     usable = np.flatnonzero(trained.usable[: len(examples)])
     longest = max(np.split(usable, np.flatnonzero(np.diff(usable) > 1) + 1), key=len)
     shown = longest[max(0, (len(longest) - _SAMPLE_TICKS) // 2) :][:_SAMPLE_TICKS]
     time = trained.network.design.tick * np.arange(len(shown))
     tables = examples.raw, trained.residual, trained.width
-    return {joint: Sample(time, *(x[shown, k] for x in tables)) for k, joint in enumerate(joints)}
+    return {
+        joint: Sample(time, *(x[shown, k] for x in tables))
+        for k, joint in enumerate(errors.joints)
+        if joint not in errors.unmeasured
+    }

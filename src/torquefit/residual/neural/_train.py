@@ -68,11 +68,11 @@ class Trainer:
         self.design, self.examples, self.options = design, examples, options
         self.usable = examples.usable(design.tick)
         self.fed, self.bank = scaled(design, arrays, examples)
-        self._unit = np.sqrt(np.mean(examples.held_out[self.usable] ** 2, axis=0)) + 1e-12
+        self._unit = np.sqrt(mean_square(examples.held_out[self.usable])) + 1e-12
         self._batch, self._device = _BATCHES[design.architecture], choose_device(options.device)
         self.assign(arrays)
         self._fed, self._bank = self._tensor(self.fed), self._tensor(self.bank)
-        self._targets = self._tensor(examples.targets / self._unit)
+        self._targets = self._tensor(np.nan_to_num(examples.targets) / self._unit)
         first = np.tile(run_starts(examples.starts), (design.members, 1))
         folds = [np.flatnonzero(examples.folds == k) for k in range(design.members)]
         scored = 32 if self._batch.lead else 1
@@ -92,7 +92,8 @@ class Trainer:
         allowed = batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES)
         steps = max(1, round(min(wanted, allowed) / _ROUNDS))
         schedule = Schedule(_ROUNDS, steps, rate, decay, patience=_PATIENCE, seed=options.seed)
-        windows, usable = self._windows(weights), self._tensor(self.usable)
+        windows = self._windows(weights)
+        usable = self._tensor(self.usable[:, None] & ~np.isnan(examples.held_out))
         members = torch.arange(self.design.members, device=self._device)[:, None, None]
 
         def loss(random: np.random.Generator) -> torch.Tensor:
@@ -100,7 +101,7 @@ class Trainer:
             last = torch.as_tensor(samples[..., batch.lead :], device=self._device)
             output = self._forward(samples, batch.scored, _INPUT_NOISE)
             errors = torch.nn.functional.huber_loss(output, self._targets[last, members], reduction="none")
-            return (errors.mean(3) * self._tensor(real[..., batch.lead :]) * usable[last]).mean()
+            return ((errors * usable[last]).mean(3) * self._tensor(real[..., batch.lead :])).mean()
 
         checkpoint = None
         if options.folder:
@@ -160,9 +161,15 @@ class Trainer:
 
 
 def relative_error(errors: Floats, reference: Floats) -> float:
-    """The geometric mean over joints of one RMS to another."""
-    squares = [np.mean(x**2, axis=0) + 1e-24 for x in (errors, reference)]
-    return float(np.exp(np.log(squares[0] / squares[1]).mean() / 2))
+    """Return the geometric mean of one RMS over another, across the joints that both have values for."""
+    known = ~np.isnan(errors).all(axis=0) & ~np.isnan(reference).all(axis=0)
+    squares = [mean_square(x[:, known]) + 1e-24 for x in (errors, reference)]
+    return float(np.exp(np.log(squares[0] / squares[1]).sum() / (2 * max(known.sum(), 1))))
+
+
+def mean_square(values: Floats) -> Floats:
+    """(n,), of the values that are not NaN; zero if there are none."""
+    return np.nansum(values**2, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
 
 
 def _in_units(arrays: dict[str, Floats], unit: Floats) -> dict[str, Floats]:

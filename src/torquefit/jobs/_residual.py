@@ -1,4 +1,4 @@
-"""A fit with a residual network, its fine-tuning, and its export. PyTorch is imported on use."""
+"""A fit with a residual: formulas, or a network and its fine-tuning. PyTorch is imported on use."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,21 +7,33 @@ from pathlib import Path
 from typing import cast
 
 import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
 
 from torquefit.base.errors import InputError
 from torquefit.base.extras import require
 from torquefit.base.files import PathLike, write_files
+from torquefit.base.findings import Finding
+from torquefit.base.progress import notify
 from torquefit.identify import Excerpt, identify
 from torquefit.jobs._method import Method
 from torquefit.logs import Recording
 from torquefit.model import Architecture, Fitted, Input, Model, fitted_of, to_onnx
+from torquefit.residual.formulas import fit_with_formulas
 from torquefit.robot import Arm
+
+
+def identify_with_formulas(
+    arm: Arm, logs: Sequence[Recording], method: Method
+) -> tuple[Fitted, list[Excerpt]]:
+    """Fit the physical model, and search what it leaves over for formulas."""
+    return fit_with_formulas(arm, logs, method.seed, method.derivatives, method.minutes)
 
 
 def identify_with_network(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
-    """Also serves `method.start_from`."""
+    """Fit the physical model and then a network, or else continue `method.start_from`."""
     require("neural", "Training a network", "torch", "onnxruntime")
     from torquefit import training
     from torquefit.residual import neural
@@ -34,8 +46,10 @@ def identify_with_network(
         try:
             fitted, excerpts = neural.add_network(fitted, logs, options)
         except neural.TooLittleMotionError as error:
-            notices = [*fitted.results.notices, f"No network was added. {error}"]
-            return _with_results(fitted, notices=notices), excerpts
+            evidence = f"{error.cause} So no network was added. {error.mend}"
+            finding = Finding("excitation", "warning", logs[0].name, None, evidence, subject="network")
+            notify([str(finding)])
+            return _with_results(fitted, findings=[*fitted.results.findings, finding]), excerpts
     else:
         earlier = method.start_from._fitted
         _check_continuable(earlier, arm, method)
@@ -58,23 +72,36 @@ def export_onnx(model: Model, path: PathLike) -> None:
 
 
 def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:
-    def mechanism(own: Arm) -> object:
-        return own.urdf.content, own.names, own.setup.locked, own.tree.gravity.tolist(), own.coupling.tolist()
-
     network = earlier.dynamics.network
     if earlier.results.formulas or method.residual == "formula":
-        raise InputError("--from", "It continues a network, and not formulas.", "Fit afresh on all the logs.")
-    if mechanism(earlier.arm) != mechanism(arm):
+        cause = "It continues a network, and not formulas."
+        raise InputError("--from", cause, "Fit afresh on all the logs.", code="unsupported")
+    if not _same_mechanism(earlier.arm, arm):
         cause = "That model has another URDF, mounting or transmission, or other logged or locked joints."
-        raise InputError("--from", cause, "Give the robot and the setup that it was fitted with.")
+        raise InputError(
+            "--from", cause, "Give the robot and the setup that it was fitted with.", code="mismatch"
+        )
     if not network and method.residual != "neural":
         mend = "Add --residual neural to give it one, or fit afresh on all the logs."
-        raise InputError("--from", "That model has no network to continue.", mend)
+        raise InputError("--from", "That model has no network to continue.", mend, code="bad-argument")
     if network and method.architecture not in (None, network.design.architecture):
         cause = f"The model to continue has the architecture '{network.design.architecture}'."
-        raise InputError("architecture", cause, "Leave it out.")
+        raise InputError("architecture", cause, "Leave it out.", code="mismatch")
     if method.derivatives:
-        raise InputError("derivatives", "A model that is continued keeps its own.", "Leave it out.")
+        cause = "A model that is continued keeps its own."
+        raise InputError("derivatives", cause, "Leave it out.", code="bad-argument")
+
+
+def _same_mechanism(first: Arm, second: Arm) -> bool:
+    """By the numbers, since the URDF that is made from an MJCF or a xacro may differ in its text."""
+
+    def numbers(arm: Arm) -> tuple[ArrayLike, ...]:
+        tree = arm.tree
+        return tree.parents, tree.placements, tree.axes, tree.slides, tree.gravity, arm.written, arm.coupling
+
+    if (first.names, first.tree_joints) != (second.names, second.tree_joints):
+        return False
+    return all(map(np.allclose, numbers(first), numbers(second)))
 
 
 def _with_new_logs(earlier: Fitted, new: Sequence[Recording], old: Sequence[Recording]) -> Fitted:

@@ -27,7 +27,7 @@ class Checkpoint:
 
     @classmethod
     def of(cls, path: Path, settings: object, data: Iterable[np.ndarray]) -> "Checkpoint":
-        """Return the checkpoint at `path` of the run that has these settings, by their repr, and this data."""
+        """Return the checkpoint at `path` of the run with these settings, by their repr, and this data."""
         digest = hashlib.sha256(repr(settings).encode())
         for array in data:
             digest.update(array.tobytes())

@@ -20,9 +20,10 @@ from torquefit.residual.neural._trust import reach_of
 _RATE = 2e-3  # There is no weight decay, which would forget whatever the rehearsal misses.
 _MOST_WEIGHT = 30.0  # of a tick of the old motion, against one of the new
 _MADE_UP_WEIGHT = 2.0  # The network's own answers have less noise than logged torque.
-_STEP_LENGTHS = (1.0, 0.8, 0.6, 0.45, 0.3)
-# The errors that are accepted, as shares of the earlier model's. That on made-up states is only an estimate.
-_MOST_ON_NEW, _MOST_ON_OLD, _MOST_ON_MADE_UP = 0.98, 1.05, 1.03
+# Shares of the change of the weights to try, each with the error on the new motion that it must get below.
+# Errors are shares of the earlier model's. Where the logs contradict the old, a part gains next to nothing.
+_MOST_ON_NEW = {1.0: 0.98, 0.8: 0.9, 0.7: 0.9, 0.6: 0.9, 0.5: 0.9, 0.4: 0.9}
+_MOST_ON_OLD, _MOST_ON_MADE_UP = 1.05, 1.03  # the latter is only an estimate
 
 _TICKS = 8000  # that are made up to learn from
 _SCORED = 8  # of those in each piece of motion
@@ -54,7 +55,7 @@ def fine_tuned(
     left, groups = examples.held_out - before, (new & trainer.usable, ~new & trainer.usable)
     # Otherwise the new motion's larger errors, or its greater length, would drown the old.
     weight = relative_error(left[groups[0]], left[groups[1]]) * max(1.0, new.sum() / groups[1].sum())
-    weights = np.where(new, 1, np.clip(weight, 1, _MOST_WEIGHT)) * np.where(invented, _MADE_UP_WEIGHT, 1)
+    weights = np.where(new, 1, max(weight, 1) * np.where(invented, _MADE_UP_WEIGHT, 1)).clip(max=_MOST_WEIGHT)
     history, steps = trainer.learn(_RATE, 0.0, weights)
 
     landmarks = extended(landmarks, points[new], folds[new], options.seed)
@@ -65,11 +66,11 @@ def fine_tuned(
 
     # Toward the earlier weights, the harm to the old motion falls faster than the gain on the new.
     attempts = []
-    for length in _STEP_LENGTHS:
+    for length, most_on_new in _MOST_ON_NEW.items():
         trainer.assign({name: arrays[name] + length * (x - arrays[name]) for name, x in learned.items()})
         trained = calibrated(trainer, arrays, distance, weights, history, steps)
         on_new, on_old = (relative_error((examples.held_out - trained.residual)[x], left[x]) for x in groups)
-        accepted = on_new < _MOST_ON_NEW and on_old < (_MOST_ON_MADE_UP if estimated else _MOST_ON_OLD)
+        accepted = on_new < most_on_new and on_old < (_MOST_ON_MADE_UP if estimated else _MOST_ON_OLD)
         attempts.append((trained, before, Tuning(on_new, on_old, accepted, estimated)))
         if accepted:
             return attempts[-1]

@@ -1,5 +1,3 @@
-import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -50,41 +48,63 @@ def test_a_light_and_much_damped_link_keeps_its_dry_friction():
 
 
 @pytest.mark.usefixtures("gazebo_installed")
-def test_gazebo_is_on_loopback_alone_and_ends_with_its_run():
+def test_gazebo_has_a_network_of_its_own_and_ends_with_its_run():
     arm = tf.Robot.load(DEMO_URDF)._arm
     with gazebo(sim.Stage.load(arm, None).run(sim.waypoints(arm, 1, np.random.default_rng(0)))) as engine:
         own = Path(f"/proc/{engine.process.pid}")
+        (network,) = {thread.readlink() for thread in own.glob("task/*/ns/net")}
+        assert network != Path("/proc/self/ns/net").readlink()
+        assert len((own / "net/route").read_text().splitlines()) <= 1
+        # A socket stays in the network that it was made in, so these were made after the move.
         opened = {str(entry.readlink()) for entry in (own / "fd").iterdir()}
-        tables = [own / "net" / name for name in ("tcp", "tcp6")]
-        rows = [line.split() for table in tables if table.exists() for line in table.read_text().splitlines()]
-        assert {row[1].split(":")[0] for row in rows if f"socket:[{row[9]}]" in opened} == {"0100007F"}
+        discovery = [f"socket:[{row.split()[9]}]" for row in (own / "net/udp").read_text().splitlines()[1:]]
+        assert len(opened.intersection(discovery)) >= 2
     assert engine.process.poll() is not None
 
 
-@pytest.mark.skipif(not hasattr(socket, "SO_BINDTODEVICE"), reason="only Linux binds a socket to a device")
-def test_the_server_ties_its_discovery_sockets_to_loopback():
-    code = """
-import socket, torquefit.sim._gazebo_server as server
-discovery = socket.socket(type=socket.SOCK_DGRAM)
-server.keep_to_loopback()
-print(discovery.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16))"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).startswith("b'lo")
+@pytest.fixture
+def cannot_be_isolated(gazebo_installed, tmp_path, monkeypatch):
+    """Gazebo starts in a network of the test's own, as a user without an id, who may make no other."""
+    python = str(sim.gazebo_python())
+    (script := tmp_path / "bin" / "python").parent.mkdir()
+    script.write_text(f"""#!{sys.executable}
+import ctypes, os, runpy, sys
+runpy.run_path(sys.argv[2])["isolate_network"]()
+assert ctypes.CDLL(None).unshare(0x10000000) == 0
+os.execv({python!r}, [{python!r}, *sys.argv[1:]])
+""")
+    script.chmod(0o700)
+    monkeypatch.setenv("TORQUEFIT_GAZEBO", str(tmp_path))
+
+
+@pytest.mark.usefixtures("cannot_be_isolated")
+def test_a_gazebo_that_cannot_be_isolated_runs_only_if_that_is_allowed(monkeypatch):
+    robot = tf.Robot.load(DEMO_URDF)
+    for setting in ("", "0"):
+        monkeypatch.setenv("TORQUEFIT_GAZEBO_SHARED_NETWORK", setting)
+        with pytest.raises(tf.InputError) as caught:
+            tf.simulate(robot, "waypoints", seconds=1, engine="gazebo")
+        assert caught.value.code == "refused"
+    monkeypatch.setenv("TORQUEFIT_GAZEBO_SHARED_NETWORK", "1")
+    assert tf.simulate(robot, "waypoints", seconds=1, engine="gazebo").time[-1] == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(
-    ("scenario", "python", "said"),
+    ("scenario", "python", "code"),
     [
-        ({"arm": {"rotor_inertia": 0.1}}, None, "cannot simulate rotor inertia"),
-        ({"arm": {"stribeck": 0.1}}, None, "cannot simulate Stribeck"),
-        ({"payload": [{"mass": 1, "time": 1}]}, None, "cannot simulate payloads that"),
-        ({}, None, "There is no Gazebo at .* `make gazebo`"),
-        ({}, sys.executable, "It stopped, .* No module named 'gz'"),
+        ({"arm": {"rotor_inertia": 0.1}}, None, "unsupported"),
+        ({"arm": {"stribeck": 0.1}}, None, "unsupported"),
+        ({"payload": [{"mass": 1, "time": 1}]}, None, "unsupported"),
+        ({}, None, "not-found"),
+        ({}, sys.executable, "engine-failed"),
     ],
 )
-def test_what_gazebo_cannot_do_is_said(tmp_path, monkeypatch, scenario, python, said):
+def test_what_gazebo_cannot_do_is_said(tmp_path, monkeypatch, scenario, python, code):
     monkeypatch.setenv("TORQUEFIT_GAZEBO", str(tmp_path))
+    monkeypatch.setenv("TORQUEFIT_GAZEBO_SHARED_NETWORK", "1")  # No Gazebo starts here.
     if python:
         (tmp_path / "bin").mkdir()
         (tmp_path / "bin" / "python").symlink_to(python)
-    with pytest.raises(tf.InputError, match=said):
+    with pytest.raises(tf.InputError) as caught:
         tf.simulate(tf.Robot.load(DEMO_URDF), "waypoints", seconds=2, scenario=scenario, engine="gazebo")
+    assert (caught.value.place, caught.value.code) == ("engine gazebo", code)

@@ -13,6 +13,8 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.files import to_text
+from torquefit.sim._gazebo_server import NOT_ISOLATED
 from torquefit.sim._gazebo_world import world
 from torquefit.sim._loop import State
 from torquefit.sim._plans import TIMESTEP
@@ -21,6 +23,7 @@ from torquefit.sim._run import Run
 from torquefit.sim._servo import mass_matrices
 
 _SETTING = "TORQUEFIT_GAZEBO"
+_SHARED_NETWORK = "TORQUEFIT_GAZEBO_SHARED_NETWORK"
 _IN_THE_SOURCES = Path(__file__).parents[3] / ".gazebo"
 _SERVER = Path(__file__).with_name("_gazebo_server.py")
 _MOST_SUBSTEPS = 100
@@ -30,7 +33,7 @@ _MEND = f"Run `make gazebo` in torquefit's source folder, or set {_SETTING} to t
 def gazebo_python() -> Path:
     folder = Path(os.environ.get(_SETTING) or _IN_THE_SOURCES).absolute()
     if not os.access(python := folder / "bin" / "python", os.X_OK):
-        raise InputError("engine gazebo", f"There is no Gazebo at {folder}.", _MEND)
+        raise InputError("engine gazebo", f"There is no Gazebo at {folder}.", _MEND, code="not-found")
     return python
 
 
@@ -45,7 +48,9 @@ def gazebo(run: Run) -> Iterator["GazeboStepper"]:
     with tempfile.TemporaryDirectory(prefix="torquefit-") as name:
         folder = Path(name)
         (folder / "world.sdf").write_bytes(world(plant, TIMESTEP / substeps))
-        command = [str(word) for word in (gazebo_python(), "-I", _SERVER, "world.sdf", substeps, *drag)]
+        network = "shared" if os.environ.get(_SHARED_NETWORK) == "1" else "isolated"
+        words = gazebo_python(), "-I", _SERVER, network, "world.sdf", substeps, *drag
+        command = [str(word) for word in words]
         # Nothing is inherited, so that no setting of the user's joins it to a network or to another Gazebo.
         settings = {"HOME": name, "GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
         pipe = subprocess.PIPE
@@ -84,9 +89,18 @@ class GazeboStepper:
             self.process.stdin.write(values.tobytes())
         reply = self.process.stdout.read(self._state.nbytes)
         if len(reply) < self._state.nbytes:
-            said = self._messages.read_text(errors="replace").strip().splitlines() or ["nothing"]
-            raise InputError("engine gazebo", f"It stopped, and its last words were: {said[-1][:300]}", _MEND)
+            raise self._failure()
         return np.frombuffer(reply).reshape(2, -1)
+
+    def _failure(self) -> InputError:
+        status = self.process.wait()
+        said = (to_text(self._messages.read_bytes()).strip().splitlines() or ["nothing"])[-1][:300]
+        if status != NOT_ISOLATED:
+            cause = f"It stopped, and its last words were: {said}"
+            return InputError("engine gazebo", cause, _MEND, code="engine-failed")
+        cause = f"It cannot be given a network of its own ({said}), and would listen on every interface."
+        mend = f"Use the engine mujoco, allow user namespaces, or accept that with {_SHARED_NETWORK}=1."
+        return InputError("engine gazebo", cause, mend, code="refused")
 
 
 def _substeps(plant: Plant, drag: Floats) -> int:
@@ -94,7 +108,9 @@ def _substeps(plant: Plant, drag: Floats) -> int:
     rates = np.linalg.eigvalsh(np.linalg.inv(mass_matrices(plant)) * np.sqrt(np.outer(drag, drag)))
     if (substeps := int(TIMESTEP * rates.max() / 0.5) + 1) > _MOST_SUBSTEPS:
         cause = "A link is too light for its viscous friction, where there is dry friction too."
-        raise InputError("engine gazebo", cause, "Correct its inertia, or use the engine mujoco.")
+        raise InputError(
+            "engine gazebo", cause, "Correct its inertia, or use the engine mujoco.", code="unsupported"
+        )
     return substeps
 
 
@@ -107,4 +123,4 @@ def _refuse_what_it_lacks(run: Run) -> None:
     }.items():
         if used:
             mend = "Take that out of the scenario, or use the engine mujoco."
-            raise InputError("engine gazebo", f"It cannot simulate {feature}.", mend)
+            raise InputError("engine gazebo", f"It cannot simulate {feature}.", mend, code="unsupported")

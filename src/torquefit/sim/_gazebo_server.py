@@ -1,9 +1,13 @@
-"""Steps a world in Gazebo's own Python, which has no torquefit:  _gazebo_server.py WORLD SUBSTEPS DRAG...
+"""Steps a world in Gazebo's own Python, which has no torquefit.
 
-It reads the starting positions and speeds, then a torque per joint for each step, and answers each
-time with the positions and speeds. All are raw doubles. Each joint also gets −DRAG·speed.
+    _gazebo_server.py isolated|shared WORLD SUBSTEPS DRAG...
+
+The first word says whether it must have a network of its own. It reads the starting positions and
+speeds, then a torque per joint for each step, and answers each time with the positions and speeds.
+All are raw doubles. Each joint also gets −DRAG·speed.
 """
 
+import ctypes
 import os
 import socket
 import struct
@@ -11,6 +15,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+NOT_ISOLATED = 77  # the exit status, as sysexits.h has it for a missing permission
+_NEW_NETWORK, _NEW_USER = 0x40000000, 0x10000000  # sched.h
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1  # sockios.h, if.h
 
 
 def serve(world: Path, substeps: int, drags: list[float]) -> None:
@@ -57,16 +65,39 @@ def serve(world: Path, substeps: int, drags: list[float]) -> None:
     fixture.on_pre_update(before_step)
     fixture.on_post_update(after_step)
     fixture.finalize()
-    keep_to_loopback()
+    _bind_to_loopback()
     fixture.server().run(True, 0, False)
 
 
-def keep_to_loopback() -> None:
-    """Whatever GZ_IP says, Gazebo's discovery listens on every interface. Linux can narrow that."""
+def isolate_network() -> None:
+    """Moves this process to a network namespace that has nothing but its own loopback.
+
+    Whatever GZ_IP says, Gazebo's discovery listens on every interface, so it must see no other.
+    """
+    if sys.platform != "linux":
+        raise OSError("only Linux has network namespaces")
+    import fcntl
+
+    library = ctypes.CDLL(None, use_errno=True)
+    # Without privileges, the network namespace needs a user namespace to own it.
+    if library.unshare(_NEW_NETWORK) and library.unshare(_NEW_USER | _NEW_NETWORK):
+        raise OSError(f"unshare: {os.strerror(ctypes.get_errno())}")
+    with socket.socket(type=socket.SOCK_DGRAM) as handle:
+        fcntl.ioctl(handle, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+
+
+def _bind_to_loopback() -> None:
+    """On a shared network, this shortens the exposure that the user has allowed. Nothing relies on it."""
     for entry in list(Path("/proc/self/fd").glob("*")):
         with suppress(OSError), socket.fromfd(int(entry.name), socket.AF_INET, socket.SOCK_DGRAM) as own:
             own.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), int(sys.argv[2]), [float(drag) for drag in sys.argv[3:]])
+    try:
+        isolate_network()
+    except OSError as error:
+        print(error, file=sys.stderr)
+        if sys.argv[1] != "shared":
+            sys.exit(NOT_ISOLATED)
+    serve(Path(sys.argv[2]), int(sys.argv[3]), [float(drag) for drag in sys.argv[4:]])

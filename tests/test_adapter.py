@@ -3,9 +3,11 @@
 import json
 from copy import deepcopy
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pinocchio as pin
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,7 +15,7 @@ import torquefit as tf
 from tests.arms import loaded, multisine, rms, write_log
 from tests.bags import Bag
 from tests.closed_loop import tracking_error
-from tests.made_models import random_network
+from tests.made_models import made_model, random_network
 from tests.networks import with_network
 from tests.shared import fit_case, ur10e_log
 from torquefit.control import replay_adapter
@@ -49,7 +51,7 @@ def test_ten_minutes_at_rest_change_nothing(job):
     for dq, ddq, torque in noise:
         rested.update(np.zeros(3), dq, ddq, torque + 0.8)
     assert_array_equal(rested._tracker.values, before.values)
-    assert_array_equal(rested._tracker._information, before._information)
+    assert_array_equal(rested._tracker.chosen.information, before.chosen.information)
 
 
 def test_friction_is_followed_and_not_taken_for_weight(job):
@@ -63,6 +65,37 @@ def test_friction_is_followed_and_not_taken_for_weight(job):
     assert rms(torque - warm.torque(*states)).max() < 0.06
 
 
+def masses(model, before, after, seed, at, over=1e-9):
+    """The mass at each tick, to 1.5 s after the arm has changed from `before` to `after`."""
+    time = np.arange(round(100 * (at + over + 1.5))) / 100
+    states, share = multisine(time, 3, seed), np.clip((time[:, None] - at) / over + 1e-9 / over, 0, 1)
+    torque = (1 - share) * before.torque(*states) + share * after.torque(*states)
+    torque += np.random.default_rng(seed).normal(0, 0.05, torque.shape)
+    adapter = tf.Adapter(model, 0.01)
+    return np.array([adapter.update(*row) or adapter.mass for row in zip(*states, torque, strict=True)])
+
+
+@pytest.mark.parametrize("at", [0, 2])
+@pytest.mark.parametrize(
+    ("seed", "dry", "viscous"), [(1, 1.4, 1.4), (2, 0.5, 0.5), (3, 3, 3), (4, 2, 1), (5, [1, 1.5, 0.8], 1.2)]
+)
+def test_a_change_of_friction_is_at_no_tick_a_payload(job, seed, dry, viscous, at):
+    changed = replace(job.arm, coulomb=job.arm.coulomb * dry, viscous=job.arm.viscous * viscous)
+    assert np.abs(masses(job.model, job.arm, changed, seed, at)).max() < 0.05
+
+
+def test_friction_that_creeps_is_at_no_tick_a_payload(job):
+    """By 1% a second, which is far quicker than any arm warms up."""
+    warm = replace(job.arm, coulomb=0.9 * job.arm.coulomb, viscous=0.9 * job.arm.viscous)
+    assert np.abs(masses(job.model, job.arm, warm, 3, at=0, over=10)).max() < 0.05
+
+
+@pytest.mark.parametrize(("at", "friction"), [(0, 1), (0, 1.4), (2, 1), (2, 1.4)])
+def test_a_pickup_counts_within_a_second_whatever_the_friction_does(job, at, friction):
+    carrying = loaded(job.arm, coulomb=friction * job.arm.coulomb, viscous=friction * job.arm.viscous)
+    assert_allclose(masses(job.model, job.arm, carrying, 6, at)[-50:], 1.5, rtol=0.1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_impossible_torques_leave_it_physically_possible(job, seed):
     adapter, random = tf.Adapter(job.model, 0.01), np.random.default_rng(seed)
@@ -73,7 +106,7 @@ def test_impossible_torques_leave_it_physically_possible(job, seed):
         body = job.model._fitted.dynamics.links[2] + adapter.inertial_parameters
         assert np.linalg.eigvalsh(inertia.to_pseudo(body))[0] > 0
         assert min(*adapter.dry_friction, *adapter.viscous_friction) >= 0
-    assert adapter._changes.violation(adapter._tracker._free * adapter._changes.doubts)
+    assert adapter._changes.violation(adapter._tracker.chosen.values)
 
 
 def test_under_a_controller_that_adds_gravity_the_payloads_weight_stays_in(job):
@@ -139,25 +172,28 @@ def test_a_force_sensor_in_a_bag_or_a_table_is_taken_out(job, tmp_path):
     ]
     path.write_text("\n".join(lines) + "\n")
     assert abs(tf.adapt(job.model, tf.read(path), sensor="l3", accept=accept)["mass"]) < 0.03
-    with pytest.raises(tf.InputError, match="in which frame 'ft' is"):
-        tf.adapt(job.model, tf.read(path), wrench="ft", accept=accept)
+    for name in ("ft", None):  # Its frame is unknown, and without it the push would pass for a payload.
+        with pytest.raises(tf.InputError) as unclear:
+            tf.adapt(job.model, tf.read(path), wrench=name, accept=accept)
+        assert unclear.value.code == "ambiguous"
     path.write_text("\n".join(lines + lines[1:]) + "\n")
-    with pytest.raises(tf.DataError, match="steps back"):
+    with pytest.raises(tf.DataError) as caught:
         tf.adapt(job.model, tf.read(path), sensor="l3", accept=accept)
+    assert caught.value.code == "time-order"
 
 
 def test_the_replay_is_causal(job):
-    courses = []
+    histories = []
     for mass in (1.0, 2.0):
         log, later = job.arm.log(4), loaded(job.arm, mass).log(4 if mass == 1 else 6)
         for key in ("position", "velocity", "torque"):
             log[key][1000:] = later[key][1000:]
         recording = tf.Episode(job.arm.joints, **log)._recording.on(job.model._fitted.arm)
-        courses.append(replay_adapter(tf.Adapter(job.model, 0.01), [recording], [None]))
-    early = [course.mass[course.time < 9.98] for course in courses]
+        histories.append(replay_adapter(tf.Adapter(job.model, 0.01), [recording], [None]))
+    early = [history.mass[history.time < 9.98] for history in histories]
     assert len(early[0]) > 300
     assert_allclose(*early, rtol=0, atol=1e-9)
-    assert courses[0].mass[-1] == pytest.approx(1.0, rel=0.02)
+    assert histories[0].mass[-1] == pytest.approx(1.0, rel=0.02)
 
 
 def test_the_command_follows_logs_in_order(job, run, tmp_path):
@@ -174,14 +210,43 @@ def test_the_command_follows_logs_in_order(job, run, tmp_path):
     assert (tmp_path / "a.html").exists()
 
 
-def test_a_bad_measurement_is_refused_and_changes_nothing(job):
-    adapter = tf.Adapter(job.model, 0.01)
-    with pytest.raises(tf.InputError, match="torque is not finite"):
-        adapter.update(*np.ones((3, 3)), [0, np.nan, 0])
-    with pytest.raises(tf.InputError, match=r"dq has shape \(2,\)"):
-        adapter.update(np.ones(3), np.ones(2), np.ones(3), np.ones(3))
-    follow(adapter, loaded(job.arm), 4)
-    assert adapter.mass == pytest.approx(1.5, rel=0.03)
+@pytest.mark.parametrize("kind", ["update", "step", "observe"])
+def test_a_bad_tick_is_refused_and_the_memory_is_kept(job, kind):
+    model, states = made_model(job), multisine(np.arange(0, 0.3, 0.01), 3, 5)
+    signals = dict(zip(("q", "dq", "ddq"), states, strict=True), torque=loaded(job.arm).torque(*states))
+    signals.pop({"step": "torque", "observe": "ddq"}.get(kind), None)
+    signals |= {"wrench": np.ones((30, 6))} if kind == "update" else {}
+    spoiled, clean = (
+        (tf.ContactObserver if kind == "observe" else tf.Adapter)(model, 0.01) for _ in range(2)
+    )
+
+    def tick(own, row, **changes):
+        given = {name: x[row] for name, x in signals.items()} | changes
+        if kind == "update":
+            own.update(**given)
+            return np.append(own.dry_friction, own.inertial_parameters)
+        return np.hstack(own.step(**given))
+
+    values = np.nan, np.inf, 3.4e38, -1e6
+    bad = [({"dt": x}, "bad-argument") for x in (*values, -0.01, 0.0)]
+    bad += [({name: np.append(x[0, 1:], y)}, "not-finite") for name, x in signals.items() for y in values]
+    for row, (changes, code) in zip_longest(
+        range(30), [*bad, ({"q": [0, 0]}, "bad-shape")], fillvalue=((), 0)
+    ):
+        if changes:
+            with pytest.raises(tf.InputError) as caught:
+                tick(spoiled, row, **changes)
+            assert caught.value.code == code
+        assert_array_equal(tick(spoiled, row), tick(clean, row))
+
+
+def test_a_model_without_a_joints_torque_is_refused(job, tmp_path):
+    pl.read_csv(job.logs[0]).drop(pl.selectors.matches("j1.(torque|effort)")).write_csv(tmp_path / "log.csv")
+    model = tf.fit(tf.Robot.load(job.urdf), tf.read(tmp_path / "log.csv"))
+    for make in (tf.Adapter, tf.ContactObserver):
+        with pytest.raises(tf.InputError) as caught:
+            make(model, 0.01)
+        assert caught.value.code == "missing-signal"
 
 
 @pytest.mark.parametrize(("signal", "value"), [(1, 628.0), (2, 6e4), (3, 32767.0)])

@@ -13,6 +13,7 @@ from tests.arms import multisine, random_urdf, write_log
 from tests.made_models import made_model
 from tests.shared import fit_case, ur10e_log
 from torquefit.control import Tool
+from torquefit.jobs import contacts_text
 from torquefit.model import terms
 
 PUSHES = [
@@ -36,7 +37,9 @@ def test_pushes_on_a_moving_arm_are_timed_and_measured(rig, run, tmp_path):
     steady = (record.time > 6.3) & (record.time < 7)
     late = np.roll(record.pushed, 13, axis=0)  # by the observer's time constant, and a row
     assert_allclose(table[steady, 1:7].mean(axis=0), late[steady].mean(axis=0), atol=0.6)
-    assert "No contact in 10 s. Thresholds: base_yaw 500 N·m" in run(*words, "--thresholds", "500").stdout
+    blunt = json.loads(run(*words, "--thresholds", "500", "--json").stdout)
+    assert (blunt["events"], blunt["thresholds"]) == ([], [500] * 6)
+    assert all(f"{event['start']:.2f}" in contacts_text(found) for event in found["events"])
 
     observer = tf.ContactObserver(rig.model, 0.004, tool="tool")
     ticks = [observer.step(*row) for row in zip(*signals.values(), strict=True)]

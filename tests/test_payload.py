@@ -34,22 +34,26 @@ def test_the_intervals_cover_the_truth_under_coloured_noise(job):
     assert np.mean(hits) >= 0.9
 
 
-def test_no_payload_weighs_nothing_and_a_lighter_arm_is_called_so(job, caplog):
+def test_no_payload_weighs_nothing_and_a_lighter_arm_is_refused(job, caplog):
     assert tf.payload(job.model, job.arm.episode(7))["mass"] < 0.01
     assert not caplog.text
     log = job.arm.log(7)
     log["torque"] = 2 * log["torque"] - loaded(job.arm, 0.2).log(7)["torque"]
-    found = tf.payload(job.model, tf.Episode(job.arm.joints, **log))
+    with pytest.raises(tf.DataError) as caught:
+        tf.payload(job.model, tf.Episode(job.arm.joints, **log))
+    assert caught.value.code == "no-steady-payload"
+    found = tf.payload(job.model, tf.Episode(job.arm.joints, **log), accept="no-steady-payload")
     assert found["mass"] > 0
     assert found["unbounded_mass"] == pytest.approx(-0.2, abs=0.02)
-    assert "lighter than its model" in caplog.text
+    assert len(caplog.records) == 1
 
 
-def test_a_payload_that_changes_is_not_passed_off_as_one(job, caplog):
+def test_a_payload_that_changes_is_not_passed_off_as_one(job):
     log = job.arm.log(7)
     log["torque"][1000:] = loaded(job.arm).log(7)["torque"][1000:]
-    tf.payload(job.model, tf.Episode(job.arm.joints, **log))
-    assert "One steady payload does not explain" in caplog.text
+    with pytest.raises(tf.DataError) as caught:
+        tf.payload(job.model, tf.Episode(job.arm.joints, **log))
+    assert caught.value.code == "no-steady-payload"
 
 
 def test_a_known_mass_calibrates_the_loaded_joints_and_the_setup_mends_the_logs(rig, tmp_path):
@@ -71,10 +75,13 @@ def test_a_known_mass_calibrates_the_loaded_joints_and_the_setup_mends_the_logs(
 
 
 def test_a_mass_that_the_log_does_not_show_is_refused(job):
-    with pytest.raises(tf.DataError, match="far from 2 kg"):
+    with pytest.raises(tf.DataError) as caught:
         tf.payload(job.model, job.arm.episode(7), mass=2)
-    with pytest.raises(tf.InputError, match="Did you mean 'l3'"):
+    assert caught.value.code == "mismatch"
+    with pytest.raises(tf.InputError) as caught:
         tf.payload(job.model, job.arm.episode(7), tool="l33")
+    assert (caught.value.place, caught.value.code) == ("tool", "not-found")
+    assert "'l3'" in caught.value.mend
 
 
 def test_the_real_ur10e_pair(real_arms):

@@ -10,26 +10,39 @@ from numpy.typing import ArrayLike
 from torquefit.base.arrays import Flags, Floats
 from torquefit.control._changes import PAYLOAD, Changes
 from torquefit.control._feed import Feed
-from torquefit.control._last_layer import LastLayer
 from torquefit.control._ticks import LowPass, SpikeFilter, causal, elapsed, one_row, positive
 from torquefit.control._tool import Tool
-from torquefit.control._tracker import Tracker
+from torquefit.control._tracker import ChangeTracker, LastLayer
 from torquefit.identify import INDEPENDENT_PER_CYCLE, MOVING
 from torquefit.model import History, Model, Parts
 
 _UPDATES_PER_CYCLE = 8
 _MOVES = 3 * MOVING  # above the noise of a velocity at rest
-_SURPRISE = 4.0  # standard deviations along the payload's mass, which say that it changed at once
-_WILD_STATE = (0.5, 2.0, 300.0)  # a jump in q, dq or ddq that no arm makes within a tick
-_WILD_TORQUE = 5.0  # times a joint's RMS
+_SUDDEN = 4.0  # standard deviations of error, at a joint or along the payload's mass, that show a jump
+_STATE_SPIKE = (0.5, 2.0, 300.0)  # a jump in q, dq or ddq that no arm makes within a tick
+_TORQUE_SPIKE = 5.0  # times a joint's RMS
 _NOISE_MEMORY = 3.0  # seconds of motion
 
 
 class Adapter:
     """A model that follows its arm. Call `update` with each tick's measurements, and `step` for feed-forward.
 
-    It forgets over `memory` seconds of motion, and at once when the payload jumps. At rest it learns and
-    forgets nothing. The payload hangs on the link `tool`, and a force sensor measures at the link `sensor`.
+    It forgets gradually, and at once when the payload or the friction jumps. At rest it learns and
+    forgets nothing. A payload counts only once the motion has told it from a change of friction.
+
+    Args:
+        model: A fitted model of the arm.
+        period: The control loop's period in s.
+        memory: The seconds of motion over which it forgets.
+        tool: The link on which the payload hangs. By default, the outermost.
+        sensor: The link at which a force sensor measures. By default, the tool.
+        gravity: Whether `step` includes the arm's own weight. The payload's is always included.
+        friction: Whether `step` includes friction.
+        offsets: Whether `step` includes the torque sensors' offsets.
+
+    Raises:
+        InputError: If a setting is out of range, a link does not move, or the model looks ahead or
+            was fitted without some joint's torque.
     """
 
     def __init__(
@@ -60,27 +73,29 @@ class Adapter:
         self.reset()
 
     def reset(self) -> None:
-        """Returns to the model as it was fitted."""
+        """Return to the model as it was fitted."""
         network = self._fitted.dynamics.network
-        self._tracker = Tracker(self._changes.doubts, self._changes.violation)
+        self._tracker = ChangeTracker(self._changes)
         self._layer = LastLayer(network.design.width if network else 0, self._changes.noise)
         self._own = AdaptedFeed(self, self._parts)
         self._waiting: list[tuple[Floats, ...]] = []
         self._variance = self._changes.noise**2
         self._errors: deque[Floats] = deque(maxlen=_UPDATES_PER_CYCLE // 2 + 1)
-        self._waited = self._surprise = self._unsettled = 0.0
+        self._waited, self._since_jump = 0.0, math.inf
+        self._bias = np.zeros(self._count + 1)
         self._forget_motion()
 
     def _forget_motion(self) -> None:
-        band, sizes = self._fitted.smoothing.band, np.array(self._fitted.results.validation.torque)
-        limits = np.vstack([np.outer(_WILD_STATE, np.ones(self._count)), _WILD_TORQUE * sizes])
+        band, sizes = self._fitted.smoothing.band, self._changes.torque_size
+        limits = np.vstack([np.outer(_STATE_SPIKE, np.ones(self._count)), _TORQUE_SPIKE * sizes])
         self._spikes, self._acceleration, self._speed = SpikeFilter(limits), LowPass(2 * band), LowPass(band)
-        self._filters = [(LowPass(band), LowPass(band)) for _ in range(2)]
+        self._table_filter, self._feature_filter, self._error_filter = (_Smoother(band) for _ in range(3))
         self._seen = Feed(self._fitted.dynamics, Parts())
         self._seen_dry: History = {}
 
     @property
     def tool(self) -> str:
+        """The name of the link on which the payload hangs."""
         return self._changes.tool.name
 
     @property
@@ -90,16 +105,17 @@ class Adapter:
 
     @property
     def inertial_parameters(self) -> Floats:
-        """The payload's ten, in Pinocchio's order, about the origin of the tool's frame."""
+        """The payload's ten parameters in SI units and Pinocchio's order, about the tool frame's origin."""
         return self._tracker.values[PAYLOAD].copy()
 
     @property
     def dry_friction(self) -> Floats:
-        """(n,): each motor's, when it slides, in N·m or N."""
+        """Each motor's dry friction when it slides, in N·m or N, of shape (n,)."""
         return self._changes.base_dry + self._tracker.values[self._changes.dry]
 
     @property
     def viscous_friction(self) -> Floats:
+        """Each motor's viscous friction in N·m·s/rad or N·s/m, of shape (n,)."""
         return self._changes.base_viscous + self._tracker.values[self._changes.viscous]
 
     def update(
@@ -111,9 +127,20 @@ class Adapter:
         dt: float | None = None,
         wrench: ArrayLike | None = None,
     ) -> None:
-        """Takes one tick's measured state and whole torque. A number that is not finite is refused.
+        """Learn from one tick's measurements.
 
-        `wrench` is the force and moment that the surroundings put on the sensor's link, along its axes.
+        Args:
+            q: Joint positions in rad or m, of shape (n,).
+            dq: Joint velocities in rad/s or m/s, of shape (n,).
+            ddq: Joint accelerations in rad/s² or m/s², of shape (n,). A noisy difference will do.
+            torque: The whole measured torque in N·m or N, gravity included, of shape (n,).
+            dt: The seconds since the last update. By default, one period.
+            wrench: The force in N and the moment in N·m that the surroundings put on the sensor's
+                link, along its axes, of shape (6,).
+
+        Raises:
+            InputError: If a shape is wrong, a value is NaN or reaches 10⁶ in size, or `dt` is not
+                above zero. The adapter is then left as it was.
         """
         place = "Adapter.update"
         position, velocity, acceleration, measured = one_row(
@@ -129,7 +156,20 @@ class Adapter:
             deque(self._follow(*rows), maxlen=0)
 
     def step(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike, dt: float | None = None) -> Floats:
-        """The adapted (n,) torque for a planned state, as `Stream.step` gives the fitted one."""
+        """Return the adapted torque for a planned state, as `Stream.step` does the fitted one.
+
+        Args:
+            q: Joint positions in rad or m, of shape (n,).
+            dq: Joint velocities in rad/s or m/s, of shape (n,).
+            ddq: Joint accelerations in rad/s² or m/s², of shape (n,).
+            dt: The seconds since the last step. By default, one period.
+
+        Returns:
+            The feed-forward in N·m or N, of shape (n,).
+
+        Raises:
+            InputError: As `update` does. The adapter is then left as it was.
+        """
         position, velocity, acceleration = one_row("Adapter.step", self._count, q=q, dq=dq, ddq=ddq)
         physical, learned = self._own.along(
             position, velocity, acceleration, elapsed("Adapter.step", dt, self._period)
@@ -139,8 +179,11 @@ class Adapter:
     def _follow(
         self, q: Floats, dq: Floats, ddq: Floats, torque: Floats, dt: Floats
     ) -> Iterator[tuple[int, Floats]]:
-        """Learns from rows in turn. At each update it yields the row, and (2, n) errors from before it
-        saw that row: the fitted model's and the adapted one's."""
+        """Learns from rows in turn.
+
+        At each update it yields the row, and (2, n) filtered errors: the fitted model's, and the adapted
+        one's before it saw each row.
+        """
         q, dq, ddq, torque = self._spikes(q, dq, ddq, torque)
         smooth = self._acceleration(ddq, dt)
         left = torque - self._seen.measured(q, dq, ddq, smooth, dt)
@@ -148,60 +191,73 @@ class Adapter:
             [self._changes.columns(q, dq, ddq, smooth, dt, self._seen_dry), left[..., None]], axis=2
         )
         features: Floats = self._seen.features if self._fitted.dynamics.network else np.empty((len(q), 0))
-        for first, second in self._filters:
-            table, features = first(table, dt), second(features, dt)
         coupling = self._fitted.arm.coupling
         turning = np.abs(self._speed(dq @ coupling.T, dt)) > _MOVES
         # At rest a joint's torque may lie anywhere within its friction.
-        moving = ~(~turning @ (coupling != 0))
+        moving, first = ~(~turning @ (coupling != 0)), 0
         for row, step in enumerate(dt.tolist()):
             self._waited += step
-            if self._waited >= self._interval:
-                columns, target = table[row, :, :-1], table[row, :, -1]
-                adapted = columns @ self._tracker.values + features[row] @ self._layer.weights
-                errors = np.array([target, target - adapted])
-                # What a broken network gave must not reach the estimates.
-                if not np.isfinite(errors).all():
-                    self._forget_motion()
-                elif moving[row].any():
-                    self._learn(
-                        columns, features[row], target, moving[row], min(self._waited, 4 * self._interval)
-                    )
+            if not (due := self._waited >= self._interval) and row < len(dt) - 1:
+                continue
+            rows, first = slice(first, row + 1), row + 1
+            adapted = table[rows, :, :-1] @ self._tracker.values + features[rows] @ self._layer.weights
+            errors = self._error_filter(np.stack([left[rows], left[rows] - adapted], axis=1), dt[rows])
+            latest = self._table_filter(table[rows], dt[rows]), self._feature_filter(features[rows], dt[rows])
+            # What a broken network gave must not reach the estimates.
+            if not np.isfinite(errors).all():
+                self._forget_motion()
+            elif due and moving[row].any():
+                self._learn(*latest, moving[row], min(self._waited, 4 * self._interval))
+            if due:
                 self._waited = 0.0
                 yield row, errors
 
-    def _learn(
-        self, columns: Floats, features: Floats, target: Floats, moving: Flags, seconds: float
-    ) -> None:
+    def _learn(self, table: Floats, features: Floats, moving: Flags, seconds: float) -> None:
         band, tracker = self._fitted.smoothing.band, self._tracker
-        physical = target - features @ self._layer.weights
-        errors, weights = tracker.errors(columns, physical), moving / self._variance
-        self._errors.append(errors)
-        along = columns[:, 0] * weights @ errors / math.sqrt(columns[:, 0] ** 2 @ weights + 1e-30)
-        self._surprise += (along - self._surprise) * -math.expm1(-2 * band * seconds)
-        if abs(self._surprise) > _SURPRISE:
-            # The filters hold a mixture of both payloads for about a cycle.
-            self._unsettled, self._surprise = 1 / band, 0.0
-        if self._unsettled > 0:
-            self._unsettled -= seconds
-            tracker.reopen(PAYLOAD)
-        else:
+        columns, target = table[:, :-1], table[:, -1]
+        physical, precision = target - features @ self._layer.weights, moving / self._variance
+        weights = precision * seconds * INDEPENDENT_PER_CYCLE * band
+        retained = math.exp(-seconds / self._memory)
+        self._errors.append(physical - columns @ tracker.likeliest.values)
+        # What even the likeliest explanation cannot take up. A row that shows a jump is not learned.
+        errors = physical - columns @ tracker.likeliest.updated(columns, physical, weights, retained).values
+        along = columns[:, 0] * precision @ errors / math.sqrt(columns[:, 0] ** 2 @ precision + 1e-30)
+        scores = np.append(errors * np.sqrt(precision), along)
+        self._bias += (scores - self._bias) * -math.expm1(-2 * band * seconds)
+        self._since_jump += seconds
+        if (misfit := np.abs(self._bias).max()) > _SUDDEN:
+            # Started anew, the filters hold no mixture of the arm before and after the change.
+            self._table_filter, self._feature_filter = _Smoother(band), _Smoother(band)
+            if not (abrupt := bool(np.abs(scores).max() > 2 * _SUDDEN)):
+                # An error that crept up is one that no explanation has a column for, so it is noise too.
+                self._variance = self._variance * _SUDDEN**2
+            self._since_jump, self._bias = 0.0, np.zeros_like(scores)
+            tracker.restart(abrupt)
+            return
+        tracker.update(columns, physical, weights, retained, fits=misfit < _SUDDEN / 2)
+        if self._since_jump >= 1 / band:
             # Live accelerations are noisier than a fit's. Only what changes within half a cycle is noise,
             # or a load that comes on slowly would pass for it. One large error counts as a moderate one.
-            seen = np.clip((errors - self._errors[0]) ** 2 / 2, 0, 9 * self._variance)
+            seen = np.clip((self._errors[-1] - self._errors[0]) ** 2 / 2, 0, 9 * self._variance)
             drawn = self._variance + moving * (seen - self._variance) * seconds / _NOISE_MEMORY
             self._variance = np.maximum(drawn, self._changes.noise**2)
-        weights, retained = (
-            weights * seconds * INDEPENDENT_PER_CYCLE * band,
-            math.exp(-seconds / self._memory),
-        )
-        tracker.update(columns, physical, weights, retained)
-        # The network gets only what the payload and the friction leave over.
-        if self._unsettled <= 0:
+            # The network gets only what the payload and the friction leave over.
             self._layer.update(features, target - columns @ tracker.values, weights, moving, retained)
 
 
+class _Smoother:
+    """Two first-order low-pass filters in series. A call gives the last of its rows."""
+
+    def __init__(self, hertz: float) -> None:
+        self._first, self._second = LowPass(hertz), LowPass(hertz)
+
+    def __call__(self, signal: Floats, dt: Floats) -> Floats:
+        return self._second(self._first(signal, dt), dt)[-1]
+
+
 class AdaptedFeed(Feed):
+    """A feed-forward that takes the adapter's latest estimates at each call."""
+
     def __init__(self, adapter: Adapter, parts: Parts) -> None:
         super().__init__(adapter._fitted.dynamics, parts)
         self._adapter, self._values = adapter, np.empty(0)

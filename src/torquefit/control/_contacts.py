@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from torquefit.base.arrays import Flags, Floats
+from torquefit.control._changes import DryFriction, held_out_errors
 from torquefit.control._feed import Feed
-from torquefit.control._friction import DryFriction
 from torquefit.control._ticks import LowPass, SpikeFilter, causal, elapsed, one_row, per_joint, positive
 from torquefit.control._tool import Tool
 from torquefit.model import History, Model, Parts
@@ -18,6 +18,7 @@ _ERRORS_PER_THRESHOLD = 10.0
 _LEAST_THRESHOLD = 0.02  # of a joint's RMS torque; a fit to clean data is no better at a reversal
 _ONSET, _RELEASE = 0.03, 0.15  # seconds above the threshold, and then below a share of it
 _RELEASE_SHARE = 0.7
+_SHORTEST_STEP = 1e-6  # s; over less, the velocity's noise would overflow as an acceleration
 _CREEPING = 0.05  # rad/s
 _WEAKEST_LEVER = 0.05  # of the strongest; along a direction with less, any error would be a huge force
 
@@ -32,6 +33,8 @@ class Contact(NamedTuple):
 
 @dataclass
 class Event:
+    """One contact, with its times in s."""
+
     start: float
     end: float
     peak: float = 0.0  # the largest share of a threshold
@@ -42,8 +45,16 @@ class Event:
 class ContactObserver:
     """Finds contacts one tick at a time, from measured positions, velocities and torques.
 
-    `thresholds` are in N·m or N, by default ten times the model's held-out error. `tool` is the link at
-    whose origin the force is given.
+    Args:
+        model: A fitted model of the arm, with whatever it carries.
+        period: The control loop's period in s.
+        thresholds: The external torque in N·m or N that is a contact: one number, or one for each
+            joint. By default, ten times the model's held-out error.
+        tool: The link at whose origin the force is given. By default, the outermost.
+
+    Raises:
+        InputError: If a setting is out of range, `tool` is no moving link, or the model looks ahead
+            or was fitted without some joint's torque.
     """
 
     def __init__(
@@ -52,10 +63,8 @@ class ContactObserver:
         place = "ContactObserver"
         self._fitted = fitted = causal(model, place)
         self._period, self._tool = positive(place, "period", period), Tool(fitted.arm, tool)
-        errors = fitted.results.validation
-        self._noise = np.maximum(
-            errors.model, _LEAST_THRESHOLD / _ERRORS_PER_THRESHOLD * np.array(errors.torque)
-        )
+        errors, sizes = held_out_errors(fitted, place)
+        self._noise = np.maximum(errors, _LEAST_THRESHOLD / _ERRORS_PER_THRESHOLD * sizes)
         chosen = _ERRORS_PER_THRESHOLD * self._noise if thresholds is None else thresholds
         self._thresholds = per_joint(place, "thresholds", chosen, len(self._noise))
         self._dry = DryFriction(fitted.dynamics)
@@ -67,19 +76,21 @@ class ContactObserver:
 
     @property
     def tool(self) -> str:
+        """The name of the link at which the force is given."""
         return self._tool.name
 
     @property
     def thresholds(self) -> Floats:
+        """The external torque in N·m or N that is a contact, of shape (n,)."""
         return self._thresholds.copy()
 
     def reset(self) -> None:
-        """Forgets the motion so far."""
+        """Forget the motion so far."""
         band = self._fitted.smoothing.band
         self._acceleration, self._residual = LowPass(band), LowPass(band / 2)
         self._feed = Feed(self._fitted.dynamics, Parts())
         self._dry_history: History = {}
-        self._rubbing = LowPass(band / 2)
+        self._friction_filter = LowPass(band / 2)
         self._spikes = SpikeFilter(0.0)
         self._velocity: Floats | None = None
         self._clock = 0.0
@@ -87,12 +98,26 @@ class ContactObserver:
         self._touching = False
 
     def step(self, q: ArrayLike, dq: ArrayLike, torque: ArrayLike, dt: float | None = None) -> Contact:
-        """A measurement that is not finite is refused, and leaves the observer as it was."""
+        """Take one tick's measurements, and return what acts on the arm from outside.
+
+        Args:
+            q: Joint positions in rad or m, of shape (n,).
+            dq: Joint velocities in rad/s or m/s, of shape (n,).
+            torque: The whole measured torque in N·m or N, gravity included, of shape (n,).
+            dt: The seconds since the last step. By default, one period.
+
+        Returns:
+            The external torque (n,), the force at the tool (3,), and whether there is a contact.
+
+        Raises:
+            InputError: If a shape is wrong, a value is NaN or reaches 10⁶ in size, or `dt` is not
+                above zero. The observer is then left as it was.
+        """
         place = "ContactObserver.step"
         position, velocity, measured = one_row(place, len(self._noise), q=q, dq=dq, torque=torque)
         step = elapsed(place, dt, self._period)
-        external, excused = self._external(position, velocity, measured, self._after_gap(step))
-        self._judge(self._clock + step, position, external, excused)
+        external, in_stiction = self._external(position, velocity, measured, self._after_gap(step))
+        self._detect(self._clock + step, position, external, in_stiction)
         return Contact(external[0], self._force(position, external)[0], self._touching)
 
     def _after_gap(self, dt: Floats) -> Floats:
@@ -109,17 +134,15 @@ class ContactObserver:
         the velocity's change. The changes cancel in the sum, so their noise is not amplified.
         """
         q, dq, torque = self._spikes(q, dq, torque)
-        change = (
-            np.diff(dq, axis=0, prepend=dq[:1] if self._velocity is None else self._velocity) / dt[:, None]
-        )
+        before = dq[:1] if self._velocity is None else self._velocity
+        change = np.diff(dq, axis=0, prepend=before) / np.maximum(dt, _SHORTEST_STEP)[:, None]
         self._velocity = dq[-1:]
         smooth, drive = self._acceleration(change, dt), self._fitted.dynamics.drive
         external = self._residual(self._feed.measured(q, dq, change, smooth, dt) - torque, dt)
         # A motor that hardly turns holds any torque within its friction, whatever the model expects.
-        signals = np.stack(
-            [self._dry.along(q, dq, smooth, dt, self._dry_history), dq @ drive.arm.coupling.T], axis=1
-        )
-        expected, speed = self._rubbing(signals, dt).swapaxes(0, 1)
+        motors = drive.channels((q, dq, smooth), dt, self._dry_history)["motor"]
+        signals = np.stack([self._dry.torque(motors), motors.velocity], axis=1)
+        expected, speed = self._friction_filter(signals, dt).swapaxes(0, 1)
         stuck = (np.abs(speed) < _CREEPING) & (np.abs(expected - drive.at_motors(external)) < self._stiction)
         return external, stuck @ (drive.arm.coupling != 0)
 
@@ -130,11 +153,11 @@ class ContactObserver:
         inverse = np.linalg.pinv(jacobian @ felt / self._noise[:, None])
         return (felt @ inverse @ (external / self._noise)[..., None])[..., 0]
 
-    def _judge(self, time: Floats, q: Floats, external: Floats, excused: Flags) -> list[Event]:
+    def _detect(self, time: Floats, q: Floats, external: Floats, in_stiction: Flags) -> list[Event]:
         """The contacts that began in these rows. One that goes on is updated by later calls."""
         begun = []
         shares = np.abs(external) / self._thresholds
-        largest = shares.max(axis=1).tolist(), np.where(excused, 0.0, shares).max(axis=1).tolist()
+        largest = shares.max(axis=1).tolist(), np.where(in_stiction, 0.0, shares).max(axis=1).tolist()
         for row, (share, unexplained) in enumerate(zip(*largest, strict=True)):
             now = self._clock = float(time[row])
             if share > _RELEASE_SHARE if self._touching else unexplained > 1:

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.model import Dynamics, History, Network, Parts, terms
-from torquefit.model._network import gate
+from torquefit.model import Dynamics, History, Network, Parts, gate, terms
 
 
 class Feed:

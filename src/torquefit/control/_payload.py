@@ -12,8 +12,8 @@ from scipy.special import stdtrit
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError
-from torquefit.control._friction import DryFriction
-from torquefit.control._payload_rows import PayloadRows
+from torquefit.base.progress import track
+from torquefit.control._changes import DryFriction, held_out_errors
 from torquefit.control._tool import Tool
 from torquefit.identify import (
     INDEPENDENT_PER_CYCLE,
@@ -21,19 +21,23 @@ from torquefit.identify import (
     Prior,
     curvature,
     invert_positive,
+    motions,
     outlier_weights,
     scatter,
     solve,
     solve_positive,
+    too_short,
 )
 from torquefit.logs import Recording
-from torquefit.model import Fitted
+from torquefit.model import Fitted, Parts, terms
+from torquefit.prepare import load_samples
+from torquefit.prepare.signals import Motion, RowFilter
 from torquefit.robot import inertia
 
 _SPREAD = 0.1  # m; where the logs are silent, a payload is a cloud of this size round the tool
 _BLOCKS = 12
 _FRICTION_DRIFT = 10.0  # times the joint's error
-_SCALE_DOUBT = 0.3
+_SCALE_WIDTH = 0.3
 _CALIBRATED = 0.1  # the largest standard error of a factor that is given
 _UPPER = np.triu_indices(3)
 
@@ -48,14 +52,29 @@ class Payload:
     unbounded_mass: float  # by plain least squares; below zero if the arm is lighter than its model
     factors: Floats  # (3, n): true over logged torque; NaN unless a known mass calibrates the joint
     errors: Floats  # (n,), the RMS torque that is still left over
+    usual: Floats  # (n,), what the model leaves over without a payload
+    carried: Floats  # (n,), the RMS torque that the payload explains
+    resolution: float  # kg; a mass whose weight is lost in the model's error at every joint
     seconds: float
 
 
 def weigh(fitted: Fitted, tool: Tool, logs: Sequence[Recording], known: float | None = None) -> Payload:
-    problem = _Problem(fitted, PayloadRows.of(fitted, tool, logs), known)
+    """Estimate what the tool carries in prepared logs, beyond what the model was fitted with.
+
+    Args:
+        fitted: The model of the arm without the payload.
+        tool: The link on which the payload hangs.
+        logs: Logs with every joint's torque.
+        known: The payload's mass in kg, to calibrate the torques' scale with.
+
+    Raises:
+        DataError: If the logs are too short, or no joint would feel the payload in them.
+    """
+    problem = _Problem(fitted, _Rows.of(fitted, tool, logs), known)
     if not problem.rows.payload[..., 0].any():
         cause = f"In this motion, no joint would feel a mass at '{tool.name}'."
-        raise DataError(logs[0].name, cause, "Name a link farther out with --tool, or move the arm.")
+        mend = "Name a link farther out with --tool, or move the arm."
+        raise DataError(logs[0].source.name, cause, mend, code="too-little-data")
     for _ in range(8):
         problem.improve()
     values, half = problem.intervals()
@@ -66,27 +85,77 @@ def weigh(fitted: Fitted, tool: Tool, logs: Sequence[Recording], known: float | 
     loaded = (known or 0) * _rms(problem.rows.weight) > 0.5 * problem.noise
     factors[:, ~(loaded & (half[10:] < 2 * _CALIBRATED * values[10:]))] = np.nan
     seconds = float(problem.rows.interval.sum())
-    return Payload(
-        ends[:, 0], ends[:, 1:4], ends[:, 4:10], problem.plain_mass, factors, _rms(problem.errors), seconds
+    errors, sizes = held_out_errors(fitted, "payload")
+    usual = np.maximum(errors, 0.01 * sizes)
+    resolution = 1 / max(float(np.max(_rms(problem.rows.weight) / (usual + 1e-12))), 1e-12)
+    body = ends[:, 0], ends[:, 1:4], ends[:, 4:10]
+    torques = _rms(problem.errors), usual, _rms(problem.rows.payload @ problem.vector[:10])
+    return Payload(*body, problem.plain_mass, factors, *torques, resolution, seconds)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """What a model leaves over, beside the columns that might explain it. Each is (rows, n, ...)."""
+
+    interval: Floats  # (rows, 1), the seconds that each stands for
+    left: Floats  # measured less predicted torque
+    payload: Floats  # (rows, n, 10)
+    weight: Floats  # (rows, n): the torque of gravity on one kilogram, a hand's width from the tool
+    load: Floats  # per motor, as are the rest
+    friction: Floats  # the model's
+    velocity: Floats  # the viscous term's column
+    direction: Floats  # the Coulomb term's
+
+    @classmethod
+    def of(cls, fitted: Fitted, tool: Tool, logs: Sequence[Recording]) -> "_Rows":
+        arm, smoothing = fitted.arm, fitted.smoothing
+        pieces = [
+            _columns(fitted, tool, motion)
+            for log, part in track([(log, part) for log in logs for part in log.parts], "Weighing")
+            for motion in motions(load_samples(log, arm, part, smoothing.logged_velocity), arm, smoothing)
+        ]
+        if not pieces:
+            raise too_short(logs[0].name, smoothing.band)
+        return cls(*(np.concatenate(arrays) for arrays in zip(*pieces, strict=True)))
+
+
+def _columns(fitted: Fitted, tool: Tool, motion: Motion) -> list[Floats]:
+    assert motion.torque is not None
+    dynamics, drive = fitted.dynamics, fitted.dynamics.drive
+    states, dt = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
+    predicted = dynamics.torque(states, elapsed=dt)
+    motors, still = drive.channels(states, None, {})["motor"], np.zeros_like(motion.q)
+    hanging = tool.regressor(motion.q, still, still)
+    signals = (
+        motion.torque - predicted,
+        tool.regressor(*states),
+        np.hypot(hanging[..., 0], 0.05 * np.linalg.norm(hanging[..., 1:4], axis=2)),
+        drive.at_motors(drive.arm.tree.torque(dynamics.links, *states)),
+        drive.at_motors(predicted - dynamics.torque(states, Parts(friction=False), dt)),
+        terms.Viscous().column(motors),
+        terms.Coulomb().column(motors),
     )
+    row_filter = RowFilter(fitted.smoothing.band, motion.step)
+    rows = [row_filter(x.reshape(len(x), -1).T).T.reshape(-1, *x.shape[1:]) for x in signals]
+    return [np.full((len(rows[0]), 1), row_filter.stride * motion.step), *rows]
 
 
 class _Problem:
     """The vector is the payload, then per joint four frictions, an offset and a change of the scale."""
 
-    def __init__(self, fitted: Fitted, rows: PayloadRows, known: float | None) -> None:
+    def __init__(self, fitted: Fitted, rows: _Rows, known: float | None) -> None:
         self.fitted, self.rows, self.known = fitted, rows, known
         count, drive = rows.left.shape[1], fitted.dynamics.drive
         self.vector: Floats = np.zeros(10 + 6 * count)
         self.scale: Floats = np.ones(count)  # logged over true torque
-        held_out = fitted.results.validation
-        self.usual = self.noise = np.maximum(held_out.model, 1e-4 * max(held_out.torque))
+        errors, sizes = held_out_errors(fitted, "payload")
+        self.usual = self.noise = np.maximum(errors, 1e-4 * sizes.max())
         self.errors = np.zeros_like(rows.left)
         slowest = [np.abs(rows.direction[:, drives != 0]).min(axis=1) for drives in drive.arm.coupling.T]
         self.moving = np.clip(np.transpose(slowest), 0, 1) ** 2
         # At rest, friction holds an unknown share of its band, which looks like an offset.
         dry = DryFriction(fitted.dynamics).level(0.05) @ np.abs(drive.arm.coupling)
-        self.offset_doubt = np.hypot(self.usual, dry * (self.moving.mean(axis=0) < 0.1))
+        self.offset_width = np.hypot(self.usual, dry * (self.moving.mean(axis=0) < 0.1))
 
     def improve(self) -> None:
         """A step of Gauss-Newton, with new weights."""
@@ -97,18 +166,18 @@ class _Problem:
         weights = (
             weights * self.rows.interval * INDEPENDENT_PER_CYCLE * self.fitted.smoothing.band / self.noise**2
         )
-        table, doubts = self._table()
+        table, widths = self._table()
         pieces = np.array_split(table * np.sqrt(weights)[..., None], min(_BLOCKS, len(table)))
         self.blocks = [flat.T @ flat for flat in (piece.reshape(-1, table.shape[2]) for piece in pieces)]
         normal = np.sum(self.blocks, axis=0)
 
         # The cloud gets the mass that plain least squares finds.
-        loose = np.concatenate([[1e3], np.full(3, 1e2), np.full(6, 1.0), doubts]) ** -2
+        loose = np.concatenate([[1e3], np.full(3, 1e2), np.full(6, 1.0), widths]) ** -2
         self.plain_mass = float(solve_positive(normal[:-1, :-1] + np.diag(loose), normal[:-1, -1])[0])
         mass = self.known or max(self.plain_mass, normal[0, 0] ** -0.5)
         cloud = inertia.from_pseudo(mass * np.diag([_SPREAD**2] * 3 + [1.0]))
         anchor = 1e7 if self.known else 0.0
-        self.prior = Prior(cloud[None], 1.0, doubts**-2, np.zeros(len(doubts), bool), anchor)
+        self.prior = Prior(cloud[None], 1.0, widths**-2, np.zeros(len(widths), bool), anchor)
         self.vector = solve(normal, self.prior)
         self.scale = 1 + self.vector[-len(self.scale) :]
         self.errors = table @ np.append(self.vector, -1.0)
@@ -120,9 +189,9 @@ class _Problem:
         heavier = np.abs(rows.load + drive.at_motors(carried * self.scale)) - np.abs(rows.load)
         frictions = rows.friction, rows.velocity, rows.direction, rows.direction * heavier
         at_motors = np.abs(drive.at_motors(np.diag(self.usual))).sum(axis=0)
-        doubts = [_FRICTION_DRIFT * at_motors / np.maximum(_rms(x), 0.1) for x in frictions]
-        doubts[3] = np.minimum(doubts[3], 0.3)
-        doubts += [self.offset_doubt, np.full(len(self.scale), _SCALE_DOUBT if self.known else 1e-9)]
+        widths = [_FRICTION_DRIFT * at_motors / np.maximum(_rms(x), 0.1) for x in frictions]
+        widths[3] = np.minimum(widths[3], 0.3)
+        widths += [self.offset_width, np.full(len(self.scale), _SCALE_WIDTH if self.known else 1e-9)]
         unit = np.eye(len(self.scale))
         # scale·Y·p, linear about the last estimate of both.
         columns = [
@@ -132,7 +201,7 @@ class _Problem:
             carried[:, None] * unit,
             (rows.left + (self.scale - 1) * carried)[..., None],
         ]
-        return np.concatenate(columns, axis=2), np.concatenate(doubts)
+        return np.concatenate(columns, axis=2), np.concatenate(widths)
 
     def intervals(self) -> tuple[Floats, Floats]:
         """The quantities and their intervals' half widths, each the jackknife's or the posterior's."""

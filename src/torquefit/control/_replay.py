@@ -33,6 +33,11 @@ class Adaptation:
 def replay_adapter(
     adapter: Adapter, logs: Sequence[Recording], wrenches: Sequence[Wrench | None]
 ) -> Adaptation:
+    """Feed prepared logs to an adapter in order, each with its force sensor's readings or None.
+
+    Raises:
+        DataError: If no stretch is long enough to smooth.
+    """
     arm = adapter._fitted.arm
     # Logged velocity would be reconciled with the positions of the whole stretch, which is not causal.
     smoothing = replace(adapter._fitted.smoothing, logged_velocity=False)
@@ -62,6 +67,8 @@ def replay_adapter(
 
 @dataclass(frozen=True, eq=False)
 class Contacts:
+    """What an observer found along one log."""
+
     time: Floats  # seconds from the log's first row
     torque: Floats  # (rows, n)
     force: Floats  # (rows, 3)
@@ -69,6 +76,7 @@ class Contacts:
 
 
 def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
+    """Feed a prepared log to an observer, at the log's own times."""
     arm, smoothing = observer._fitted.arm, observer._fitted.smoothing
     pieces, events, start, last = [], [], None, math.inf
     for part in track(log.parts, "Observing"):
@@ -83,8 +91,8 @@ def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
         for rows in smoothing.split(samples):
             time = samples.time[rows] - start
             dt = observer._after_gap(np.diff(time, prepend=last))
-            external, excused = observer._external(q[rows], dq[rows], samples.torque[rows], dt)
-            events += observer._judge(time, q[rows], external, excused)
+            external, in_stiction = observer._external(q[rows], dq[rows], samples.torque[rows], dt)
+            events += observer._detect(time, q[rows], external, in_stiction)
             pieces.append((time, external, observer._force(q[rows], external)))
             last = time[-1]
     peaks = [(event, observer._force(event.q[None], event.torque[None])[0]) for event in events]

@@ -46,16 +46,23 @@ def one_row(place: str, count: int, finite: bool = True, **signals: ArrayLike) -
     for name, signal in signals.items():
         rows.append(np.array(signal, dtype=float)[None])
         if rows[-1].shape != (1, count):
-            raise InputError(place, f"{name} has shape {rows[-1].shape[1:]}.", f"Give {count} numbers.")
+            raise InputError(
+                place, f"{name} has shape {rows[-1].shape[1:]}.", f"Give {count} numbers.", code="bad-shape"
+            )
         if finite and not (np.abs(rows[-1]) < ABSURD).all():
             raise InputError(
-                place, f"{name} is not finite, or absurdly large.", "Skip this tick, or stop the arm."
+                place,
+                f"{name} is not finite, or absurdly large.",
+                "Skip this tick, or stop the arm.",
+                code="not-finite",
             )
     return rows
 
 
 def elapsed(place: str, dt: float | None, period: float) -> Floats:
-    return np.array([period if dt is None else positive(place, "dt", dt)])
+    if dt is not None and not 0 < dt < ABSURD:
+        raise InputError(place, f"dt is {dt}.", "Give the seconds since the last tick.", code="bad-argument")
+    return np.array([period if dt is None else dt], dtype=float)
 
 
 class LowPass:

@@ -10,8 +10,18 @@ _NEXT, _LAST = [1, 2, 0], [2, 0, 1]
 
 
 class Tool:
+    """A moving link, with the torques that a payload or a force there gives.
+
+    Args:
+        arm: The arm that has the link.
+        link: Its name, or None for the one that lies farthest out on the longest chain of joints.
+        setting: What an error calls the argument that named it.
+
+    Raises:
+        InputError: If the arm moves no such link.
+    """
+
     def __init__(self, arm: Arm, link: str | None, setting: str = "tool") -> None:
-        """By default, the link that lies farthest out on the longest chain of joints."""
         moving = [name for name, frame in arm.frames.items() if frame.body >= 0]
         if link is None:
             depth = arm.tree.carries.sum(axis=0)
@@ -23,7 +33,9 @@ class Tool:
 
             link = max(reversed(moving), key=reach)
         elif link not in moving:
-            raise InputError(setting, f"'{link}' is no link that the model moves.", suggest(link, moving))
+            raise InputError(
+                setting, f"'{link}' is no link that the model moves.", suggest(link, moving), code="not-found"
+            )
         self.name, self.body, self._pose = link, arm.frames[link].body, arm.frames[link].in_body
         self._tree = tree = arm.tree
         self.joints = np.flatnonzero(tree.carries[:, self.body])  # those that bear it, from the base

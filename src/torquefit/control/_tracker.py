@@ -1,56 +1,134 @@
-"""Recursive least squares that forgets without winding up, within linear bounds."""
+"""Recursive least squares that forgets without winding up, and a choice between explanations of a change."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
-from torquefit.identify import invert_positive
+from torquefit.base.arrays import Flags, Floats
+from torquefit.control._changes import Changes
+from torquefit.identify import invert_positive, solve_positive
 
 # For a vector: None if it is possible, else (a, b) such that every possible x has a·x ≥ b and it has not.
 Violation = Callable[[Floats], tuple[Floats, float] | None]
 _MOST_CUTS = 40
+_FIXED = 1e10  # the information of a parameter that is held, over its prior's
+_SUPPORT = 5.0  # the log Bayes factor from which a payload counts: odds of 150 to 1
+_LAYER_WIDTH = 3.0  # times a joint's error
 
 
-class Tracker:
-    """Forgetting returns to the prior's uncertainty and no further, and does not move the estimate."""
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A Gaussian estimate of a linear model's parameters, in units of their prior's widths."""
 
-    def __init__(self, doubts: Floats, violation: Violation) -> None:
-        self._doubts, self._violation = doubts, violation
-        # Both are in units of the prior's widths.
-        self._information: Floats = np.eye(len(doubts))
-        self._free = np.zeros(len(doubts))  # the estimate without its bounds
-        self.values = np.zeros(len(doubts))  # always possible
+    widths: Floats
+    mean: Floats
+    information: Floats
+    evidence: float = 0.0  # the log-likelihood of the rows so far, each predicted before it was seen
 
-    def errors(self, columns: Floats, target: Floats) -> Floats:
-        return target - columns @ (self._free * self._doubts)
+    @classmethod
+    def prior(cls, widths: Floats) -> "Posterior":
+        return cls(widths, np.zeros(len(widths)), np.eye(len(widths)))
 
-    def update(self, columns: Floats, target: Floats, weights: Floats, retained: float) -> None:
-        scaled = columns * self._doubts
-        self._information = retained * self._information + (1 - retained) * np.eye(len(self._free))
-        self._information += (scaled.T * weights) @ scaled
-        covariance = invert_positive(self._information)
-        self._free = self._free + covariance @ (scaled.T @ (weights * self.errors(columns, target)))
-        self._bound(covariance * np.outer(self._doubts, self._doubts))
+    @property
+    def values(self) -> Floats:
+        return self.mean * self.widths
 
-    def reopen(self, places: slice) -> None:
-        """Makes these parameters as uncertain as they were at first."""
-        added = np.zeros(len(self._free))
-        added[places] = 1.0
-        covariance = invert_positive(self._information)
-        self._information = invert_positive(covariance + np.diag(added * (1 - np.diag(covariance))).clip(0))
+    def updated(self, columns: Floats, target: Floats, weights: Floats, retained: float) -> "Posterior":
+        """Forgetting returns to the prior's uncertainty and no further, and does not move the mean."""
+        scaled, errors = columns * self.widths, target - columns @ self.values
+        before = retained * self.information + (1 - retained) * np.eye(len(self.mean))
+        after, gradient = before + (scaled.T * weights) @ scaled, scaled.T @ (weights * errors)
+        step = solve_positive(after, gradient)
+        growth = np.linalg.slogdet(after)[1] - np.linalg.slogdet(before)[1]
+        likelihood = -(errors**2 @ weights - gradient @ step + growth) / 2
+        return Posterior(self.widths, self.mean + step, after, retained * self.evidence + likelihood)
 
-    def _bound(self, covariance: Floats) -> None:
-        """Steps onto each broken bound in turn, along what the data knows least."""
-        values = self._free * self._doubts
+    def after_jump(self, jump: Floats) -> "Posterior":
+        """After a sudden change with this covariance, and with no evidence yet."""
+        covariance, jump = invert_positive(self.information), jump / np.outer(self.widths, self.widths)
+        # Jumps that follow each other must not wind up the variance of what the motion hides.
+        room = np.sqrt((1 - np.diag(covariance) / np.maximum(np.diag(jump), 1e-30)).clip(0))
+        information = invert_positive(covariance + jump * np.outer(room, room))
+        return replace(self, information=information, evidence=0.0)
+
+    def bounded(self, violation: Violation, possible: Floats) -> Floats:
+        """The values, stepped onto each broken bound in turn along what the data knows least."""
+        values = self.values
+        if violation(values) is None:
+            return values
+        covariance = invert_positive(self.information) * np.outer(self.widths, self.widths)
         for _ in range(_MOST_CUTS):
-            if (broken := self._violation(values)) is None:
-                self.values = values
-                return
+            if (broken := violation(values)) is None:
+                return values
             direction = covariance @ broken[0]
             values = values + direction * (broken[1] - broken[0] @ values) / (broken[0] @ direction)
-        # The possible vectors are a convex set, which holds the last one.
-        for share in 0.7 ** np.arange(20):
-            if self._violation(tried := self.values + share * (values - self.values)) is None:
-                self.values = tried
-                return
+        # The possible vectors are a convex set.
+        tried = (possible + share * (values - possible) for share in 0.7 ** np.arange(20))
+        return next((x for x in tried if violation(x) is None), possible)
+
+
+class ChangeTracker:
+    """Follows three explanations of the latest change: friction alone, the payload alone, and both.
+
+    Over a short motion, friction can pass for weight. So the values are those of friction alone, until
+    the rows are far likelier with one of the other two.
+    """
+
+    def __init__(self, changes: Changes) -> None:
+        self._changes = changes
+        held = np.diag(np.where(np.diag(changes.payload_jump) > 0, _FIXED, 1.0))
+        unchanged = replace(Posterior.prior(changes.widths), information=held)
+        self._friction = self._payload = self._both = unchanged
+        self._supported = False
+        self.values = unchanged.values  # always possible
+        self.restart(abrupt=False)
+
+    @property
+    def likeliest(self) -> Posterior:
+        return max(self._friction, self._payload, self._both, key=lambda x: x.evidence)
+
+    @property
+    def chosen(self) -> Posterior:
+        return self._with_payload if self._supported else self._friction
+
+    @property
+    def _with_payload(self) -> Posterior:
+        return max(self._payload, self._both, key=lambda x: x.evidence)
+
+    def restart(self, abrupt: bool) -> None:
+        """Takes the rows from here on to follow a change.
+
+        Unless it was `abrupt`, friction is likely to have had a part in it, so a payload earns nothing
+        by explaining the rows alone.
+        """
+        friction, payload, likeliest = self._changes.friction_jump, self._changes.payload_jump, self.likeliest
+        self._friction = self.chosen.after_jump(friction)
+        self._payload, self._both = likeliest.after_jump(payload), likeliest.after_jump(friction + payload)
+        self._supported, self._abrupt = False, abrupt
+
+    def update(self, columns: Floats, target: Floats, weights: Floats, retained: float, fits: bool) -> None:
+        """A payload starts to count only if the likeliest explanation `fits`, and is not just least wrong."""
+        self._friction, self._payload, self._both = (
+            x.updated(columns, target, weights, retained) for x in (self._friction, self._payload, self._both)
+        )
+        odds = (self._with_payload if self._abrupt else self._both).evidence - self._friction.evidence
+        self._supported = odds > 0 if self._supported else fits and odds > _SUPPORT
+        self.values = self.chosen.bounded(self._changes.violation, self.values)
+
+
+class LastLayer:
+    """Changes to the output weights of a network: those of its ensemble's first member, for all."""
+
+    def __init__(self, width: int, noise: Floats) -> None:
+        widths = np.ones(width) * _LAYER_WIDTH / math.sqrt(max(width, 1))
+        self._joints = [Posterior.prior(widths * size) for size in noise]
+        self.weights = np.zeros((width, len(noise)))
+
+    def update(
+        self, features: Floats, target: Floats, weights: Floats, moving: Flags, retained: float
+    ) -> None:
+        for k in np.flatnonzero(moving) if len(features) else ():
+            self._joints[k] = self._joints[k].updated(features[None], target[[k]], weights[[k]], retained)
+            self.weights[:, k] = self._joints[k].values

@@ -26,21 +26,36 @@ def adapt(
     output: PathLike | None = None,
     accept: str | Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The payload and friction at the end of the episodes, taken in order, as `adapt --json` prints them.
+    """Replay episodes in order through an `Adapter`, and return its estimates at their end.
 
-    `output` is an HTML page with their course. `wrench` names a force sensor's signals, or is "none",
-    and `sensor` is its link. The other arguments are those of `Adapter`.
+    Args:
+        model: A fitted model of the arm.
+        episodes: Logs that have every joint's torque.
+        memory: The seconds of motion over which it forgets.
+        tool: The link on which the payload hangs. By default, the outermost.
+        wrench: A force sensor's topic, its columns' prefix, or "none".
+        sensor: The link in whose frame that sensor measures.
+        output: An HTML page to write, with the estimates over time.
+        accept: Codes of errors that should not stop the work.
+
+    Returns:
+        What `adapt --json` prints: `mass` in kg, and by joint the `dry_friction`, `viscous_friction`
+        and RMS `error` in SI units, each as `fitted` and as `adapted`.
+
+    Raises:
+        InputError: If an argument is out of range, a signal is missing, or a force sensor is unclear.
+        DataError: If a log fails a check, or is too short.
     """
     logs, fitted = prepare_for_model(model, recordings(episodes), accept).logs, model._fitted
     inputs = [*model._files, *(file for log in logs for file in log.files)]
     check_outputs([] if output is None else [Path(output)], inputs)
     adapter = Adapter(model, fitted.period, memory=memory, tool=tool)
     before = {"dry_friction": adapter.dry_friction, "viscous_friction": adapter.viscous_friction}
-    course = replay_adapter(adapter, logs, [find_wrench(log, fitted.arm, wrench, sensor) for log in logs])
-    errors = np.sqrt(np.mean(course.errors**2, axis=0))
+    history = replay_adapter(adapter, logs, [find_wrench(log, fitted.arm, wrench, sensor) for log in logs])
+    errors = np.sqrt(np.mean(history.errors**2, axis=0))
     data = {
         "tool": adapter.tool,
-        "seconds": float(course.time[-1]),
+        "seconds": float(history.time[-1]),
         "mass": adapter.mass,
         "joints": list(model.joints),
         "units": [joint.torque_unit for joint in fitted.arm.joints],
@@ -51,7 +66,7 @@ def adapt(
         "error": {"fitted": errors[0].tolist(), "adapted": errors[1].tolist()},
     }
     if output is not None:
-        write_files({Path(output): _page(model, course, data)}, inputs)
+        write_files({Path(output): _page(model, history, data)}, inputs)
     return data
 
 
@@ -74,16 +89,17 @@ def _table(data: dict[str, Any]) -> list[list[str]]:
 
 
 def adaptation_text(data: dict[str, Any]) -> str:
+    """Return the result of `adapt` as the command prints it."""
     return f"{_verdict(data)}\n\n{aligned(_table(data))}"
 
 
-def _page(model: Model, course: Adaptation, data: dict[str, Any]) -> bytes:
+def _page(model: Model, history: Adaptation, data: dict[str, Any]) -> bytes:
     motors, units = motor_names(model._fitted.arm), " or ".join(dict.fromkeys(data["units"]))
     panels = [
-        Panel("Payload", "kg", [data["tool"]], course.mass[:, None]),
-        Panel("Dry friction", units, motors, course.dry),
-        Panel("Viscous friction", f"{units} at unit speed", motors, course.viscous),
-        Panel("Error of the fitted model", units, model.joints, course.errors[:, 0]),
-        Panel("Error of the adapted model", units, model.joints, course.errors[:, 1]),
+        Panel("Payload", "kg", [data["tool"]], history.mass[:, None]),
+        Panel("Dry friction", units, motors, history.dry),
+        Panel("Viscous friction", f"{units} at unit speed", motors, history.viscous),
+        Panel("Error of the fitted model", units, model.joints, history.errors[:, 0]),
+        Panel("Error of the adapted model", units, model.joints, history.errors[:, 1]),
     ]
-    return render_timeline("Adaptation", _verdict(data), _table(data), course.time, panels)
+    return render_timeline("Adaptation", _verdict(data), _table(data), history.time, panels)

@@ -27,17 +27,31 @@ def contacts(
     output: PathLike | None = None,
     accept: str | Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The thresholds and the contacts in one episode, as `contacts --json` prints them.
+    """Find where something touched the arm in one episode.
 
-    `scale` multiplies the thresholds. `output` gets the external torque and the tool's force: as a table
-    if it ends in .csv, and else as an HTML page. The other arguments are those of `ContactObserver`.
+    Args:
+        model: A fitted model of the arm, with whatever it carries.
+        episode: One log that has every joint's torque.
+        thresholds: The external torque in N·m or N that is a contact, as for `ContactObserver`.
+        scale: A factor on the thresholds.
+        tool: The link at whose origin the force is given. By default, the outermost.
+        output: A file for the external torque and the force: a table if it ends in .csv, else a page.
+        accept: Codes of errors that should not stop the work.
+
+    Returns:
+        What `contacts --json` prints: the `thresholds`, and `events` with their `start` and `end` in s,
+        the `joint` that felt most, and the `torque` (n,) and the `force` (3,) at the peak.
+
+    Raises:
+        InputError: If an argument is out of range, there are several episodes, or a signal is missing.
+        DataError: If the log fails a check.
     """
     first, *others = recordings(episode)
     if others:
         cause = f"It is one of {len(others) + 1} episodes, and contacts are timed within one."
-        raise InputError(first.name, cause, "Give one log at a time.")
+        raise InputError(first.name, cause, "Give one log at a time.", code="bad-argument")
     if not 0 < scale < np.inf:
-        raise InputError("scale", f"It is {scale}.", "Give a finite number above zero.")
+        raise InputError("scale", f"It is {scale}.", "Give a finite number above zero.", code="bad-argument")
     (log,) = prepare_for_model(model, [first], accept).logs
     inputs, fitted = [*model._files, *log.files], model._fitted
     check_outputs([] if output is None else [Path(output)], inputs)
@@ -89,6 +103,7 @@ def _table(data: dict[str, Any]) -> list[list[str]]:
 
 
 def contacts_text(data: dict[str, Any]) -> str:
+    """Return the result of `contacts` as the command prints it."""
     return "\n\n".join(filter(None, [_verdict(data), aligned(_table(data))]))
 
 

@@ -13,8 +13,11 @@ from torquefit.control import Payload, Tool, weigh
 from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Model, fitted_of
+from torquefit.prepare import accepted
 
 _UNEXPLAINED = 3.0  # times the model's held-out error
+_SHARE = 1 / 3  # of the payload's own torque
+_UNSTEADY = "no-steady-payload"
 
 
 def payload(
@@ -25,20 +28,36 @@ def payload(
     tool: str | None = None,
     accept: str | Sequence[str] = (),
 ) -> dict[str, Any]:
-    """What the link `tool` carries beyond what the model was fitted with, as `payload --json` prints it.
+    """Estimate what the tool carries beyond what the model was fitted with.
 
-    Given its `mass` in kg, the key `gains` has the factor by which each joint's logged torque is off.
+    Args:
+        model: The model of the arm without the payload.
+        episodes: Logs with the payload, which have every joint's torque.
+        mass: The payload's known mass in kg, to calibrate the logged torques with.
+        tool: The link on which it hangs. By default, the outermost.
+        accept: Codes of errors that should not stop the work.
+
+    Returns:
+        What `payload --json` prints: `mass` in kg, `centre` in m and `inertia` in kg·m², each with its
+        95% interval. Given `mass`, `gains` has the factor by which each joint's logged torque is off.
+
+    Raises:
+        InputError: If an argument is out of range, or a log lacks a signal.
+        DataError: If a log fails a check, or no steady payload explains its torques.
     """
     if mass is not None and not 1e-6 < mass < 1e6:
-        raise InputError("mass", f"It is {mass}.", "Give the payload's mass in kg, above zero.")
+        raise InputError(
+            "mass", f"It is {mass}.", "Give the payload's mass in kg, above zero.", code="bad-argument"
+        )
     fitted_of(model).dynamics.require_physics("payload")
     logs, fitted = prepare_for_model(model, recordings(episodes), accept).logs, model._fitted
     link = Tool(fitted.arm, tool)
     found = weigh(fitted, link, logs, mass)
     if mass is not None and not 0.2 < found.unbounded_mass / mass < 5:
         cause = f"Its torques show a payload of {found.unbounded_mass:.3g} kg, which is far from {mass:g} kg."
-        raise DataError(logs[0].name, cause, "Fit the model without the payload, and give a log with it.")
-    notify(f"{logs[0].name}: {notice}" for notice in _notices(model, found))
+        mend = "Fit the model without the payload, and give a log with it."
+        raise DataError(logs[0].source.name, cause, mend, code="mismatch")
+    _require_steady(model, found, logs[0], _UNSTEADY in accepted(accept))
     data: dict[str, Any] = {"tool": link.name, "seconds": found.seconds}
     for key, ends in {"mass": found.mass, "centre": found.centre, "inertia": found.inertia}.items():
         data |= {key: ends[0].tolist(), f"{key}_interval": ends[1:].T.tolist()}
@@ -48,20 +67,23 @@ def payload(
     return data
 
 
-def _notices(model: Model, found: Payload) -> list[str]:
-    notices, errors = [], model._fitted.results.validation
-    if found.unbounded_mass < -2 * found.mass[2]:
-        cause = f"The arm is about {-found.unbounded_mass:.3g} kg lighter than its model, so no payload fits"
-        notices.append(f"{cause}. Fit the model without a load.")
-    usual = np.maximum(errors.model, 0.01 * np.array(errors.torque))
-    if odd := [
-        name for name, ratio in zip(model.joints, found.errors / usual, strict=True) if ratio > _UNEXPLAINED
-    ]:
-        cause = f"One steady payload does not explain the torque of {', '.join(odd)}"
-        notices.append(
-            f"{cause}. If it changed, use 'torquefit adapt'; else check --tool, and look for contacts."
-        )
-    return notices
+def _require_steady(model: Model, found: Payload, log: Recording, allowed: bool) -> None:
+    """Stops if the payload would be wrong. Misfit on a small joint, or small beside it, hardly moves it."""
+    odd = ", ".join(np.array(model.joints)[found.errors > _UNEXPLAINED * found.usual])
+    if found.unbounded_mass < -max(2 * found.mass[2], found.resolution):
+        cause = f"The arm is about {-found.unbounded_mass:.3g} kg lighter than its model, so no payload fits."
+        mend, wrong = "Fit the model without a load.", True
+    elif odd:
+        cause = f"One steady payload does not explain the torque of {odd}."
+        mend = "If it changed, use 'torquefit adapt'; else check --tool, and look for contacts."
+        left, usual, carried = np.linalg.norm([found.errors, found.usual, found.carried], axis=1)
+        wrong = left > max(_UNEXPLAINED * usual, _SHARE * carried)
+    else:
+        return
+    if wrong and not allowed:
+        mend += f" (For the nearest possible payload, pass --accept {_UNSTEADY}.)"
+        raise DataError(log.source.name, cause, mend, code=_UNSTEADY)
+    notify([f"{log.name}: {cause} {mend}"])
 
 
 def _gains(joints: Sequence[str], log: Recording, found: Payload) -> dict[str, Any]:
@@ -80,6 +102,8 @@ def _gains(joints: Sequence[str], log: Recording, found: Payload) -> dict[str, A
 
 
 def payload_text(data: dict[str, Any]) -> str:
+    """Return the result of `payload` as the command prints it."""
+
     def line(name: str, value: float, ends: Sequence[float], unit: str) -> str:
         return f"  {name:10} {value:10.4g} {unit:6} ({ends[0]:.4g} to {ends[1]:.4g})"
 

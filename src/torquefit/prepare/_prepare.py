@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar, cast
 
 from torquefit.base.errors import DataError, InputError, suggest
-from torquefit.base.findings import CODES, Finding
+from torquefit.base.findings import CODES, RESULT_CODES, Finding
 from torquefit.base.progress import notify
 from torquefit.logs import Recording
 from torquefit.prepare._match import Needs, guesses, logged_arm, require_signals, with_gains
@@ -110,9 +110,9 @@ def accepted(codes: str | Sequence[str]) -> list[str]:
     """
     listed = [codes] if isinstance(codes, str) else list(codes)
     for code in listed:
-        if code not in CODES:
+        if code not in CODES + RESULT_CODES:
             cause = f"'{code}' is not a finding's code."
-            raise InputError("--accept", cause, suggest(code, CODES), code="bad-argument")
+            raise InputError("--accept", cause, suggest(code, CODES + RESULT_CODES), code="bad-argument")
     return listed
 
 

@@ -36,7 +36,10 @@ class Delay:
 
 
 def find_delay(prior: LinkPrior, filtered: FilteredLogs, logs: Sequence[int] | None) -> Delay | None:
-    """Friction that turns round slowly looks like a late torque, so it is tried as the explanation too."""
+    """Find how late the torque was logged, or None if it is on time.
+
+    Friction that turns round slowly looks like a late torque, so it is tried as the explanation too.
+    """
 
     @cache
     def points_at(delay: float) -> Points:

@@ -62,6 +62,7 @@ def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding
 
 
 def findings_of(result: SearchResult, names: Sequence[str], place: str) -> list[Finding]:
+    """Return a search's result as findings about the log `place`. `names` are the joints'."""
     if not result.explains:
         return [_unexplained(result, place)]
     findings = [_error(detection, names, place) for detection in result.found]

@@ -101,7 +101,7 @@ def _gravities(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
 
 
 def scale_of(prior: LinkPrior, hypothesis: Hypothesis) -> tuple[Floats, Floats, Flags]:
-    """Each torque's slope against the URDF's, its error, and whether that tells the torque's scale."""
+    """Return each torque's slope against the URDF's, its error, and whether it tells the torque's scale."""
     torque, removed = rigid_torque(prior, hypothesis)
     slope, error = slopes(hypothesis.points, torque - removed)
     return slope, error, prior.has_mass & (slope > 2.5 * error)

@@ -47,7 +47,10 @@ def estimate_gains(
 
 
 def slopes(points: Points, load: Floats, *beside: Floats) -> tuple[Floats, Floats]:
-    """Each logged torque's slope against `load`, beside an offset and the drive's terms; and its error."""
+    """Return each logged torque's slope against `load`, and its standard error.
+
+    An offset, the drive's terms and the columns `beside` are fitted alongside. Columns are (joints, points).
+    """
     drive = DriveColumns(points, load)
     motors = [column for _, column in (*drive.smooth(), *drive.coupled())]
     others = [drive(terms.Offset()), drive(terms.LoadFriction()), *motors, *beside]

@@ -46,9 +46,11 @@ class Points:
 
     @cached_property
     def moves(self) -> Flags:
+        """(joints,): those that move and have a torque that varies."""
         return np.asarray(self.weight.any(axis=1))
 
     def mean(self, values: Floats) -> Floats:
+        """Return each joint's weighted mean of `values`."""
         return np.mean(self.weight * values, axis=1)
 
     @cached_property
@@ -96,7 +98,7 @@ class FilteredLogs:
     usable: Flags
 
     def points(self, count: int, delay: float = 0.0, logs: Sequence[int] | None = None) -> Points | None:
-        """Up to `count` instants, with the torque read `delay` seconds later. None if too little moves."""
+        """Return up to `count` instants, with the torque read `delay` s later; None if too little moves."""
         rows = np.flatnonzero(self.usable if logs is None else self.usable & np.isin(self.log, logs))
         cycles = float(self.step[rows].sum()) * self.band
         if cycles < _FEWEST_CYCLES:
@@ -135,7 +137,7 @@ class FilteredLogs:
 
 
 def filter_logs(arm: Arm, excerpts: Sequence[Samples]) -> FilteredLogs | None:
-    """None where no stretch is long enough."""
+    """Return the excerpts through one low-pass, or None where no stretch is long enough."""
     turns = np.logical_not(arm.tree.slides)
     found = [
         (log, replace(samples[rows], velocity=None))

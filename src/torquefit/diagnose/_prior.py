@@ -28,6 +28,7 @@ class LinkPrior:
 
 
 def link_prior(arm: Arm) -> LinkPrior:
+    """Return how far the links, and a payload at each tip, may lie from an arm's description."""
     tree, masses = arm.tree, arm.prior[:, 0]
     guessed = arm.written[:, 0] < 0.5 * masses
     size = _typical_length(arm)

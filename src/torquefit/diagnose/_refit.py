@@ -40,6 +40,7 @@ class Hypothesis:
 
     @classmethod
     def plain(cls, prior: LinkPrior, points: Points) -> "Hypothesis":
+        """Return the hypothesis that the logs are right as they are."""
         return cls(points, prior.arm.tree, np.ones(len(points.q)))
 
 
@@ -59,12 +60,15 @@ class Refit:
     error: Floats  # (joints,), RMS, in logged units
 
     def error_against(self, other: "Refit", joints: Flags) -> float:
-        """The geometric mean of the joints' ratios."""
+        """Return the geometric mean, over `joints`, of this refit's errors relative to another's."""
         return float(np.exp(np.log((self.error + 1e-12) / (other.error + 1e-12))[joints].mean()))
 
 
 def refit(prior: LinkPrior, hypothesis: Hypothesis, error_model: ErrorModel, cutoff: float = np.inf) -> Refit:
-    """Reweighted least squares. It gives up once the cost will clearly stay above `cutoff`."""
+    """Fit an arm under a hypothesis, by reweighted least squares.
+
+    It gives up once the cost will clearly stay above `cutoff`.
+    """
     points = hypothesis.points
     grams, kinds = _grams(prior, hypothesis)
     count = error_model.weight * points.samples * points.moves
@@ -131,7 +135,7 @@ def _shared_prior(x: Floats, payload: Flags) -> tuple[float, Floats]:
 
 
 def rigid_torque(prior: LinkPrior, hypothesis: Hypothesis) -> tuple[Floats, Floats]:
-    """(joints, points) each, in N·m: the URDF's torque, and the part of it that the log leaves out."""
+    """Return the URDF's torque and the part of it that the log leaves out, in N·m, as (joints, points)."""
     points, tree, arm = hypothesis.points, hypothesis.tree, prior.arm
     torque, rest = tree.torque(arm.prior, points.q.T, points.dq.T, points.ddq.T).T, 0 * points.q.T
     return torque, tree.torque(

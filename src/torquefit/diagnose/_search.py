@@ -55,13 +55,14 @@ class SearchResult:
 
     @property
     def explains(self) -> bool:
+        """Whether the best hypothesis leaves under half of the median joint's torque unexplained."""
         return bool(np.median(self.final.unexplained[self.final.hypothesis.points.moves]) < _EXPLAINED)
 
 
 def find_faults(
     prior: LinkPrior, filtered: FilteredLogs, logs: Sequence[int] | None = None
 ) -> SearchResult | None:
-    """None where too little moves."""
+    """Search the excerpts numbered in `logs`, or all, for faults. Return None where too little moves."""
     points = filtered.points(POINTS, 0.0, logs)
     if points is None:
         return None
@@ -80,6 +81,7 @@ def find_faults(
 
 
 def score(prior: LinkPrior, hypothesis: Hypothesis, cutoff: float = np.inf) -> ScoredHypothesis:
+    """Return a hypothesis with its cost. A cost above `cutoff` is only rough."""
     points, fit = hypothesis.points, refit(prior, hypothesis, _ERROR_MODEL, cutoff)
     unexplained = np.divide(fit.error, points.spread, out=np.zeros_like(fit.error), where=points.moves)
     return ScoredHypothesis(hypothesis, fit.cost + _beyond_limits(prior, hypothesis), unexplained)
@@ -140,7 +142,7 @@ def _beyond_limits(prior: LinkPrior, hypothesis: Hypothesis) -> float:
 
 
 def faulty_logs(prior: LinkPrior, filtered: FilteredLogs, logs: Mapping[str, Sequence[int]]) -> list[str]:
-    """The logs that share the worst one's fault, if some other is clearly free of it."""
+    """Return the logs that share the worst one's fault, if some other is clearly free of it."""
     if len(logs) < 2:
         return []
     points = {name: filtered.points(POINTS, 0.0, excerpts) for name, excerpts in logs.items()}

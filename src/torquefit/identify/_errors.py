@@ -58,7 +58,16 @@ def errors_of(
     on: str,
     held_out: bool = True,
 ) -> Errors:
-    """Each summary is predicted by the vector in the same place, for every variant."""
+    """Return the RMS errors of the URDF and of each variant.
+
+    Args:
+        layout: Where each parameter sits.
+        band: The rows' band in Hz.
+        summaries: Unweighted summaries.
+        vectors: By variant, the parameter vector that predicts each summary.
+        on: What motion this is, in words.
+        held_out: Whether the vectors were fitted without it.
+    """
     whole = total(summaries)
 
     def rms(own: Sequence[Floats]) -> list[float | None]:
@@ -89,7 +98,18 @@ def root_mean(squares: Floats, summary: Summary) -> list[float | None]:
 
 
 def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Excerpt], list[str]]:
-    """Errors on whole logs, the first of their rows to plot, and notices."""
+    """Score a fit on whole logs.
+
+    Args:
+        fitted: The model and its exports.
+        logs: Prepared logs.
+
+    Returns:
+        The RMS errors in N·m or N, the first rows of each log to plot, and notices.
+
+    Raises:
+        DataError: If no stretch is long enough for the model's filter.
+    """
     layout, band = Layout(fitted.dynamics.drive), fitted.smoothing.band
     vectors = {name: layout.vector(dynamics) for name, dynamics in fitted.variants.items()}
     summaries: list[Summary] = []

@@ -48,18 +48,19 @@ class Covariance:
         self._posterior = invert_positive(self.information + np.diag(1 / self._prior_variance))
 
     def interval(self, weights: Floats) -> tuple[float, float, float]:
-        """The value of weights·vector, and its 95% interval."""
+        """Return the value of weights·vector, and its 95% interval."""
         own, value = weights[self.free], float(weights @ self.vector)
         variance = self._quantile**2 * (own @ self._noise @ own) + 1.96**2 * (own @ self._pull @ own)
         half = float(np.sqrt(max(variance, 0.0)))
         return value, value - half, value + half
 
     def narrowed(self, weights: Floats) -> bool:
+        """Return whether the data narrows weights·vector to a third of the prior's width or less."""
         own = weights[self.free]
         return bool(own @ self._posterior @ own < _NARROWED**2 * (own**2 @ self._prior_variance))
 
     def felt(self, index: int) -> bool:
-        """Whether the data would say more of this parameter than the prior, if the others were known."""
+        """Return whether the data would say more of a parameter than the prior, if the others were known."""
         place = np.searchsorted(self.free, index)
         return bool(self.information[place, place] * self._prior_variance[place] > 1)
 
@@ -67,7 +68,7 @@ class Covariance:
 def estimates(
     selection: Selection, blocks: Sequence[Summary]
 ) -> tuple[list[Estimate], list[Estimate], list[Estimate]]:
-    """The links' parameters, the drive's, and the combinations."""
+    """Return the links' parameters, the drive's, and the combinations. `blocks` are summaries by time."""
     layout, size = selection.problem.layout, selection.problem.layout.link_count
     arm, covariance = layout.drive.arm, Covariance(selection, blocks)
     names, nominal = _names(layout), np.concatenate([arm.written.ravel(), urdf_friction(layout)])

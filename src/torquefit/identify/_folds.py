@@ -32,7 +32,10 @@ class Stretch:
 
 
 def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> list[Stretch]:
-    """The logs' stretches. If they are long, each part gives its liveliest share of about `seconds`."""
+    """Return the unbroken stretches of prepared logs, about `seconds` of them at most.
+
+    Of longer logs, each part gives its share with the most motion.
+    """
     arm, smoothing, found = fitted.arm, fitted.smoothing, []
     parts = [(log, part) for log in logs for part in range(len(log.parts))]
     parts = [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))]
@@ -96,7 +99,11 @@ class FoldFits:
         return errors_of(self._layout, self._band, self._plain, self._vectors, on)
 
     def with_residual(self, residuals: Sequence[Floats]) -> tuple[list[float | None], list[Excerpt]]:
-        """The model's RMS errors and rows to plot, with each stretch's held-out residual at its `times`."""
+        """Return the model's RMS errors and rows to plot, with a residual added.
+
+        Args:
+            residuals: Each stretch's held-out residual torque at its `times`, of shape (times, n).
+        """
         squares, excerpts = np.zeros(self._layout.joints), []
         for log, rows, folds, time, residual in zip(
             self._logs, self._pieces, self._folds, self._times, residuals, strict=True

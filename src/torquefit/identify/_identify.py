@@ -49,7 +49,7 @@ def identify(
 def fit_logs(
     pilot: Pilot, logs: Sequence[Recording], seed: int, barred: Flags | None = None
 ) -> tuple[Fitted, list[Excerpt]]:
-    """Fits the whole logs under the pilot's recipe. `select` explains `barred`."""
+    """Fit whole logs under a pilot's recipe. `identify` explains the rest, and `select` `barred`."""
     recipe = pilot.recipe
     summaries, notices = summarise(logs, recipe)
     on = (
@@ -73,7 +73,18 @@ def fit_logs(
 def fit_summaries(
     recipe: Recipe, period: float, summaries: Summaries, on: str, barred: Flags | None = None
 ) -> tuple[Fitted, Selection]:
-    """All of a fit that needs no rows. `on` describes the folds."""
+    """Fit from summaries alone, with no rows.
+
+    Args:
+        recipe: What the summaries were made under.
+        period: The seconds between logged rows.
+        summaries: Those of all the training motion.
+        on: What the folds are, in words.
+        barred: As for `select`.
+
+    Returns:
+        The fit, and the model's selection with its held-out vectors.
+    """
     layout, band = recipe.layout, recipe.smoothing.band
     selections = fit_variants(layout, band, summaries, barred)
     selection, arm = selections["model"], layout.drive.arm

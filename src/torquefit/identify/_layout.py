@@ -32,30 +32,34 @@ class Layout:
             self.index[joint, : self.widths[joint]] = np.flatnonzero(row)
 
     def per_coefficient(self, value: Callable[[Term], float]) -> Floats:
+        """Return a `value` of each drive coefficient's term, of shape (coefficients,)."""
         return np.repeat([float(value(term)) for term in self.drive.terms], self.joints)
 
     def where(self, test: Callable[[Term], bool]) -> Flags:
+        """Return which drive coefficients' terms pass a `test`, of shape (coefficients,)."""
         return self.per_coefficient(test) > 0
 
     def dynamics(self, vector: Floats) -> Dynamics:
+        """Return the model that a parameter vector stands for."""
         links, coefficients = np.split(vector, [self.link_count])
         return Dynamics(self.drive, links.reshape(-1, 10), coefficients.reshape(-1, self.joints))
 
     def vector(self, dynamics: Dynamics) -> Floats:
+        """Return a model's parameter vector, of shape (size,)."""
         return np.concatenate([dynamics.links.ravel(), dynamics.coefficients.ravel()])
 
     def spread(self, vector: Floats) -> Floats:
-        """(joints, columns): times a joint's table, this gives predicted minus measured torque."""
+        """Return (joints, columns) factors: times a joint's table, they give predicted less logged torque."""
         return np.append(vector, -1.0)[self.index]
 
     def squared_errors(self, grams: Floats, vector: Floats) -> Floats:
-        """(joints,): the sum of squared errors over the rows that `grams` summarise."""
+        """Return each joint's sum of squared errors over the rows that `grams` summarise."""
         factors = self.spread(vector)
         sums = (factors[:, None] @ grams @ factors[:, :, None])[:, 0, 0]
         return np.maximum(sums, 1e-14 * grams[:, -1, -1] + 1e-200)
 
     def normal_matrix(self, grams: Floats, weights: Floats) -> Floats:
-        """(size + 1, size + 1): the joints' Gram matrices, weighted and added, with the torque last."""
+        """Return the weighted sum of the joints' Gram matrices: (size + 1, size + 1), torque last."""
         side = self.size + 1
         sums = np.bincount(self._cells, (grams * weights[:, None, None]).ravel(), side**2)
         return np.asarray(sums, dtype=float).reshape(side, side)
@@ -66,7 +70,7 @@ class Layout:
 
 
 def urdf_friction(layout: Layout) -> Floats:
-    """The drive coefficients that the URDF's <dynamics> tags stand for."""
+    """Return the drive coefficients that the URDF's <dynamics> tags stand for."""
     drive = layout.drive
     given: dict[terms.Term, list[float]] = {
         terms.Viscous(side=drive.urdf_side): [joint.damping for joint in drive.arm.joints],

@@ -32,13 +32,15 @@ _VELOCITY_ALLOWANCE = 1.02
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
+    """A recipe, and the share of the logs from which it was chosen."""
+
     recipe: Recipe
     period: float  # seconds between logged rows
     excerpts: list[tuple[str, Rows]]  # what it looked at, by log
     motions: list[Motion]  # from which each excerpt came
 
     def with_drive(self, drive: Drive) -> "Pilot":
-        """With further terms or another coupling, and the same regions and reference."""
+        """Return it with further terms or another coupling, and the same regions and reference."""
         layout, smoothing = Layout(drive), self.recipe.smoothing
         reference = np.pad(self.recipe.reference, (0, layout.size - self.recipe.layout.size))
         pairs = zip(self.excerpts, self.motions, strict=True)
@@ -55,7 +57,18 @@ def run_pilot(
     derivatives: str | None = None,
     band_from: Callable[[float], float] = float,
 ) -> Pilot:
-    """`band_from` gives the band to use, from the one that suits these logs."""
+    """Choose a recipe from a bounded share of the logs.
+
+    Args:
+        arm: The arm, with only the logged joints free.
+        logs: Prepared logs.
+        seed: Varies how the motion is cut into regions.
+        derivatives: "tv" for total variation; otherwise a filter.
+        band_from: Gives the band to use, in Hz, from the one that suits these logs.
+
+    Raises:
+        DataError: If the logs are too short or too slow, or nothing moves.
+    """
     place = logs[0].name + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
     excerpts = _excerpts(arm, logs)
     band, period = _band_and_period(arm, [samples for _, samples in excerpts], place)

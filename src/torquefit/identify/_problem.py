@@ -19,6 +19,8 @@ _LEAST_MOVING_SECONDS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A weighted least-squares problem with its prior, ready for any summary under one recipe."""
+
     layout: Layout
     band: float
     noise: Floats  # (n,), each joint's error under a simple model
@@ -40,10 +42,12 @@ class Problem:
         return cls(layout, band, noise, _prior(layout, summary, noise, kept))
 
     def barring(self, barred: Flags) -> "Problem":
+        """Return the problem with the `barred` drive coefficients held at zero."""
         precision = np.where(barred, np.inf, self.prior.precision)
         return replace(self, prior=replace(self.prior, precision=precision))
 
     def normal(self, summary: Summary) -> Floats:
+        """Return a summary's normal matrix [[H, g], [gᵀ, ·]], as `solve` takes it."""
         return self.layout.normal_matrix(summary.grams, self.weights)
 
     @property
@@ -52,7 +56,7 @@ class Problem:
         return INDEPENDENT_PER_CYCLE * self.band / self.noise**2
 
     def adapted(self, normal: Floats, start: Floats | None = None, rounds: int = 4) -> tuple[Prior, Floats]:
-        """The prior with each coefficient's width re-estimated from the data (MacKay), and its solution."""
+        """Return the prior with each coefficient's width re-estimated (MacKay), and its solution."""
         prior, size = self.prior, self.layout.link_count
         vector = solve(normal, prior, start)
         for _ in range(rounds):
@@ -68,13 +72,14 @@ class Problem:
 
 
 def own_terms(layout: Layout) -> Flags:
-    """The model's coefficients. Joint-side friction is there only for the URDF, which has no other."""
+    """Return which coefficients are the model's. Joint-side friction is there only for the URDF."""
     return ~layout.where(
         lambda term: isinstance(term, terms.Viscous | terms.Coulomb) and term.side == "joint"
     )
 
 
 def still_joints(summary: Summary) -> Flags:
+    """Return which joints move for under a tenth of a second, of shape (n,)."""
     return summary.moving.sum(axis=0) < _LEAST_MOVING_SECONDS
 
 

@@ -23,12 +23,15 @@ class Regions:
     centres: Floats  # (regions, 2n), of scaled states
 
     def of(self, rows: Rows) -> Integers:
+        """Return the region of each row."""
         states = np.hstack([rows.q, rows.dq]) / self.scale
         return np.argmin((self.centres**2).sum(axis=1) - 2 * states @ self.centres.T, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """The choices that make the fit linear, so that summaries under one recipe add."""
+
     layout: Layout
     smoothing: Smoothing
     regions: Regions
@@ -38,6 +41,7 @@ class Recipe:
 
     @cached_property
     def digest(self) -> str:
+        """A SHA-256 of all that the summaries depend on."""
         drive, tree = self.layout.drive, self.layout.drive.arm.tree
         digest = hashlib.sha256(repr((drive.arm.names, drive.terms, self.smoothing)).encode())
         arm = tree.parents, tree.placements, tree.axes, tree.slides, tree.gravity, drive.arm.coupling
@@ -47,13 +51,14 @@ class Recipe:
         return digest.hexdigest()
 
     def inlier_weights(self, rows: Rows) -> Floats:
-        """(n, rows): one, except where a row is an outlier."""
+        """Return (n, rows) weights: one, except where a row is an outlier."""
         errors = rows.errors(self.layout, self.reference)
         # Motion that the pilot never saw may be predicted worse throughout, and is no outlier for that.
         own = scatter(errors, rows.motion_weights(self.layout.drive.arm))
         return outlier_weights(errors, np.maximum(self.scatter, own))
 
     def summarise(self, rows: Rows, inliers: Floats) -> Summaries:
+        """Return the summaries of some rows. `inliers` is what `inlier_weights` gives for them."""
         weights = inliers * rows.motion_weights(self.layout.drive.arm)
         regions = self.regions.of(rows)
         folds, plain = [], []
@@ -69,12 +74,12 @@ class Recipe:
 
 
 def scatter(errors: Floats, weights: Floats) -> Floats:
-    """(n,): the errors' standard deviation, from their weighted median size."""
+    """Return each joint's standard deviation, from the weighted median size of (n, rows) errors."""
     weights = weights + ~weights.any(axis=1, keepdims=True)  # a joint with no torque has errors of zero
     median = np.quantile(np.abs(errors), 0.5, axis=1, weights=weights, method="inverted_cdf")
     return np.maximum(median / 0.6745, 1e-100)
 
 
 def outlier_weights(errors: Floats, deviation: Floats) -> Floats:
-    """One up to the threshold, then falling so fast that a larger error pulls less."""
+    """Return (n, rows) weights: one up to five deviations, then falling so that a larger error pulls less."""
     return np.maximum(1.0, np.abs(errors) / (_OUTLIER * deviation[:, None])) ** -3

@@ -26,6 +26,8 @@ _SAMPLES_AT_ONCE = 2048  # so that the unfiltered regressor stays in the process
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """The filtered equations of some motion: per joint, a table of [regressor; torque]."""
+
     time: Floats  # (rows,)
     interval: Floats  # (rows,), the seconds that each stands for
     q: Floats  # (rows, n)
@@ -44,6 +46,7 @@ class Rows:
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+        """Return the pieces end to end."""
         plain = [
             np.concatenate(x) for x in zip(*((p.time, p.interval, p.q, p.dq) for p in pieces), strict=True)
         ]
@@ -64,22 +67,23 @@ class Rows:
         return self.tables[:, -1]
 
     def errors(self, layout: Layout, vector: Floats) -> Floats:
-        """(n, rows): predicted minus measured torque."""
+        """Return predicted less logged torque under a parameter vector, of shape (n, rows)."""
         return (layout.spread(vector)[:, None] @ self.tables)[:, 0]
 
     def motion_weights(self, arm: Arm) -> Floats:
-        """(n, rows): one while a joint's motors all turn, little while one rests, none with no torque."""
+        """Return (n, rows) weights: one while a joint's motors turn, little at rest, none with no torque."""
         turning = np.tanh(self.dq @ arm.coupling.T / MOVING) ** 2
         slowest = np.array([turning[:, drives != 0].min(axis=1) for drives in arm.coupling.T])
         return (WEIGHT_AT_REST + (1 - WEIGHT_AT_REST) * slowest) * self.measured
 
 
 def shortest_stretch(band: float) -> float:
-    """Seconds; a shorter stretch would be all edge."""
+    """Return the seconds below which a stretch would be all edge, for a `band` in Hz."""
     return 2 * (1 / band + _EDGE_WIDTHS * Smoothing(band, False).width) + 1 / band
 
 
 def too_short(place: str, band: float) -> DataError:
+    """Return the error for logs that have no stretch long enough for a `band` in Hz."""
     cause = f"No unbroken stretch lasts the {shortest_stretch(band):.1f} s that the filter needs."
     return DataError(place, cause, "Give a longer log, with time in seconds.", code="too-little-data")
 
@@ -87,7 +91,7 @@ def too_short(place: str, band: float) -> DataError:
 def motions(
     samples: Samples, arm: Arm, smoothing: Smoothing, samples_per_cycle: float = SAMPLES_PER_CYCLE
 ) -> Iterator[Motion]:
-    """The stretches that are long enough to give rows."""
+    """Return the stretches that are long enough to give rows, smoothed and on an even clock."""
     for rows in smoothing.split(samples):
         stretch = samples[rows]
         if stretch.time[-1] - stretch.time[0] >= shortest_stretch(smoothing.band):
@@ -95,7 +99,7 @@ def motions(
 
 
 def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing, model: Dynamics | None = None) -> Rows:
-    """With a `model` that has a network, the rows carry its residual."""
+    """Return a motion's equations. With a `model` that has a network, they carry its residual."""
     assert motion.torque is not None
     drive, tree = layout.drive, layout.drive.arm.tree
     row_filter = RowFilter(smoothing.band, motion.step)

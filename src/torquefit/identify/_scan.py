@@ -58,9 +58,20 @@ def scan(
     model: Dynamics | None = None,
     scheduler: str | None = None,
 ) -> list[str]:
-    """Runs `process` on each part's stretches, in threads or on a cluster, and `collect` in order.
+    """Pass once over whole logs, a part at a time.
 
-    Returns notices about the logs' velocities and short stretches. `model` is as for `rows_of`.
+    Args:
+        logs: Prepared logs.
+        layout: Which columns the rows get.
+        smoothing: How the logs are smoothed.
+        process: Runs on each part's stretches, in threads or on a cluster.
+        collect: Takes each result, in order.
+        description: The label of the progress bar.
+        model: As for `rows_of`.
+        scheduler: The address of a Dask scheduler.
+
+    Returns:
+        Notices about the logs' velocities and short stretches.
     """
     arm = layout.drive.arm
 
@@ -162,7 +173,7 @@ def on_cluster(
     scheduler: str,
     description: str,
 ) -> Iterator[Result]:
-    """`work` on what `load` gives for each part, in order. `work` never gives None."""
+    """Return the results of `work`, which are never None, on what `load` gives for each part, in order."""
 
     def on_a_worker(job: Samples | tuple[_LogOnDisk, int]) -> Result | None:
         if isinstance(job, tuple):

@@ -142,7 +142,7 @@ class Pruner:
             self._bend[k][np.ix_(used, used)] = moves.T @ held_out[:, free] @ moves
 
     def useless(self, optional: Flags, used_folds: np.ndarray) -> Flags:
-        """Per coefficient, as the folds in `used_folds` see it."""
+        """Return which of the `optional` coefficients to remove, by the errors on `used_folds`."""
         places = np.flatnonzero(optional)
         values, slope = (x[np.ix_(used_folds, places)] for x in (self._values, self._slope))
         covariance, bend = (x[np.ix_(used_folds, places, places)] for x in (self._covariance, self._bend))

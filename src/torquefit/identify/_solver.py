@@ -22,6 +22,8 @@ _LENGTHS = 0.7 ** np.arange(40)
 
 @dataclass(frozen=True, eq=False)
 class Prior:
+    """What holds the parameters where the data says little. The module's docstring has the objective."""
+
     links: Floats  # (n, 10), J₀
     strength: float
     precision: Floats  # per drive coefficient; infinite where the term is left out
@@ -30,7 +32,13 @@ class Prior:
 
 
 def solve(normal: Floats, prior: Prior, start: Floats | None = None) -> Floats:
-    """The parameter vector. `normal` is [[H, g], [gᵀ, ·]]; `start` is a nearby problem's solution."""
+    """Return the parameter vector that minimises the objective.
+
+    Args:
+        normal: [[H, g], [gᵀ, ·]], of shape (size + 1, size + 1).
+        prior: The prior, which also says which coefficients are used and which cannot be negative.
+        start: A nearby problem's solution, which saves steps.
+    """
     size = prior.links.size
     allowed = np.isfinite(prior.precision)
     bounded = allowed & prior.nonnegative
@@ -57,7 +65,7 @@ def solve(normal: Floats, prior: Prior, start: Floats | None = None) -> Floats:
 
 
 def curvature(prior: Prior, vector: Floats) -> tuple[np.ndarray, Floats]:
-    """The indices of the parameters that are free at `vector`, and the prior's Hessian over them."""
+    """Return the indices of the parameters that are free at `vector`, and the prior's Hessian over them."""
     size = prior.links.size
     used = np.flatnonzero(np.isfinite(prior.precision) & ~(prior.nonnegative & (vector[size:] <= 0)))
     hessian = np.diag(np.concatenate([np.zeros(size), prior.precision[used]]))
@@ -66,7 +74,11 @@ def curvature(prior: Prior, vector: Floats) -> tuple[np.ndarray, Floats]:
 
 
 def solve_positive(matrix: Floats, right: Floats) -> Floats:
-    """matrix⁻¹·right, for a matrix that is positive definite but for rounding."""
+    """Return matrix⁻¹·right, for a matrix that is positive definite but for rounding.
+
+    Raises:
+        LinAlgError: If it is far from that.
+    """
     if not len(matrix):
         return right
     _, solution, failed = lapack.dposv(matrix, right)
@@ -80,11 +92,12 @@ def solve_positive(matrix: Floats, right: Floats) -> Floats:
 
 
 def invert_positive(matrix: Floats) -> Floats:
+    """Return the inverse of a matrix that is positive definite but for rounding."""
     return solve_positive(matrix, np.eye(len(matrix)))
 
 
 def barrier(links: Floats, anchor: float) -> tuple[Floats, Floats, Floats]:
-    """Of −Σ (log det J + anchor·log m): the gradient, the Hessian, and L⁻¹·∂J·L⁻ᵀ, where J = L·Lᵀ."""
+    """Return the gradient and Hessian of −Σ (log det J + anchor·log m), and L⁻¹·∂J·L⁻ᵀ, where J = L·Lᵀ."""
     count = links.size // 10
     bodies = links.reshape(count, 10)
     root = np.linalg.inv(np.linalg.cholesky(inertia.to_pseudo(bodies)))[:, None]

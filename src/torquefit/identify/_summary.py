@@ -28,6 +28,7 @@ class Summary:
 
     @classmethod
     def of(cls, rows: Rows, weights: Floats, recipe: str) -> "Summary":
+        """Return the summary of rows with (n, rows) `weights`, under the recipe with this digest."""
         weights = weights * rows.measured * rows.interval
         scaled = rows.tables * np.sqrt(weights)[:, None]
         grams = np.array([table @ table.T for table in scaled])
@@ -59,11 +60,12 @@ class Summary:
 
 
 def total(summaries: Iterable[Summary]) -> Summary:
+    """Return the sum of one or more summaries."""
     return functools.reduce(operator.add, summaries)
 
 
 def joined(summaries: Iterable[Summary], most: int = BLOCKS) -> tuple[Summary, ...]:
-    """With the shortest neighbours added, until no more than `most` are left."""
+    """Return the summaries with the shortest neighbours added, until no more than `most` are left."""
     blocks = list(summaries)
     while len(blocks) > most:
         k = min(range(len(blocks) - 1), key=lambda k: blocks[k].seconds + blocks[k + 1].seconds)

@@ -26,11 +26,13 @@ class Evaluation:
     replay: Replay | None
 
     def data(self) -> dict[str, Any]:
+        """Return it as `evaluate --json` prints it."""
         return errors_as_data(self.errors) | (
             {"replay": msgspec.to_builtins(self.replay)} if self.replay else {}
         )
 
     def text(self) -> str:
+        """Return it as `evaluate` prints it."""
         replayed = [self.replay.text()] if self.replay else []
         return "\n\n".join([self.errors.verdict(), error_table(self.errors), *replayed])
 

@@ -17,7 +17,7 @@ Fault = tuple[str, str, tuple[tuple[float, float], ...]]  # the symptom, the evi
 
 
 def camera_findings(source: Source, name: str) -> list[Finding]:
-    """Warnings only, since a fit uses no images."""
+    """Find faults of the cameras' stamps in the log `name`. They are warnings, since a fit uses no images."""
     return [
         Finding("camera", "warning", name, None, evidence, times=times, subject=f"{camera.name}: {symptom}")
         for camera in source.cameras

@@ -15,6 +15,7 @@ _LEFT_OUT = "The joint moves in the model, and only its own equation is left out
 
 
 def dead_channels(view: View) -> Iterator[Finding]:
+    """Find signals that are empty, or constant where they should vary."""
     any_motion = any(map(view.moves, view.joints))
     for signal in ("position", "velocity", view.loads):
         logged = [joint for joint in view.joints if (signal, joint) in view.ranges]
@@ -102,6 +103,7 @@ def _spins(view: View, joint: str) -> bool:
 
 
 def unsigned(view: View) -> Iterator[Finding]:
+    """Find torques or currents that are magnitudes, or that have a direction bit."""
     signal = view.loads
     varied = [joint for joint in view.has(signal) if view.span(signal, joint)]
     positive = [joint for joint in varied if view.ranges[signal, joint][0] >= 0]
@@ -157,6 +159,7 @@ def _touches_of_zero(values: Floats) -> int:
 
 
 def saturation(view: View) -> Iterator[Finding]:
+    """Find torques that pile up at their extreme."""
     for joint in (joint for joint in view.has("torque") if view.span("torque", joint) and view.moves(joint)):
         values, (low, high) = view.signals["torque"][joint], view.ranges["torque", joint]
         limit = max(high, -low)

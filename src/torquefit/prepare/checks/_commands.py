@@ -17,6 +17,7 @@ _MOST_POINTS = 4000
 
 
 def commands(view: View) -> Iterator[Finding]:
+    """Measure how late and how closely the motion follows its commands."""
     joints = [j for j in view.has("command") if j in view.has("position") and view.span("command", j) > 0.02]
     rows = max(stretches(view.time, 0.1), key=lambda rows: rows.stop - rows.start)
     if not joints:

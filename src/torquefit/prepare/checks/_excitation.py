@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.findings import Finding
 from torquefit.logs import usual_step
 from torquefit.prepare.signals import Samples, Smoothing
@@ -16,7 +16,10 @@ _HIDDEN = 0.05
 
 
 def still_joints(directions: Mapping[str, set[int]], dead: set[str | None]) -> Iterator[Finding]:
-    """`directions` are those of all the logs together, since one may show what another lacks."""
+    """Find joints that stand still or move one way, but for those with a `dead` channel.
+
+    `directions` are those of all the logs together, since one may show what another lacks.
+    """
     if directions and not any(directions.values()):
         yield Finding("excitation", "warning", "", None, "No joint moves, so nothing can be fitted.")
         return
@@ -30,7 +33,7 @@ def still_joints(directions: Mapping[str, set[int]], dead: set[str | None]) -> I
 
 
 def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> Iterator[Finding]:
-    """Compares the logs' information with that of random motion over the joints' ranges."""
+    """Find link parameters that the logs reveal far less than random motion over the joints' ranges would."""
     states = []
     for _, samples in excerpts:
         smoothing = Smoothing(min(5.0, 0.1 / usual_step(samples.time)) or 5.0, False)
@@ -45,10 +48,9 @@ def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> Iter
     low, high = np.clip([joint.limits or (-np.pi, np.pi) for joint in arm.joints], -np.pi, np.pi).T
     lively = random.normal(size=(3, _STATES, len(low))) * (high - low) / 6
     lively[0] = random.uniform(low, high, lively[0].shape)
-    possible, seen = (
-        _information(arm, lively),
-        _information(arm, logged[:, :: logged.shape[1] // _STATES + 1]),
-    )
+    measured = np.any([np.isfinite(x.torque[0]) for _, x in excerpts if x.torque is not None], axis=0)
+    possible = _information(arm, lively, measured)
+    seen = _information(arm, logged[:, :: logged.shape[1] // _STATES + 1], measured)
     scale = 1 / np.sqrt(np.maximum(np.diag(possible), 1e-12 * possible.max()))
     values, vectors = np.linalg.eigh(possible * np.outer(scale, scale))
     basis = vectors[:, values > 1e-8] / np.sqrt(values[values > 1e-8])
@@ -65,7 +67,7 @@ def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> Iter
         yield Finding("excitation", "info", "", None, evidence)
 
 
-def _information(arm: Arm, states: Floats) -> Floats:
+def _information(arm: Arm, states: Floats, measured: Flags) -> Floats:
     dense = np.zeros((len(arm.names), 10 * len(arm.names), states.shape[1]))
     dense[np.repeat(arm.tree.carries, 10, axis=1)] = arm.tree.regressor(*states)
-    return sum(table @ table.T for table in dense) / states.shape[1]
+    return sum(table @ table.T for table in dense[measured]) / states.shape[1]

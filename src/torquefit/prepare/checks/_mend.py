@@ -19,7 +19,7 @@ _ADD_AGAIN = (
 
 
 def composed(finding: Finding, recording: Recording) -> Finding:
-    """With the values that the setup file should hold from now on."""
+    """Return a finding with the values that the setup file should hold from now on."""
     if "log" not in finding.setup:
         return finding
     keys = {}

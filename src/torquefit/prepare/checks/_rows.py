@@ -11,6 +11,7 @@ _HOLDS_WORTH_A_WORD = 0.005
 
 
 def bad_values(view: View) -> Iterator[Finding]:
+    """Find rows that are cut, empty or absurd."""
     bad = view.occurrences["garbage"]
     if bad.count:
         many = bad.count > _MOST_BAD * (view.rows + bad.count)
@@ -25,6 +26,7 @@ def bad_values(view: View) -> Iterator[Finding]:
 
 
 def gaps(view: View) -> Iterator[Finding]:
+    """Find places where rows are missing."""
     found = view.occurrences["gap"]
     if found.count:
         longest = max(end - start for start, end in found.times)
@@ -36,6 +38,7 @@ def gaps(view: View) -> Iterator[Finding]:
 
 
 def time_order(view: View) -> Iterator[Finding]:
+    """Find stamps that repeat, come late or step back."""
     backward, repeated, late = (view.occurrences[key] for key in ("backward", "repeated", "late"))
     said = [f"Time steps back at {view.places(backward)}; the log is split there."] if backward.count else []
     if late.count:
@@ -54,6 +57,7 @@ def time_order(view: View) -> Iterator[Finding]:
 
 
 def stale(view: View) -> Iterator[Finding]:
+    """Find positions that are held in mid-motion."""
     frozen, held = view.occurrences["frozen"], view.occurrences["held"]
     if frozen.count:
         evidence = (

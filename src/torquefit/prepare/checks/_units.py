@@ -22,6 +22,7 @@ _RATIOS = {
 
 
 def units(view: View) -> Iterator[Finding]:
+    """Find positions and velocities that are not in SI units, or disagree with each other or the clock."""
     if 0 < (step := usual_step(view.time)) < SHORTEST_STEP:
         evidence = f"Its rows are {step:.3g} s apart. Correct [log.time] unit, or [log] rate."
         yield view.finding("rate", "error", None, evidence)

@@ -30,6 +30,7 @@ class Occurrences:
     times: tuple[tuple[float, float], ...] = ()
 
     def add(self, numbers: np.ndarray, starts: Floats, ends: Floats) -> None:
+        """Count rows by their `numbers`, each with the times in s at which it starts and ends."""
         self.count += len(numbers)
         room = _MOST_PLACES - len(self.numbers)
         self.numbers += tuple(numbers[:room].tolist())
@@ -77,20 +78,24 @@ class View:
             raise DataError(recording.source.name, cause, mend, code="bad-value")
 
     def has(self, signal: str) -> list[str]:
-        """The joints that have this signal, with numbers in it."""
+        """Return the joints that have this signal, with numbers in it."""
         return [j for j in self.joints if np.isfinite(self.ranges.get((signal, j), np.nan)).all()]
 
     def span(self, signal: str, joint: str) -> float:
+        """Return a signal's largest value less its smallest, over the whole log."""
         low, high = self.ranges[signal, joint]
         return high - low
 
     def described(self, joint: str) -> Joint | None:
+        """Return a joint as the robot describes it, or None."""
         return self.arm.urdf.joints.get(joint) if self.arm else None
 
     def slides(self, joint: str) -> bool:
+        """Return whether a joint is known to be prismatic."""
         return (described := self.described(joint)) is not None and described.kind == "prismatic"
 
     def moves(self, joint: str) -> bool:
+        """Return whether a joint travels over 0.02 rad or 2 mm."""
         return bool(self.directions[joint])
 
     @property
@@ -127,10 +132,11 @@ class View:
     def finding(
         self, code: str, severity: Severity, joint: str | None, evidence: str, **more: Any
     ) -> Finding:
+        """Return a finding about this log."""
         return Finding(code, severity, self.recording.name, joint, evidence, **more)
 
     def places(self, found: Occurrences) -> str:
-        """As "lines 2–10, 6107"."""
+        """Return where something happened, as "lines 2–10, 6107"."""
         numbers = np.unique(found.numbers)
         runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
         shown = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:8]]

@@ -15,7 +15,7 @@ _NOISE_SHARE = 0.1  # of the acceleration's power
 
 
 def choose_band(positions: Sequence[tuple[Floats, float]]) -> float:
-    """The band in Hz, from stretches of evenly spaced positions and their steps."""
+    """Return the band in Hz, from stretches of evenly spaced (samples, n) positions and their steps in s."""
     weights = [len(position) * step for position, step in positions]
     bands = [_band(position, step) for position, step in positions]
     moving = [(band, weight) for band, weight in zip(bands, weights, strict=True) if band]

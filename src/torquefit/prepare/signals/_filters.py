@@ -14,7 +14,7 @@ _NARROWEST = 0.7  # samples; a narrower window holds too few for the polynomial
 
 
 def smooth(signal: Floats, width: float, orders: int, stride: int = 1) -> list[Floats]:
-    """The signal and its first `orders` − 1 derivatives per sample, at every `stride`-th sample.
+    """Return a signal and its first `orders` − 1 derivatives per sample, at every `stride`-th sample.
 
     Each comes from a local polynomial under a Gaussian window, `width` samples in deviation.
     Unlike a sharp filter this hardly rings, and ringing after a stop would look like a reversal.
@@ -61,5 +61,5 @@ class RowFilter:
         return filter_and_decimate(np.ascontiguousarray(columns), self.taps, self.stride)
 
     def centres(self, samples: int) -> slice:
-        """The samples on which the rows are centred."""
+        """Return the samples on which the rows are centred."""
         return slice(self.reach, max(0, samples - self.reach), self.stride)

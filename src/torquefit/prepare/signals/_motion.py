@@ -50,6 +50,8 @@ class Motion:
 
 @dataclass(frozen=True)
 class Smoothing:
+    """How logged rows become smooth positions, velocities and accelerations."""
+
     band: float  # Hz; the fit and its errors look below this, and states are smoothed at twice it
     logged_velocity: bool  # whether to use the logs' velocity columns, where they agree
     derivatives: Derivatives = "filter"
@@ -60,10 +62,17 @@ class Smoothing:
         return 0.16 / self.band
 
     def split(self, samples: Samples) -> list[slice]:
+        """Return the runs of rows between holes that are too long to bridge."""
         return stretches(samples.time, 0.5 / self.band)
 
     def motion(self, stretch: Samples, turns: Flags, samples_per_cycle: float = math.inf) -> Motion:
-        """States of one stretch, thinned to no fewer than `samples_per_cycle` at the band."""
+        """Return the states of one stretch, on an even clock.
+
+        Args:
+            stretch: Rows with no long hole.
+            turns: Which joints' angles may wrap, of shape (n,).
+            samples_per_cycle: The clock is thinned to no fewer samples than this in a period of the band.
+        """
         even, step = evenly_spaced(stretch, turns, 0.1 / self.band)
         stride = max(1, int(1 / (samples_per_cycle * self.band * step)))
         width = self.width / step
@@ -85,7 +94,7 @@ class Smoothing:
         return Motion(even.time[::stride], step * stride, q, dq, ddq, torque, doubted)
 
     def states_at_rows(self, samples: Samples, turns: Flags) -> tuple[Floats, Flags]:
-        """(3, rows, n): q, dq and ddq at every logged row; and the doubted joints."""
+        """Return q, dq and ddq at every row, as (3, rows, n), and the joints whose velocity is in doubt."""
         states = np.empty((3, *samples.position.shape))
         doubted = np.zeros(len(turns), dtype=bool)
         unwrapped = replace(samples, position=unwrap(samples.position, turns), torque=None)
@@ -98,14 +107,17 @@ class Smoothing:
 
 
 def unwrap(position: Floats, turns: Flags) -> Floats:
-    """Removes jumps of a whole turn from the joints that turn."""
+    """Return (samples, n) positions without jumps of a whole turn, on the joints that turn."""
     if not (np.abs(np.diff(position, axis=0)) > np.pi).any():
         return position
     return np.where(turns, np.unwrap(position, axis=0), position)
 
 
 def evenly_spaced(stretch: Samples, turns: Flags, longest_hold: float) -> tuple[Samples, float]:
-    """The stretch on an even clock, unwrapped and without repeats; and that clock's step."""
+    """Return a stretch on an even clock, unwrapped and without repeats, and that clock's step in s.
+
+    Rows that are held for up to `longest_hold` s are interpolated.
+    """
     rising = np.concatenate([[True], np.diff(stretch.time) > 0])
     stretch = stretch if rising.all() else stretch[rising]
     time = stretch.time

@@ -20,7 +20,7 @@ _LOOSEST, _STIFFEST = 1e-9, 1e10  # beyond these the equations would be singular
 
 
 def total_variation(signal: Floats, width: float, orders: int, stride: int = 1) -> list[Floats]:
-    """As `smooth`, up to the jerk. The noise is measured by what `smooth` removes at this `width`."""
+    """Return what `smooth` does, up to the jerk. The noise is what `smooth` removes at this `width`."""
     from scipy.interpolate import BSpline  # slow to import, and most fits never come here
 
     count, spacing = len(signal), max(1.0, width / _KNOTS_PER_WIDTH)

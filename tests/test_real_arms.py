@@ -23,8 +23,8 @@ SCORES = {
     "panda": 0.52,
     "tx40": 0.67,
     "ur10": 0.47,
-    "ur10e_one": 0.55,
-    "ur10e_six": 0.70,
+    "ur10e_one_run": 0.55,
+    "ur10e_six_runs": 0.70,
 }
 
 

@@ -12,7 +12,7 @@ from tests.closed_loop import PERIOD, tracking_error
 from tests.compiled import Compiled
 from tests.made_models import made_model, random_network
 from tests.networks import with_network
-from torquefit.control._guard import REASONS
+from torquefit.control import REASONS
 
 STILL, GAINS = np.zeros(3), {"kp": 200.0, "kd": 10.0}
 

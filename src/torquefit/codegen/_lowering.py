@@ -26,6 +26,7 @@ from torquefit.codegen._program import (
 )
 
 _MOST_WRITTEN_OUT = 128  # entries of one result
+_MOST_PRODUCTS = 4  # in one entry of a matrix product that is written out; a pose has four columns
 _FEWEST_IN_A_LOOP = 8
 
 
@@ -75,7 +76,7 @@ class _Builder:
 
     def _product(self, left: Integers, right: Integers, shape: Shape) -> Integers:
         depth, nonzero = left.shape[-1], self._nonzero(left) @ self._nonzero(right)
-        if nonzero.max(initial=0) > 3 or nonzero.size > _MOST_WRITTEN_OUT:
+        if nonzero.max(initial=0) > _MOST_PRODUCTS or shape[-2] * shape[-1] > _MOST_WRITTEN_OUT:
             # With the columns innermost, the compiler can take several at once.
             result = self._fill(shape, "copy", [self._table(np.zeros(()))])
             sums, space = result[..., None, :], (*shape[:-1], depth, shape[-1])

@@ -43,24 +43,29 @@ class Compiled:
 
     def __init__(self, graph: Graph) -> None:
         self._graph, function = graph, _Function(lower(graph))
-        self._memory, self._kernel = function.memory, _kernel(str(function.module))
-        self.arrays: dict[str, Floats] = {
-            name: self._memory[function.starts[name] :][: node.size].reshape(node.shape)
-            for name, node in (graph.inputs | graph.outputs).items()
-        }
-        self.run()  # Compiles or loads the code now, so that the first real call is not late.
-        for array in self.arrays.values():
-            array[...] = 0.0
+        self._starts, self._kernel = function.starts, _kernel(str(function.module))
+        self._kernel(function.memory.copy())  # Compiles or loads the code now, so that no real call is late.
+        self.__setstate__(function.memory)
 
     def run(self) -> None:
         self._kernel(self._memory)
 
+    def __copy__(self) -> "Compiled":
+        """The same code, with memory of its own."""
+        twin = object.__new__(Compiled)
+        twin.__dict__.update(self.__dict__)
+        twin.__setstate__(self._memory.copy())
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A plain copy would part the arrays from the memory."""
-        return Compiled, (self._graph,), self._memory.copy()
+        return Compiled, (self._graph,), self._memory
 
     def __setstate__(self, memory: Floats) -> None:
-        self._memory[:] = memory
+        self._memory = memory
+        self.arrays: dict[str, Floats] = {
+            name: memory[self._starts[name] :][: node.size].reshape(node.shape)
+            for name, node in (self._graph.inputs | self._graph.outputs).items()
+        }
 
 
 def _kernel(module: str) -> Callable[[Floats], None]:

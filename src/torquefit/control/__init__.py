@@ -3,17 +3,22 @@
 from torquefit.control._adapter import Adapter
 from torquefit.control._contacts import ContactObserver
 from torquefit.control._guard import Guard
+from torquefit.control._guard_rules import FULL_SWINGS, REASONS, STALE_PERIODS, GuardRules
 from torquefit.control._payload import Payload, weigh
 from torquefit.control._replay import Adaptation, Contacts, replay_adapter, replay_observer
 from torquefit.control._tool import Tool
 from torquefit.control._wrench import Wrench, find_wrench
 
 __all__ = [
+    "FULL_SWINGS",
+    "REASONS",
+    "STALE_PERIODS",
     "Adaptation",
     "Adapter",
     "ContactObserver",
     "Contacts",
     "Guard",
+    "GuardRules",
     "Payload",
     "Tool",
     "Wrench",

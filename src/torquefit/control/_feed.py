@@ -21,7 +21,7 @@ class Feed:
         """(rows, n) twice. The rows continue those of the call before."""
         dynamics, network = self.dynamics, self.dynamics.network
         channels = dynamics.drive.channels((q, dq, ddq), dt, self.history)
-        physical = dynamics.physical(channels, self.parts, dynamics.drive.arm.tree.torque)
+        physical = dynamics.physical(channels, self.parts)
         if not network or not self._batch:
             return physical, np.zeros_like(physical)
         kept = self.history.setdefault("network", {})

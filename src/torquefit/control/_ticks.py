@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.kernels import relax
-from torquefit.model import Fitted, Model, fitted_of
-
-ABSURD = 1e6  # no state or torque is this large, and the dynamics of one that is may overflow
+from torquefit.model import ABSURD, Fitted, Model, fitted_of
 
 
 def causal(model: Model, place: str) -> Fitted:

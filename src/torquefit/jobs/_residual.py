@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import cast
 
 import msgspec
@@ -12,13 +11,12 @@ from numpy.typing import ArrayLike
 
 from torquefit.base.errors import InputError
 from torquefit.base.extras import require
-from torquefit.base.files import PathLike, write_files
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
 from torquefit.identify import Excerpt, identify
 from torquefit.jobs._method import Method
 from torquefit.logs import Recording
-from torquefit.model import Architecture, Fitted, Input, Model, fitted_of, to_onnx
+from torquefit.model import Architecture, Fitted, Input
 from torquefit.residual.formulas import fit_with_formulas
 from torquefit.robot import Arm
 
@@ -34,7 +32,7 @@ def identify_with_network(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
     """Fit the physical model and then a network, or else continue `method.start_from`."""
-    require("neural", "Training a network", "torch", "onnxruntime")
+    require("neural", "Training a network", "torch")
     from torquefit import training
     from torquefit.residual import neural
 
@@ -61,14 +59,6 @@ def identify_with_network(
         if not changed:
             return _with_results(fitted, inputs=_training_inputs(earlier)), excerpts
     return _with_results(fitted, versions=fitted.results.versions | {"torch": version("torch")}), excerpts
-
-
-def export_onnx(model: Model, path: PathLike) -> None:
-    """Writes one control tick of a model with a network, with its state as an input and an output."""
-    if not fitted_of(model).dynamics.network:
-        cause = "It is for a model with a network, and this one has none."
-        raise InputError("The ONNX export", cause, "Fit with --residual neural, or export to another format.")
-    write_files({Path(path): to_onnx(model._fitted.dynamics)}, model._files)
 
 
 def _check_continuable(earlier: Fitted, arm: Arm, method: Method) -> None:

@@ -1,6 +1,5 @@
 """Compiled batch computations on plain arrays."""
 
-from torquefit.kernels import _machine as machine
 from torquefit.kernels._runtime import in_threads, kernel, thread_count
 from torquefit.kernels._series import filter_and_decimate, relax
 from torquefit.kernels._tree import Linkage, Tree
@@ -11,7 +10,6 @@ __all__ = [
     "filter_and_decimate",
     "in_threads",
     "kernel",
-    "machine",
     "relax",
     "thread_count",
 ]

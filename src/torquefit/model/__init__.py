@@ -7,7 +7,6 @@ from torquefit.model._dynamics import Drive, Dynamics, History, Parts
 from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
-from torquefit.model._graph import to_onnx
 from torquefit.model._model import Model, error_table, fitted_of, load
 from torquefit.model._network import (
     MEMORY_SECONDS,
@@ -20,10 +19,13 @@ from torquefit.model._network import (
 )
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
 from torquefit.model._network_results import Curves, NetworkJoint, NetworkResults, Sample, Tuning
+from torquefit.model._newton_euler import newton_euler
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results, Site
 from torquefit.model._stream import Stream
+from torquefit.model._tick import ABSURD, StateLayout, Tick, plausible, to_onnx
 
 __all__ = [
+    "ABSURD",
     "HEADS",
     "LAYERS",
     "LEGEND",
@@ -53,7 +55,9 @@ __all__ = [
     "Results",
     "Sample",
     "Site",
+    "StateLayout",
     "Stream",
+    "Tick",
     "Tuning",
     "banked",
     "encode",
@@ -67,6 +71,8 @@ __all__ = [
     "motor_names",
     "nearest",
     "network_inputs",
+    "newton_euler",
+    "plausible",
     "spelled",
     "spelled_sum",
     "terms",

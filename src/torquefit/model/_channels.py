@@ -1,13 +1,21 @@
-"""The signals that drive terms are written in, and the memory that they keep between samples."""
+"""The signals that drive terms are written in, and the memory that they keep between samples.
 
+The same code runs on many samples at once, and traced on the one sample of a control tick.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.kernels import relax
 
 Memory = dict[str, Floats]
+Recall = Callable[[str, Floats], Floats]  # what the samples before left under a name, or else a first value
+
+_LONGEST_STEP = 1.0  # rad; no joint moves so far between samples, so a jump this near a whole turn is a wrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +28,8 @@ class Channels:
     load: Floats  # the reference model's rigid-body torque
     centre: Floats  # (channels,), the middle of the training motion
     elapsed: Floats | None  # (samples, 1), seconds since the sample before; None for unrelated states
-    before: Memory  # what the samples before these left behind
-    after: Memory = field(default_factory=dict)
+    recall: Recall
+    after: Memory = field(default_factory=dict)  # what these samples leave for the next
     _known: Memory = field(default_factory=dict)
 
     def of(self, signal: Floats, channel: int) -> Floats:
@@ -50,13 +58,30 @@ class Channels:
 
     def _change(self, name: str, signal: Floats) -> Floats:
         if name not in self._known:
-            self.after[name] = signal[-1].copy()
-            previous = np.concatenate([self.before.get(name, signal[0])[None], signal[:-1]])
-            self._known[name] = signal - previous
+            self._known[name] = _steps(name, signal, self.recall, self.after)
         return self._known[name]
 
     def _follow(self, name: str, target: Floats, retained: Floats, start: Floats) -> Floats:
-        target, retained = np.ascontiguousarray(target), np.ascontiguousarray(retained)
-        self._known[name] = relax(target, retained, self.before.get(name, start).copy())
+        previous = self.recall(name, start)
+        if len(target) == 1:
+            self._known[name] = target + (previous - target) * retained
+        else:
+            self._known[name] = relax(*map(np.ascontiguousarray, (target, retained, previous.copy())))
         self.after[name] = self._known[name][-1].copy()
         return self._known[name]
+
+
+def unwrapped(position: Floats, turning: Flags, recall: Recall, after: Memory) -> Floats:
+    """(samples, n) positions without the jumps of whole turns that a wrapping encoder gives."""
+    step = _steps("angle", position, recall, after)
+    turns = np.floor(step / math.tau + 0.5)
+    wraps = turns * turning * (np.abs(step - math.tau * turns) < _LONGEST_STEP)
+    total = recall("turns", np.zeros(len(turning))) + (wraps if len(wraps) == 1 else np.cumsum(wraps, axis=0))
+    after["turns"] = total[-1].copy()
+    return position - math.tau * total
+
+
+def _steps(name: str, signal: Floats, recall: Recall, after: Memory) -> Floats:
+    """Each row less the one before."""
+    after[name] = signal[-1].copy()
+    return signal - np.concatenate([recall(name, signal[0])[None], signal[:-1]])

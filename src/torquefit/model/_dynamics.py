@@ -2,33 +2,36 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
-from torquefit.model._channels import Channels, Memory
+from torquefit.codegen import symbol
+from torquefit.kernels import Tree
+from torquefit.model._channels import Channels, Memory, unwrapped
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
 from torquefit.model.terms import AnyTerm, Term
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
-History = dict[str, Memory]  # by side, and the network's
+History = dict[str, Memory]  # by its owner: a side, the angles' wraps, or the network
+Rigid = Callable[[Tree, Floats, Floats, Floats, Floats], Floats]  # `Tree.torque`, or its traceable twin
 
 
 @dataclass(frozen=True)
 class Parts:
-    """What to include, for controllers that add some of it themselves."""
+    """What to include, for controllers that add some of it themselves. The last two may be traced."""
 
     gravity: bool = True
     friction: bool = True
     offsets: bool = True
 
-    def include(self, term: Term) -> bool:
-        return {"friction": self.friction, "offset": self.offsets}.get(term.part, True)
+    def include(self, part: str) -> bool:
+        return {"friction": self.friction, "offset": self.offsets}.get(part, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +47,41 @@ class Drive:
         """(channels, joints): how each of a term's channels acts on the joints."""
         return self.arm.coupling if term.side == "motor" else self._identity
 
-    def channels(self, states: States, elapsed: Floats | None, history: History) -> dict[str, Channels]:
-        """By side. `history` is updated as the columns are computed, ready for the next samples."""
-        load = self.arm.tree.torque(self.reference, *states)
-        elapsed = None if elapsed is None else elapsed[:, None]
-        joint = Channels(*states, load, self.centre, elapsed, history.get("joint", {}))
-        history["joint"] = joint.after
+    def channels(
+        self,
+        states: States,
+        elapsed: Floats | None,
+        history: History,
+        rigid: Rigid = Tree.torque,
+        recall: Callable[[str, str, Floats], Floats] | None = None,
+    ) -> dict[str, Channels]:
+        """Return the terms' signals, by side.
+
+        Args:
+            states: Each (samples, n).
+            elapsed: Seconds since the sample before, of shape (samples,); None for unrelated states.
+            history: What earlier samples left. It is updated as the columns are computed.
+            rigid: The inverse dynamics that gives the load.
+            recall: Reads a traced tick's memory, by owner and name, in place of `history`.
+        """
+        before = dict(history)
+        recall = recall or (lambda owner, name, first: before.get(owner, {}).get(name, first))
+
+        def side(name: str, *signals: Floats) -> Channels:
+            q, dq, ddq, load, centre = signals
+            history[name] = {}
+            return Channels(q, dq, ddq, load, centre, elapsed, partial(recall, name), history[name])
+
+        q, dq, ddq = states
+        if elapsed is not None:
+            elapsed, history["wraps"] = elapsed[:, None], {}
+            q = unwrapped(q, ~self.arm.tree.slides, partial(recall, "wraps"), history["wraps"])
+        load = rigid(self.arm.tree, self.reference, q, dq, ddq)
+        joint = side("joint", q, dq, ddq, load, self.centre)
         if not self.coupled:
             return {"joint": joint, "motor": joint}
-        q, dq, ddq, centre = (x @ self.arm.coupling.T for x in (*states, self.centre))
-        motor = Channels(q, dq, ddq, self.at_motors(load), centre, elapsed, history.get("motor", {}))
-        history["motor"] = motor.after
-        return {"joint": joint, "motor": motor}
+        q, dq, ddq, centre = (x @ self.arm.coupling.T for x in (q, dq, ddq, self.centre))
+        return {"joint": joint, "motor": side("motor", q, dq, ddq, self.at_motors(load), centre)}
 
     def at_motors(self, torque: Floats) -> Floats:
         return torque @ self._uncoupling
@@ -116,27 +142,30 @@ class Dynamics:
             return np.empty(states[0].shape)
         history = {} if history is None else history
         channels = self.drive.channels(states, elapsed, history)
-        torque = self.physical(channels, parts, self.drive.arm.tree.torque)
+        torque = self.physical(channels, parts)
         if self.network and elapsed is not None:
             torque += self._respond(channels["joint"], history, ahead)[0]
         return torque
 
-    def physical(self, channels: dict[str, Channels], parts: Parts, rigid: Callable[..., Floats]) -> Floats:
-        """The torque without the network. `rigid` is as `Tree.torque`."""
-        joint, weightless = channels["joint"], channels
-        torque = rigid(self.links, joint.position, joint.velocity, joint.acceleration)
-        still = np.zeros(torque.shape)
+    def physical(self, channels: dict[str, Channels], parts: Parts, rigid: Rigid = Tree.torque) -> Floats:
+        """Return the (samples, n) torque without the network."""
+        joint, tree, felt = channels["joint"], self.drive.arm.tree, channels
+        states = joint.position, joint.velocity, joint.acceleration
         if not parts.gravity:
-            torque = torque - rigid(self.links, joint.position, still, still)
-            load = joint.load - rigid(self.drive.reference, joint.position, still, still)
+            # A sensor's gain scales only the torque that is given.
+            tree = self._weightless
+            load = rigid(tree, self.drive.reference, *states)
             loads = {"joint": load, "motor": self.drive.at_motors(load)}
-            weightless = {side: replace(channels[side], load=loads[side]) for side in channels}
-        sums = {"joint": torque, "motor": still}
+            felt = {side: replace(channels[side], load=loads[side]) for side in channels}
+        sums: dict[tuple[str, str], Floats] = {}
         for term, values in self.used():
-            if parts.include(term):
-                source = weightless if term.part == "gain" else channels
-                sums[term.side] = sums[term.side] + values * term.column(source[term.side])
-        return sums["joint"] + sums["motor"] @ self.drive.arm.coupling
+            if parts.include(term.part) is not False:
+                column = term.column((felt if term.part == "gain" else channels)[term.side])
+                sums[term.side, term.part] = sums.get((term.side, term.part), 0.0) + values * column
+        torques = {"joint": rigid(tree, self.links, *states), "motor": np.zeros(joint.load.shape)}
+        for (side, part), torque in sums.items():
+            torques[side] = torques[side] + torque * parts.include(part)
+        return torques["joint"] + torques["motor"] @ self.drive.arm.coupling
 
     def network_outputs(
         self, states: States, elapsed: Floats, history: History, ahead: States | None = None
@@ -161,6 +190,17 @@ class Dynamics:
             return None
         q, dq, ddq = (planned(signal, elapsed, self.look_ahead) for signal in states)
         return q, dq, ddq
+
+    @cached_property
+    def depends_on_time(self) -> bool:
+        """Whether the seconds between the samples matter, as they do to a lag and to a network."""
+        still = np.zeros((1, len(self.links)))
+        channels = self.drive.channels((still, still, still), symbol("dt", (1,)), {})
+        return bool(self.network) or not isinstance(self.physical(channels, Parts()), np.ndarray)
+
+    @cached_property
+    def _weightless(self) -> Tree:
+        return replace(self.drive.arm.tree, gravity=np.zeros(3))
 
     @cached_property
     def _batch(self) -> BatchNetwork:

@@ -1,11 +1,12 @@
-"""Prints a model's equations by running each term's own code on symbols in place of arrays."""
+"""Prints a model's equations by tracing each term's own code."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from torquefit.base.arrays import Floats
+from torquefit.codegen import symbol, to_text
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Dynamics
 from torquefit.model.terms import SLIP_DISTANCE, Formula, Term, expressions
@@ -17,62 +18,35 @@ LEGEND = (
     "rate(load, T) is smoothed over T seconds."
 )
 
-# Each operator's sign, and how tightly it binds.
-_OPERATORS = {"add": (" + ", 1), "subtract": (" − ", 1), "multiply": ("·", 2), "divide": ("/", 2)}
-_POWER, _ATOM = 3, 4
-
-
-class _Symbol(NDArrayOperatorsMixin):
-    def __init__(self, text: str, binding: int = _ATOM) -> None:
-        self.text, self.binding = text, binding
-
-    def within(self, binding: int) -> str:
-        return f"({self.text})" if self.binding < binding else self.text
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "_Symbol":
-        operands = [x if isinstance(x, _Symbol) else _Symbol(f"{x:g}".replace("-", "−")) for x in inputs]
-        if ufunc is np.multiply and operands[0].text == f"{operands[1].within(_ATOM)}²":
-            return _Symbol(f"{operands[1].within(_ATOM)}³", _POWER)
-        if ufunc is np.add and operands[1].text.startswith("−"):
-            return _Symbol(f"{operands[0].text} − {operands[1].text[1:]}", 1)
-        if ufunc.__name__ in _OPERATORS:
-            sign, binding = _OPERATORS[ufunc.__name__]
-            return _Symbol(operands[0].within(binding) + sign + operands[1].within(binding + 1), binding)
-        if ufunc is np.square:
-            return _Symbol(f"{operands[0].within(_ATOM)}²", _POWER)
-        inside = ", ".join(operand.text for operand in operands)
-        return _Symbol(f"|{inside}|" if ufunc is np.absolute else f"{ufunc.__name__}({inside})")
-
-    def __array_function__(self, function: Any, *arguments: Any) -> "_Symbol":
-        return _Symbol("1") if function is np.ones_like else NotImplemented
-
 
 class _SymbolicChannels:
-    position, velocity, acceleration, load = map(_Symbol, ("q", "dq", "ddq", "load"))
+    """Stands in for `Channels`, with a name for each signal."""
+
+    position, velocity, acceleration, load = map(symbol, ("q", "dq", "ddq", "load"))
 
     def __init__(self, centre: str) -> None:
-        self.centre = _Symbol(centre)
+        self.centre, self.elapsed = symbol(centre), symbol("dt")
 
-    def slip(self, distance: float) -> _Symbol:
-        return _Symbol(f"z({distance:g})")
+    def slip(self, distance: float) -> Floats:
+        return symbol(f"z({distance:g})")
 
-    def load_rate(self, time: float) -> _Symbol:
-        return _Symbol(f"rate(load, {time:g})")
+    def load_rate(self, time: float) -> Floats:
+        return symbol(f"rate(load, {time:g})")
 
 
 def formula(term: Term, centre: str = "q₀") -> str:
     """A term's column, as a factor."""
-    return cast(_Symbol, term.column(cast(Channels, _SymbolicChannels(centre)))).within(2)
+    return to_text(term.column(cast(Channels, _SymbolicChannels(centre))))
 
 
 def spelled(expression: expressions.Expression, names: Sequence[str]) -> str:
     """A discovered formula as a factor, with each signal's channel named and its limits left out."""
 
-    def symbol(signal: expressions.Signal) -> _Symbol:
+    def named(signal: expressions.Signal) -> Floats:
         distance = f"({SLIP_DISTANCE:g})" if signal.name == "z" else ""
-        return _Symbol(f"{signal.name}[{names[signal.channel]}]{distance}")
+        return symbol(f"{signal.name}[{names[signal.channel]}]{distance}")
 
-    return cast(_Symbol, expressions.evaluate(expression, symbol)).within(2)
+    return to_text(expressions.evaluate(expression, named))
 
 
 def spelled_sum(products: Sequence[tuple[float, str]]) -> str:

@@ -158,11 +158,22 @@ class Model:
         friction: bool = True,
         offsets: bool = True,
     ) -> Stream:
-        """A causal predictor, called every `period` seconds: by default, as often as the training logs."""
+        """Return a causal predictor for a control loop. The first for a model compiles its tick.
+
+        Args:
+            period: Seconds between the loop's steps. Without it, each step of a model that has a lag or a
+                network must be given its `dt`.
+            gravity: False for a controller that adds gravity itself.
+            friction: False for one that adds friction.
+            offsets: False to leave out the sensors' offsets.
+
+        Raises:
+            InputError: If the period is not a positive number.
+        """
         if period is not None and not 0 < period < math.inf:
-            raise InputError("Model.stream", f"The period is {period}.", "Give the seconds between steps.")
-        dynamics, parts = self._fitted.dynamics, self._parts("Model.stream", gravity, friction, offsets)
-        return Stream(dynamics, parts, period or self._fitted.period, assumed=period is None)
+            mend = "Give the seconds between steps."
+            raise InputError("Model.stream", f"The period is {period}.", mend, code="bad-argument")
+        return Stream(self._fitted.dynamics, self._parts("Model.stream", gravity, friction, offsets), period)
 
     def save(self, path: PathLike) -> None:
         write_files({Path(path): encode(self._fitted)}, self._inputs)

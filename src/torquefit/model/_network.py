@@ -1,4 +1,4 @@
-"""The forward pass of a residual network. Prediction, streams and the ONNX export all run this code.
+"""The forward pass of a residual network. Every prediction and every export runs this code.
 
 A perceptron sees the present inputs and a memory of the past ones. The memory advances on a clock of
 its own, from inputs interpolated to its ticks, and is read one tick late, interpolated again. So the
@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torquefit.base.arrays import Floats
+from torquefit.codegen import Shape, repeat
 from torquefit.model._channels import Channels
 from torquefit.model._network_cores import CORES
 from torquefit.model._network_design import WINDOW, Design
-from torquefit.model._tracing import repeat
 
 MEMORY_SECONDS = 0.5  # what the bank remembers; the residual fades in over it, and a longer gap restarts it
 
@@ -33,13 +33,18 @@ def network_inputs(joints: Channels) -> Floats:
     return np.concatenate([motion, joints.load, *friction], axis=1)
 
 
-class Past(NamedTuple):
+class NetworkState(NamedTuple):
     """What a network keeps between steps."""
 
     age: Floats  # (1, 1), seconds since the start
     fed: Floats  # (1, fed), what the last step fed to the memory
     earlier: Floats  # (members, 1, context), the context before the last tick
     memory: Floats  # (members, 1, memory); it starts with the context, and that with the bank
+
+    @classmethod
+    def shapes(cls, design: Design) -> dict[str, Shape]:
+        own = (1, 1), (1, design.fed), (design.members, 1, design.context), (design.members, 1, design.memory)
+        return dict(zip(cls._fields, own, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class Network:
             return x
         return np.concatenate([x, (motion_inputs(*ahead) - mean[:half]) / scale[:half]], axis=1)
 
-    def step(self, past: Past, fed: Floats, elapsed: Floats) -> tuple[Floats, Floats, Past]:
+    def step(self, past: NetworkState, fed: Floats, elapsed: Floats) -> tuple[Floats, Floats, NetworkState]:
         """The residual and its uncertainty for one sample. `elapsed` is infinite at the first."""
         tick, width = self.design.tick, self.design.context
         restart, start = elapsed > MEMORY_SECONDS, self.start(fed)
@@ -70,7 +75,7 @@ class Network:
         memory = np.where(restart, start, past.memory)
         _, earlier, memory = repeat(due - done, one_tick, done, earlier, memory)
         context = earlier + (age / tick - due) * (memory[..., :width] - earlier)
-        return *self.respond(fed, context, age), Past(age, fed, earlier, memory)
+        return *self.respond(fed, context, age), NetworkState(age, fed, earlier, memory)
 
     def start(self, fed: Floats) -> Floats:
         """The memory at the first sample: the bank as if the inputs had always been so, the core at zero."""

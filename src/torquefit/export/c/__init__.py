@@ -1,4 +1,4 @@
-"""The model as C99, written by running the model's own code on symbols in place of numbers."""
+"""The model as C99, traced from the same tick and guard that Python runs."""
 
 from torquefit.export.c._write import to_c
 

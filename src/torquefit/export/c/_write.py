@@ -9,25 +9,25 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
-from torquefit.control import _guard as guard
-from torquefit.control._ticks import ABSURD
-from torquefit.export.c._step import Bodies
-from torquefit.export.c._tape import literal
-from torquefit.model import MEMORY_SECONDS, Fitted, Network
+from torquefit.codegen import c_numbers
+from torquefit.control import FULL_SWINGS, REASONS, STALE_PERIODS, GuardRules
+from torquefit.export.c._functions import Functions
+from torquefit.model import Fitted
 
 _EXAMPLE_TICKS, _EXAMPLE_STEP = 24, 0.03
-_NOT_IN_C = ("input_mean", "input_scale", "rehearsal")  # the tape holds the first two
 
 
 def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
     """The source and its header. Every name in them starts with the file's."""
     if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", source.stem):
         cause = "The C functions take their names from this file's, and it cannot give them one."
-        raise InputError(source, cause, "Use letters, digits and underscores, and end it in .c, as in arm.c.")
-    network = fitted.dynamics.network
-    if network and network.design.architecture not in ("mlp", "gru"):
-        cause = f"The C export holds an mlp or a gru, and this model has a {network.design.architecture}."
-        raise InputError(source, cause, "Fit with --architecture gru, or export --to onnx.")
+        mend = "Use letters, digits and underscores, and end it in .c, as in arm.c."
+        raise InputError(source, cause, mend, code="bad-argument")
+    if fitted.dynamics.look_ahead:
+        cause = "The C export is causal, and this model's network needs the motion that is still to come."
+        raise InputError(
+            source, cause, "Fit with --architecture gru, or export --to onnx.", code="unsupported"
+        )
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torquefit.export.c"),
         undefined=jinja2.StrictUndefined,
@@ -35,30 +35,24 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"text": _text, "numbers": _numbers}
+    templates.filters |= {"text": _text, "numbers": c_numbers}
     name, header, example = source.stem.replace("-", "_"), source.with_suffix(".h"), _example(fitted)
+    rules = GuardRules(fitted)
     size = max(1.0, np.abs(np.nan_to_num(example[:, 3:])).max())
     values = {
         "name": name,
         "NAME": name.upper(),
         "header": header.name,
         "joints": fitted.arm.names,
-        "bodies": Bodies(fitted.dynamics),
+        "functions": Functions(fitted.dynamics, rules),
         "series": _series,
-        "network": network,
-        "design": network and network.design,
-        "arrays": network and _arrays(network),
-        "remembered": MEMORY_SECONDS,
-        "bounds": guard.Bounds.of(fitted),
-        "reasons": [reason.upper().replace("-", "_") for reason in guard.REASONS],
-        "absurd": ABSURD,
-        "range_margin": guard.RANGE_MARGIN,
-        "fade_in": guard.FADE_IN,
-        "fade_out": guard.FADE_OUT,
-        "stale_periods": guard.STALE_PERIODS,
+        "rules": rules,
+        "reasons": [reason.upper().replace("-", "_") for reason in REASONS],
+        "full_swings": FULL_SWINGS,
+        "stale_periods": STALE_PERIODS,
         "example": example,
         "example_step": _EXAMPLE_STEP,
-        "tolerance": f"{(1e-5 if network else 1e-9) * size:.1e}",
+        "tolerance": f"{(1e-5 if fitted.dynamics.network else 1e-9) * size:.1e}",
     }
     files = {source: "model.c", header: "model.h"}
     return {path: templates.get_template(own).render(values).encode("ascii") for path, own in files.items()}
@@ -69,27 +63,10 @@ def _text(text: str) -> str:
     return '"' + re.sub(rb"[^\w .-]", lambda byte: b"\\%03o" % byte[0][0], text.encode()).decode() + '"'
 
 
-def _numbers(values: Floats) -> str:
-    if values.ndim > 1:
-        return "{" + ",\n    ".join(map(_numbers, values)) + "}"
-    spelled = [f"{x:.8e}f" for x in values] if values.dtype == np.float32 else list(map(literal, values))
-    return "{" + ",\n    ".join(", ".join(spelled[k : k + 8]) for k in range(0, len(spelled), 8)) + "}"
-
-
 def _series(first: int, count: int, square: str) -> str:
     """Σ squareᵏ / (first + 2k)!, in Horner's form."""
-    *outer, last = (literal(1 / math.factorial(first + 2 * k)) for k in range(count))
+    *outer, last = (repr(1 / math.factorial(first + 2 * k)) for k in range(count))
     return "".join(f"{factor} + {square} * (" for factor in outer) + last + ")" * len(outer)
-
-
-def _arrays(network: Network) -> dict[str, Floats]:
-    """Flat, but for the axis of the ensemble's members."""
-    members = network.design.weights()
-    return {
-        key: (values.reshape(len(values), -1) if key in members else values.ravel()).astype(np.float32)
-        for key, values in network.arrays.items()
-        if key not in _NOT_IN_C
-    }
 
 
 def _example(fitted: Fitted) -> Floats:

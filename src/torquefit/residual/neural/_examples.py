@@ -85,9 +85,7 @@ class Ticks:
             motion, rows = stretch.motion, stretch.samples
             assert motion.torque is not None
             assert rows.torque is not None
-            torque = np.hstack(
-                [own.physical(channels, Parts(), own.drive.arm.tree.torque) for own in physical]
-            )
+            torque = np.hstack([own.physical(channels, Parts()) for own in physical])
             left = np.tile(motion.torque, len(physical)) - torque
             filtered.append(convolve1d(left, RowFilter(band, motion.step).taps, axis=0))
             nearest = np.interp(time, rows.time, np.arange(len(rows.time))).round().astype(int)

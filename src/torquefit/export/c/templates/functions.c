@@ -7,15 +7,7 @@
 
 HELPER double lesser(double a, double b) { return a > b ? b : a; }
 HELPER double greater(double a, double b) { return a < b ? b : a; }
-HELPER double clip(double x, double low, double high) { return lesser(greater(x, low), high); }
 HELPER double sign_of(double x) { return (x > 0) - (x < 0); }
-
-/* False for NaN too. */
-HELPER int within(const double *values, double size) {
-    int good = 1;
-    for (int k = 0; k < JOINTS; k++) good &= fabs(values[k]) < size;
-    return good;
-}
 
 /* libm's functions would cost more than the dynamics. These series are good to about 1e-15.
    This one needs |x| < 700. */
@@ -28,12 +20,9 @@ HELPER double moderate_exp(double x) {
         + r * ({{ series(1, 6, "s") }}));
 }
 
-/* The middle loop has no branch, so that the compiler can take several values at once. */
-HELPER void exp_of_each(const double *x, double *result, int count) {
-    for (int k = 0; k < count; k++) result[k] = fabs(x[k]) < 700 ? x[k] : 0;
-    for (int k = 0; k < count; k++) result[k] = moderate_exp(result[k]);
-    for (int k = 0; k < count; k++)
-        if (!(fabs(x[k]) < 700)) result[k] = x[k] < 0 ? 0 : exp(x[k]);
+HELPER double quick_exp(double x) {
+    if (!(fabs(x) < 700)) return x < 0 ? 0 : exp(x);
+    return moderate_exp(x);
 }
 
 HELPER double quick_tanh(double x) {

@@ -14,9 +14,13 @@
 #endif
 
 #define JOINTS {{ NAME }}_JOINTS
-#define MEMORY {{ bodies.memory_size }}
+#define MEMORY {{ functions.state_size }}
 
 {% include "functions.c" %}
+
+{% for table in functions.tables %}
+{{ table }}
+{% endfor %}
 
 const char *{{ name }}_joint_name(int joint) {
     switch (joint) {
@@ -28,62 +32,46 @@ const char *{{ name }}_joint_name(int joint) {
 }
 
 void {{ name }}_rigid(const double *q, const double *dq, const double *ddq, double *torque) {
-    (void)q, (void)dq, (void)ddq;
-{{ body(bodies.rigid) }}}
+{{ body(functions.rigid) }}}
 
 void {{ name }}_gravity(const double *q, double *torque) {
-    (void)q;
-{{ body(bodies.gravity) }}}
+{{ body(functions.gravity) }}}
 
 void {{ name }}_mass_matrix(const double *q, double *matrix) {
-    (void)q;
-{{ body(bodies.mass_matrix) }}}
+{{ body(functions.mass_matrix) }}}
 
-{% for function, lines in (("with_gravity", bodies.step), ("without_gravity", bodies.weightless_step)) %}
-static void {{ function }}(const double *q, const double *dq, const double *ddq, double dt, double friction,
-    double offsets, int started, double *memory, double *torque, double *fed) {
-    (void)q, (void)dq, (void)ddq, (void)dt, (void)friction, (void)offsets, (void)started, (void)memory, (void)fed;
+typedef struct {
+    double torque[JOINTS], physical[JOINTS], residual[JOINTS], uncertainty[JOINTS], refused[1];
+} result_of_tick;
+
+{% for function, lines in functions.ticks.items() %}
+static void tick_{{ function }}(double *state, const double *q, const double *dq, const double *ddq, const double *dt,
+    const double *friction, const double *offsets, result_of_tick *result) {
+    double *torque = result->torque, *physical = result->physical, *residual = result->residual;
+    double *uncertainty = result->uncertainty, *refused = result->refused;
 {{ body(lines) }}}
 
 {% endfor %}
-{% if network %}
-{% include "network.c" %}
-
-{% endif %}
-void {{ name }}_reset({{ name }}_state *state) {
-    state->started = 0;
-    for (int k = 0; k < MEMORY; k++) state->memory[k] = 0;
-    for (int k = 0; k < JOINTS; k++) state->learned[k] = state->uncertainty[k] = 0;
-{% if network %}
-    state->network_started = 0;
-{% endif %}
+static void run_tick({{ name }}_state *state, const double *q, const double *dq, const double *ddq, double dt,
+    unsigned without, result_of_tick *result) {
+    const double friction = !(without & {{ NAME }}_FRICTION), offsets = !(without & {{ NAME }}_OFFSETS);
+    (without & {{ NAME }}_GRAVITY ? tick_without_weight : tick_with_weight)(
+        state->memory, q, dq, ddq, &dt, &friction, &offsets, result);
+    if (result->refused[0] != 0) return;
+    for (int k = 0; k < JOINTS; k++) state->learned[k] = result->residual[k], state->uncertainty[k] = result->uncertainty[k];
 }
 
-/* Gives the physical torque, and leaves the network's in the state. */
-static void advance({{ name }}_state *state, const double *q, const double *dq, const double *ddq, double dt,
-    unsigned without, double *physical) {
-    const double friction = !(without & {{ NAME }}_FRICTION), offsets = !(without & {{ NAME }}_OFFSETS);
-    double fed[{{ design.fed if network else 1 }}];
-    (without & {{ NAME }}_GRAVITY ? without_gravity : with_gravity)(
-        q, dq, ddq, dt, friction, offsets, state->started, state->memory, physical, fed);
-    state->started = 1;
-{% if network %}
-    step_the_network(state, fed, dt);
-{% endif %}
+void {{ name }}_reset({{ name }}_state *state) {
+    for (int k = 0; k < MEMORY; k++) state->memory[k] = 0;
+    for (int k = 0; k < JOINTS; k++) state->learned[k] = state->uncertainty[k] = 0;
 }
 
 int {{ name }}_step({{ name }}_state *state, const double *q, const double *dq, const double *ddq,
     double dt, unsigned without, double *torque) {
-    double whole[JOINTS];
-    int good = dt >= 0 && within(q, {{ absurd }}) && within(dq, {{ absurd }}) && within(ddq, {{ absurd }});
-    if (good) {
-        advance(state, q, dq, ddq, dt, without, whole);
-        for (int k = 0; k < JOINTS; k++) whole[k] += state->learned[k];
-        good = within(whole, HUGE_VAL);
-        if (!good) {{ name }}_reset(state);
-    }
-    for (int k = 0; k < JOINTS; k++) torque[k] = good ? whole[k] : 0;
-    return !good;
+    result_of_tick result;
+    run_tick(state, q, dq, ddq, dt, without, &result);
+    for (int k = 0; k < JOINTS; k++) torque[k] = result.torque[k];
+    return result.refused[0] != 0;
 }
 
 {% include "guard.c" %}

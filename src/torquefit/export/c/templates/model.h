@@ -20,13 +20,7 @@ typedef struct {
     /* After a step: the network's share of the torque, and the half-width of its 90% band. Without a
      * network both are zero. The other fields are private. */
     double learned[{{ NAME }}_JOINTS], uncertainty[{{ NAME }}_JOINTS];
-    int started;
-    double memory[{{ bodies.memory_size }}];
-{% if network %}
-    int network_started;
-    double age, fed[{{ design.fed }}];
-    double earlier[{{ design.members }}][{{ design.context }}], context[{{ design.members }}][{{ design.context }}];
-{% endif %}
+    double memory[{{ functions.state_size }}];
 } {{ name }}_state;
 
 /* UTF-8, or a null pointer if there is no such joint. */
@@ -36,7 +30,8 @@ const char *{{ name }}_joint_name(int joint);
 void {{ name }}_reset({{ name }}_state *state);
 
 /* The whole model's torque for one tick, `dt` seconds after the last. It returns 0, or else 1 with a torque
- * of zero if an input or the result is not finite. A bad input leaves the state as it was. */
+ * of zero if an input is NaN or beyond 1e6, dt is negative, or the result is not finite. A bad input leaves
+ * the state as it was. An angle may wrap. */
 int {{ name }}_step({{ name }}_state *state, const double *q, const double *dq, const double *ddq,
     double dt, unsigned without, double *torque);
 
@@ -63,9 +58,7 @@ typedef struct {
 typedef struct { /* private */
     {{ name }}_guard_settings settings;
     {{ name }}_state model;
-    int has_wanted, has_seen, has_torque;
-    double wanted[{{ NAME }}_JOINTS], seen[{{ NAME }}_JOINTS], torque[{{ NAME }}_JOINTS];
-    double integral[{{ NAME }}_JOINTS], learned[{{ NAME }}_JOINTS], trust, barred;
+    double memory[{{ rules.inputs.memory[0] }}];
 } {{ name }}_guard;
 
 /* Why the guard intervened. */

@@ -10,9 +10,9 @@ from torquefit.model import Design, Drive, Dynamics, Network, terms
 from torquefit.model.terms.expressions import Call, Signal
 
 
-def made_model(job, robot=None, network=None):
+def made_model(job, robot=None, network=None, seed=0):
     """The URDF's links, with every kind of drive term at a random size."""
-    fitted, random = job.model._fitted, np.random.default_rng(0)
+    fitted, random = job.model._fitted, np.random.default_rng(seed)
     arm = robot._arm if robot else fitted.arm
     count = len(arm.names)
     speed, position = Signal("dq", 1, (-0.5, 0.7)), Signal("q", 0, (-1.0, 1.0))

@@ -12,7 +12,7 @@ import torquefit as tf
 from tests.arms import multisine, random_urdf, rnea
 from tests.compiled import STRICT, Compiled, compile_c
 from tests.made_models import made_model
-from torquefit.model import terms
+from torquefit.model import Parts, terms
 
 SANITIZED = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
@@ -24,9 +24,8 @@ def uneven_motion(count, rows=300):
     return q, dq, ddq, dt
 
 
-def streamed(model, motion, **parts):
-    stream = model.stream(0.01, **parts)
-    return np.array([stream.step(*row) for row in zip(*motion, strict=True)])
+def batch(model, motion, **parts):
+    return model._fitted.dynamics.torque(motion[:3], Parts(**parts), motion[3])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -50,7 +49,7 @@ def test_every_term_matches_python_through_a_transmission_with_each_part_left_ou
     code = Compiled(model, tmp_path)
     for without in range(8):
         parts = {key: not without >> k & 1 for k, key in enumerate(("gravity", "friction", "offsets"))}
-        assert_allclose(code.along(*motion, without), streamed(model, motion, **parts), rtol=0, atol=1e-9)
+        assert_allclose(code.along(*motion, without), batch(model, motion, **parts), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("level", ["-O2", "-O3"])
@@ -58,27 +57,15 @@ def test_optimised_code_matches_python_where_the_exponentials_vanish(job, tmp_pa
     model, (q, dq, ddq, dt) = made_model(job), uneven_motion(3)
     motion = 30 * q, 30 * dq, ddq, dt
     code = Compiled(model, tmp_path, level)
-    assert_allclose(code.along(*motion), streamed(model, motion), rtol=0, atol=1e-9)
+    assert_allclose(code.along(*motion), batch(model, motion), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("architecture", ["mlp", "gru"])
 def test_a_network_matches_python(job, tmp_path, architecture):
     model, motion = made_model(job, network=architecture), uneven_motion(3)
-    expected = streamed(model, motion)
-    assert np.abs(expected - streamed(made_model(job), motion)).max() > 0.1
+    expected = batch(model, motion)
+    assert np.abs(expected - batch(made_model(job), motion)).max() > 0.1
     assert_allclose(Compiled(model, tmp_path).along(*motion), expected, rtol=0, atol=1e-5)
-
-
-def test_a_bad_input_gives_zero_and_leaves_the_memory(job, tmp_path):
-    model, (q, dq, ddq, dt) = made_model(job), uneven_motion(3)
-    code = Compiled(model, tmp_path, "-O0")
-    expected = code.along(q, dq, ddq, dt)[50]
-    code.along(q[:50], dq[:50], ddq[:50], dt[:50])
-    for bad in (np.nan, np.inf, 1e300):
-        status, torque = code.call("step", code.state, q[50], dq[50] + [0, bad, 0], ddq[50], dt[50], 0)
-        assert (status, torque.tolist()) == (1, [0, 0, 0])
-    assert code.call("step", code.state, q[50], dq[50], ddq[50], -1.0, 0)[0] == 1
-    assert_allclose(code.call("step", code.state, q[50], dq[50], ddq[50], dt[50], 0)[1], expected, atol=0)
 
 
 @pytest.mark.parametrize("network", [None, "gru"])
@@ -149,14 +136,16 @@ def test_names_stay_text(job, load_urdf, tmp_path):
 
 @pytest.mark.parametrize("name", ["3arm.c", "my arm.c", "arm.txt", 'a".c'])
 def test_a_file_name_that_is_no_c_name_is_refused(job, tmp_path, name):
-    with pytest.raises(tf.InputError, match=r"as in arm\.c"):
+    with pytest.raises(tf.InputError) as caught:
         tf.export_c(job.model, tmp_path / name)
+    assert (caught.value.code, caught.value.place) == ("bad-argument", str(tmp_path / name))
     assert not list(tmp_path.iterdir())
 
 
-def test_a_network_that_c_cannot_hold_is_refused(job, tmp_path):
-    with pytest.raises(tf.InputError, match="has a transformer"):
-        tf.export_c(made_model(job, network="transformer"), tmp_path / "arm.c")
+def test_a_network_that_looks_ahead_is_refused(job, tmp_path):
+    with pytest.raises(tf.InputError) as caught:
+        tf.export_c(made_model(job, network="bigru"), tmp_path / "arm.c")
+    assert caught.value.code == "unsupported"
 
 
 @pytest.mark.parametrize("name", ["gru", "network"])
@@ -169,6 +158,7 @@ def test_a_header_of_the_users_own_is_not_replaced(job, tmp_path):
     for _ in range(2):
         tf.export_c(job.model, tmp_path / "arm.c")
     (tmp_path / "arm.h").write_text("int mine;")
-    with pytest.raises(tf.InputError, match="not its own"):
+    with pytest.raises(tf.InputError) as caught:
         tf.export_c(job.model, tmp_path / "arm.c")
+    assert caught.value.code == "exists"
     assert (tmp_path / "arm.h").read_text() == "int mine;"

@@ -149,8 +149,9 @@ def test_a_bad_clock_counts_as_one_period(job, dt):
 def test_an_endless_joint_goes_the_short_way_and_a_negative_effort_is_none(job, load_urdf, tmp_path):
     text = job.text.replace('"revolute"', '"continuous"').replace('effort="100"', 'effort="-1"')
     model = made_model(job, load_urdf(text))
-    with pytest.raises(tf.InputError, match="no effort limit"):
+    with pytest.raises(tf.InputError) as caught:
         tf.Guard(model, 0.01, **GAINS)
+    assert caught.value.code == "missing-limit"
     settings, code = GAINS | {"torque_limit": 1e4, "rate_limit": 1e4}, Compiled(model, tmp_path, "-O0")
     tick = STILL + 3.15, STILL, STILL, STILL + 3.14 - 2 * np.pi, STILL
     expected = model.stream(0.01).step(*tick[:3]) + 200 * 0.01

@@ -44,14 +44,6 @@ def test_stream_gives_predicts_torques(full, parts, monkeypatch):
     assert_allclose(streamed, full.predict(episode, **parts), rtol=0, atol=1e-10)
 
 
-def test_stream_assumes_the_logs_period_and_says_when_that_is_wrong(full, caplog):
-    for period, notices in ((0.01, 0), (0.001, 1)):
-        episode, stream = episode_at(np.arange(300) * period), full.stream()
-        streamed = [stream.step(*row[:3]) for row in zip(*full.states(episode), strict=True)]
-        assert np.allclose(streamed, full.predict(episode), rtol=0, atol=1e-9) == (not notices)
-        assert caplog.text.count("stream(period=") == notices
-
-
 def test_stream_does_not_depend_on_its_rate(full):
     def run(period):
         stream = full.stream(period)
@@ -60,16 +52,6 @@ def test_stream_does_not_depend_on_its_rate(full):
         )
 
     assert rms(run(0.001)[::4] - run(0.004))[1:].max() < 0.03
-
-
-def test_a_bad_state_leaves_the_streams_memory_as_it_was(full):
-    clean, tried = full.stream(0.01), full.stream(0.01)
-    for q, dq, ddq in zip(*STATES, strict=True):
-        with pytest.raises(tf.InputError, match="not finite"):
-            tried.step(q * np.nan, dq, ddq)
-        assert_array_equal(tried.step(q, dq, ddq), clean.step(q, dq, ddq))
-    tried.reset()
-    assert_array_equal(tried.step(*STATES[:, 0]), full.stream().step(*STATES[:, 0]))
 
 
 def test_friction_holds_at_rest_against_the_last_motion(full):

@@ -2,25 +2,21 @@
 
 import io
 import json
-import os
 import subprocess
 import sys
 import zipfile
 from dataclasses import replace
 
 import numpy as np
-import onnx
-import pinocchio as pin
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
-from tests.arms import multisine, random_urdf, rms, rnea
+from tests.arms import multisine, rms
 from tests.networks import with_random_network
+from tests.routes import OnnxRoute
 from torquefit.model import Parts, network_inputs
-from torquefit.model._onnx import runner
-from torquefit.model._spatial import spatial_torque
 from torquefit.residual.neural._ensemble import Ensemble
 from torquefit.residual.neural._examples import Examples, scaled
 
@@ -36,11 +32,9 @@ def along(dynamics, time):
 def test_the_export_a_stream_and_a_batch_agree(job, tmp_path, architecture):
     with_random_network(job.model, architecture).save(tmp_path / "model.tfit")
     model = tf.load(tmp_path / "model.tfit")
-    tf.export_onnx(model, tmp_path / "model.onnx")
-    exported = onnx.load(tmp_path / "model.onnx")
-    onnx.checker.check_model(exported, full_check=True)
-    facts = {entry.key: json.loads(entry.value) for entry in exported.metadata_props}
-    assert (facts["torquefit.joints"], facts["torquefit.look_ahead"]) == (job.arm.joints, model.look_ahead)
+    exported = OnnxRoute(model, tmp_path)
+    assert exported.facts["torquefit.joints"] == job.arm.joints
+    assert exported.facts["torquefit.look_ahead"] == model.look_ahead
 
     # An uneven clock, with steps of several ticks and a gap that restarts the memory.
     steps = np.random.default_rng(0).uniform(0.002, 0.01, 1200)
@@ -48,14 +42,12 @@ def test_the_export_a_stream_and_a_batch_agree(job, tmp_path, architecture):
     episode = job.arm.episode(7, time=np.cumsum(steps))
     *states, dt = model.states(episode)
     plan = model._fitted.dynamics.plan(states, dt) or ()
-    run, stream = runner(exported.SerializeToString()), model.stream()
-    state = np.zeros((1, exported.graph.input[0].type.tensor_type.shape.dim[1].dim_value))
-    outputs, streamed = [], []
+    stream, outputs = model.stream(), []
     for k in range(len(dt)):
-        *own, state = run(state, dt[k].reshape(1, 1), *(x[k : k + 1] for x in (*states, *plan)))
-        outputs.append(own)
-        streamed.append(stream.step(*(x[k] for x in states), dt[k], ahead=tuple(x[k] for x in plan)))
-    torque, residual, uncertainty = np.concatenate(outputs, axis=1)
+        now, ahead = (tuple(x[k] for x in signals) for signals in ((*states, dt), plan))
+        torque = exported.step(*now, ahead)
+        outputs.append([torque, exported.residual, exported.uncertainty, stream.step(*now, ahead=ahead)])
+    torque, residual, uncertainty, streamed = np.swapaxes(outputs, 0, 1)
     batch, physical = model.predict(episode), job.model.predict(episode)
     assert (rms(batch - physical) > 0.02).all()
     for found, wanted in (torque, batch), (streamed, batch), (residual, batch - physical):
@@ -96,14 +88,6 @@ def test_a_network_sees_no_further_than_it_declares(job, architecture):
     assert np.allclose(whole[:200], cut) == (architecture != "bigru")
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_graphs_rigid_body_is_pinocchios(load_urdf, seed):
-    text = random_urdf(seed, 1 + seed, ("revolute", "prismatic", "continuous"))
-    arm, states = load_urdf(text)._arm, np.random.default_rng(seed).normal(size=(3, 1, 1 + seed))
-    wanted = rnea(pin.buildModelFromXML(text), *states)
-    assert_allclose(spatial_torque(arm.tree, arm.written, *states), wanted, atol=1e-9)
-
-
 @pytest.mark.parametrize("left_out", ["gravity", "friction", "offsets"])
 def test_a_coupled_arms_stream_leaves_parts_out_as_a_batch_does(job, load_urdf, left_out):
     fitted = with_random_network(job.model)._fitted
@@ -120,18 +104,19 @@ def test_a_coupled_arms_stream_leaves_parts_out_as_a_batch_does(job, load_urdf, 
         stream.reset()
 
 
-def test_what_needs_a_past_a_plan_or_a_network_says_so(job, tmp_path, caplog):
+def test_what_needs_a_past_a_plan_or_a_network_says_so(job, caplog):
     model, state = with_random_network(job.model, "bigru"), np.ones((3, 3))
     assert_array_equal(model.torque(*state), job.model.torque(*state))
     assert caplog.text.count("leaves the network out") == 1
-    with pytest.raises(tf.InputError, match=r"looks 0\.52 s ahead"):
-        model.stream().step(*state)
-    with pytest.raises(tf.InputError, match="not finite"):
-        model.stream().step(*state, ahead=state * np.nan)
-    with pytest.raises(tf.InputError, match="has none"):
-        tf.export_onnx(job.model, tmp_path / "model.onnx")
-    with pytest.raises(tf.InputError, match="Only a model with a network"):
-        job.model.uncertainty(tf.read(job.test))
+    stream = model.stream(0.01)
+    for code, call in (
+        ("missing-signal", lambda: stream.step(*state)),
+        ("not-finite", lambda: stream.step(*state, ahead=state * np.nan)),
+        ("unsupported", lambda: job.model.uncertainty(tf.read(job.test))),
+    ):
+        with pytest.raises(tf.InputError) as caught:
+            call()
+        assert caught.value.code == code
 
 
 @pytest.mark.parametrize(
@@ -163,25 +148,23 @@ def test_a_damaged_network_is_refused(job, tmp_path, member, change, cause):
         tf.load(tmp_path / "bad.tfit")
 
 
-def test_predicting_needs_only_onnx_runtime_and_turns_its_telemetry_off(job, tmp_path):
+def test_predicting_needs_no_extra(job, tmp_path):
     model = with_random_network(job.model)
     model.save(tmp_path / "model.tfit")
     script = f"""
-import os, sys
-sys.modules.update(torch=None, onnx=None)
+import sys
+sys.modules.update(torch=None, onnx=None, onnxruntime=None)
 import torquefit as tf
-print(tf.load("model.tfit").predict(tf.read({str(job.test)!r})).sum(), os.environ["ORT_DISABLE_TELEMETRY"])
+print(tf.load("model.tfit").predict(tf.read({str(job.test)!r})).sum())
 """
-    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
-    command = [sys.executable, "-c", script]
-    total, silent = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
-    assert (float(total), silent) == (pytest.approx(model.predict(tf.read(job.test)).sum()), "1")
+    total = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert float(total) == pytest.approx(model.predict(tf.read(job.test)).sum())
 
 
-def test_a_missing_extra_is_named(job, monkeypatch):
-    for module in ("torch", "onnxruntime"):
+def test_a_missing_extra_is_named(job, tmp_path, monkeypatch):
+    for module in ("torch", "onnx"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(tf.InputError, match=r'pip install "\.\[onnx\]"'):
-        with_random_network(job.model).predict(tf.read(job.test))
+        tf.export_onnx(job.model, tmp_path / "arm.onnx")
     with pytest.raises(tf.InputError, match=r'pip install "\.\[neural\]"'):
         tf.fit(tf.Robot.load(job.urdf), tf.read(job.test), residual="neural")

@@ -52,7 +52,7 @@ class GuardRules:
         self._middle, self._top_speed = (lowest + highest) / 2, np.maximum(speed, 0.05)
         self._half_range = np.where(self._endless, ABSURD, np.maximum((highest - lowest) / 2, 0.05))
         self.effort = np.array([joint.effort for joint in joints]).clip(0)  # zero where none is stated
-        self.learned_limit = _LEARNED_SHARE * np.array(results.validation.torque)
+        self.learned_limit = _LEARNED_SHARE * np.array([x or 0.0 for x in results.validation.torque])
 
         numbers = dict.fromkeys(("has wanted", "has seen", "has torque", "trust", "barred"), ())
         vectors = dict.fromkeys(("wanted", "seen", "torque", "integral", "learned"), (len(joints),))

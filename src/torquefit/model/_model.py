@@ -131,7 +131,9 @@ class Model:
         dynamics = self._fitted.dynamics
         if not dynamics.network:
             mend = 'Fit with residual="neural".'
-            raise InputError("Model.uncertainty", "Only a model with a network has a band.", mend)
+            raise InputError(
+                "Model.uncertainty", "Only a model with a network has a band.", mend, code="unsupported"
+            )
         states = self.states(episode, accept=accept)
         return self._along(states, lambda *arguments: dynamics.network_outputs(*arguments)[1])
 

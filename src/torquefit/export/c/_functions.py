@@ -63,7 +63,7 @@ class Functions:
 
 
 def _in_single_precision(dynamics: Dynamics) -> Dynamics:
-    """Weights that a float holds exactly are stored as floats, which halves the source and the cache's load."""
+    """Weights that a float holds exactly are stored as floats, which take half the processor's cache."""
     if not (network := dynamics.network):
         return dynamics
     large = [*network.design.weights(), "landmarks"]

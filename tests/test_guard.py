@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import multisine
 from tests.closed_loop import PERIOD, tracking_error
-from tests.compiled import Compiled
+from tests.compiled import Compiled, pointer
 from tests.made_models import made_model, random_network
 from tests.networks import with_network
 from torquefit.control import REASONS
@@ -101,10 +101,7 @@ def test_the_network_fades_out_smoothly_beyond_the_training_range(job):
 def test_c_follows_the_same_rules_on_wild_inputs(job, tmp_path, gain):
     model = made_model(job)
     if gain is not None:
-        network = random_network("gru", 3)
-        # This makes the gate 0/0.
-        flaw = {"reach": np.zeros(2), "focus": np.zeros(42)} if np.isnan(gain) else {}
-        model = with_network(model, replace(network, arrays=network.arrays | flaw))
+        model = with_network(model, random_network("gru", 3, gain))
     settings = {
         "kp": 80.0,
         "kd": 3.0,
@@ -144,6 +141,18 @@ def test_a_bad_clock_counts_as_one_period(job, dt):
         torques.append(guard.step(STILL + 0.1, STILL, STILL, STILL, STILL, dt=given))
     assert torques[0].reasons == ("bad-clock", "rate-limit")
     assert_allclose(torques[0].torque, torques[1].torque)
+
+
+def test_the_first_step_keeps_to_the_rate_limit_from_a_given_torque(job, tmp_path):
+    settings, last = GAINS | {"rate_limit": 100.0}, np.array([1.0, -2.0, 0.5])
+    guard, code = tf.Guard(job.model, 0.01, **settings), Compiled(job.model, tmp_path, "-O0")
+    tick = STILL + 1, STILL, STILL, STILL, STILL
+    guard.reset(last)
+    assert_allclose(guard.step(*tick).torque, last + 1)
+    code.start_guard(0.01, **settings)
+    assert code.library.arm_guard_continue_from(pointer(code.guard), pointer(last * np.nan)) == 1
+    assert code.library.arm_guard_continue_from(pointer(code.guard), pointer(last)) == 0
+    assert_allclose(code.call("guard_step", code.guard, *tick, 0.01, 0.0)[1], last + 1)
 
 
 def test_an_endless_joint_goes_the_short_way_and_a_negative_effort_is_none(job, load_urdf, tmp_path):

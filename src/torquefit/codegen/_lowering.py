@@ -76,7 +76,8 @@ class _Builder:
 
     def _product(self, left: Integers, right: Integers, shape: Shape) -> Integers:
         depth, nonzero = left.shape[-1], self._nonzero(left) @ self._nonzero(right)
-        if nonzero.max(initial=0) > _MOST_PRODUCTS or shape[-2] * shape[-1] > _MOST_WRITTEN_OUT:
+        large = nonzero.max(initial=0) > _MOST_PRODUCTS or shape[-2] * shape[-1] > _MOST_WRITTEN_OUT
+        if large or (left.size >= _FEWEST_IN_A_LOOP and self._in_arrays(left)):
             # With the columns innermost, the compiler can take several at once.
             result = self._fill(shape, "copy", [self._table(np.zeros(()))])
             sums, space = result[..., None, :], (*shape[:-1], depth, shape[-1])
@@ -173,7 +174,11 @@ class _Builder:
     def _suits_a_loop(self, size: int, operands: list[Integers]) -> bool:
         if size > _MOST_WRITTEN_OUT or size < _FEWEST_IN_A_LOOP:
             return size > _MOST_WRITTEN_OUT
-        return any(all(self._owner(k).role == "array" for k in x.flat) for x in operands if x.size == size)
+        return any(self._in_arrays(x) for x in operands if x.size == size)
+
+    def _in_arrays(self, addresses: Integers) -> bool:
+        """Whether loops computed these entries, so that none is a known zero."""
+        return all(self._owner(k).role == "array" for k in addresses.flat)
 
     def _fill(self, shape: Shape, operation: str, operands: list[Integers]) -> Integers:
         result = self.allocate(Variable("array", int(np.prod(shape))), shape)

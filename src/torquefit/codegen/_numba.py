@@ -42,10 +42,10 @@ class Compiled:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, function = graph, _Function(lower(graph))
-        self._starts, self._kernel = function.starts, _kernel(str(function.module))
-        self._kernel(function.memory.copy())  # Compiles or loads the code now, so that no real call is late.
-        self.__setstate__(function.memory)
+        self._graph, code = graph, _Module(lower(graph))
+        self._starts, self._kernel = code.starts, _kernel(str(code.module))
+        self._kernel(code.memory.copy())  # Compiles or loads the code now, so that no real call is late.
+        self.__setstate__(code.memory)
 
     def run(self) -> None:
         self._kernel(self._memory)
@@ -88,9 +88,7 @@ def _call(typing: Any, name: Any, memory: Any) -> Any:
 
         module = parse_assembly(_modules[name.literal_value])
         module.triple, module.data_layout = builder.module.triple, builder.module.data_layout
-        library = context.codegen().create_library(name.literal_value)
-        library.add_llvm_module(module)
-        context.add_linking_libs([library])
+        context.active_code_library.add_llvm_module(module)
         start = context.make_array(memory)(context, builder, arguments[1]).data
         kind = ir.FunctionType(ir.VoidType(), [start.type])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, name.literal_value), [start])
@@ -98,104 +96,130 @@ def _call(typing: Any, name: Any, memory: Any) -> Any:
     return types.void(name, memory), generate
 
 
-class _Function:
+class _Module:
     """A program as an LLVM module, whose function `graph` takes the start of `memory`."""
 
     def __init__(self, program: Program) -> None:
         self.module, self.starts = ir.Module(), dict[str, int]()
+        contents: list[Floats] = []
+        self._offsets: dict[Variable, int] = {}
+        self._size = 0
+        for variable in (
+            *program.inputs,
+            *program.outputs,
+            *program.variables("table"),
+            *program.variables("array"),
+        ):
+            self._offsets[variable] = self.starts.get(variable.name, self._size)
+            if variable.name not in self.starts:
+                contents.append(np.zeros(variable.size) if variable.values is None else variable.values)
+                self._size += variable.size
+            if variable.name:
+                self.starts[variable.name] = self._offsets[variable]
         self._literals: list[float] = []
-        # Inputs and outputs share one argument, since they may overlap. Knowing that no other two do lets
-        # the compiler keep sums in registers.
-        size = 0
-        for port in (*program.inputs, *program.outputs):
-            if port.name not in self.starts:
-                self.starts[port.name], size = size, size + port.size
-        arrays = [*program.variables("table"), *program.variables("array")]
-        body = self._define("body", len(arrays) + 2)
-        body.linkage = "internal"
-        body.attributes.add("noinline")
-        for argument in body.args:
-            argument.add_attribute("noalias")
-        self._ports, *pointers, self._literal_start = body.args
-        self._values: dict[Variable, Any] = dict(zip(arrays, pointers, strict=True))
+        self._scalars: dict[Variable, Any] = {}
+        self._loops: dict[object, Any] = {}
+        self._builder = _define(self.module, "graph", 1)
         self._add(program.statements)
         self._builder.ret_void()
-
-        contents = [np.zeros(size), *(np.zeros(x.size) if x.values is None else x.values for x in arrays)]
         self.memory = np.concatenate([*contents, self._literals])
-        (start,) = self._define("graph", 1).args
-        offsets = np.cumsum([0, *map(len, contents)]).tolist()
-        self._builder.call(body, [self._builder.gep(start, [_INDEX(offset)]) for offset in offsets])
-        self._builder.ret_void()
-
-    def _define(self, name: str, pointers: int) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer()] * pointers)
-        function = ir.Function(self.module, kind, name)
-        self._builder = ir.IRBuilder(function.append_basic_block())
-        return function
 
     def _add(self, statements: list[Statement]) -> None:
         builder = self._builder
         for statement in statements:
             if isinstance(statement, Repeat):
-                passes = self._apply("maximum", _DOUBLE(0), self._load(statement.passes, []))  # 0 for NaN
+                passes = _apply(builder, "maximum", _DOUBLE(0), self._load(statement.passes))  # 0 for NaN
                 with cgutils.for_range(builder, builder.fptosi(passes, _INDEX)):
                     self._add(statement.body)
+            elif statement.counts:
+                self._call_loop(statement)
             else:
-                with ExitStack() as stack:
-                    loops = [
-                        stack.enter_context(cgutils.for_range(builder, _INDEX(n))) for n in statement.counts
-                    ]
-                    self._assign(statement, [loop.index for loop in loops])
+                value = _apply(builder, statement.operation, *map(self._load, statement.operands))
+                if statement.target.variable.role == "scalar":
+                    self._scalars[statement.target.variable] = value
+                else:
+                    builder.store(value, self._pointer(statement.target))
 
-    def _assign(self, statement: Assign, counters: Sequence[Any]) -> None:
-        value = self._apply(statement.operation, *(self._load(x, counters) for x in statement.operands))
-        if statement.target.variable.role == "scalar":
-            self._values[statement.target.variable] = value
-        else:
-            self._builder.store(value, self._pointer(statement.target, counters))
+    def _call_loop(self, statement: Assign) -> None:
+        """Loops of one form share a function. Optimising each in its place would take minutes."""
+        parts = statement.target, *statement.operands
+        arrays = list(dict.fromkeys(x for x in parts if isinstance(x, Entry) and x.variable.role != "scalar"))
+        numbers = [x for x in parts if x not in arrays]
+        places = tuple([*arrays, *numbers].index(x) for x in parts)
+        form = statement.operation, statement.counts, tuple(x.strides for x in arrays), places
+        if form not in self._loops:
+            builder = _define(self.module, f"loop{len(self._loops)}", len(arrays), len(numbers))
+            builder.function.linkage = "internal"
+            _write_loop(builder, *form)
+            self._loops[form] = builder.function
+        self._builder.call(self._loops[form], [*map(self._pointer, arrays), *map(self._load, numbers)])
 
-    def _load(self, operand: Operand, counters: Sequence[Any]) -> Any:
+    def _load(self, operand: Operand) -> Any:
         if isinstance(operand, Entry):
-            if operand.variable.role == "scalar":
-                return self._values[operand.variable]
-            return self._builder.load(self._pointer(operand, counters))
+            scalar = operand.variable.role == "scalar"
+            return self._scalars[operand.variable] if scalar else self._builder.load(self._pointer(operand))
         if operand in (0.0, 1.0):
             return _DOUBLE(operand)
         self._literals.append(operand)
-        return self._builder.load(self._builder.gep(self._literal_start, [_INDEX(len(self._literals) - 1)]))
+        return self._builder.load(self._address(self._size + len(self._literals) - 1))
 
-    def _pointer(self, entry: Entry, counters: Sequence[Any]) -> Any:
-        builder, index = self._builder, _INDEX(entry.offset + self.starts.get(entry.variable.name, 0))
-        for stride, counter in zip(entry.strides, counters, strict=False):
-            index = builder.add(index, builder.mul(counter, _INDEX(stride)))
-        return builder.gep(self._values.get(entry.variable, self._ports), [index], inbounds=True)
+    def _pointer(self, entry: Entry) -> Any:
+        return self._address(self._offsets[entry.variable] + entry.offset)
 
-    def _apply(self, operation: str, *operands: Any) -> Any:
-        builder, a, b = self._builder, operands[0], operands[-1]
-        if operation in _ARITHMETIC:
-            return getattr(builder, _ARITHMETIC[operation])(a, b)
-        if operation in _COMPARISONS:
-            return builder.uitofp(builder.fcmp_ordered(_COMPARISONS[operation], a, b), _DOUBLE)
-        match operation:
-            case "copy":
-                return a
-            case "negative":
-                return builder.fneg(a)
-            case "square":
-                return builder.fmul(a, a)
-            case "where":
-                return builder.select(builder.fcmp_unordered("!=", a, _DOUBLE(0)), *operands[1:])
-            case "minimum" | "maximum":
-                return builder.select(
-                    builder.fcmp_ordered(">" if operation == "minimum" else "<", a, b), b, a
-                )
-            case "sign":
-                return builder.fsub(
-                    self._apply("greater", a, _DOUBLE(0)), self._apply("greater", _DOUBLE(0), a)
-                )
-            case "tanh":  # several times faster than the library's
-                below = builder.fadd(self._apply("exp", builder.fadd(a, a)), _DOUBLE(1))
-                return builder.fsub(_DOUBLE(1), builder.fdiv(_DOUBLE(2), below))
-        kind = ir.FunctionType(_DOUBLE, [_DOUBLE] * len(operands))
-        return builder.call(cgutils.get_or_insert_function(self.module, kind, _LIBRARY[operation]), operands)
+    def _address(self, offset: int) -> Any:
+        return self._builder.gep(self._builder.function.args[0], [_INDEX(offset)], inbounds=True)
+
+
+def _define(module: Any, name: str, pointers: int, numbers: int = 0) -> Any:
+    """A builder at the start of a new function. Nothing that it writes overlaps another argument."""
+    kind = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer()] * pointers + [_DOUBLE] * numbers)
+    function = ir.Function(module, kind, name)
+    function.attributes.add("noinline")
+    for argument in function.args[:pointers]:
+        argument.add_attribute("noalias")
+    return ir.IRBuilder(function.append_basic_block())
+
+
+def _write_loop(
+    builder: Any,
+    operation: str,
+    counts: Sequence[int],
+    strides: Sequence[Sequence[int]],
+    places: Sequence[int],
+) -> None:
+    """`places` are those of the target and the operands among the arguments. The arrays come first."""
+    arguments = list(builder.function.args)
+    with ExitStack() as stack:
+        counters = [stack.enter_context(cgutils.for_range(builder, _INDEX(n))).index for n in counts]
+        for k, steps in enumerate(strides):
+            for step, counter in zip(steps, counters, strict=False):
+                arguments[k] = builder.gep(arguments[k], [builder.mul(counter, _INDEX(step))], inbounds=True)
+        operands = [builder.load(arguments[k]) if k < len(strides) else arguments[k] for k in places[1:]]
+        builder.store(_apply(builder, operation, *operands), arguments[0])
+    builder.ret_void()
+
+
+def _apply(builder: Any, operation: str, *operands: Any) -> Any:
+    a, b, zero, one = operands[0], operands[-1], _DOUBLE(0), _DOUBLE(1)
+    if operation in _ARITHMETIC:
+        return getattr(builder, _ARITHMETIC[operation])(a, b)
+    if operation in _COMPARISONS:
+        return builder.uitofp(builder.fcmp_ordered(_COMPARISONS[operation], a, b), _DOUBLE)
+    match operation:
+        case "copy":
+            return a
+        case "negative":
+            return builder.fneg(a)
+        case "square":
+            return builder.fmul(a, a)
+        case "where":
+            return builder.select(builder.fcmp_unordered("!=", a, zero), *operands[1:])
+        case "minimum" | "maximum":
+            return builder.select(builder.fcmp_ordered(">" if operation == "minimum" else "<", a, b), b, a)
+        case "sign":
+            return builder.fsub(_apply(builder, "greater", a, zero), _apply(builder, "greater", zero, a))
+        case "tanh":  # several times faster than the library's
+            below = builder.fadd(_apply(builder, "exp", builder.fadd(a, a)), one)
+            return builder.fsub(one, builder.fdiv(_DOUBLE(2), below))
+    kind = ir.FunctionType(_DOUBLE, [_DOUBLE] * len(operands))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, _LIBRARY[operation]), operands)

@@ -60,7 +60,8 @@ class Guard:
         offsets: bool = True,
     ) -> None:
         fitted = model._fitted if isinstance(model, Adapter) else causal(model, "Guard")
-        rules, self._count = GuardRules(fitted), len(fitted.arm.names)
+        self._rules = rules = GuardRules(fitted)
+        self._count = len(fitted.arm.names)
         self._period = positive("Guard", "period", period)
         if torque_limit is None and not rules.effort.all():
             cause = f"The URDF gives '{fitted.arm.names[rules.effort.argmin()]}' no effort limit."
@@ -91,9 +92,17 @@ class Guard:
         self.step(*np.zeros((5, self._count)))  # Loads the kernels now, so that the first tick is not late.
         self.reset()
 
-    def reset(self) -> None:
-        """Forget the motion so far. The next torque is not limited in its rate."""
-        self._tick.arrays["memory"][:] = 0.0
+    def reset(self, torque: ArrayLike | None = None) -> None:
+        """Forget the motion so far.
+
+        Args:
+            torque: The (n,) torque that was last commanded. Without it, the next is not limited in its rate.
+        """
+        memory = np.zeros_like(self._tick.arrays["memory"])
+        if torque is not None:
+            (last,) = one_row("Guard.reset", self._count, torque=torque)
+            memory = self._rules.continued(memory, last[0])["memory"]
+        self._tick.arrays["memory"][:] = memory
         if isinstance(self._tick, Compiled):
             self._tick.arrays["state"][:] = 0.0
         else:

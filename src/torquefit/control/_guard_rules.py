@@ -63,6 +63,14 @@ class GuardRules:
             **dict.fromkeys(("period", "max_age", "dt", "age"), ()),
         }
 
+    def continued(self, memory: Floats, torque: Floats) -> dict[str, Floats]:
+        """Return the `memory` as if the guard had last given this torque, unless that is `refused`."""
+        new = self._layout.unpack(memory) | {"torque": torque, "has torque": np.ones(())}
+        return {
+            "memory": np.where(plausible(torque), self._layout.pack(new), memory),
+            "refused": ~plausible(torque),
+        }
+
     def screen(self, given: Values) -> Screened:
         """Return what the model is to be evaluated on."""
         old, dt = self._layout.unpack(given["memory"]), given["dt"]

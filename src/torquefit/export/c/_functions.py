@@ -30,6 +30,7 @@ class Functions:
             "with_weight": self._body(partial(self._step, True), inputs),
             "without_weight": self._body(partial(self._step, False), inputs),
         }
+        self.continued = self._body(rules.continued, {"memory": rules.inputs["memory"], "torque": row[1:]})
         self.screen = self._body(self._screen, rules.inputs)
         torques = dict.fromkeys(("physical", "residual", "weight"), row[1:])
         self.command = self._body(self._command, {**rules.inputs, **torques})

@@ -26,6 +26,11 @@ int {{ name }}_guard_start({{ name }}_guard *guard, const {{ name }}_guard_setti
     return !good;
 }
 
+int {{ name }}_guard_continue_from({{ name }}_guard *guard, const double *torque) {
+    double *memory = guard->memory, refused[1];
+{{ body(functions.continued) }}    return refused[0] != 0;
+}
+
 unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, const double *dq_wanted,
     const double *ddq_wanted, const double *q, const double *dq, double seconds, double delay, double *torque) {
     const {{ name }}_guard_settings *s = &guard->settings;

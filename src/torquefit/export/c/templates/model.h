@@ -74,6 +74,10 @@ void {{ name }}_guard_defaults({{ name }}_guard_settings *settings, double perio
 /* Returns 1, and the guard must not be used, if a setting is negative, not finite, or a limit of zero. */
 int {{ name }}_guard_start({{ name }}_guard *guard, const {{ name }}_guard_settings *settings);
 
+/* The first step is not limited in its rate, unless this gives the torque that was last commanded.
+ * It returns 1, and does nothing, if that is NaN or beyond 1e6. */
+int {{ name }}_guard_continue_from({{ name }}_guard *guard, const double *torque);
+
 /* Always gives a finite torque within the limits, and returns the reasons, or 0.
  * `age` is the seconds since q and dq were measured. */
 unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, const double *dq_wanted,

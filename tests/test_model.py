@@ -125,7 +125,7 @@ def manifest_with(**changes):
 @pytest.mark.parametrize(
     ("member", "change", "said"),
     [
-        ("manifest.json", manifest_with(version=2, terms=None), "version 2.*Upgrade"),
+        ("manifest.json", manifest_with(version=99, terms=None), "version 99.*Upgrade"),
         ("manifest.json", manifest_with(format="other"), "not a torquefit model"),
         ("manifest.json", manifest_with(terms=[{"kind": "__import__"}]), "damaged"),
         ("manifest.json", manifest_with(joints=["j0"]), "damaged"),

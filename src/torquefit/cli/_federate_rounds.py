@@ -53,7 +53,7 @@ Seed = Annotated[int | None, Option(metavar="N", help="Varies the first weights,
 
 def _settings_of(**options: Any) -> "RoundSettings":
     """From the options above, by their parameters' names. One that is None keeps its default."""
-    require("federated", "Training across sites", "flwr", "torch", "onnxruntime")
+    require("federated", "Training across sites", "flwr", "torch")
     from torquefit.federate.rounds import RoundSettings
 
     given = {name: value for name, value in options.items() if value is not None}
@@ -213,7 +213,7 @@ def join(
 
     Example: torquefit federate join merged/model.tfit logs/ --keys north/ --coordinator hub.lan:9092
     """
-    require("federated", "Training across sites", "flwr", "torch", "onnxruntime")
+    require("federated", "Training across sites", "flwr", "torch")
     from torquefit.federate.deploy import Address, SiteKeys
 
     address, own = Address.parse(coordinator), SiteKeys.load(own_keys)

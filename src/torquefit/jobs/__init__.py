@@ -4,8 +4,7 @@ from torquefit.jobs._adapt import adapt, adaptation_text
 from torquefit.jobs._check import check, find
 from torquefit.jobs._contacts import contacts, contacts_text
 from torquefit.jobs._excite import excite, preview_path, run_excite
-from torquefit.jobs._export import export_mjcf, export_urdf
-from torquefit.jobs._export_c import export_c, export_onnx
+from torquefit.jobs._export import export_c, export_mjcf, export_onnx, export_urdf
 from torquefit.jobs._fit import OUTPUTS, fit
 from torquefit.jobs._payload import payload, payload_text
 from torquefit.jobs._residual import export_onnx

@@ -15,6 +15,7 @@ from torquefit.model._channels import Channels, Memory, unwrapped
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
 from torquefit.model.terms import AnyTerm, Term
+from torquefit.prepare import turning
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
@@ -40,7 +41,7 @@ class Drive:
 
     arm: Arm
     terms: tuple[AnyTerm, ...]
-    reference: Floats  # (n, 10), the links whose torque the terms take as the load
+    reference: Floats  # (bodies, 10), the links whose torque the terms take as the load
     centre: Floats  # (n,), the middle of the training motion
 
     def directions(self, term: Term) -> Floats:
@@ -75,7 +76,7 @@ class Drive:
         q, dq, ddq = states
         if elapsed is not None:
             elapsed, history["wraps"] = elapsed[:, None], {}
-            q = unwrapped(q, ~self.arm.tree.slides, partial(recall, "wraps"), history["wraps"])
+            q = unwrapped(q, turning(self.arm), partial(recall, "wraps"), history["wraps"])
         load = rigid(self.arm.tree, self.reference, q, dq, ddq)
         joint = side("joint", q, dq, ddq, load, self.centre)
         if not self.coupled:
@@ -107,7 +108,7 @@ class Drive:
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     drive: Drive
-    links: Floats  # (n, 10)
+    links: Floats  # (bodies, 10)
     coefficients: Floats  # (terms, n), zero where a term is not used
     network: Network | None = None
 
@@ -122,7 +123,7 @@ class Dynamics:
 
     def coefficient(self, kind: type[Term]) -> Floats:
         """(n,): the sum over the terms of this kind."""
-        zero = np.zeros(len(self.links))
+        zero = np.zeros(self.coefficients.shape[1])
         return sum((values for term, values in self.used() if isinstance(term, kind)), zero)
 
     def torque(
@@ -194,7 +195,7 @@ class Dynamics:
     @cached_property
     def depends_on_time(self) -> bool:
         """Whether the seconds between the samples matter, as they do to a lag and to a network."""
-        still = np.zeros((1, len(self.links)))
+        still = np.zeros((1, len(self.drive.centre)))
         channels = self.drive.channels((still, still, still), symbol("dt", (1,)), {})
         return bool(self.network) or not isinstance(self.physical(channels, Parts()), np.ndarray)
 

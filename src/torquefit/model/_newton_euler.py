@@ -16,6 +16,8 @@ _Z = np.array([0.0, 0.0, 1.0])
 
 def newton_euler(tree: Tree, links: Floats, q: Floats, dq: Floats, ddq: Floats) -> Floats:
     """Return the (1, n) torque of (1, n) states, as `Tree.torque` does for many."""
+    if tree.linkage:
+        q, dq, ddq = tree.to_joints(q, dq, ddq)
     alignments = [*map(_z_onto, tree.axes), np.eye(4)]  # The base is last, at the index −1.
     sine, cosine = np.sin(q), np.cos(q)
     # `sweep` takes a point of a body to its acceleration relative to the body's origin.
@@ -46,7 +48,8 @@ def newton_euler(tree: Tree, links: Floats, q: Floats, dq: Floats, ddq: Floats) 
             fixed, turn, origin = poses[k]
             force, moment = wrenches[k] @ np.transpose(turn) @ fixed.T
             wrenches[parent] = wrenches[parent] + np.stack([force, moment + _skew(origin) @ force])
-    return np.stack([wrench[0 if tree.slides[k] else 1, 2] for k, wrench in enumerate(wrenches)])[None]
+    along_axes = [wrench[0 if tree.slides[k] else 1, 2] for k, wrench in enumerate(wrenches)]
+    return tree.from_joints(np.stack(along_axes)[None])
 
 
 def _wrenches(

@@ -62,7 +62,7 @@ class Tick:
     """
 
     def __init__(self, dynamics: Dynamics) -> None:
-        self._dynamics, self.joints = dynamics, len(dynamics.links)
+        self._dynamics, self.joints = dynamics, len(dynamics.drive.arm.names)
         # The terms keep whatever memory they need, so one run on a resting arm shows what that is.
         history: History = {}
         still = np.zeros((1, self.joints))

@@ -18,7 +18,7 @@ class Functions:
 
     def __init__(self, dynamics: Dynamics, rules: GuardRules) -> None:
         self._dynamics, self._rules, self._source = _in_single_precision(dynamics), rules, CSource()
-        self._tick, row = Tick(self._dynamics), (1, len(dynamics.links))
+        self._tick, row = Tick(self._dynamics), (1, len(dynamics.drive.arm.names))
         self.state_size, self.tables = self._tick.size, self._source.tables
 
         states = dict.fromkeys(("q", "dq", "ddq"), row)
@@ -43,7 +43,7 @@ class Functions:
 
     def _mass_matrix(self, q: Floats) -> dict[str, Floats]:
         """Row k is the torque of joint k's unit acceleration. What that leaves at zero drops out of the C."""
-        dynamics, arm, count = self._dynamics, self._dynamics.drive.arm, len(self._dynamics.links)
+        dynamics, arm, count = self._dynamics, self._dynamics.drive.arm, self._tick.joints
         tree, units = replace(arm.tree, gravity=np.zeros(3)), np.eye(count)[:, None]
         rows = np.concatenate([newton_euler(tree, dynamics.links, q, 0 * unit, unit) for unit in units])
         rotors = (arm.coupling.T * dynamics.coefficient(terms.RotorInertia)) @ arm.coupling

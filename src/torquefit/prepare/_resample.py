@@ -88,7 +88,7 @@ def _usable(velocity: Floats | None) -> Floats | None:
 
 def turning(arm: Arm) -> Flags:
     """Return which joints' logged angles may wrap. The shape is (n,)."""
-    return np.logical_not(arm.tree.slides)
+    return np.array([joint.kind != "prismatic" for joint in arm.joints])
 
 
 def doubt_notice(log: Recording, arm: Arm, doubted: Flags) -> list[str]:

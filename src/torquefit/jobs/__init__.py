@@ -7,7 +7,6 @@ from torquefit.jobs._excite import excite, preview_path, run_excite
 from torquefit.jobs._export import export_c, export_mjcf, export_onnx, export_urdf
 from torquefit.jobs._fit import OUTPUTS, fit
 from torquefit.jobs._payload import payload, payload_text
-from torquefit.jobs._residual import export_onnx
 from torquefit.jobs._simulate import simulate
 from torquefit.jobs._use import evaluate, measure, write_prediction
 

@@ -89,7 +89,7 @@ class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class LimitsSetup(msgspec.Struct, frozen=True, omit_defaults=True):
-    """For designed motion, in SI units. Where the URDF has a limit too, the tighter one holds."""
+    """For designed motion, in SI units. Where the description has a limit too, the tighter one holds."""
 
     lower: PerJoint | None = None
     upper: PerJoint | None = None

@@ -6,6 +6,7 @@ a set whose columns span all the others, combined so that W is the identity.
 """
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy.linalg import lapack
@@ -37,7 +38,7 @@ class Information:
         )
         self._tree, self._drive = arm.tree, Drive(arm, guiding, arm.prior, reference[0].mean(axis=0))
         channels = self._channels(reference[:, :_PROBES])
-        self._local = [_is_local(term, channels[term.side]) for term in guiding]
+        self._reads = [_own_signals(term, channels[term.side]) for term in guiding]
         links = np.repeat(arm.tree.carries, 10, axis=1)
         drives = np.vstack([self._drive.directions(term) for term in guiding]).T
         used = [
@@ -79,16 +80,16 @@ class Information:
             by_drives[self._drive_rows[k]] += by_table[split:]
 
         # A sample's columns depend on its own state alone, so one shift serves every sample.
-        count = len(self._drive.terms)
-        by_terms = zip(self._drive.terms, np.split(by_drives, count), strict=True)
-        local, other = [], []
-        for is_local, entry in zip(self._local, by_terms, strict=True):
-            (local if is_local else other).append(entry)
+        guiding = self._drive.terms
+        by_terms = by_drives.reshape(len(guiding), -1, states.shape[1])
+        other = [(guiding[k], by_terms[k]) for k, reads in enumerate(self._reads) if reads is None]
 
         def weighted(regressor: Floats, moved: Floats) -> Floats:
             total = np.einsum("cs,cs->s", by_links, regressor)
             sides = self._channels(moved) if other else {}
-            return total + sum(np.einsum("cs,sc->s", by, term.column(sides[term.side])) for term, by in other)
+            for term, by_column in other:
+                total += np.einsum("cs,sc->s", by_column, term.column(sides[term.side]))
+            return total
 
         gradient, shifted = np.empty_like(states), states.copy()
         before = weighted(links, states)
@@ -96,12 +97,11 @@ class Information:
             shifted[order, :, joint] += STEP
             gradient[order, :, joint] = (weighted(self._tree.regressor(*shifted), shifted) - before) / STEP
             shifted[order, :, joint] = states[order, :, joint]
-        # For a local term, one shift serves every channel too.
-        for term, by_column in local:
-            own = channels[term.side]
-            for order, name in enumerate(_SIGNALS):
-                step = term.column(_shifted(own, name, STEP)) - term.column(own)
-                gradient[order] += (by_column.T * step / STEP) @ self._drive.directions(term)
+        # Where a term's channels are independent, one shift serves them all too.
+        for k, (term, column) in enumerate(zip(guiding, drives.reshape(by_terms.shape), strict=True)):
+            for order in self._reads[k] or ():
+                step = term.column(_shifted(channels[term.side], _SIGNALS[order], STEP)) - column.T
+                gradient[order] += (by_terms[k].T * step / STEP) @ self._drive.directions(term)
         return float(np.log(trace / len(covariance))), gradient
 
     def _choose(self, factors: Floats, parameters: Integers) -> None:
@@ -133,14 +133,15 @@ def _shifted(channels: Channels, signal: str, step: float | Floats) -> Channels:
     return replace(channels, **{signal: getattr(channels, signal) + step})
 
 
-def _is_local(term: terms.Term, channels: Channels) -> bool:
-    """Whether each channel's column depends on that channel's own motion alone, and not on the load."""
-    column = term.column(channels)
-    for step in np.eye(column.shape[1]):
-        for signal in _SIGNALS:
-            if (term.column(_shifted(channels, signal, step)) != column)[:, step == 0].any():
-                return False
-    return np.array_equal(term.column(_shifted(channels, "load", 1.0)), column)
+def _own_signals(term: terms.Term, channels: Channels) -> list[int] | None:
+    """Which of `_SIGNALS` a term reads, or None if it also reads the load or another channel."""
+    column, orders = term.column(channels), set()
+    for order, step in product(range(len(_SIGNALS)), np.eye(column.shape[1])):
+        changed = term.column(_shifted(channels, _SIGNALS[order], step)) != column
+        if changed[:, step == 0].any():
+            return None
+        orders |= {order} if changed.any() else set()
+    return sorted(orders) if np.array_equal(term.column(_shifted(channels, "load", 1.0)), column) else None
 
 
 def _inverse_root(matrix: Floats) -> Floats:

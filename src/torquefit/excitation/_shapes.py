@@ -78,7 +78,7 @@ def find_shapes(arm: Arm) -> Shapes:
     shapes.unchecked |= dict.fromkeys(geometry.shapeless, NO_SHAPE)
     _add_from_setup(shapes, arm)
     # The floor stands for a base that has no shape. One whose shape is stated must be read.
-    if bare := [x for x in geometry.shapeless if arm.frames[x].body < 0 and shapes.unchecked.pop(x, None)]:
+    if bare := [x for x in geometry.shapeless if arm.frames[x].body < 0 and shapes.unchecked.pop(x, "")]:
         shapes.notices.append(f"{', '.join(bare)}: These stand still and have no shape. Give them a box.")
     _add_floor(shapes, arm, has_plane=any(geom.kind == "plane" for geom in geometry.geoms))
     _add_rods(shapes, arm)
@@ -150,12 +150,13 @@ def _add_from_setup(shapes: Shapes, arm: Arm) -> None:
         add("boxes", name, box.link, list(box.size), pose, coal.Box(*box.size))
     for number, capsule in enumerate(arm.setup.workspace.capsules, 1):
         name = capsule.name or capsule.link or f"capsule {number}"
+        start, end = np.array(capsule.ends)
         add(
             "capsules",
             name,
             capsule.link,
             [capsule.radius],
-            *_capsule(*np.array(capsule.ends), capsule.radius),
+            *_capsule(start, end, capsule.radius),
         )
 
 

@@ -27,7 +27,8 @@ def with_meshes(urdf: bytes, origin: Path | None, destination: Path) -> dict[Pat
         origin: The description or the model file that it came from.
         destination: The URDF file to write.
     """
-    document, files, missing = xml.parse(urdf, str(destination), "robot"), {}, []
+    document, missing = xml.parse(urdf, str(destination), "robot"), []
+    files: dict[PurePosixPath, bytes] = {}
     folder = destination.parent.resolve()
     for element in document.xpath("//mesh[@filename] | //texture[@filename]"):
         address = element.get("filename").removeprefix("file://")

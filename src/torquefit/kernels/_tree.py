@@ -89,8 +89,8 @@ class Tree:
         The columns that are left out are zero, since a coordinate feels only the bodies that it moves.
         """
         regressor = np.empty((10 * int(self.supports.sum()), len(q)))
-        states = self.to_joints(q, dq, ddq)
-        fill_regressor(self.parents, self._geometry, self.gravity, self.supports, *states, regressor)
+        q, dq, ddq = self.to_joints(q, dq, ddq)
+        fill_regressor(self.parents, self._geometry, self.gravity, self.supports, q, dq, ddq, regressor)
         if not self.linkage:
             return regressor
         by_pair = np.tensordot(self._pair_map, regressor.reshape(self._pair_map.shape[1], 10, len(q)), 1)

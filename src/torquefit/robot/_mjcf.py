@@ -131,8 +131,8 @@ def _describe_motion(joint: Element, model: Any, k: int, names: list[str]) -> No
 
 def _effort(model: Any, joint: int) -> float:
     """The tightest of the joint's clamp, and its actuators' on force and control through the gear."""
-    drives = np.flatnonzero(model.actuator_trnid[:, 0] == joint)
-    low, high = np.sum([_torque_range(model, k) for k in drives], axis=0) if len(drives) else _UNLIMITED
+    drives = np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist()
+    low, high = np.sum([_torque_range(model, k) for k in drives], axis=0) if drives else _UNLIMITED
     if model.jnt_actfrclimited[joint]:
         low, high = np.clip([low, high], *model.jnt_actfrcrange[joint])
     return _symmetric(low, high)
@@ -151,7 +151,7 @@ def _torque_range(model: Any, actuator: int) -> Floats:
 def _servo_range(model: Any, joint: int, order: int) -> tuple[float, float]:
     """What the joint's position servos (order 0) or velocity servos (order 1) can be told to reach."""
     low, high = _UNLIMITED
-    for k in np.flatnonzero(model.actuator_trnid[:, 0] == joint):
+    for k in np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist():
         # At rest, gain · control + bias[0] + bias[1] · gear · q + bias[2] · gear · dq = 0.
         gain, bias, gear = _direct_gain(model, k), model.actuator_biasprm[k], model.actuator_gear[k, 0]
         is_servo = model.actuator_biastype[k] == _AFFINE and bias[1 + order] < 0 and not (order and bias[1])

@@ -27,7 +27,7 @@ def test_fit_writes_the_same_files_as_the_library_and_a_short_table(run, job, tm
     assert sorted(path.name for path in tmp_path.iterdir()) == OUTPUTS
     for name in OUTPUTS:
         assert (tmp_path / name).read_bytes() == (job.out / name).read_bytes()
-    assert done.stdout.startswith("The fit beats the URDF")
+    assert all(f"\n{joint} " in done.stdout for joint in job.arm.joints)
     assert "test.csv" in done.stdout
     assert len(done.stdout.splitlines()) < 12
 
@@ -50,7 +50,7 @@ def test_evaluate_prints_only_json_and_tells_training_logs_apart(run, job):
     (episode,) = tf.read(job.test)
     direct = rms(episode.torque - tf.Robot.load(job.urdf).torque(*job.model.states(episode)[:3]))
     assert_allclose(errors["urdf"], direct, rtol=0.03)
-    assert "NOT held out" in " ".join(run("evaluate", job.out / "model.tfit", job.logs[0]).stdout.split())
+    assert not json.loads(run("evaluate", job.out / "model.tfit", job.logs[0], "--json").stdout)["held_out"]
 
 
 @pytest.mark.parametrize(("kind", "name"), [("urdf", "robot.urdf"), ("mjcf", "robot.xml")])
@@ -86,7 +86,7 @@ def test_the_demo_finds_the_hidden_truth_tracks_better_and_leaves_a_working_exam
 def test_the_demo_does_not_replace_a_users_files(run, tmp_path, name):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("mine")
-    assert "not its own" in run("demo", "-o", tmp_path, status=2).stderr
+    assert run("demo", "-o", tmp_path, status=2).code == "exists"
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
 
 
@@ -103,32 +103,37 @@ def keep_lines(count, extra=""):
 
 
 @pytest.mark.parametrize(
-    ("damage", "status", "said"),
+    ("damage", "status", "code", "place", "named"),
     [
-        (lambda folder: (folder / "log.csv").unlink(), 2, "log.csv: There is no such file"),
+        (lambda folder: (folder / "log.csv").unlink(), 2, "not-found", "log.csv", ""),
         (
             lambda folder: (folder / "arm.urdf").write_text("<robot>\n<link"),
             2,
-            "arm.urdf, line 2: The XML is broken",
+            "damaged-file",
+            "arm.urdf, line 2",
+            "",
         ),
-        (in_log("j1_torque", "j1_torqe"), 2, "no column 'j1_torque'"),
-        (in_log("j1_", "j11_"), 2, "'j11' is not a movable joint of arm.urdf. Did you mean 'j1'?"),
-        (in_log("j1_", "j1\x1b[2J_"), 2, "'j1\\x1b[2J_position' may be the position of 'j1'"),
-        (in_log("j1_position", "j1_pos"), 2, "'j1_pos' may be the position of 'j1'"),
-        (keep_lines(0), 2, "log.csv: The file is empty"),
-        (keep_lines(90), 1, "log.csv: It is too short"),
-        (keep_lines(300, ("9" + ",nan" * 9 + "\n") * 100), 1, "NaN or garbage: lines 301–400"),
-        (lambda folder: (folder / "out").write_text(""), 2, "cannot be written"),
+        (in_log("j1_torque", "j1_torqe"), 2, "missing-signal", "log.csv", "'j1_torqe'"),
+        (in_log("j1_", "j11_"), 2, "unknown-joint", "log.csv", "'j1'"),
+        (in_log("j1_", "j1\x1b[2J_"), 2, "ambiguous", "log.csv", "'j1\\x1b[2J_position'"),
+        (in_log("j1_position", "j1_pos"), 2, "ambiguous", "log.csv", "'j1_pos'"),
+        (keep_lines(0), 2, "no-rows", "log.csv", ""),
+        (keep_lines(90), 1, "too-little-data", "log.csv", ""),
+        (keep_lines(300, ("9" + ",nan" * 9 + "\n") * 100), 1, "bad-value", "log.csv", "301–400"),
+        (lambda folder: (folder / "out").write_text(""), 2, "unwritable", "out/", ""),
     ],
 )
-def test_bad_input_gets_one_message_its_status_and_no_output(run, job, tmp_path, damage, status, said):
+def test_bad_input_gets_one_message_its_status_and_no_output(
+    run, job, tmp_path, damage, status, code, place, named
+):
     shutil.copy(job.urdf, tmp_path / "arm.urdf")
     shutil.copy(job.test, tmp_path / "log.csv")
     damage(tmp_path)
     before = sorted(tmp_path.iterdir())
     done = run("fit", "arm.urdf", "log.csv", "-o", "out", status=status, cwd=tmp_path)
     (message,) = done.stderr.splitlines()
-    assert said in message
+    assert message.startswith(f"error: [{code}] {place}")
+    assert named in message
     assert (done.stdout, sorted(tmp_path.iterdir())) == ("", before)
 
 
@@ -149,7 +154,7 @@ def test_inputs_are_never_overwritten(run, job, tmp_path):
         ("predict", model, "link.csv", "-o", log),
         ("export", model, "--to", "urdf", "-o", model),
     ):
-        assert "never overwritten" in run(*command, status=2, cwd=tmp_path).stderr
+        assert run(*command, status=2, cwd=tmp_path).code == "exists"
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -159,9 +164,12 @@ def test_a_full_disk_leaves_the_old_outputs_whole(tmp_path):
 import resource, signal, pathlib, {files.__name__} as files
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-files.write_files({{pathlib.Path("a"): b"new", pathlib.Path("b"): bytes(1000)}})"""
+try:
+    files.write_files({{pathlib.Path("a"): b"new", pathlib.Path("b"): bytes(1000)}})
+except files.InputError as error:
+    print(error.code, error.place)"""
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert "b: It cannot be written" in done.stderr
+    assert done.stdout == "unwritable b\n"
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
 
 

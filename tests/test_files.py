@@ -14,6 +14,7 @@ from contextlib import contextmanager
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -213,7 +214,7 @@ def test_a_disk_that_fills_between_index_and_code_never_brings_old_code_back(tmp
 
 SHORT_OF_MEMORY = """
 import resource, sys, psutil
-import polars, h5py, torquefit.logs, torquefit.model, torquefit.jobs
+import polars, h5py, scipy.io, torquefit.logs, torquefit.model, torquefit.jobs
 from torquefit.cli import main
 most = psutil.Process().memory_info().vms + (150 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (most, most))
@@ -222,7 +223,7 @@ main()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-@pytest.mark.parametrize("suffix", ["npz", "h5", "csv.gz"])
+@pytest.mark.parametrize("suffix", ["npz", "h5", "csv.gz", "mat"])
 def test_a_sound_file_is_not_called_damaged_when_the_memory_runs_out(tmp_path, suffix):
     path, block = tmp_path / f"log.{suffix}", np.arange(2**10, dtype="f4")
     values = np.tile(block, 2**16)
@@ -230,6 +231,8 @@ def test_a_sound_file_is_not_called_damaged_when_the_memory_runs_out(tmp_path, s
         archive = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
         with archive, archive.open("time.npy", "w") as member:
             np.save(member, values)
+    elif suffix == "mat":
+        scipy.io.savemat(path, {"time": values})
     elif suffix == "h5":
         with h5py.File(path, "w") as file:
             file.create_dataset("time", data=values, compression="lzf", chunks=(2**18,))

@@ -49,6 +49,7 @@ FORMS = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-16, cut within a character": CLEAN.encode("utf-16")[:-1],
+    "utf-16, with a pair across the first block's end": ("#" * 2046 + "🦾\n" + CLEAN).encode("utf-16"),
     "mixed encodings": b"# 20 \xb0C\n" + CLEAN.replace("-", "−").encode() + b"# \x81\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "semicolons": CLEAN.replace(",", ";"),
@@ -218,23 +219,38 @@ def test_rtde_records(read):
     assert table(episode)[0].tolist() == [7.5, *range(12, 18), *range(48, 60, 2)]
 
 
-def test_rostopic_messages_are_matched_by_name_in_every_row(read):
+RESAVED = {
+    "as written": lambda text: text,
+    "titled": lambda text: "Run 3\nsep=,\n" + text,
+    "semicolons": lambda text: re.sub(r"(?<=\d)\.(?=\d)", ",", text.replace(",", ";")),
+    "utf-16 with tabs": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "quoted": lambda text: re.sub("[^,\n]+", r'"\g<0>"', text),
+    "padded": lambda text: text.replace(",", ", "),
+    "cr": lambda text: text.replace("\n", "\r"),
+}
+
+
+@pytest.mark.parametrize("form", RESAVED)
+def test_rostopic_messages_are_matched_by_name_in_every_row(read, form):
     fields = [f"field.{name}{k}" for name in ("name", "position", "velocity", "effort") for k in range(2)]
-    episode = read(
+    text = (
         f"%time,field.header.seq,field.header.stamp,field.header.frame_id,{','.join(fields)}\n"
-        "9000000000,1,1000000000,,b,a,2,1,20,10,200,100\n"
+        "9000000000,1,1000000000,,b,a,2.0,1,20,10,200,100\n"
         "9005000000,1,1005000000,,finger,0.04,0,0\n"
         "9010000000,2,1010000000,,a,b,3,4,30,40,300,400\n"
     )
+    episode = read(RESAVED[form](text))
     assert episode.joints == ("b", "a")
     assert_allclose(table(episode), [[1, 2, 1, 200, 100], [1.01, 4, 3, 400, 300]])
 
 
-def test_plotjuggler_rows_of_other_topics_are_no_gaps(read):
-    episode = read(
+@pytest.mark.parametrize("form", RESAVED)
+def test_plotjuggler_rows_of_other_topics_are_no_gaps(read, form):
+    text = (
         "__time,/imu/x,/joint_states/a/effort,/joint_states/a/position,/joint_command/a/position\n"
         "1.000,,,,0.5\n1.001,,2,1,\n1.005,9,,,\n1.011,,4,3,\n"
     )
+    episode = read(RESAVED[form](text))
     assert table(episode).tolist() == [[1.001, 1, 2], [1.011, 3, 4]]
     assert episode._recording.load(["a"], ["command"])["command"].tolist() == [[0.5], [0.5]]
 

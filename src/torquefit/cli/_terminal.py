@@ -38,7 +38,8 @@ def show(data: dict[str, Any], as_json: bool, text: str) -> None:
 
 def show_error(error: TorquefitError) -> None:
     """Print the error after its code, and as JSON too where that was asked for."""
-    complain(f"error: [{error.code}] {error}")
+    cause = error.cause.removeprefix(f"[{error.code}] ")  # as an error for a finding has it
+    complain(f"error: [{error.code}] {error.place}: {cause} {error.mend}")
     if _json_due:
         show({"error": {key: getattr(error, key) for key in ("code", "place", "cause", "mend")}}, True, "")
 

@@ -160,14 +160,17 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     return [Table(path, setup).source("text")]
 
 
-def first_line(head: bytes) -> str:
-    """The start of a text file's first line, for readers that know a format by its header."""
+def has_header(head: bytes, pattern: re.Pattern[str]) -> bool:
+    """Tell whether one of a text file's first lines matches, for readers that know a format by its header."""
     if head.startswith(b"\x1f\x8b"):
         try:
-            head = zlib.decompressobj(wbits=31).decompress(head, 4096)
+            head = zlib.decompressobj(wbits=31).decompress(head, 8192)
         except zlib.error:
-            return ""
-    return to_text(_whole_pairs(head) if _is_wide(head) else head.partition(b"\n")[0]).partition("\n")[0]
+            return False
+    lines = (
+        to_text(_whole_pairs(head)).splitlines() if _is_wide(head) else map(to_text, head.splitlines()[:20])
+    )
+    return any(map(pattern.match, lines))
 
 
 def text_lines(path: Path) -> Iterator[str]:

@@ -10,14 +10,15 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.setup import LogSetup
 from torquefit.logs._names import is_commanded
 from torquefit.logs._source import Columns, Source
-from torquefit.logs._text import Table, first_line
+from torquefit.logs._text import Table, has_header
 
+_HEADER = re.compile(r'\s*"?__time"? *[,;\t]')
 _NAMED = re.compile(r"(?P<topic>.*)/(?P<joint>[^/]+)/(?P<field>position|velocity|effort)")
 _NUMBERED = re.compile(r"(?P<topic>.*)/(?P<field>position|velocity|effort)[.\[](?P<index>\d+)\]?")
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return bool(re.match(r"__time[,;]", first_line(head)))
+    return has_header(head, _HEADER)
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:

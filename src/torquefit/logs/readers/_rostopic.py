@@ -11,35 +11,40 @@ from torquefit.base.errors import InputError
 from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import Dialect
 from torquefit.logs._source import Source
-from torquefit.logs._text import first_line, text_lines
+from torquefit.logs._text import has_header, text_lines
 
 _SIGNALS = {"position": "position", "velocity": "velocity", "effort": "torque"}
-_DIALECT = Dialect(",")
+# A spreadsheet may have saved it again, with other delimiters, quotes or a title.
+_HEADER = re.compile(
+    r'\s*"?%time"? *([,;\t])[ "]*field\.header\.seq\W+field\.header\.stamp\W.*field\.(name|position)0'
+)
 _Message = tuple[int, list[float]]  # its line; then its two stamps and its numbers
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return bool(
-        re.match(r"%time,field\.header\.seq,field\.header\.stamp,.*field\.(name|position)0", first_line(head))
-    )
+    return has_header(head, _HEADER)
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
     """The header fits only the first message, so each row is taken apart by its own names."""
-    lines = text_lines(path)
-    header = next(lines).strip().split(",")
+    lines = enumerate(text_lines(path), 1)
+    found = next(filter(None, (_HEADER.match(line) for _, line in lines)), None)
+    if found is None:  # Its line ends are of several kinds.
+        raise InputError(path, "Its header has no line of its own.", "Save it again.", code="damaged-file")
+    dialect = Dialect(found[1], "." if found[1] == "," else "")
+    header = dialect.split(found.string)
     publishers: dict[tuple[tuple[str, ...], int], list[_Message]] = defaultdict(list)
     first_order: dict[tuple[str, ...], list[str]] = {}
     unnamed, cut = sum(name.startswith("field.position") for name in header), []
-    for number, line in enumerate(lines, 2):
-        cells = line.strip().split(",")
-        names = [cell for cell in cells[4:] if _is_name(cell)]
-        values = [_DIALECT.number(cell) for cell in cells[4 + len(names) :] if cell]
+    for number, line in lines:
+        cells = dialect.split(line)
+        names = [cell for cell in cells[4:] if _is_name(cell, dialect)]
+        values = [dialect.number(cell) for cell in cells[4 + len(names) :] if cell]
         count = len(names) or unnamed
         if count and len(values) in (count, 2 * count, 3 * count) and len(set(names)) == len(names):
             joints = tuple(first_order.setdefault(tuple(sorted(names)), names))
             order = [names.index(joint) for joint in joints] or list(range(count))
-            stamps = [_DIALECT.number(cells[k]) * 1e-9 for k in (2, 0)]
+            stamps = [dialect.number(cells[k]) * 1e-9 for k in (2, 0)]
             ordered = np.reshape(values, (-1, count))[:, order].ravel().tolist()
             publishers[joints, len(values)].append((number, stamps + ordered))
         elif line.strip():
@@ -86,5 +91,5 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     return [Source.of(str(path), "rostopic", [path], columns(main), **options)]
 
 
-def _is_name(cell: str) -> bool:
-    return bool(cell) and math.isnan(_DIALECT.number(cell)) and cell.lower() != "nan"
+def _is_name(cell: str, dialect: Dialect) -> bool:
+    return bool(cell) and math.isnan(dialect.number(cell)) and cell.lower() != "nan"

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from torquefit.base.setup import LogSetup
 from torquefit.logs._source import Source
-from torquefit.logs._text import Table, first_line
+from torquefit.logs._text import Table, has_header
 
+_HEADER = re.compile(r'\s*"?timestamp"?[ ,;\t].*\b(actual|target)_q_0\b')
 # `target_moment` and the other targets are the controller's plan, not measurements.
 _SIGNALS = {
     "actual_q": "position",
@@ -19,7 +20,7 @@ _SIGNALS = {
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return bool(re.match(r"timestamp[ ,;\t].*\b(actual|target)_q_0\b", first_line(head)))
+    return has_header(head, _HEADER)
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:

@@ -113,7 +113,7 @@ def keep_lines(count, extra=""):
             "arm.urdf, line 2",
             "",
         ),
-        (in_log("j1_torque", "j1_torqe"), 2, "missing-signal", "log.csv", "'j1_torqe'"),
+        (in_log("_torque", "_torqe"), 2, "missing-signal", "log.csv", "[log.torque] columns"),
         (in_log("j1_", "j11_"), 2, "unknown-joint", "log.csv", "'j1'"),
         (in_log("j1_", "j1\x1b[2J_"), 2, "ambiguous", "log.csv", "'j1\\x1b[2J_position'"),
         (in_log("j1_position", "j1_pos"), 2, "ambiguous", "log.csv", "'j1_pos'"),

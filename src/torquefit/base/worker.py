@@ -186,10 +186,10 @@ def _module(file: str) -> Any:
 
 
 def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the pipe.
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
-        file, name, path, arguments = pickle.load(sys.stdin.buffer)
+    while requests.peek():
+        file, name, path, arguments = pickle.load(requests)
         reply: tuple[str, Any] = "done", None
         try:
             for item in getattr(_module(file), name)(path, *arguments):

@@ -85,7 +85,7 @@ class _CheckedEntries:
         return code if origin == (key, self._source_stamp) else None
 
     def save(self, key: object, code: object) -> None:
-        content = dumps(((key, self._source_stamp), code))  # type: ignore[no-untyped-call]
+        content = dumps(((key, self._source_stamp), code))
         entry = hashlib.sha256(content).digest(), content
         try:
             self._files.save(key, entry)

@@ -14,8 +14,8 @@ from torquefit.base.files import to_text
 from torquefit.base.limits import check_columns, check_expansion, check_nesting, check_unpacked
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-# A channel's topic, type, encoding and publisher; the time of recording in ns; and the content.
-Message = tuple[tuple[str, str, str, str], int, bytes]
+Channel = tuple[str, str, str, str]  # topic, type, encoding and publisher
+Message = tuple[Channel, int, bytes]  # with its time of recording in ns, and its content
 # By type, how many of a message's bytes are wanted; None is all. Of any other type, only the channel is.
 Wanted = Mapping[str, int | None]
 
@@ -182,7 +182,7 @@ def _ros1_messages(path: Path, wanted: Wanted) -> Iterator[Message]:
     from rosbags.interfaces import Connection
     from rosbags.rosbag1.reader import Header, Reader, RecordType
 
-    channels: dict[int, tuple[str, str, str, str]] = {}
+    channels: dict[int, Channel] = {}
     stored, unpacked = path.stat().st_size, 0
 
     class WithoutDefinitions(Reader):
@@ -237,7 +237,8 @@ def _mcap_messages(path: Path) -> Iterator[Message]:
     from mcap import records
     from mcap.stream_reader import StreamReader, breakup_chunk
 
-    kinds, channels = {0: ""}, {}
+    kinds = {0: ""}
+    channels: dict[int, Channel] = {}
     stored, unpacked, count = path.stat().st_size, 0, 0
     with path.open("rb") as file:
         for outer in StreamReader(file, emit_chunks=True, record_size_limit=stored).records:

@@ -147,10 +147,7 @@ class Recording:
                 )
             column = f"{joint}_{signal}"
             hint = f"{suggest(column, self.others)} " if get_close_matches(column, self.others) else ""
-            mend = (
-                f"Name the columns in a setup file ([log.{signal}] columns), "
-                "or leave the joint out ([log] ignore)."
-            )
+            mend = f"Name the columns in a setup file ([log.{signal}] columns)."
             raise InputError(
                 self.name,
                 f"It has no column '{column}'.",

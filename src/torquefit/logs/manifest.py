@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from torquefit.base.archive import Format
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import lacks_memory, out_of_memory, read_text, reading
 from torquefit.base.findings import Severity
@@ -17,6 +18,9 @@ from torquefit.logs._source import Columns, file_digest
 
 FORMAT, VERSION = "torquefit dataset", 1
 MANIFEST = "torquefit-dataset.json"
+_FORMAT = Format(
+    FORMAT, VERSION, "Undo the edit, or restore it from a copy. The logs themselves are in raw/."
+)
 _LARGEST_MANIFEST = 1 << 30
 
 # Stored files are named by their hash alone, so no name in a manifest can lead out of the folder.
@@ -143,11 +147,6 @@ class Entry(_Record, frozen=True):
         return f"episode {self.id} ({self.name})"
 
 
-class _Header(msgspec.Struct):
-    format: str
-    version: int
-
-
 class Manifest(_Record, frozen=True):
     """The list of a dataset's episodes. docs/datasets.md describes each key."""
 
@@ -189,21 +188,12 @@ def load_manifest(folder: Path) -> Manifest:
             raise InputError(
                 path, "It is larger than the limit of 1 GiB.", "Split the dataset.", code="too-large"
             )
-    content = read_text(path)
-    try:
-        header = msgspec.json.decode(content, type=_Header)
-        if header.format != FORMAT or header.version < 1:
-            raise ValueError(f"its format is '{header.format[:40]}', version {header.version}")
-        if header.version <= VERSION:
-            manifest = msgspec.json.decode(content, type=Manifest)
-            if len({entry.id for entry in manifest.episodes}) < len(manifest.episodes):
-                raise ValueError("two episodes have the same id")
-            return manifest
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        mend = "Undo the edit, or restore it from a copy. The logs themselves are in raw/."
-        raise InputError(path, f"It is damaged ({error}).", mend, code="damaged-file") from None
-    cause = f"It has format version {header.version}, and this torquefit reads up to {VERSION}."
-    raise InputError(path, cause, "Upgrade torquefit.", code="newer-format")
+    content = read_text(path).encode()
+    with _FORMAT.guarding(path):
+        manifest = _FORMAT.decode(content, Manifest, path)
+        if len({entry.id for entry in manifest.episodes}) < len(manifest.episodes):
+            raise ValueError("two episodes have the same id")
+    return manifest
 
 
 def is_intact(path: Path, sha256: str) -> bool:

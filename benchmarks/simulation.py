@@ -14,7 +14,7 @@ from tests.shared import ARMS, CASES, fit_case
 from tests.simulated import DEMO_URDF, demo_scenario, disagreements, tracking_gain
 from torquefit import sim
 from torquefit.kernels import thread_count
-from torquefit.sim._mujoco import servoed
+from torquefit.sim._mujoco import with_servos
 
 ROBOTS, SECONDS, ROUNDS = 32, 10.0, 5
 
@@ -27,11 +27,11 @@ def speed():
 
     def runs(**more):
         for seed, plan in enumerate(plans):
-            yield sim.Stage.load(arm, scenario | {"arm": scenario["arm"] | {"seed": seed, **more}}).run(
-                plan, seed=seed
-            )
+            yield sim.SimulatedArm.load(
+                arm, scenario | {"arm": scenario["arm"] | {"seed": seed, **more}}
+            ).run(plan, seed=seed)
 
-    models, starts, controls = zip(*map(servoed, runs()), strict=True)
+    models, starts, controls = zip(*map(with_servos, runs()), strict=True)
     whole = mujoco.mjtState.mjSTATE_FULLPHYSICS
     states, controls = np.empty((ROBOTS, mujoco.mj_stateSize(models[0], whole))), np.array(controls)
     for model, data, state in zip(models, starts, states, strict=True):

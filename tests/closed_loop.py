@@ -24,7 +24,7 @@ class Rig:
     def run(self, seconds, seed, **changes):
         """A random motion. `changes` replace tables of the scenario."""
         plan = sim.multisine(self.robot._arm, seconds, np.random.default_rng(seed))
-        return sim.Stage.load(self.robot._arm, self.scenario | changes).run(plan, seed=seed)
+        return sim.SimulatedArm.load(self.robot._arm, self.scenario | changes).run(plan, seed=seed)
 
     def record(self, seconds, seed, **changes):
         return sim.record(self.run(seconds, seed, **changes))

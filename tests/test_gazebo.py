@@ -50,7 +50,9 @@ def test_a_light_and_much_damped_link_keeps_its_dry_friction():
 @pytest.mark.usefixtures("gazebo_installed")
 def test_gazebo_has_a_network_of_its_own_and_ends_with_its_run():
     arm = tf.Robot.load(DEMO_URDF)._arm
-    with gazebo(sim.Stage.load(arm, None).run(sim.waypoints(arm, 1, np.random.default_rng(0)))) as engine:
+    with gazebo(
+        sim.SimulatedArm.load(arm, None).run(sim.waypoints(arm, 1, np.random.default_rng(0)))
+    ) as engine:
         own = Path(f"/proc/{engine.process.pid}")
         (network,) = {thread.readlink() for thread in own.glob("task/*/ns/net")}
         assert network != Path("/proc/self/ns/net").readlink()

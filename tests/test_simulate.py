@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import multisine, random_urdf, rms, rnea, write_log
+from tests.errors import raises
 from tests.simulated import DEMO_URDF, demo_scenario, tracking_gain
 from torquefit import sim
 from torquefit.base.setup import Setup
@@ -45,7 +46,7 @@ def arm_of(text):
 def run_on(text, seconds=1.5, **scenario):
     arm, time = arm_of(text), np.arange(round(seconds * 1000)) / 1000
     plan = sim.Plan(*(0.3 * x for x in multisine(time, len(arm.names), 1)))
-    return sim.Stage.load(arm, EVERY_STEP | scenario).run(plan)
+    return sim.SimulatedArm.load(arm, EVERY_STEP | scenario).run(plan)
 
 
 def states(q):
@@ -155,7 +156,8 @@ def test_a_batch_of_unlike_arms_gives_each_its_own_record_or_its_failure():
     runs[3] = replace(runs[3], delay=0.001)
     runs[5] = replace(runs[5], controller=lambda tick: np.full(3, np.nan), name="fifth")
     outcomes = list(sim.record_many(iter(runs)))
-    assert "fifth: The simulation diverged at 0.000 s: its controller" in str(outcomes.pop(5))
+    failure = outcomes.pop(5)
+    assert (failure.code, failure.place) == ("diverged", "fifth")
     for run, outcome in zip(runs[:5] + runs[6:], outcomes, strict=True):
         assert_array_equal(outcome.torque, sim.record(run).torque)
 
@@ -174,7 +176,9 @@ def test_random_motion_keeps_its_limits_and_the_default_gains_follow_it(seed, dr
     assert 0.3 < np.abs(plan.dq).max() < 5
     assert_allclose(plan.dq[[0, -1]], 0, atol=1e-3)
     assert_allclose(np.gradient(plan.q, 0.001, axis=0), plan.dq, atol=1e-3)
-    record = sim.record(sim.Stage.load(arm, {"arm": drives}).run(plan, arm.tree.torque(arm.prior, *plan)))
+    record = sim.record(
+        sim.SimulatedArm.load(arm, {"arm": drives}).run(plan, arm.tree.torque(arm.prior, *plan))
+    )
     assert np.abs(record.command - record.position).max() < 0.05
     assert not record.saturated.any()
 
@@ -191,7 +195,7 @@ def test_an_unstable_run_is_an_error_and_leaves_nothing(
 ):
     robot = load_urdf(random_urdf(3).replace('effort="100"', f'effort="{100 * limited}"'))
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(tf.DataError, match="kept swinging" if limited else "diverged at"):
+    with raises("unstable" if limited else "diverged", kind=tf.DataError):
         tf.simulate(
             robot,
             "multisine",
@@ -207,7 +211,7 @@ def test_a_servo_that_chatters_against_one_limit_is_unstable_too(load_urdf):
     robot = load_urdf(PENDULUM)
     still = tf.Episode(["pivot"], [0, 1, 2, 3], [[0], [0.02], [0], [0.02]])
     tf.simulate(robot, still, scenario={"controller": {"kd": 490}})
-    with pytest.raises(tf.DataError, match="kept swinging"):
+    with raises("unstable", kind=tf.DataError):
         tf.simulate(robot, still, scenario={"controller": {"kd": 560}})
 
 
@@ -249,44 +253,64 @@ def test_the_command_writes_a_log_that_is_read_with_its_commands_and_passes_the_
         "[arm]\nviscous = 1.5\n[sensors]\nrate = 100\ntorque_noise = 0.05"
     )
     options = "--scenario", scenario, "--feedforward", job.out / "model.tfit"
-    assert (
-        "RMS tracking error" in run("simulate", job.urdf, plan, "-o", tmp_path / "log.csv", *options).stdout
-    )
+    printed = run("simulate", job.urdf, plan, "-o", tmp_path / "log.csv", *options).stdout
     (log,) = tf.read(tmp_path / "log.csv")
     assert_allclose(log.time, time)
     assert_allclose(log.command, q, atol=1e-8)
     assert 1e-4 < np.abs(log.position - q).max() < 0.1
     assert {f["severity"] for f in tf.check(log, robot=tf.Robot.load(job.urdf))} <= {"info"}
-    assert "never overwritten" in run("simulate", job.urdf, plan, "-o", scenario, *options, status=2).stderr
+    assert f"{1000 * rms(log.command - log.position)[0]:.3f}" in printed
+    before = scenario.read_bytes()
+    run("simulate", job.urdf, plan, "-o", scenario, *options, status=2)
+    assert scenario.read_bytes() == before
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "code", "named"),
     [
-        ({"scenario": {"arm": {"colomb": 1}}}, r"not a key of \[arm\]. Did you mean 'coulomb'"),
-        ({"scenario": {"push": [{"time": 0, "second": 1}]}}, "Did you mean 'seconds'"),
-        ({"scenario": {"arm": {"viscous": float("nan")}}}, "arm.viscous"),
-        ({"scenario": {"arm": {"viscous": [1, 2]}}}, "It has 2 values"),
-        ({"scenario": {"arm": {"viscous": {"elbo": 1}}}}, "Did you mean 'elbow'"),
-        ({"scenario": {"arm": {"stiffness": 1e4}}}, "Give its rotor_inertia"),
-        ({"scenario": {"arm": {"backlash": 0.01}}}, "Give its stiffness"),
-        ({"scenario": {"sensors": {"rate": 300}}}, "whole number of steps"),
-        ({"scenario": {"payload": [{"mass": 1, "link": "base"}]}}, "none of its moving links"),
-        ({"scenario": {"payload": [{"mass": 1, "time": 99}]}}, "the motion ends at 30 s"),
-        ({"scenario": {"version": 2}}, "It has version 2"),
-        ({"scenario": DEMO_URDF}, "TOML"),
-        ({"feedforward": "gravty"}, "Did you mean 'gravity'"),
-        ({"engine": "bullet"}, "mujoco, gazebo"),
-        ({"seconds": float("inf")}, "from 1 to 3600"),
-        ({"seed": -1}, "zero or more"),
-        ({"trajectory": "plan.csv"}, "torquefit.read"),
-        ({"trajectory": tf.Episode(["elbow"], [0, 2, 1], np.zeros((3, 1)))}, "row 3: Its time steps back"),
-        ({"trajectory": tf.Episode(["elbo"], [0, 1], np.zeros((2, 1)))}, "Did you mean 'elbow'"),
+        ({"scenario": {"arm": {"colomb": 1}}}, "bad-setting", "'coulomb'"),
+        ({"scenario": {"push": [{"time": 0, "second": 1}]}}, "bad-setting", "'seconds'"),
+        ({"scenario": {"sensor": {}}}, "bad-setting", "'sensors'"),
+        ({"scenario": {"arm": {"viscous": float("nan")}}}, "bad-setting", "arm.viscous"),
+        ({"scenario": {"arm": {"viscous": object()}}}, "bad-setting", "arm.viscous"),
+        ({"scenario": {"arm": {"viscous": [1, 2]}}}, "bad-setting", "[arm] viscous"),
+        ({"scenario": {"arm": {"viscous": {"elbo": 1}}}}, "unknown-joint", "'elbow'"),
+        ({"scenario": {"arm": {"stiffness": 1e4}}}, "bad-setting", "rotor_inertia"),
+        ({"scenario": {"arm": {"backlash": 0.01}}}, "bad-setting", "stiffness"),
+        ({"scenario": {"sensors": {"rate": 300}}}, "bad-setting", "[sensors] rate"),
+        ({"scenario": {"payload": [{"mass": 1, "link": "base"}]}}, "not-found", "'base'"),
+        ({"scenario": {"payload": [{"mass": 1, "time": 99}]}}, "bad-setting", "[[payload]]"),
+        ({"scenario": {"version": 2}}, "newer-format", "scenario"),
+        ({"scenario": DEMO_URDF}, "damaged-file", "demo_arm.urdf"),
+        ({"feedforward": "gravty"}, "bad-argument", "'gravity'"),
+        ({"engine": "bullet"}, "bad-argument", "mujoco, gazebo"),
+        ({"seconds": float("inf")}, "bad-argument", "3600"),
+        ({"seed": -1}, "bad-argument", "seed"),
+        ({"trajectory": "plan.csv"}, "bad-argument", "trajectory"),
+        ({"trajectory": tf.Episode(["elbow"], [0, 2, 1], np.zeros((3, 1)))}, "time-order", "row 3"),
+        ({"trajectory": tf.Episode(["elbo"], [0, 1], np.zeros((2, 1)))}, "unknown-joint", "'elbow'"),
     ],
 )
-def test_bad_input_is_named(demo, options, said):
-    with pytest.raises(tf.InputError, match=said):
+def test_bad_input_is_named(demo, options, code, named):
+    with raises(code) as caught:
         tf.simulate(demo, **{"trajectory": "waypoints"} | options)
+    assert named in str(caught.value)
+
+
+def test_a_motion_past_a_joints_limits_is_simulated_only_if_that_is_accepted(load_urdf):
+    robot, time = load_urdf(PENDULUM), np.arange(101) / 100
+    motion = tf.Episode(["pivot"], time, 0.9 + 0.2 * np.sin(np.pi / 2 * time[:, None]) ** 2)
+    with raises("past-limits", kind=tf.DataError):
+        tf.simulate(robot, motion)
+    assert tf.simulate(robot, motion, accept="past-limits").position[-1] == pytest.approx(1.1, abs=0.01)
+
+
+def test_random_motion_keeps_a_mimic_joint_with_its_leader(load_urdf):
+    mimic = '<mimic joint="j0" multiplier="-0.5" offset="0.2"/>'
+    robot = load_urdf(random_urdf(3).replace('<parent link="l2"/>', f'{mimic}<parent link="l2"/>'))
+    log = tf.simulate(robot, "waypoints", seconds=2)
+    assert np.ptp(log.position[:, 0]) > 0.1
+    assert_allclose(log.position[:, 2], 0.2 - 0.5 * log.position[:, 0], atol=0.02)
 
 
 def test_the_manuals_scenario_runs_with_every_key_at_once(demo, tmp_path):
@@ -297,18 +321,20 @@ def test_the_manuals_scenario_runs_with_every_key_at_once(demo, tmp_path):
 
 
 def test_a_model_of_other_joints_is_refused(demo, job):
-    with pytest.raises(tf.InputError, match="The model is of j0, j1, j2"):
+    with raises("mismatch", "feedforward"):
         tf.simulate(demo, "waypoints", seconds=1, feedforward=job.model)
 
 
 def test_replay_is_the_same_as_giving_the_urdf_the_logs_commands(demo, model):
     """It never sees the setpoints or the feed-forward, and yet must strand the URDF where they would."""
     plan = sim.multisine(demo._arm, 4, np.random.default_rng(3))
-    real = sim.Stage.load(demo._arm, demo_scenario() | EVERY_STEP).run(plan, demo.torque(*plan))
+    real = sim.SimulatedArm.load(demo._arm, demo_scenario() | EVERY_STEP).run(plan, demo.torque(*plan))
     gains = sim.stable_gains(bare := replace(sim.Plant.of(demo._arm), rotor_inertia=real.plant.rotor_inertia))
     gains = replace(gains, ki=0 * gains.ki)
     log, commanded = (sim.record(replace(real, plant=plant, gains=gains)) for plant in (real.plant, bare))
-    strays = sim.Twin.from_plant(bare, gains).strays(sim.along(log.time, log.position), log.torque)
+    strays = sim.ReplayedArm.from_plant(bare, gains).position_errors(
+        sim.along(log.time, log.position), log.torque
+    )
     expected = commanded.position - log.position
     assert (rms(strays - expected) < 0.05 * rms(expected)).all()
 

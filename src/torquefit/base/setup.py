@@ -4,7 +4,7 @@ import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -143,6 +143,7 @@ class Setup(msgspec.Struct, frozen=True):
 
 
 SetupLike = PathLike | Mapping[str, Any] | None
+Table = TypeVar("Table", bound=msgspec.Struct)
 
 
 def setup_name(setup: SetupLike) -> str:
@@ -161,24 +162,33 @@ def load_setup(setup: SetupLike, gravity: list[float] | None = None) -> Setup:
         InputError: With the code `bad-setting` for a wrong key or value.
     """
     source = setup_name(setup)
-    if setup is None or isinstance(setup, Mapping):
-        table = _plain(setup or {})
-    else:
-        try:
-            table = tomllib.loads(read_text(Path(setup)))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            cause = f"It is not valid TOML: {error}."
-            raise InputError(source, cause, "Correct the file there.", "damaged-file") from None
+    table = read_table(setup, source)
     if gravity is not None:
         table.setdefault("gravity", gravity)
-    if table.get("version", VERSION) != VERSION:
-        cause = f"It has version {table['version']!r}, and this torquefit reads version {VERSION}."
-        raise InputError(source, cause, "Upgrade torquefit, or correct the version.", "newer-format")
-    _check(table, msgspec.inspect.type_info(Setup), source, [])
+    return convert_table(table, Setup, VERSION, source, _SEE_DOCS)
+
+
+def read_table(given: SetupLike, source: str) -> dict[str, Any]:
+    """Return the plain values of a TOML file or of a mapping. `source` is what errors call it."""
+    if given is None or isinstance(given, Mapping):
+        return dict(_plain(given or {}))
     try:
-        return msgspec.convert(table, Setup)
+        return tomllib.loads(read_text(Path(given)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        cause = f"It is not valid TOML: {error}."
+        raise InputError(source, cause, "Correct the file there.", "damaged-file") from None
+
+
+def convert_table(table: dict[str, Any], kind: type[Table], version: int, source: str, mend: str) -> Table:
+    """Return a table of settings as a `kind`, or refuse its version, an unknown key or a wrong value."""
+    if table.get("version", version) != version:
+        cause = f"It has version {table['version']!r}, and this torquefit reads version {version}."
+        raise InputError(source, cause, "Upgrade torquefit, or correct the version.", "newer-format")
+    _check(table, msgspec.inspect.type_info(kind), source, [])
+    try:
+        return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        raise InputError(source, f"{str(error).replace('$.', '')}.", _SEE_DOCS, "bad-setting") from None
+        raise InputError(source, f"{str(error).replace('$.', '')}.", mend, "bad-setting") from None
 
 
 def _plain(value: Any) -> Any:
@@ -201,6 +211,6 @@ def _check(value: Any, kind: Any, source: str, path: list[str]) -> None:
         known = {field.name: field.type for table in tables for field in table.fields}
         for key, item in value.items():
             if tables and key not in known:
-                cause = f"'{'.'.join([*path, str(key)])}' is not a key of the setup file."
+                cause = f"'{'.'.join([*path, str(key)])}' is not a known key."
                 raise InputError(source, cause, suggest(str(key), known), "bad-setting")
             _check(item, known.get(key), source, [*path, str(key)])

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.tables import aligned
-from torquefit.cli._options import AsJson, RobotFile, SetupFile
+from torquefit.cli._options import Accept, AsJson, RobotFile, SetupFile
 from torquefit.cli._terminal import show, tell_written
 
 
@@ -40,6 +40,7 @@ def simulate(
     engine: Annotated[Engine, Option(help="The physics engine.")] = Engine.MUJOCO,
     seed: Annotated[int, Option(metavar="N", help="Sets the random motion and the noise.")] = 0,
     setup: SetupFile = None,
+    accept: Accept = None,
     as_json: AsJson = False,
 ) -> None:
     """Run an arm under PID in a physics engine, and write its log.
@@ -47,14 +48,14 @@ def simulate(
     Example: torquefit simulate arm.urdf trajectory.csv -o log.csv --feedforward out/model.tfit
     """
     import torquefit as tf
-    from torquefit.jobs._simulate import FEEDFORWARDS, tracking_error
+    from torquefit.jobs import FEEDFORWARDS, tracking_error
 
     if (trajectory is None) == (motion is None):
         mend = "Give either a trajectory, or --motion multisine or --motion waypoints."
-        raise InputError("simulate", "It needs exactly one motion.", mend)
+        raise InputError("simulate", "It needs exactly one motion.", mend, code="bad-argument")
     if feedforward not in FEEDFORWARDS and not Path(feedforward).exists():
         cause = f"'{feedforward}' is neither a kind of feed-forward nor a model's file."
-        raise InputError("--feedforward", cause, suggest(feedforward, FEEDFORWARDS))
+        raise InputError("--feedforward", cause, suggest(feedforward, FEEDFORWARDS), code="bad-argument")
     arm = tf.Robot.load(robot, setup=setup)
     log = tf.simulate(
         arm,
@@ -65,6 +66,7 @@ def simulate(
         seconds=seconds,
         seed=seed,
         output=output,
+        accept=accept or (),
     )
     errors, units = tracking_error(log).tolist(), [arm._arm.urdf.joints[x].position_unit for x in log.joints]
     rows = [

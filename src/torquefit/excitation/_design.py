@@ -20,7 +20,7 @@ from torquefit.excitation._search import dense_time, search
 from torquefit.excitation._shapes import UNCHECKED_LINKS, Shapes, find_shapes, require_known
 from torquefit.excitation._spline import Splines, states_of
 from torquefit.logs import Episode, write_csv
-from torquefit.model import Drive, Dynamics, Fitted, Model, Results, terms
+from torquefit.model import Dynamics, Fitted, Model, Results, urdf_dynamics
 from torquefit.robot import Arm
 
 _REFERENCE_STATES = 4000
@@ -133,7 +133,7 @@ def design(arm: Arm, request: Request) -> Design:
     pairs = find_pairs(arm, shapes, reference[0, :TRIAL_POSES])
     notices += [*_assumptions(arm, earlier), *shapes.notices, *limits.notices, *pairs.notices]
     notify(notices)
-    dynamics = earlier.dynamics if earlier else _urdf_dynamics(arm)
+    dynamics = earlier.dynamics if earlier else urdf_dynamics(arm, arm.prior)
     constraints = _constraints_from_start(dynamics, limits, pairs, reference[0, :TRIAL_POSES])
 
     with threadpool_limits(1):  # The matrices are small, and a seed must give one result on any core count.
@@ -239,12 +239,6 @@ def _earlier_states(results: Results, count: int) -> tuple[Floats, float]:
         # As in a sine of that reach and speed.
         states[2, :, k] = np.abs(direction) * seen.top_speed**2 / max(reach, 0.01) * spread[2]
     return states, seconds
-
-
-def _urdf_dynamics(arm: Arm) -> Dynamics:
-    friction = terms.Viscous(side="joint"), terms.Coulomb(side="joint")
-    coefficients = np.array([(joint.damping, joint.friction) for joint in arm.joints]).T
-    return Dynamics(Drive(arm, friction, arm.prior, np.zeros(len(arm.names))), arm.prior, coefficients)
 
 
 def _noise(dynamics: Dynamics, reference: Floats, earlier: Fitted | None) -> Floats:

@@ -23,7 +23,7 @@ from torquefit.logs import Recording, interpolate
 from torquefit.prepare import load_samples, turning
 from torquefit.prepare.signals import Smoothing, evenly_spaced, smooth
 from torquefit.robot import Arm
-from torquefit.sim import room
+from torquefit.sim import motion_range
 from torquefit.training import isolated
 
 _RATES = Smoothing(10.0, logged_velocity=True)  # for a velocity that is not logged, or not believed
@@ -108,7 +108,7 @@ def _disagreement(found: Estimate, guess: Guess) -> list[str]:
 
 def _moving(signals: Floats, arm: Arm) -> Iterator[Floats]:
     """The parts between the rests."""
-    starts, lively = window_starts(len(signals)), np.abs(signals[:, 1]) > _LIVELY * room(arm)[2]
+    starts, lively = window_starts(len(signals)), np.abs(signals[:, 1]) > _LIVELY * motion_range(arm)[2]
     for moves, group in groupby(starts, lambda start: lively[window(start)].any()):
         if moves:
             own = list(group)
@@ -117,7 +117,7 @@ def _moving(signals: Floats, arm: Arm) -> Iterator[Floats]:
 
 def _within_a_turn(signals: Floats, arm: Arm) -> Floats:
     """With each angle on the turn in which the family's robots move."""
-    turns = np.round((signals[:, 0] - room(arm)[0]) / (2 * np.pi)) * turning(arm)
+    turns = np.round((signals[:, 0] - motion_range(arm)[0]) / (2 * np.pi)) * turning(arm)
     return np.concatenate([signals[:, :1] - 2 * np.pi * turns[:, None], signals[:, 1:]], axis=1)
 
 

@@ -75,7 +75,7 @@ def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard
             drawn.append(Run(number, table.tolist(), bandwidth, 0))
             urdfs.append(urdf)
             points = poses[motion.choice(len(poses), spec.waypoints, replace=spec.waypoints > len(poses))]
-            speed = sim.room(arm)[2] * motion.uniform(*_PACES, (spec.waypoints - 1, 1))
+            speed = sim.motion_range(arm)[2] * motion.uniform(*_PACES, (spec.waypoints - 1, 1))
             linear = to_linear(table)
             plant = replace(
                 sim.Plant.of(arm), links=linear[:, :10], viscous=linear[:, 10], coulomb=linear[:, 11]

@@ -14,7 +14,7 @@ from torquefit.model import Drive, terms
 from torquefit.prepare import turning
 from torquefit.prepare.signals import RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
-from torquefit.sim import room
+from torquefit.sim import motion_range
 
 _SMOOTHING = Smoothing(5.0, logged_velocity=True)
 _EDGE = math.ceil(2 * _SMOOTHING.width / PERIOD)
@@ -114,7 +114,7 @@ class Belief:
         samples = Samples(np.arange(len(signals)) * PERIOD, *signals.swapaxes(0, 1))
         motion, row_filter = _SMOOTHING.motion(samples, turning(self.arm)), RowFilter(_SMOOTHING.band, PERIOD)
         q, dq, ddq, torque = (x[_EDGE:-_EDGE] for x in (motion.q, motion.dq, motion.ddq, signals[:, 2]))
-        sliding = np.clip(np.abs(dq) / (_SLIDING * room(self.arm)[2]) - 0.5, 0, 1).T
+        sliding = np.clip(np.abs(dq) / (_SLIDING * motion_range(self.arm)[2]) - 0.5, 0, 1).T
         centres, rigid = row_filter.centres(len(q)), tree.regressor(q, dq, ddq)
         time = samples.time[_EDGE:-_EDGE][centres]
         tables, ends = np.zeros((*layout.index.shape, len(time))), 10 * np.cumsum(tree.carries.sum(axis=1))

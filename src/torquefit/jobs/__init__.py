@@ -7,10 +7,11 @@ from torquefit.jobs._excite import excite, preview_path, run_excite
 from torquefit.jobs._export import export_c, export_mjcf, export_onnx, export_urdf
 from torquefit.jobs._fit import OUTPUTS, fit
 from torquefit.jobs._payload import payload, payload_text
-from torquefit.jobs._simulate import simulate
+from torquefit.jobs._simulate import FEEDFORWARDS, simulate, tracking_error
 from torquefit.jobs._use import evaluate, measure, write_prediction
 
 __all__ = [
+    "FEEDFORWARDS",
     "OUTPUTS",
     "adapt",
     "adaptation_text",
@@ -31,5 +32,6 @@ __all__ = [
     "preview_path",
     "run_excite",
     "simulate",
+    "tracking_error",
     "write_prediction",
 ]

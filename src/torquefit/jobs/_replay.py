@@ -33,6 +33,7 @@ class Replay(msgspec.Struct, frozen=True):
     mjcf_to_urdf: float  # the geometric mean over joints
 
     def text(self) -> str:
+        """Return the table that `evaluate --replay` prints."""
         rows = [["joint", "unit", "URDF", "new MJCF"]]
         for name, unit, old, new in zip(self.joints, self.units, self.urdf, self.mjcf, strict=True):
             rows.append([name, f"m{unit}", f"{1000 * old:.3f}", f"{1000 * new:.3f}"])
@@ -44,7 +45,12 @@ class Replay(msgspec.Struct, frozen=True):
 
 
 def replay_logs(fitted: Fitted, logs: Sequence[Recording]) -> Replay:
-    from torquefit.sim import Plant, Twin, stable_gains
+    """Replay prepared logs on the model's MJCF and on its URDF, and return their position errors.
+
+    Raises:
+        DataError: If either diverges, or no stretch of the logs is long enough.
+    """
+    from torquefit.sim import Plant, ReplayedArm, stable_gains
 
     arm, export = fitted.arm, fitted.variants["mjcf_export"]
     original, offsets = Plant.of(arm), export.coefficient(terms.Offset)
@@ -52,23 +58,31 @@ def replay_logs(fitted: Fitted, logs: Sequence[Recording]) -> Replay:
     gains = stable_gains(
         replace(original, links=export.links, rotor_inertia=rotor, viscous=viscous, coulomb=dry)
     )
-    twins = [
-        ("URDF", Twin.from_plant(original, gains), 0 * offsets),
-        ("new MJCF", Twin.from_mjcf(to_mjcf(export), list(arm.names), gains), offsets),
+    candidates = [
+        ("URDF", ReplayedArm.from_plant(original, gains), 0 * offsets),
+        ("new MJCF", ReplayedArm.from_mjcf(to_mjcf(export), list(arm.names), gains), offsets),
     ]
 
     squares, steps, seconds = np.zeros((2, len(arm.names))), 0, 0.0
     for log in logs:
         for motion, torque in _stretches(fitted, log):
-            for own, (name, twin, offset) in zip(squares, twins, strict=True):
-                own += np.square(twin.strays(motion, torque - offset)).sum(axis=0)
+            for own, (name, candidate, offset) in zip(squares, candidates, strict=True):
+                own += np.square(candidate.position_errors(motion, torque - offset)).sum(axis=0)
                 if not np.isfinite(own).all():
                     raise DataError(
-                        log.name, f"The {name} diverged in its replay.", "Evaluate without replay."
+                        log.name,
+                        f"The {name} diverged in its replay.",
+                        "Evaluate without replay.",
+                        code="diverged",
                     )
             steps, seconds = steps + len(torque), seconds + float(motion.time[-1])
     if not steps:
-        raise DataError(logs[0].name, f"No stretch without a gap lasts {_SHORTEST} s.", "Give a longer log.")
+        raise DataError(
+            logs[0].name,
+            f"No stretch without a gap lasts {_SHORTEST} s.",
+            "Give a longer log.",
+            code="too-little-data",
+        )
     old, new = np.sqrt(squares / steps)
     ratio = float(np.exp(np.mean(np.log(np.maximum(new, 1e-9) / np.maximum(old, 1e-9)))))
     units = [joint.position_unit for joint in arm.joints]

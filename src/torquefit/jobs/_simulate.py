@@ -1,6 +1,6 @@
 """Runs an arm in a physics engine, and gives the log that it would have saved."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.base.errors import InputError, suggest
+from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.base.setup import LogSetup, SetupLike
 from torquefit.logs import Episode, Episodes, Recording, only_recording, write_csv
-from torquefit.model import Model
-from torquefit.prepare import prepare
+from torquefit.model import Model, urdf_dynamics
+from torquefit.prepare import accepted, prepare
 from torquefit.robot import Arm, Robot, arm_of
 
 if TYPE_CHECKING:
-    from torquefit.sim import Plan, Record, Stage
+    from torquefit.sim import Plan, Record, SimulatedArm
 
 _MOTIONS = ("multisine", "waypoints")
 FEEDFORWARDS = ("none", "gravity", "urdf")
 _SECONDS, _LONGEST = 30.0, 3600.0
 _DECIMALS = 9
+_PAST_LIMITS = "past-limits"
 
 
 def simulate(
@@ -36,19 +37,35 @@ def simulate(
     seconds: float | None = None,
     seed: int = 0,
     output: PathLike | None = None,
+    accept: str | Sequence[str] = (),
 ) -> Episode:
-    """The log of the arm following `trajectory` under PID. A run that diverges raises `DataError`.
+    """Run an arm under PID in a physics engine, and return the log that it would have saved.
 
-    `trajectory` is an episode, or "multisine" or "waypoints" for `seconds` of random motion.
-    `feedforward` is a fitted model, "urdf", "gravity" or "none". `scenario` is a scenario file, or a
-    mapping with the same keys, for an arm that differs from its URDF. `engine` is "mujoco" or "gazebo".
-    `seed` sets the random motion and the noise. With `output`, the log is also written there as CSV.
+    Args:
+        robot: The arm.
+        trajectory: An episode whose positions to follow, or "multisine" or "waypoints" for random motion.
+        feedforward: A fitted model, "urdf", "gravity" or "none".
+        scenario: A TOML file, or a mapping with the same keys, for an arm that differs from its URDF.
+        engine: "mujoco" or "gazebo".
+        seconds: How long random motion lasts, from 1 to 3600. By default, 30.
+        seed: Sets the random motion and the noise.
+        output: A CSV file to which the log is also written.
+        accept: Codes of errors that should not stop the work.
+
+    Returns:
+        The measured positions, velocities and torques, and the commanded positions, in SI units.
+
+    Raises:
+        InputError: If an argument or the scenario is wrong, or the engine cannot run it.
+        DataError: If the trajectory fails a check or passes a joint's limits, or the run diverges.
     """
     from torquefit import sim
 
     arm = arm_of(robot)
     if not isinstance(seed, Integral) or seed < 0:
-        raise InputError("seed", f"It is {seed!r}.", "Give a whole number, zero or more.")
+        raise InputError(
+            "seed", f"It is {seed!r}.", "Give a whole number, zero or more.", code="bad-argument"
+        )
     given = None if isinstance(trajectory, str) else _as_trajectory(only_recording(trajectory), arm)
     inputs = [
         *robot._inputs,
@@ -61,13 +78,16 @@ def simulate(
     if given is None:
         plan, notices = _random_plan(arm, str(trajectory), seconds, seed), arm.repairs
     else:
-        prepared = prepare([given], arm, "position", new_model=True)
+        prepared = prepare([given], arm, "position", new_model=True, accept=accept)
         arm, (given,) = prepared.arm, prepared.logs
         plan, notices = _given_plan(arm, given, seconds), []
-    stage = sim.Stage.load(arm, scenario)
-    notify([*notices, *_not_simulated(arm, plan)])
+    simulated = sim.SimulatedArm.load(arm, scenario)
     name = f"simulation of {given.name if given else trajectory}"
-    record = sim.record(stage.run(plan, _feedforward(stage, plan, feedforward), seed, name), engine)
+    if _PAST_LIMITS not in accepted(accept):
+        _require_within_limits(arm, plan, given.source.name if given else name)
+    notify([*notices, *_not_simulated(arm)])
+    torque = _feedforward(simulated, plan, feedforward, accept)
+    record = sim.record(simulated.run(plan, torque, seed, name), engine)
     notify(
         f"{name}: {joint} was at its effort limit for {share:.1%} of the time."
         for joint, share in zip(arm.names, record.saturated, strict=True)
@@ -78,29 +98,30 @@ def simulate(
     return record.episode()
 
 
-def _feedforward(stage: "Stage", plan: "Plan", feedforward: Model | str) -> Floats:
+def _feedforward(
+    simulated: "SimulatedArm", plan: "Plan", feedforward: Model | str, accept: str | Sequence[str]
+) -> Floats:
     """(steps, n): the feed-forward, without the gravity that the scenario's controller adds itself."""
-    arm, added = stage.arm, stage.scenario.controller.adds_gravity
+    arm, added = simulated.arm, simulated.scenario.controller.adds_gravity
     still = np.zeros_like(plan.q)
     weight = arm.tree.torque(arm.written, plan.q, still, still)
     if isinstance(feedforward, Model):
         if feedforward.joints != arm.names:
             cause = f"The model is of {', '.join(feedforward.joints)}, not {', '.join(arm.names)}."
             mend = "Give this arm's model, and hold other joints under the setup file's [locked]."
-            raise InputError("feedforward", cause, mend)
+            raise InputError("feedforward", cause, mend, code="mismatch")
         motion = Episode(arm.names, plan.time, plan.q, velocity=plan.dq, name="the planned motion")
         # Where the controller has only the URDF's gravity, the model also supplies what that misses.
-        torque = feedforward.predict(motion, gravity=added != "exact", offsets=False)
+        torque = feedforward.predict(motion, gravity=added != "exact", offsets=False, accept=accept)
         return torque - weight if added == "urdf" else torque
     if not isinstance(feedforward, str) or feedforward not in FEEDFORWARDS:
         mend = f"{suggest(str(feedforward), FEEDFORWARDS)} Or give a model, from torquefit.load(path)."
-        raise InputError("feedforward", f"'{feedforward}' is not a kind of feed-forward.", mend)
+        raise InputError(
+            "feedforward", f"'{feedforward}' is not a kind of feed-forward.", mend, code="bad-argument"
+        )
     if feedforward == "none":
         return still
-    torque = weight
-    if feedforward == "urdf":
-        viscous, coulomb = np.array([(joint.damping, joint.friction) for joint in arm.joints]).T
-        torque = arm.tree.torque(arm.written, *plan) + viscous * plan.dq + coulomb * np.tanh(plan.dq / 0.01)
+    torque = urdf_dynamics(arm, arm.written).torque(plan) if feedforward == "urdf" else weight
     return torque if added == "none" else torque - weight
 
 
@@ -113,7 +134,7 @@ def _log_file(record: "Record") -> bytes:
 
 
 def tracking_error(episode: Episode) -> Floats:
-    """(n,): the RMS of the command less the position."""
+    """Return the RMS of the command less the position, in rad or m, of shape (n,)."""
     assert episode.command is not None
     return np.sqrt(np.mean(np.square(episode.command - episode.position), axis=0))
 
@@ -123,12 +144,20 @@ def _random_plan(arm: Arm, kind: str, seconds: float | None, seed: int) -> "Plan
 
     if kind not in _MOTIONS:
         mend = f"{suggest(kind, _MOTIONS)} Or give an episode, from torquefit.read(path)."
-        raise InputError("trajectory", f"'{kind}' is not a kind of random motion.", mend)
+        raise InputError("trajectory", f"'{kind}' is not a kind of random motion.", mend, code="bad-argument")
     seconds = _SECONDS if seconds is None else seconds
     if not isinstance(seconds, Real) or not 1 <= float(seconds) <= _LONGEST:
-        raise InputError("seconds", f"It is {seconds!r}.", f"Give a number from 1 to {_LONGEST:g}.")
+        raise InputError(
+            "seconds", f"It is {seconds!r}.", f"Give a number from 1 to {_LONGEST:g}.", code="bad-argument"
+        )
     make = sim.multisine if kind == "multisine" else sim.waypoints
-    return make(arm, seconds, np.random.default_rng(seed))
+    plan = make(arm, seconds, np.random.default_rng(seed))
+    for k, joint in enumerate(arm.joints):
+        if joint.mimics and joint.mimics[0] in arm.names:
+            leader, multiplier, offset = joint.mimics
+            for signal, shift in zip(plan, (offset, 0.0, 0.0), strict=True):
+                signal[:, k] = multiplier * signal[:, arm.names.index(leader)] + shift
+    return plan
 
 
 def _as_trajectory(log: Recording, arm: Arm) -> Recording:
@@ -144,27 +173,41 @@ def _given_plan(arm: Arm, given: Recording, seconds: float | None) -> "Plan":
     from torquefit import sim
 
     if seconds is not None:
-        raise InputError("seconds", "It is for random motion, and a trajectory was given.", "Leave it out.")
+        raise InputError(
+            "seconds",
+            "It is for random motion, and a trajectory was given.",
+            "Leave it out.",
+            code="bad-argument",
+        )
     table = given.load_every_row(arm.names, ["position"])
     time, steps = table["time"], np.diff(table["time"], prepend=-np.inf)
     if (steps < 0).any():
         place = f"{given.name}, {given.source.row_word} {table['numbers'][np.argmax(steps < 0)]}"
-        raise InputError(place, "Its time steps back.", "Give one motion, in the order of time.")
+        raise InputError(
+            place, "Its time steps back.", "Give one motion, in the order of time.", code="time-order"
+        )
     if not 0.1 <= time[-1] - time[0] <= _LONGEST:
         cause = f"It lasts {time[-1] - time[0]:g} s, and a simulation from 0.1 to {_LONGEST:g} s."
-        raise InputError(given.name, cause, "Check the unit of its time, or split it.")
+        raise InputError(given.name, cause, "Check the unit of its time, or split it.", code="bad-argument")
     position, wraps = table["position"][steps > 0], [joint.kind == "continuous" for joint in arm.joints]
     return sim.along(time[steps > 0], np.where(wraps, np.unwrap(position, axis=0), position))
 
 
-def _not_simulated(arm: Arm, plan: "Plan") -> list[str]:
-    notices = [
-        f"The motion takes {joint.name} past its limits, where a real arm would stop and this one does not."
+def _require_within_limits(arm: Arm, plan: "Plan", place: str) -> None:
+    past = [
+        f"{joint.name} ({q.min():.3g} to {q.max():.3g} {joint.position_unit})"
         for joint, q in zip(arm.joints, plan.q.T, strict=True)
         if joint.limits and not joint.limits[0] - 1e-3 <= q.min() <= q.max() <= joint.limits[1] + 1e-3
     ]
-    notices += [
-        f"{joint.name} mimics {joint.mimics[0]}, but moves on its own here. A setup file's [locked] holds it."
+    if past:
+        cause = f"It takes {', '.join(past)} past the URDF's limits, where a real arm would stop."
+        mend = f"Correct the motion or the limits, or simulate without joint stops: --accept {_PAST_LIMITS}."
+        raise DataError(place, cause, mend, code=_PAST_LIMITS)
+
+
+def _not_simulated(arm: Arm) -> list[str]:
+    notices = [
+        f"{joint.name} mimics {joint.mimics[0]}, but has a motor of its own here. [locked] holds it."
         for joint in arm.joints
         if joint.mimics
     ]

@@ -15,7 +15,7 @@ from torquefit.logs import read
 from torquefit.model import Estimate, Model, Results
 from torquefit.report import true_value
 from torquefit.robot import Robot
-from torquefit.sim import Stage, demo_arm
+from torquefit.sim import SimulatedArm, demo_arm
 
 _EXAMPLE = ("arm.urdf", "scenario.toml", "trajectory.csv", "train/run1.csv", "test/run2.csv")
 _DESIGN = Request(seconds=30, evaluations=200)  # a short search, to keep the demo quick
@@ -59,7 +59,10 @@ def run_demo(folder: Path) -> Demo:
     design = run_excite(robot, _DESIGN, trajectory)
     simulate(robot, design.episode(), scenario=scenario, output=train)
     with_urdf = tracking_error(run_test_motion(feedforward="urdf", output=test))
-    outcome, truth = run_fit(robot, read(train), read(test)), Stage.load(robot._arm, scenario).bare.truth()
+    outcome, truth = (
+        run_fit(robot, read(train), read(test)),
+        SimulatedArm.load(robot._arm, scenario).bare.truth(),
+    )
     write_files(outcome.files(folder, truth))
     results = outcome.fitted.results
     compared = [(estimate, true_value(estimate, truth)) for estimate in _best_known(results)]

@@ -3,7 +3,7 @@
 from torquefit.model import _formula_results as formula_results
 from torquefit.model import terms
 from torquefit.model._channels import Channels
-from torquefit.model._dynamics import Drive, Dynamics, History, Parts
+from torquefit.model._dynamics import Drive, Dynamics, History, Parts, urdf_dynamics
 from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._formula_results import FormulaResults
@@ -77,4 +77,5 @@ __all__ = [
     "spelled_sum",
     "terms",
     "to_onnx",
+    "urdf_dynamics",
 ]

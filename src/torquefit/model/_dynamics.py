@@ -14,7 +14,7 @@ from torquefit.kernels import Tree
 from torquefit.model._channels import Channels, Memory, unwrapped
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
-from torquefit.model.terms import AnyTerm, Term
+from torquefit.model.terms import AnyTerm, Coulomb, Term, Viscous
 from torquefit.prepare import turning
 from torquefit.robot import Arm
 
@@ -211,3 +211,17 @@ class Dynamics:
     @cached_property
     def _used(self) -> list[int]:
         return np.flatnonzero(self.coefficients.any(axis=1)).tolist()
+
+
+def urdf_dynamics(arm: Arm, links: Floats, friction: Floats | None = None) -> Dynamics:
+    """Return the dynamics that a URDF can state: rigid links, and plain friction at each joint.
+
+    Args:
+        arm: The kinematics.
+        links: Each body's ten parameters, of shape (n, 10).
+        friction: Each joint's viscous and Coulomb friction, of shape (n, 2). By default, the URDF's.
+    """
+    if friction is None:
+        friction = np.array([(joint.damping, joint.friction) for joint in arm.joints])
+    drive = Drive(arm, (Viscous(side="joint"), Coulomb(side="joint")), links, np.zeros(len(links)))
+    return Dynamics(drive, links, friction.T)

@@ -1,24 +1,23 @@
 """Simulated arms. Importing this loads MuJoCo, so the jobs above do it on use."""
 
-from torquefit.sim._demo_arm import demo_arm
 from torquefit.sim._engines import ENGINES, record, record_many
 from torquefit.sim._gazebo import gazebo_python
+from torquefit.sim._mujoco import ReplayedArm
 from torquefit.sim._plans import (
     TIMESTEP,
     Plan,
     along,
+    motion_range,
     move_seconds,
     multisine,
     random_poses,
-    room,
     through,
     waypoints,
 )
 from torquefit.sim._plant import Pickup, Plant, Push, ball
-from torquefit.sim._replay import Twin
 from torquefit.sim._run import Controller, Record, Run, Sensors, Tick
+from torquefit.sim._scenario import SimulatedArm, demo_arm
 from torquefit.sim._servo import Gains, stable_gains
-from torquefit.sim._stage import Stage
 
 __all__ = [
     "ENGINES",
@@ -30,21 +29,21 @@ __all__ = [
     "Plant",
     "Push",
     "Record",
+    "ReplayedArm",
     "Run",
     "Sensors",
-    "Stage",
+    "SimulatedArm",
     "Tick",
-    "Twin",
     "along",
     "ball",
     "demo_arm",
     "gazebo_python",
+    "motion_range",
     "move_seconds",
     "multisine",
     "random_poses",
     "record",
     "record_many",
-    "room",
     "stable_gains",
     "through",
     "waypoints",

@@ -5,11 +5,9 @@ from itertools import islice
 
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.kernels import in_threads, thread_count
-from torquefit.sim._divergence import check_calm
 from torquefit.sim._gazebo import gazebo
-from torquefit.sim._loop import drive
-from torquefit.sim._mujoco import MujocoStepper, roll
-from torquefit.sim._mujoco_model import quiet
+from torquefit.sim._loop import check_stable, run_in_python
+from torquefit.sim._mujoco import MujocoStepper, quiet, run_in_mujoco
 from torquefit.sim._run import Record, Run
 
 ENGINES = ("mujoco", "gazebo")
@@ -17,7 +15,12 @@ _RUNS_PER_THREAD = 8
 
 
 def record(run: Run, engine: str = "mujoco") -> Record:
-    """Raises `DataError` if the run diverges."""
+    """Simulate one run in the engine "mujoco" or "gazebo", and return what its sensors gave.
+
+    Raises:
+        InputError: If the engine is unknown or missing, or cannot simulate this run.
+        DataError: If the run diverges.
+    """
     (outcome,) = record_many([run], engine)
     if isinstance(outcome, DataError):
         raise outcome
@@ -31,19 +34,21 @@ def record_many(runs: Iterable[Run], engine: str = "mujoco") -> Iterator[Record 
     between steps go one by one, since in threads they would only wait for each other.
     """
     if engine not in ENGINES:
-        raise InputError("engine", f"'{engine}' is not an engine.", suggest(str(engine), ENGINES))
+        raise InputError(
+            "engine", f"'{engine}' is not an engine.", suggest(str(engine), ENGINES), code="bad-argument"
+        )
 
     def attempt(run: Run) -> Record | DataError:
         try:
             if engine == "gazebo":
                 with gazebo(run) as stepper:
-                    trace = drive(run, stepper)
+                    states = run_in_python(run, stepper)
             else:
-                trace = drive(run, MujocoStepper(run)) if run.needs_python else roll(run)
-            check_calm(run, trace)
+                states = run_in_python(run, MujocoStepper(run)) if run.needs_python else run_in_mujoco(run)
+            check_stable(run, states)
         except DataError as error:
             return error
-        return Record.of(run, trace)
+        return Record.of(run, states)
 
     waiting = iter(runs)
     while group := list(islice(waiting, _RUNS_PER_THREAD * thread_count())):

@@ -1,25 +1,102 @@
-"""MuJoCo as the engine: whole runs in its own loop, or a step at a time."""
+"""MuJoCo as the engine: a plant's model, whole runs in its own loop, single steps, and replays of logs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import mujoco
 import numpy as np
 from mujoco.rollout import Rollout
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Floats, Integers
+from torquefit.base.files import to_text
 from torquefit.base.progress import track
-from torquefit.sim._divergence import check_following
-from torquefit.sim._loop import State
-from torquefit.sim._mujoco_model import add_servos, compiled, describe, motor_names, places
+from torquefit.robot import inertia
+from torquefit.sim._loop import State, check_following
 from torquefit.sim._plans import TIMESTEP, Plan
-from torquefit.sim._run import Run, Trace
+from torquefit.sim._plant import Plant
+from torquefit.sim._run import Run, TrueStates
+from torquefit.sim._servo import Gains
 
+# An elastic joint's damping, over its stiffness. Half a step of it keeps any spring stable.
+_SPRING_TIME = 0.002  # s
+_Off, _Input = mujoco.mjtDisableBit, mujoco.mjtCtrlInput
+_ALL_INPUTS = int(_Input.mjINPUT_POS) | int(_Input.mjINPUT_VEL) | int(_Input.mjINPUT_FF)
 _STEPS_AT_ONCE = 10_000
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 
 
-def roll(run: Run) -> Trace:
+def to_spec(plant: Plant) -> mujoco.MjSpec:
+    """Joints are named "motor 0", "motor 1", …; an elastic one has "spring 0" after it, on the same axis."""
+    spec, tree = mujoco.MjSpec(), plant.arm.tree
+    spec.option.gravity, spec.option.integrator = tree.gravity, mujoco.mjtIntegrator.mjINT_EULER
+    bodies = {-1: spec.worldbody}
+    for k, pseudo in enumerate(inertia.to_pseudo(plant.links)):
+        # MuJoCo refuses an inertia that breaks the triangle inequality, even by rounding.
+        mass, centre, tensor = inertia.to_central(inertia.thickened(pseudo, 1e-9))
+        moments, axes = np.linalg.eigh(tensor)
+        pose = tree.placements[k]
+        body = bodies[k] = bodies[tree.parents[k]].add_body(pos=pose[:3, 3], quat=_quaternion(pose[:3, :3]))
+        body.explicitinertial, body.mass, body.inertia = True, mass, moments
+        body.ipos, body.iquat = centre, _quaternion(axes * np.linalg.det(axes))
+
+        kind = mujoco.mjtJoint.mjJNT_SLIDE if tree.slides[k] else mujoco.mjtJoint.mjJNT_HINGE
+        motor = body.add_joint(name=f"motor {k}", type=kind, axis=tree.axes[k], damping=plant.viscous[k])
+        motor.armature, motor.frictionloss = plant.rotor_inertia[k], plant.coulomb[k]
+        # MuJoCo's default friction is soft enough to creep.
+        motor.solimp_friction[:2], motor.solref_friction[0] = 0.9999, 2 * TIMESTEP
+        if plant.elastic[k]:
+            stiffness, play = plant.stiffness[k], plant.backlash[k] / 2
+            body.add_joint(name=f"spring {k}", type=kind, axis=tree.axes[k], damping=_SPRING_TIME * stiffness)
+            spec.add_tendon(stiffness=stiffness, springlength=[-play, play]).wrap_joint(f"spring {k}", 1.0)
+    return spec
+
+
+def motor_names(plant: Plant) -> list[str]:
+    return [f"motor {k}" for k in range(len(plant.links))]
+
+
+def add_servos(spec: mujoco.MjSpec, joints: Sequence[str], gains: Gains, effort: Floats) -> None:
+    """MuJoCo's PID actuators. Each takes a position, a velocity and a feed-forward torque."""
+    windup = gains.integral_for(np.where(np.isfinite(effort), effort, 0))
+    for k, joint in enumerate(joints):
+        servo = spec.add_actuator(target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        servo.set_to_pid(kp=gains.kp[k], kv=gains.kd[k], ki=gains.ki[k], imax=windup[k], ctrlspec=_ALL_INPUTS)
+        if np.isfinite(effort[k]):
+            servo.forcelimited, servo.forcerange = True, [-effort[k], effort[k]]
+
+
+def compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    """Contacts and joint stops are off, since their torques would be in no log."""
+    spec.option.timestep = TIMESTEP
+    spec.option.disableflags |= int(_Off.mjDSBL_CONTACT | _Off.mjDSBL_LIMIT | _Off.mjDSBL_AUTORESET)
+    return spec.compile()
+
+
+def dof_addresses(model: mujoco.MjModel, joints: Sequence[str]) -> Integers:
+    """In positions and velocities alike, as every joint has one degree of freedom."""
+    return np.array([model.joint(name).dofadr[0] for name in joints], dtype=np.int64)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """MuJoCo would print of a run that diverges, and leave a log file in the working folder."""
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)
+
+
+def _quaternion(rotation: Floats) -> Floats:
+    mujoco.mju_mat2Quat(quaternion := np.empty(4), rotation.flatten())
+    return quaternion
+
+
+def run_in_mujoco(run: Run) -> TrueStates:
     """With MuJoCo's own servos and friction. It releases the GIL, so runs gain from threads."""
-    (model, data, controls), plan, count = servoed(run), run.plan, len(run.plant.links)
-    motors = places(model, motor_names(run.plant))
+    (model, data, controls), plan, count = with_servos(run), run.plan, len(run.plant.links)
+    motors = dof_addresses(model, motor_names(run.plant))
     states = roll_out(model, data, controls)
     check_following(run, states[:, 1 + motors], 0)
     position, velocity, action = np.split(states[:, 1:], [model.nq, 2 * model.nq], axis=1)
@@ -27,12 +104,14 @@ def roll(run: Run) -> Trace:
     integral[:, run.gains.ki > 0] = action[:, : model.na]
     torque = run.gains.torque(plan.q - q[:-1], integral[:-1], plan.dq - dq[:-1]) + run.feedforward
     link = np.add.reduceat(position, motors, axis=1) if model.nq > count else q
-    return Trace(q, dq, link, np.clip(torque, -run.plant.effort, run.plant.effort), np.zeros_like(torque))
+    return TrueStates(
+        q, dq, link, np.clip(torque, -run.plant.effort, run.plant.effort), np.zeros_like(torque)
+    )
 
 
-def servoed(run: Run) -> tuple[mujoco.MjModel, mujoco.MjData, Floats]:
+def with_servos(run: Run) -> tuple[mujoco.MjModel, mujoco.MjData, Floats]:
     """The model, its starting state, and the (steps, 3n) inputs of its servos."""
-    add_servos(spec := describe(run.plant), motor_names(run.plant), run.gains, run.plant.effort)
+    add_servos(spec := to_spec(run.plant), motor_names(run.plant), run.gains, run.plant.effort)
     data = _at_start(model := compiled(spec), run)
     data.act[:] = run.gains.integral_for(run.holding_torque(run.planned_torque[0]))[run.gains.ki > 0]
     return model, data, servo_inputs(run.plan, run.planned_torque)
@@ -62,9 +141,9 @@ class MujocoStepper:
 
     def __init__(self, run: Run) -> None:
         self._plant, self._varies = run.plant, run.plant.friction_varies
-        self._model = compiled(describe(run.plant))
+        self._model = compiled(to_spec(run.plant))
         self._data = _at_start(self._model, run)
-        self._motors = places(self._model, motor_names(run.plant))
+        self._motors = dof_addresses(self._model, motor_names(run.plant))
         # (n, MuJoCo's joints): a link's position is its motor's, and its spring's if it has one.
         self._owners = (self._model.dof_bodyid == self._model.dof_bodyid[self._motors, None]).astype(float)
         self._pickups = sorted(run.pickups, key=lambda pickup: pickup.time)
@@ -91,14 +170,53 @@ class MujocoStepper:
             self._load = torque + data.qfrc_constraint[motors] - spent
 
     def _pick_up(self, load: Floats) -> None:
-        self._plant, before = self._plant.holding(load), self._data
-        self._model = compiled(describe(self._plant))
+        self._plant, before = self._plant.with_load(load), self._data
+        self._model = compiled(to_spec(self._plant))
         self._data = data = mujoco.MjData(self._model)
         data.time, data.qpos, data.qvel = before.time, before.qpos, before.qvel
 
 
 def _at_start(model: mujoco.MjModel, run: Run) -> mujoco.MjData:
-    data, motors, elastic = mujoco.MjData(model), places(model, motor_names(run.plant)), run.plant.elastic
+    data, motors, elastic = (
+        mujoco.MjData(model),
+        dof_addresses(model, motor_names(run.plant)),
+        run.plant.elastic,
+    )
     data.qpos[motors], data.qvel[motors] = run.plan.q[0], run.plan.dq[0]
-    data.qpos[motors[elastic] + 1] = run.plant.sag(run.plan.q[0])[elastic]
+    data.qpos[motors[elastic] + 1] = run.plant.deflection(run.plan.q[0])[elastic]
     return data
+
+
+class ReplayedArm:
+    """A MuJoCo arm that is driven by a log's commands.
+
+    A linear servo C that saw this arm in place of the real one would have sent  τ + C(q − q_replay),
+    whatever its setpoints and its feed-forward were. So the logged τ and q carry all that the commands did.
+    """
+
+    def __init__(self, spec: mujoco.MjSpec, joints: list[str], gains: Gains) -> None:
+        """The gains may suit a heavier arm, so the servos' damping is integrated implicitly."""
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        self._own_inputs = len(spec.actuators)
+        add_servos(spec, joints, gains, np.full(len(joints), np.inf))
+        self._model = compiled(spec)
+        self._places = dof_addresses(self._model, joints)
+
+    @classmethod
+    def from_mjcf(cls, content: bytes, joints: list[str], gains: Gains) -> "ReplayedArm":
+        """Return the arm of an MJCF document, with a servo on each of these joints."""
+        return cls(mujoco.MjSpec.from_string(to_text(content)), joints, gains)
+
+    @classmethod
+    def from_plant(cls, plant: Plant, gains: Gains) -> "ReplayedArm":
+        """Return this plant, with a servo on each joint."""
+        return cls(to_spec(plant), motor_names(plant), gains)
+
+    def position_errors(self, logged: Plan, torque: Floats) -> Floats:
+        """Return the (steps, n) positions less the logged ones, or NaN from where the arm diverged."""
+        data = mujoco.MjData(self._model)
+        data.qpos[self._places], data.qvel[self._places] = logged.q[0], logged.dq[0]
+        controls = np.pad(servo_inputs(logged, torque), ((0, 0), (self._own_inputs, 0)))
+        with quiet():
+            states = roll_out(self._model, data, controls)
+        return states[:-1, 1 + self._places] - logged.q

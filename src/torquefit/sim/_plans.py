@@ -18,23 +18,26 @@ _PEAK_SPEED = 1.875  # of a minimum-jerk move, over its mean speed
 
 
 class Plan(NamedTuple):
+    """Positions, velocities and accelerations in SI units, at every step of the servo."""
+
     q: Floats  # (steps, n)
     dq: Floats
     ddq: Floats
 
     @property
     def time(self) -> Floats:
+        """The (steps,) times in s."""
         return np.arange(len(self.q)) * TIMESTEP
 
 
 def along(time: Floats, position: Floats) -> Plan:
-    """A cubic spline through (rows, n) positions at rising times."""
+    """Return a cubic spline through (rows, n) positions, at (rows,) rising times in s."""
     spline, steps = CubicSpline(time - time[0], position), _steps(time[-1] - time[0])
     return Plan(*(spline(steps, order) for order in range(3)))
 
 
 def through(points: Floats, durations: Floats) -> Plan:
-    """Minimum-jerk moves between (moves + 1, n) poses, with a stop at each."""
+    """Return minimum-jerk moves between (moves + 1, n) poses, of (moves,) durations in s."""
     starts = np.append(0.0, np.cumsum(durations))
     time = _steps(starts[-1])
     move = np.minimum(np.searchsorted(starts, time, "right"), len(durations)) - 1
@@ -50,13 +53,14 @@ def move_seconds(points: Floats, speed: Floats) -> Floats:
 
 
 def random_poses(arm: Arm, count: int, random: np.random.Generator) -> Floats:
-    middle, reach, _ = room(arm)
+    """Return (count, n) poses within 70% of each joint's range."""
+    middle, reach, _ = motion_range(arm)
     return middle + _MARGIN * reach * random.uniform(-1, 1, (count, len(middle)))
 
 
 def waypoints(arm: Arm, seconds: float, random: np.random.Generator) -> Plan:
     """Moves between random poses, slowed so that the last one ends on time."""
-    middle, reach, speed = room(arm)
+    middle, reach, speed = motion_range(arm)
     offsets = reach * random.uniform(-1, 1, (int(seconds / _SHORTEST_MOVE) + 2, len(middle)))
     durations = move_seconds(offsets, speed)
     moves = max(1, int(np.searchsorted(np.cumsum(durations), seconds)))
@@ -67,7 +71,7 @@ def waypoints(arm: Arm, seconds: float, random: np.random.Generator) -> Plan:
 
 def multisine(arm: Arm, seconds: float, random: np.random.Generator) -> Plan:
     """Six sines a joint, from 0.04 to 0.6 Hz, that fade in from rest and out to it."""
-    middle, reach, speed = room(arm)
+    middle, reach, speed = motion_range(arm)
     time, shape = np.linspace(0, seconds, int(seconds / _KNOT_SPACING) + 4), (6, len(middle))
     hertz = np.geomspace(0.04, 0.6, shape[0])[:, None] * random.uniform(0.8, 1.2, shape)
     phase = 2 * np.pi * (time[:, None, None] * hertz + random.random(shape))
@@ -79,8 +83,11 @@ def multisine(arm: Arm, seconds: float, random: np.random.Generator) -> Plan:
     return along(time, middle + motion * _MARGIN * np.minimum(reach, speed / rate))
 
 
-def room(arm: Arm) -> tuple[Floats, Floats, Floats]:
-    """Each joint's middle, its reach to either side, and its top speed: the URDF's, within reason."""
+def motion_range(arm: Arm) -> tuple[Floats, Floats, Floats]:
+    """Return each joint's middle, its reach to either side, and its top speed, each (n,) in SI units.
+
+    They are the URDF's, within reason.
+    """
     most = np.where(arm.tree.slides, 0.5, np.pi)
     low, high = np.array([joint.limits or (-x, x) for joint, x in zip(arm.joints, most, strict=True)]).T
     reach = np.minimum((high - low) / 2, most)

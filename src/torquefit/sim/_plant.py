@@ -30,7 +30,7 @@ class Plant:
 
     @classmethod
     def of(cls, arm: Arm) -> "Plant":
-        """As the URDF gives it, but for bodies that no engine would accept."""
+        """Return the arm as its URDF gives it, but for bodies that no engine would accept."""
         possible = np.linalg.eigvalsh(inertia.to_pseudo(arm.written))[:, 0] > 1e-12
         effort, viscous, coulomb = np.array([(j.effort, j.damping, j.friction) for j in arm.joints]).T.clip(0)
         zero = np.zeros(len(arm.names))
@@ -50,13 +50,19 @@ class Plant:
 
     @property
     def elastic(self) -> Flags:
+        """Which of the (n,) joints have a spring between motor and link."""
         return np.isfinite(self.stiffness)
 
     @property
     def friction_varies(self) -> bool:
+        """Whether dry friction depends on speed or load, which no engine does by itself."""
         return bool(self.stribeck.any() or self.load_friction.any())
 
     def dry_friction(self, speed: Floats, load: Floats) -> Floats:
+        """Return the (n,) torque at which each joint slips, at these speeds and loads.
+
+        The engine turns it into a friction that truly sticks, so it is no drive term of the fit.
+        """
         slow = np.exp(-np.square(speed / self.stribeck_speed))
         return self.coulomb + self.stribeck * slow + self.load_friction * np.abs(load)
 
@@ -65,12 +71,12 @@ class Plant:
         poses = np.atleast_2d(q)
         return self.arm.tree.torque(self.links, poses, 0 * poses, 0 * poses).reshape(q.shape)
 
-    def sag(self, q: Floats) -> Floats:
+    def deflection(self, q: Floats) -> Floats:
         """(n,): how far the links stand from their motors, at rest."""
         load = self.gravity(q)
         return -load / self.stiffness - np.sign(load) * self.backlash / 2
 
-    def off_by(self, share: float, random: np.random.Generator) -> "Plant":
+    def perturbed(self, share: float, random: np.random.Generator) -> "Plant":
         """Each body heavier or lighter by `share`, and moved by that share of its radius of gyration."""
         bodies = []
         for body in inertia.to_pseudo(self.links):
@@ -80,7 +86,7 @@ class Plant:
             bodies.append(factor * inertia.from_central(mass, centre + shift, tensor))
         return replace(self, links=inertia.from_pseudo(np.array(bodies)))
 
-    def holding(self, load: Floats) -> "Plant":
+    def with_load(self, load: Floats) -> "Plant":
         """With (n, 10) parameters added, as `ball` gives them."""
         return replace(self, links=self.links + load)
 
@@ -119,11 +125,24 @@ class Push:
 
 
 def ball(arm: Arm, link: str | None, centre: Floats, mass: float = 1.0, radius: float = 0.0) -> Floats:
-    """(n, 10): a solid ball fixed at `centre` in a link's frame; by default, the last joint's link."""
+    """Return a solid ball's parameters as a load on the arm's bodies, of shape (n, 10).
+
+    Args:
+        arm: The arm that carries it.
+        link: The link to which it is fixed. By default, the last joint's.
+        centre: Its place in m in that link's frame, of shape (3,).
+        mass: In kg.
+        radius: In m.
+
+    Raises:
+        InputError: If the arm moves no such link.
+    """
     link = arm.joints[-1].child if link is None else link
     moving = [name for name, frame in arm.frames.items() if frame.body >= 0]
     if link not in moving:
-        raise InputError(arm.urdf.source, f"'{link}' is none of its moving links.", suggest(link, moving))
+        raise InputError(
+            arm.urdf.source, f"'{link}' is none of its moving links.", suggest(link, moving), code="not-found"
+        )
     frame, load = arm.frames[link], np.zeros((len(arm.names), 10))
     own = inertia.from_central(mass, centre, 0.4 * mass * radius**2 * np.eye(3))
     load[frame.body] = inertia.from_pseudo(inertia.moved(own, frame.in_body))

@@ -38,6 +38,7 @@ class Sensors:
     torque_noise: Floats | float = 0.0
 
     def counted(self, q: Floats) -> Floats:
+        """Return positions rounded to the encoders' steps."""
         step = np.maximum(self.encoder_step, _FINEST_STEP)
         return np.rint(q / step) * step
 
@@ -64,6 +65,7 @@ class Run:
 
     @property
     def planned_torque(self) -> Floats:
+        """The (steps, n) feed-forward."""
         return np.broadcast_to(self.feedforward, self.plan.q.shape)
 
     @property
@@ -88,7 +90,7 @@ class Run:
         return np.clip(self.plant.gravity(self.plan.q[0]) - given, -effort, effort)
 
 
-class Trace(NamedTuple):
+class TrueStates(NamedTuple):
     """What an engine did. The states are at the start of each step, and after the last."""
 
     q: Floats  # (steps + 1, n), of the motors
@@ -114,24 +116,26 @@ class Record:
     saturated: Floats  # (n,), the share of the time at the effort limit
 
     @classmethod
-    def of(cls, run: Run, trace: Trace) -> "Record":
-        rows = slice(0, len(trace.torque), run.steps_per_row)
-        velocity_noise, torque_noise = run.noise(len(trace.torque[rows]))
+    def of(cls, run: Run, states: TrueStates) -> "Record":
+        """Return the rows that the run's sensors would give of these true states."""
+        rows = slice(0, len(states.torque), run.steps_per_row)
+        velocity_noise, torque_noise = run.noise(len(states.torque[rows]))
         # A semi-implicit Euler step keeps its velocities half a step from its positions.
-        velocity = (trace.dq[rows] + trace.dq[1:][rows]) / 2
+        velocity = (states.dq[rows] + states.dq[1:][rows]) / 2
         return cls(
             run.name,
             run.plant.arm.names,
-            time=(np.arange(len(trace.torque))[rows] * TIMESTEP).round(6),
+            time=(np.arange(len(states.torque))[rows] * TIMESTEP).round(6),
             command=run.plan.q[rows].copy(),
-            position=run.sensors.counted(trace.q[rows]),
+            position=run.sensors.counted(states.q[rows]),
             velocity=velocity + velocity_noise,
-            torque=trace.torque[rows] + torque_noise,
-            link=trace.link[rows].copy(),
-            pushed=trace.pushed[rows].copy(),
-            saturated=(np.abs(trace.torque) >= run.plant.effort).mean(axis=0),
+            torque=states.torque[rows] + torque_noise,
+            link=states.link[rows].copy(),
+            pushed=states.pushed[rows].copy(),
+            saturated=(np.abs(states.torque) >= run.plant.effort).mean(axis=0),
         )
 
     def episode(self) -> Episode:
+        """Return the log that the arm would have saved."""
         signals = {"velocity": self.velocity, "torque": self.torque, "command": self.command}
         return Episode(self.joints, self.time, self.position, **signals, name=self.name)

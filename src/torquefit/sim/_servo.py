@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.sim._plans import TIMESTEP, room
+from torquefit.sim._plans import TIMESTEP, motion_range
 from torquefit.sim._plant import Plant
 
 BANDWIDTH = 40.0  # rad/s
@@ -23,20 +23,27 @@ class Gains:
     kd: Floats
 
     def torque(self, error: Floats, integral: Floats, rate: Floats) -> Floats:
+        """Return the (..., n) torque for these position errors, their integrals and their rates."""
         return self.kp * error + self.ki * integral + self.kd * rate
 
     def integral_for(self, torque: Floats) -> Floats:
-        """Zero where there is no integral action."""
+        """Return the (n,) integrals that give this torque, or zero where there is no integral action."""
         return np.divide(torque, self.ki, out=np.zeros_like(self.ki), where=self.ki > 0)
 
 
 def stable_gains(
     plant: Plant, bandwidth: float = BANDWIDTH, delay: float = 0.0, heaviest: Plant | None = None
 ) -> Gains:
-    """Critically damped at `bandwidth` for each joint's mean inertia, and softer where that is unstable.
+    """Return gains that are critically damped for each joint's mean inertia, or softer if unstable.
 
     A sampled damper is stable while the eigenvalues of h·kd·M⁻¹ are below 2, h being the step and
-    twice the delay. `heaviest` is the arm with all that it will pick up.
+    twice the delay.
+
+    Args:
+        plant: The arm as it starts.
+        bandwidth: The servos' natural frequency in rad/s.
+        delay: The seconds from the servo to the motor.
+        heaviest: The arm with all that it will pick up.
     """
     horizon, matrices = TIMESTEP + 2 * delay, mass_matrices(plant)
     inertia = np.diagonal((mass_matrices(heaviest) if heaviest else matrices).mean(axis=0))
@@ -56,9 +63,7 @@ def stable_gains(
 
 def mass_matrices(plant: Plant) -> Floats:
     """(poses, n, n), at random poses and at zero, where many arms stand straight and turn most easily."""
-    (middle, reach, _), count = room(plant.arm), len(plant.links)
-    poses = middle + reach * np.random.default_rng(0).uniform(-1, 1, (_POSES, count))
+    middle, reach, _ = motion_range(plant.arm)
+    poses = middle + reach * np.random.default_rng(0).uniform(-1, 1, (_POSES, len(middle)))
     poses[0] = np.clip(0, middle - reach, middle + reach)
-    q, ddq = np.repeat(poses, count + 1, axis=0), np.tile(np.eye(count + 1, count), (_POSES, 1))
-    torque = plant.arm.tree.torque(plant.links, q, 0 * q, ddq).reshape(_POSES, count + 1, count)
-    return torque[:, :-1] - torque[:, -1:] + np.diag(plant.rotor_inertia)
+    return plant.arm.tree.mass_matrix(plant.links, poses) + np.diag(plant.rotor_inertia)

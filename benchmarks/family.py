@@ -24,15 +24,13 @@ from torquefit.base.files import write_files
 from torquefit.base.findings import CODES
 from torquefit.base.tables import aligned
 from torquefit.family import Spec, _folder, as_urdf
-from torquefit.family._budget import Budget
-from torquefit.family._file import decode
 from torquefit.family._folder import PERIOD, SHARD, Family
-from torquefit.family._generate import generate, sensed
 from torquefit.family._network import INFORMED, Design
 from torquefit.family._parameters import from_linear
-from torquefit.family._scores import Yardstick
-from torquefit.family._spans import spans_of
-from torquefit.family._train import scores, train_estimator
+from torquefit.family._scores import Scorer
+from torquefit.family.estimator import decode
+from torquefit.family.generation import generate, sensed
+from torquefit.family.training import Budget, scores, spans_of, train_estimator
 from torquefit.model import terms
 
 
@@ -119,20 +117,20 @@ def untrained(estimator):
 
 def table(folder, size):
     family = Family.open(folder / "clean")
-    yardstick, test = Yardstick.of(family), family.split("test")
+    scorer, test = Scorer.of(family), family.split("test")
     estimators = {name: trained(folder, size, name) for name in ESTIMATORS}
 
     def scored(own, robots, places):
-        belief = own.estimator.belief if own.estimator.design.informed else None
-        spans = spans_of(robots, places, belief)[-1]
-        return scores(robots, own.estimator, own.calibration, spans, yardstick)
+        prior = own.estimator.prior if own.estimator.design.informed else None
+        spans = spans_of(robots, places, prior)[-1]
+        return scores(robots, own.estimator, own.calibration, spans, scorer)
 
     rows, some = {"each target's mean": estimators["paper"].outcome.family_mean}, test[: size.fitted]
     for name, own in estimators.items():
         rows[name] = own.outcome.whole_run
         if "," not in name:
             rows[f"{name}, one window"] = own.outcome.one_window
-    rows[f"fit, {len(some)} robots"] = yardstick.scores(family.tables[some], fitted(folder, size))
+    rows[f"fit, {len(some)} robots"] = scorer.scores(family.tables[some], fitted(folder, size))
     for name in ("paper", "informed"):
         rows[f"{name}, the same {len(some)}"] = scored(estimators[name], family, some)
         for engine, others in in_both_engines(folder, size).items():

@@ -15,11 +15,10 @@ import torquefit as tf
 from tests.shared import ARMS, scorer
 from torquefit.base.tables import aligned
 from torquefit.family import Spec, Spread
-from torquefit.family._budget import Budget
-from torquefit.family._generate import generate
-from torquefit.family._train import train_to_file
+from torquefit.family.generation import generate
+from torquefit.family.training import Budget, train_to_file
 from torquefit.identify import MOVING
-from torquefit.jobs._family import run_estimate
+from torquefit.jobs import run_estimate
 
 CASES = ("panda", "ur10e_one_run")
 ROBOTS, STEPS, SPEC = 256, 300, Spec(spread=Spread(), waypoints=8, noise=0.02)
@@ -41,7 +40,9 @@ def measure(name, folder):
     generate(folder / "family", ROBOTS, SPEC, robot)
     if not (folder / "arm.tfam").exists():
         print(train_to_file(folder / "family", folder / "arm.tfam", True, Budget(steps=STEPS)).text())
-    run_estimate(folder / "arm.tfam", tf.read(source / "train"), folder / "estimate", robot, ())
+    run_estimate(
+        folder / "arm.tfam", tf.read(source / "train"), folder / "estimate", robot, ["outside-family"]
+    )
 
     urdfs = {"the URDF": source / "robot.urdf", "the estimate's URDF": folder / "estimate/robot.urdf"}
     models = {

@@ -15,10 +15,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import random_urdf, rms, rnea
+from tests.errors import raises
 from torquefit.family import Spec, Spread, _around, _paper, as_urdf
-from torquefit.family._features import Features, window, window_starts
 from torquefit.family._folder import PERIOD, SPAN, Family
-from torquefit.family._generate import generate, some_tables
+from torquefit.family._network import Features, window, window_starts
+from torquefit.family.generation import generate, some_tables
 
 SHORT = Spec(seed=3, waypoints=6)
 
@@ -118,9 +119,9 @@ def test_generating_resumes_and_extends_with_the_same_bytes(family, tmp_path, ru
     assert "34 robots" in done.stdout
     assert contents(folder) == contents(family.folder)
     assert (folder / "shard-0000/signals.npy").stat().st_ino == kept
-    with pytest.raises(tf.InputError, match="another seed"):
+    with raises("mismatch", folder):
         generate(folder, 34, Spec(seed=4, waypoints=6))
-    with pytest.raises(tf.InputError, match="holds other files"):
+    with raises("exists", tmp_path):
         generate(tmp_path, 1, SHORT)
     assert contents(folder) == contents(family.folder)
 
@@ -148,9 +149,9 @@ def test_a_failed_run_is_recorded_with_its_reason(tmp_path, load_urdf, run):
     (tmp_path / "setup.toml").write_text("[workspace]\nfloor = false")
     words = "--robot", "arm.urdf", "--setup", "setup.toml", "--robots", 2, "--waypoints", 6
     done = run("family", "generate", "-o", "weak", *words, cwd=tmp_path, status=1)
-    assert "All 2 runs failed" in done.stderr
+    assert done.code == "diverged"
     runs = json.loads((tmp_path / "weak/shard-0000/runs.json").read_text())
-    assert ["from its command" in x["failure"] for x in runs] == [True, True]
+    assert [(bool(x["failure"]), x["rows"]) for x in runs] == [(True, 0)] * 2
 
 
 def test_waypoints_are_clear_of_obstacles(family, tmp_path):
@@ -175,18 +176,18 @@ def test_noise_has_the_asked_size(family, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spec", "said"),
+    ("spec", "flag"),
     [
         (Spec(noise=float("nan")), "--noise"),
         (Spec(waypoints=2), "--waypoints"),
         (Spec(seed=-1), "--seed"),
-        (Spec(spread=Spread(mass=1.0)), "--mass"),
+        (Spec(spread=Spread(mass=1.0)), "--mass-spread"),
         (Spec(spread=Spread(friction=(3, 0.3))), "--friction"),
         (Spec(engine="bullet"), "--engine"),
     ],
 )
-def test_bad_ranges_are_refused_before_anything_is_written(tmp_path, spec, said):
-    with pytest.raises(tf.InputError, match=said):
+def test_bad_ranges_are_refused_before_anything_is_written(tmp_path, spec, flag):
+    with raises("bad-argument", flag):
         generate(tmp_path / "family", 1, spec)
     assert not (tmp_path / "family").exists()
 
@@ -195,7 +196,7 @@ def test_bad_ranges_are_refused_before_anything_is_written(tmp_path, spec, said)
 def test_a_cut_shard_is_named(family, tmp_path, name):
     file = shutil.copytree(family.folder, tmp_path / "family") / "shard-0001" / name
     file.write_bytes(file.read_bytes()[:-100])
-    with pytest.raises(tf.InputError, match=r"shard-0001.*damaged"):
+    with raises("damaged-file", file.parent):
         Family.open(tmp_path / "family").signals(33)
 
 

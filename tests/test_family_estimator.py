@@ -20,17 +20,17 @@ from sklearn.metrics import r2_score
 import torquefit as tf
 from tests.arms import multisine, random_urdf, rnea, write_log
 from tests.browser import MARKUP
-from torquefit.family import Spec, Spread, _around, _train, as_urdf
-from torquefit.family._budget import Budget
-from torquefit.family._file import decode, encode
-from torquefit.family._generate import generate
+from tests.errors import raises
+from torquefit.family import Spec, Spread, _around, as_urdf, training
+from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._network import Design
 from torquefit.family._parameters import NAMES, to_linear
-from torquefit.family._population import Calibration
-from torquefit.family._possible import as_table, to_coordinates
-from torquefit.family._scores import Yardstick
-from torquefit.family._train import train_estimator
-from torquefit.jobs._family import run_estimate
+from torquefit.family._result import Calibration
+from torquefit.family._scores import Scorer
+from torquefit.family.estimator import decode, encode
+from torquefit.family.generation import generate
+from torquefit.family.training import Budget, train_estimator
+from torquefit.jobs import run_estimate
 from torquefit.training import Checkpoint
 
 JOINTS = ("j0", "j1", "j2")
@@ -86,8 +86,8 @@ def logged(urdf, seconds=12, rate=250, top=0.7, size=1.0, shift=0.0):
     return {"time": time, "position": q, "velocity": dq, "torque": torque}
 
 
-def estimated(job, log, joints=JOINTS, robot=None, folder=None):
-    return run_estimate(job.file, tf.Episode(joints, **log), folder, robot, ())
+def estimated(job, log, joints=JOINTS, robot=None, folder=None, accept=()):
+    return run_estimate(job.file, tf.Episode(joints, **log), folder, robot, accept)
 
 
 def table_of(data, key):
@@ -149,28 +149,43 @@ def test_the_page_draws_and_keeps_names_as_text(job, visit, width):
 
 
 @pytest.mark.parametrize(
-    ("motion", "said"),
+    ("motion", "code"),
     [
-        ({"shift": [0, 1.5, 0]}, "j1 goes where"),
+        ({"shift": [0, 1.5, 0]}, "other-positions"),
         ({"top": 2.5, "size": 2.5}, "faster"),
-        ({"size": 0.1}, "far less"),
+        ({"size": 0.1}, "slower"),
     ],
 )
-def test_unfamiliar_motion_is_warned_of(job, motion, said):
-    assert said in estimated(job, logged(job.true_urdf, **motion))["warnings"][0]
+def test_unfamiliar_motion_is_warned_of(job, motion, code):
+    found = estimated(job, logged(job.true_urdf, **motion))
+    assert code in found["warning_codes"]
+    assert "j1" in found["warnings"][found["warning_codes"].index(code)]
 
 
 def test_unfamiliar_torques_are_warned_of(job):
     log = logged(job.true_urdf)
     log["torque"] += 0.8 * np.sin(9 * log["position"])
-    assert "torques are unlike" in estimated(job, log)["warnings"][0]
+    assert estimated(job, log)["warning_codes"][0] == "other-torques"
 
 
 @pytest.mark.parametrize(
     "edit", [('<mass value="2"/>', '<mass value="5"/>'), ('damping="0.8"', 'damping="6"')]
 )
-def test_an_arm_outside_the_family_is_warned_of(job, edit):
-    assert "outside the family" in estimated(job, logged(URDF.replace(*edit)))["warnings"][-1]
+def test_an_arm_outside_the_family_gets_no_estimate_unless_that_is_accepted(job, edit, tmp_path):
+    log = logged(URDF.replace(*edit))
+    with raises("outside-family", kind=tf.DataError):
+        estimated(job, log, folder=tmp_path)
+    assert not list(tmp_path.iterdir())
+    assert estimated(job, log, accept=["outside-family"])["warning_codes"][-1] == "outside-family"
+
+
+@pytest.mark.usefixtures("estimate")
+def test_no_file_names_a_folder(job):
+    files = [*(job.folder / "out").iterdir(), *job.family.folder.glob("family.*")]
+    contents = [x.read_bytes() for x in (*files, *job.family.folder.glob("shard-0000/*"))]
+    with zipfile.ZipFile(job.file) as archive:
+        contents += map(archive.read, archive.namelist())
+    assert not any(job.folder.name.encode() in content for content in contents)
 
 
 def test_a_long_rest_and_whole_turns_change_nothing(job, load_urdf):
@@ -190,28 +205,29 @@ def test_a_long_rest_and_whole_turns_change_nothing(job, load_urdf):
 
 @pytest.mark.parametrize("with_robot", [False, True])
 @pytest.mark.parametrize(
-    ("setup", "said"),
-    [({"gravity": [0, 0, 9.81]}, "for a gravity of"), ({"locked": {"j2": 0.3}}, "lacks j2")],
+    ("setup", "named"),
+    [({"gravity": [0, 0, 9.81]}, "9.81"), ({"locked": {"j2": 0.3}}, "j2")],
 )
-def test_another_setup_is_refused(job, estimate, with_robot, setup, said):
+def test_another_setup_is_refused(job, estimate, with_robot, setup, named):
     robot = tf.Robot.load(job.urdf, setup=setup) if with_robot else None
-    with pytest.raises(tf.InputError, match=said):
+    with raises("mismatch") as caught:
         run_estimate(job.file, tf.read(job.folder / "log.csv", setup=setup), None, robot, ())
+    assert named in caught.value.cause
 
 
 def test_other_kinematics_are_refused(job, load_urdf):
     log = logged(job.true_urdf)
-    with pytest.raises(tf.InputError, match="lacks j2"):
+    with raises("mismatch"):
         estimated(job, log, ("j0", "j1", "elbow"))
-    with pytest.raises(tf.InputError, match="other kinematics: j2"):
+    with raises("mismatch", job.file):
         estimated(job, log, robot=load_urdf(URDF.replace('"0.4 0 0"', '"0.41 0 0"')))
-    with pytest.raises(tf.DataError, match="kinematics"):
+    with raises("mismatch", kind=tf.DataError):
         estimated(job, logged(random_urdf(1)))
 
 
 def test_a_log_without_a_moving_window_is_refused(job):
     for log in (logged(job.true_urdf, seconds=4), logged(job.true_urdf, size=0.01)):
-        with pytest.raises(tf.DataError, match=r"no unbroken 4\.1 s"):
+        with raises("too-little-data", kind=tf.DataError):
             estimated(job, log)
 
 
@@ -227,36 +243,36 @@ def test_a_fit_keeps_the_priors_mass_where_its_logs_are_silent(job, estimate, tm
     assert "estimate.json: A doubt." in fitted.results.notices
 
     logs = tf.read(job.folder / "log.csv")
-    with pytest.raises(tf.InputError, match="never overwritten"):
+    with raises("exists"):
         tf.fit(tf.Robot.load(job.urdf), logs, prior=job.folder / "out", output=job.folder / "out")
-    with pytest.raises(tf.InputError, match="other kinematics: j1"):
+    with raises("mismatch", tmp_path / "estimate.json"):
         tf.fit(load_urdf(URDF.replace('"0 0 0.2"', '"0 0 0.3"')), logs, prior=tmp_path)
     heavy["parameters"][NAMES.index("Izz")]["value"] = 5.0
     (tmp_path / "estimate.json").write_text(json.dumps(heavy))
-    with pytest.raises(tf.InputError, match="not physically possible"):
+    with raises("damaged-file", tmp_path / "estimate.json"):
         tf.fit(tf.Robot.load(job.urdf), logs, prior=tmp_path)
 
 
 def test_the_file_keeps_everything_and_refuses_damage(job, tmp_path):
     assert encode(decode(job.file)) == job.file.read_bytes()
     edits = {
-        "version 2": (b'"version": 1', b'"version": 2'),
-        "no possible size": (b'"width": 64', b'"width": 64000'),
+        "newer-format": (b'"version": 1', b'"version": 2'),
+        "damaged-file": (b'"width": 64', b'"width": 64000'),
     }
-    for said, edit in edits.items():
+    for code, edit in edits.items():
         with zipfile.ZipFile(job.file) as good, zipfile.ZipFile(tmp_path / "bad.tfam", "w") as bad:
             for name in good.namelist():
                 bad.writestr(name, good.read(name).replace(*edit, 1))
-        with pytest.raises(tf.InputError, match=said):
+        with raises(code, tmp_path / "bad.tfam"):
             decode(tmp_path / "bad.tfam")
-    with pytest.raises(tf.InputError, match="not a torquefit estimator"):
+    with raises("unknown-format", job.urdf):
         decode(job.urdf)
 
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(_train, "_DRAWN", 256)
-    monkeypatch.setattr(_train, "_SURVEYED", 20)
+    monkeypatch.setattr(training, "_DRAWN", 256)
+    monkeypatch.setattr(training, "_SAMPLED", 20)
 
 
 @pytest.mark.usefixtures("quick")
@@ -284,7 +300,7 @@ def test_a_killed_run_resumes_and_the_test_robots_choose_nothing(job, tmp_path, 
     resumed = train_estimator(
         replace(job.family, tables=tables), SMALL, Budget(steps=40), tmp_path / "arm.tfam"
     )
-    assert "resumes after round 1 of 2" in caplog.text
+    assert ".arm.tfam.checkpoint-40.npz" in caplog.text
     assert resumed.outcome.whole_run != whole.outcome.whole_run
     assert encode(replace(resumed, outcome=whole.outcome)) == encode(whole)
     assert list(tmp_path.iterdir()) == [tmp_path / "arm.tfam"]
@@ -294,19 +310,22 @@ def test_a_killed_run_resumes_and_the_test_robots_choose_nothing(job, tmp_path, 
 def test_a_tiny_family_admits_its_doubts(job, tmp_path, caplog):
     few = replace(job.family, members=job.family.members[:40])
     train_estimator(few, SMALL, Budget(steps=1), tmp_path / "arm.tfam")
-    assert "they hold 80%, not 90%" in caplog.text
+    assert "80%" in caplog.text
     # Far from the mean that the untrained encoder gives, yet of the family.
     odd = URDF.replace('damping="0.8" friction="0.5"', 'damping="2.3" friction="1.45"')
-    found = run_estimate(tmp_path / "arm.tfam", tf.Episode(JOINTS, **logged(odd)), None, None, ())
-    assert "encoder is misled" in found["warnings"][-2]
-    assert "Only 4 robots" in found["warnings"][-1]
+    given = tmp_path / "arm.tfam", tf.Episode(JOINTS, **logged(odd)), None, None
+    with raises("outside-family", kind=tf.DataError) as caught:
+        run_estimate(*given, ())
+    found = run_estimate(*given, ["outside-family"])
+    assert "--informed" in " ".join([caught.value.mend, *found["warnings"]])
+    assert (found["warning_codes"][-2:], found["level"]) == (["outside-family", "few-robots"], 0.8)
 
 
 @pytest.mark.usefixtures("quick")
 def test_minutes_become_steps(job, caplog):
     outcome = train_estimator(job.family, SMALL, Budget(minutes=1e-6)).outcome
     assert f"--steps {outcome.steps}," in caplog.text
-    with pytest.raises(tf.InputError, match="--minutes and --paper"):
+    with raises("bad-argument", "--minutes and --paper"):
         Budget(minutes=1, paper=True)
 
 
@@ -327,12 +346,10 @@ def test_coordinates_leave_a_possible_robot_as_it_is(job):
 
 
 def test_scores_are_scikit_learns(job):
-    yardstick, truth = Yardstick.of(job.family), job.family.tables[job.family.split("test")]
+    scorer, truth = Scorer.of(job.family), job.family.tables[job.family.split("test")]
     value = truth + truth.std(axis=0) * np.random.default_rng(0).normal(0.2, 0.5, truth.shape)
-    scores, training = yardstick.scores(truth, value), job.family.tables[job.family.split("training")]
-    true, found = (
-        ((x - training.min(axis=0)) / np.ptp(training, axis=0)).reshape(20, -1) for x in (truth, value)
-    )
+    scores, seen = scorer.scores(truth, value), job.family.tables[job.family.split("training")]
+    true, found = (((x - seen.min(axis=0)) / np.ptp(seen, axis=0)).reshape(20, -1) for x in (truth, value))
     assert scores.r2_pooled == pytest.approx(r2_score(true.ravel(), found.ravel()))
     assert_allclose(list(scores.r2_per_target.values()), r2_score(true, found, multioutput="raw_values"))
 
@@ -348,8 +365,8 @@ def test_a_window_in_any_order_gives_the_same_output(job):
     estimator = decode(job.file).estimator
     torch.nn.init.normal_(estimator.network.head.weight)
     signals, order = job.family.signals(0), np.random.default_rng(0).permutation(64)[None]
-    guess = estimator.belief.guess(estimator.belief.equations(signals).summary(slice(0, len(signals))))
+    posterior = estimator.prior.posterior(estimator.prior.equations(signals).summary(slice(0, len(signals))))
     window = signals[None, :512:8]
-    whole, shuffled = estimator.outputs(window, [guess]), window[:, order[0]]
-    assert torch.allclose(estimator.outputs(shuffled, [guess], order), whole, atol=1e-3)
-    assert not torch.allclose(estimator.outputs(shuffled, [guess]), whole, atol=1e-3)
+    whole, shuffled = estimator.outputs(window, [posterior]), window[:, order[0]]
+    assert torch.allclose(estimator.outputs(shuffled, [posterior], order), whole, atol=1e-3)
+    assert not torch.allclose(estimator.outputs(shuffled, [posterior]), whole, atol=1e-3)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import torquefit as tf
-from torquefit.jobs._family import run_estimate
+from torquefit.jobs import run_estimate
 from torquefit.jobs._federate_exact import write_merged
 from torquefit.jobs.dataset import listing
 

@@ -19,10 +19,9 @@ import torquefit as tf
 from tests.made_models import made_model
 from tests.pinned.answers import KINDS
 from torquefit.family import Spec, Spread
-from torquefit.family._budget import Budget
-from torquefit.family._generate import generate
 from torquefit.family._network import Design
-from torquefit.family._train import train_estimator
+from torquefit.family.generation import generate
+from torquefit.family.training import Budget, train_estimator
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SETUP = """version = 1

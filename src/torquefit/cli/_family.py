@@ -54,7 +54,7 @@ def generate(
     import msgspec
 
     import torquefit as tf
-    from torquefit.family import Spec, Spread, _generate
+    from torquefit.family import Spec, Spread, generation
 
     flags = {
         "--mass-spread": mass_spread,
@@ -64,17 +64,22 @@ def generate(
     }
     for flag, value in flags.items():
         if value is not None and not robot:
-            raise InputError(flag, "The paper's family has its own ranges and setup.", "Add --robot ROBOT.")
+            raise InputError(
+                flag,
+                "The paper's family has its own ranges and setup.",
+                "Add --robot ROBOT.",
+                code="bad-argument",
+            )
     ranges = {"mass": mass_spread, "friction": friction, "payload": max_payload}
     spread = msgspec.structs.replace(Spread(), **{key: x for key, x in ranges.items() if x is not None})
     spec = Spec(seed, spread if robot else None, engine.value, waypoints, noise)
     arm = tf.Robot.load(robot, setup=setup) if robot else None
-    family = _generate.generate(output, robots, spec, arm, scheduler)
+    family = generation.generate(output, robots, spec, arm, scheduler)
     for number, reason in list(family.failures.items())[:_SHOWN_FAILURES]:
         complain(f"note: Robot {number} failed. {reason}")
     if not family.members:
         mend = "Check the URDF's effort limits and inertias, or narrow the ranges and name a new folder."
-        raise DataError(output, f"All {len(family.failures)} runs failed.", mend)
+        raise DataError(output, f"All {len(family.failures)} runs failed.", mend, code="diverged")
     failed = f", and {len(family.failures)} whose runs failed (see each shard's runs.json)"
     say(f"{output} holds {len(family.members)} robots{failed if family.failures else ''}.")
 
@@ -104,8 +109,7 @@ def train(
     Example: torquefit family train family/ -o arm.tfam --informed --minutes 2
     """
     require("neural", "family train", "torch")
-    from torquefit.family._budget import Budget
-    from torquefit.family._train import train_to_file
+    from torquefit.family.training import Budget, train_to_file
 
     outcome = train_to_file(family, output, informed, Budget(minutes, steps, paper, seed, device))
     show(outcome.data(), as_json, outcome.text())
@@ -135,7 +139,7 @@ def estimate(
     require("neural", "family estimate", "torch")
     import torquefit as tf
     from torquefit.family import OUTPUTS, estimate_text
-    from torquefit.jobs._family import run_estimate
+    from torquefit.jobs import run_estimate
 
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     data = run_estimate(estimator, tf.read(*logs, setup=setup), output, arm, accept or ())

@@ -1,6 +1,7 @@
 """Families of simulated robots, and Transformers that estimate their parameters.
 
-What loads MuJoCo or PyTorch is imported on use, from its own module.
+The steps load MuJoCo or PyTorch, so each is a module to import on use: `generation`, `training`,
+`estimator` (the trained network and its file) and `estimation`.
 """
 
 from torquefit.family._folder import Spec, Spread

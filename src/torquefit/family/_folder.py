@@ -90,12 +90,16 @@ def read_runs(folder: Path, shard: int) -> list[Run]:
     try:
         return msgspec.json.decode(read_bytes(path), type=list[Run]) if path.exists() else []
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(path.parent, f"Its {_RUNS} is damaged ({error}).", _AGAIN) from None
+        raise InputError(
+            path.parent, f"Its {_RUNS} is damaged ({error}).", _AGAIN, code="damaged-file"
+        ) from None
 
 
 def read_manifest(folder: Path) -> Manifest:
     if not (path := folder / MANIFEST).is_file():
-        raise InputError(folder, f"It is no family: there is no {MANIFEST} in it.", FORMAT.mend)
+        raise InputError(
+            folder, f"It is no family: there is no {MANIFEST} in it.", FORMAT.mend, code="unknown-format"
+        )
     content = read_bytes(path)
     with FORMAT.guarding(path):
         return FORMAT.decode(content, Manifest, path)
@@ -125,7 +129,7 @@ class Family:
                 fewest = SPAN if run.failure is None else 0
                 if run.robot != shard * SHARD + k or run.rows < fewest or widths != [shape[1]] * shape[0]:
                     cause = "It is damaged, or of another family."
-                    raise InputError(shard_path(folder, shard), cause, _AGAIN)
+                    raise InputError(shard_path(folder, shard), cause, _AGAIN, code="damaged-file")
                 if run.failure is None:
                     members.append(Member(run.robot, row, run.rows))
                     tables.append(np.array(run.parameters))
@@ -162,7 +166,7 @@ class Family:
                 signals = flat.reshape(stop - start, *shape)[::stride]
                 if np.isfinite(signals).all():
                     return signals.astype(float)
-        raise InputError(path.parent, "Its signals are damaged.", _AGAIN)
+        raise InputError(path.parent, "Its signals are damaged.", _AGAIN, code="damaged-file")
 
     @cached_property
     def digest(self) -> str:

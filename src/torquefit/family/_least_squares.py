@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from torquefit.base.arrays import Floats
+from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._folder import PERIOD
-from torquefit.family._possible import as_table, to_coordinates
 from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
 from torquefit.model import Drive, terms
 from torquefit.prepare import turning
@@ -21,18 +21,20 @@ _EDGE = math.ceil(2 * _SMOOTHING.width / PERIOD)
 _SLIDING = 0.025  # of a joint's top speed
 _TERMS = (
     terms.Viscous(side="joint"),
-    terms.Coulomb(side="joint"),
+    terms.SoftCoulomb(1e-9, side="joint"),  # The engines do not round their dry friction off near rest.
     terms.RotorInertia(side="joint"),
     terms.Offset(side="joint"),
 )
 _ROUNDS, _DRAWS = 5, 64
 _CLEAR = 3.0  # standard deviations
-_PULL = 4.0  # samples that the log counts as: few, so that a parameter that it fixes can still be corrected
+_CONSTRAINT_WEIGHT = (
+    4.0  # samples that the log counts as: few, so that a parameter that it fixes can still be corrected
+)
 _FINEST = 1e-5  # of the largest torque; no error is taken to be smaller
 
 
 @dataclass(frozen=True, eq=False)
-class Tether:
+class TorqueConstraint:
     """Keeps an answer to the logged torques.
 
     A network corrects each parameter on its own, and so upsets the combinations that the torques fix.
@@ -42,27 +44,29 @@ class Tether:
     deviation: Floats
     normal: Floats  # (12n, 12n), per deviation: the squared change of the torques, over the unexplained
 
-    def pulled(self, linear: Floats) -> Floats:
+    def projected(self, linear: Floats) -> Floats:
         """The nearest parameters, in deviations, whose torques are about those of least squares."""
         step = (linear - self.linear) / np.where(self.deviation > 0, self.deviation, 1)
-        kept = np.linalg.solve(np.eye(step.size) + _PULL * self.normal, step.ravel().clip(-_CLEAR, _CLEAR))
+        kept = np.linalg.solve(
+            np.eye(step.size) + _CONSTRAINT_WEIGHT * self.normal, step.ravel().clip(-_CLEAR, _CLEAR)
+        )
         return self.linear + self.deviation * kept.reshape(step.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
-    """Tables are (n, 12)."""
+class Posterior:
+    """What least squares and the family's prior say of one robot. Tables are (n, 12)."""
 
     coordinates: Floats
     step: Floats  # their standard deviations
     deviation: Floats  # that of the table's own entries
-    unexplained: Floats  # (n,), the RMS torque that the best guess leaves
+    unexplained: Floats  # (n,), the RMS torque that the posterior's mean leaves
     torque: Floats  # (n,), the RMS torque
     distance: float  # Mahalanobis's, from the family's mean
-    tether: Tether | None  # large, and of no use in training
+    constraint: TorqueConstraint | None  # large, and of no use in training
 
     @property
-    def clues(self) -> Floats:
+    def statistics(self) -> Floats:
         """What the informed network reads."""
         sizes = np.log(np.append(self.step, self.unexplained) + 1e-12)
         return np.concatenate([self.coordinates.ravel(), sizes])
@@ -75,6 +79,8 @@ class Guess:
 
 @dataclass(frozen=True, eq=False)
 class Equations:
+    """A log's filtered rows, from which any part's summary can be taken."""
+
     rows: Rows
     sliding: Floats  # (n, rows), the factor that each equation already has
 
@@ -87,7 +93,7 @@ class Equations:
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class FamilyPrior:
     """The family as a Gaussian over the linear parameters."""
 
     arm: Arm
@@ -97,7 +103,7 @@ class Belief:
     seconds: float
 
     @classmethod
-    def of(cls, arm: Arm, linear: Floats, seconds: float) -> "Belief":
+    def of(cls, arm: Arm, linear: Floats, seconds: float) -> "FamilyPrior":
         """From (robots, n, 12) parameters."""
         flat = linear.reshape(len(linear), -1)
         scale = flat.std(axis=0)
@@ -118,16 +124,16 @@ class Belief:
         centres, rigid = row_filter.centres(len(q)), tree.regressor(q, dq, ddq)
         time = samples.time[_EDGE:-_EDGE][centres]
         tables, ends = np.zeros((*layout.index.shape, len(time))), 10 * np.cumsum(tree.carries.sum(axis=1))
+        channels = layout.drive.channels((q, dq, ddq), None, {})["joint"]
+        drives = np.array([term.column(channels) for term in _TERMS])
         for k, carried in enumerate(np.split(rigid, ends[:-1])):
-            columns = np.vstack(
-                [carried, dq[:, k], np.sign(dq[:, k]), ddq[:, k], np.ones(len(q)), torque[:, k]]
-            )
+            columns = np.vstack([carried, drives[..., k], torque[:, k]])
             filtered = row_filter(columns * sliding[k])
             tables[k, : len(columns) - 1], tables[k, -1] = filtered[:-1], filtered[-1]
         interval = np.full(len(time), row_filter.stride * PERIOD)
         return Equations(Rows(time, interval, q[centres], dq[centres], tables), sliding[:, centres])
 
-    def guess(self, summary: Summary) -> Guess:
+    def posterior(self, summary: Summary) -> Posterior:
         """Bayes' rule, with each joint weighted by its own error.
 
         The family has no rotor inertias or torque offsets, and a real arm does. So each of those is
@@ -161,7 +167,9 @@ class Belief:
         spread, places = linear[1:].std(axis=0), np.ix_(*[np.argsort(order)] * 2)
         normal = layout.normal_matrix(summary.grams, 1 / (seen * error**2))[places] * np.outer(spread, spread)
         distance = float(np.linalg.norm(shift[: len(order)]))
-        return Guess(coordinates[0], *deviations, error, torque, distance, Tether(linear[0], spread, normal))
+        return Posterior(
+            coordinates[0], *deviations, error, torque, distance, TorqueConstraint(linear[0], spread, normal)
+        )
 
     @cached_property
     def _layout(self) -> Layout:

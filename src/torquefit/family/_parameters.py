@@ -4,7 +4,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.export import to_urdf
-from torquefit.model import Drive, Dynamics, terms
+from torquefit.model import Dynamics, urdf_dynamics
 from torquefit.robot import Arm, inertia
 
 # The centre of mass is in the body's frame, and the inertia is about that centre.
@@ -33,8 +33,11 @@ def from_linear(linear: Floats) -> Floats:
     return np.concatenate([rows.reshape(*linear.shape[:-1], 10), linear[..., 10:]], axis=-1)
 
 
-def as_urdf(arm: Arm, table: Floats) -> bytes:
+def as_dynamics(arm: Arm, table: Floats) -> Dynamics:
     linear = to_linear(table)
-    side = Drive(arm, (), arm.prior, np.zeros(len(table))).urdf_side
-    drive = Drive(arm, (terms.Viscous(side=side), terms.Coulomb(side=side)), arm.prior, np.zeros(len(table)))
-    return to_urdf(Dynamics(drive, linear[:, :10], linear[:, 10:].T))
+    return urdf_dynamics(arm, linear[:, :10], linear[:, 10:])
+
+
+def as_urdf(arm: Arm, table: Floats) -> bytes:
+    """Return the arm's URDF with the links and friction of an (n, 12) table."""
+    return to_urdf(as_dynamics(arm, table))

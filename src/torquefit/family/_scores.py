@@ -26,7 +26,7 @@ class Scores(msgspec.Struct, frozen=True):
         return [*(f"{x:.3f}" for x in figures), "" if self.coverage is None else f"{self.coverage:.0%}"]
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class TrainingResult(msgspec.Struct, frozen=True):
     """How the training went. The scores are of the test robots."""
 
     family: Spec
@@ -56,14 +56,16 @@ class Outcome(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class Scorer:
+    """Scores estimates on the parameters that vary, each scaled by its range in training."""
+
     names: list[str]
     targets: Flags  # (n, 12)
     low: Floats  # (targets,), over the training robots
     high: Floats
 
     @classmethod
-    def of(cls, family: Family) -> "Yardstick":
+    def of(cls, family: Family) -> "Scorer":
         tables = family.tables[family.split("training")]
         targets = _paper.targets() if family.spec.spread is None else np.ptp(tables, axis=0) > 1e-14
         names = [f"{family.arm.names[joint]}.{NAMES[k]}" for joint, k in np.argwhere(targets)]

@@ -5,6 +5,7 @@ from torquefit.jobs._check import check, find
 from torquefit.jobs._contacts import contacts, contacts_text
 from torquefit.jobs._excite import excite, preview_path, run_excite
 from torquefit.jobs._export import export_c, export_mjcf, export_onnx, export_urdf
+from torquefit.jobs._family import run_estimate
 from torquefit.jobs._fit import OUTPUTS, fit
 from torquefit.jobs._payload import payload, payload_text
 from torquefit.jobs._simulate import FEEDFORWARDS, simulate, tracking_error
@@ -30,6 +31,7 @@ __all__ = [
     "payload",
     "payload_text",
     "preview_path",
+    "run_estimate",
     "run_excite",
     "simulate",
     "tracking_error",

@@ -14,8 +14,6 @@ from torquefit.base.setup import Setup
 from torquefit.diagnose import diagnose
 from torquefit.export import with_meshes
 from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
-from torquefit.family._estimate import estimate
-from torquefit.family._file import decode
 from torquefit.logs import Episodes, recordings
 from torquefit.prepare import prepare
 from torquefit.report import as_json, render_estimate
@@ -27,7 +25,25 @@ _SAME_GRAVITY = 0.1  # m/s²
 def run_estimate(
     path: Path, episodes: Episodes, folder: Path | None, robot: Robot | None, accept: Sequence[str]
 ) -> dict[str, Any]:
-    """With a `robot`, its kinematics are checked, and the URDF that is written is a copy of its own."""
+    """Estimate an arm's masses, inertias and friction with a family's estimator.
+
+    Args:
+        path: The estimator's file.
+        episodes: Logs with every joint's torque.
+        folder: Where to write `estimate.json`, a page and a URDF, if anywhere.
+        robot: The user's arm. Its kinematics are checked, and the URDF is a copy of its own.
+        accept: Codes of errors that should not stop the work.
+
+    Returns:
+        The content of `estimate.json`.
+
+    Raises:
+        InputError: If the estimator is damaged, or is for other joints, kinematics or gravity.
+        DataError: If a log fails a check or is too short, or the arm lies outside the family.
+    """
+    from torquefit.family.estimation import estimate
+    from torquefit.family.estimator import decode
+
     trained = decode(path)
     arm, logs = trained.estimator.arm, list(recordings(episodes))
     target = _require_alike(robot._arm if robot else _as_set_up(arm, logs[0].given), arm, path)
@@ -38,13 +54,14 @@ def run_estimate(
         if missing := [name for name in arm.names if name not in log.joints]:
             cause = f"It lacks {', '.join(missing)}, so it is not of the arm that {path} was trained for."
             mend = "Train on a family round this arm; or, if only the names differ, use [log] rename."
-            raise InputError(log.name, cause, mend)
-    target_prior = target.with_prior(trained.estimator.belief.mean[:, :10])
+            raise InputError(log.name, cause, mend, code="mismatch")
+    target_prior = target.with_prior(trained.estimator.prior.mean[:, :10])
     logs = prepare(logs, target_prior, "every torque", accept=accept, diagnose=diagnose).logs
 
-    found = estimate(trained, logs)
-    notify(found.warnings)
-    data = described(arm, found.estimate, trained.estimator.population, found.seconds, found.warnings)
+    found = estimate(trained, logs, accept)
+    notify(text for _, text in found.warnings)
+    level = trained.calibration.level(trained.outcome.robots["validation"])
+    data = described(arm, found.estimate, trained.estimator.population, found.seconds, level, found.warnings)
     if folder:
         page = render_estimate(arm, data, *found.torques(arm))
         contents = as_json(data), page, as_urdf(target, found.estimate.value)
@@ -67,5 +84,7 @@ def _as_set_up(arm: Arm, given: Setup | None) -> Arm:
 def _require_alike(users: Arm, trained: Arm, path: Path) -> Arm:
     if not np.allclose(users.setup.gravity, trained.setup.gravity, rtol=0, atol=_SAME_GRAVITY):
         cause = f"It is for a gravity of {trained.setup.gravity}, and your arm's is {users.setup.gravity}."
-        raise InputError(path, cause, "Give `family generate` and `family estimate` the same --setup.")
+        raise InputError(
+            path, cause, "Give `family generate` and `family estimate` the same --setup.", code="mismatch"
+        )
     return require_kinematics(users, trained.names, kinematics(trained.tree), path)

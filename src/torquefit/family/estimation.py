@@ -11,15 +11,16 @@ import torch
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError
 from torquefit.base.progress import track
-from torquefit.family._features import SECONDS, window, window_starts
-from torquefit.family._file import Trained
+from torquefit.family._coordinates import as_table
 from torquefit.family._folder import PERIOD, SPAN
-from torquefit.family._least_squares import Guess
-from torquefit.family._parameters import to_linear
-from torquefit.family._possible import as_table
+from torquefit.family._least_squares import Posterior
+from torquefit.family._network import SECONDS, window, window_starts
+from torquefit.family._parameters import as_dynamics
 from torquefit.family._result import Estimate
-from torquefit.identify import MOVING, Summary, total
+from torquefit.family.estimator import TrainedEstimator
+from torquefit.identify import Summary, total
 from torquefit.logs import Recording, interpolate
+from torquefit.model import urdf_dynamics
 from torquefit.prepare import load_samples, turning
 from torquefit.prepare.signals import Smoothing, evenly_spaced, smooth
 from torquefit.robot import Arm
@@ -27,19 +28,22 @@ from torquefit.sim import motion_range
 from torquefit.training import isolated
 
 _RATES = Smoothing(10.0, logged_velocity=True)  # for a velocity that is not logged, or not believed
-_LIVELY = 0.05  # of a joint's top speed
+_MOVING = 0.05  # of a joint's top speed
 _MOST_WINDOWS = 256
 _SHOWN = 5000  # rows
 _OTHER_KINEMATICS = 0.3  # of the torque, left unexplained
 _SHARP = 0.1  # of an interval's width
 _MOST_MISSED = 1 / 3
+_OUTSIDE = "outside-family"
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class LogEstimate:
+    """An arm's estimated parameters, and the motion that they are from."""
+
     estimate: Estimate
     seconds: float  # of the motion that it is from
-    warnings: list[str]
+    warnings: list[tuple[str, str]]  # each a code, and its sentences
     excerpt: Floats  # (rows, 3, n), the longest stretch
 
     def torques(self, arm: Arm) -> tuple[Floats, Floats]:
@@ -48,68 +52,89 @@ class Finding:
             smooth(self.excerpt[:_SHOWN, k], _RATES.width / PERIOD, orders)
             for k, orders in enumerate((1, 2, 1))
         )
-        linear, ddq = to_linear(self.estimate.value), ddq / PERIOD
-        friction = np.array([(joint.damping, joint.friction) for joint in arm.joints])
-        predicted = (
-            arm.tree.torque(x[:, :10], q, dq, ddq) + x[:, 10] * dq + x[:, 11] * np.tanh(dq / MOVING)
-            for x in (linear, np.hstack([arm.written, friction]))
-        )
+        models = as_dynamics(arm, self.estimate.value), urdf_dynamics(arm, arm.written)
+        predicted = (dynamics.torque((q, dq, ddq / PERIOD)) for dynamics in models)
         return np.arange(len(q)) * PERIOD, np.array([logged, *predicted])
 
 
-def estimate(trained: Trained, logs: Sequence[Recording]) -> Finding:
-    estimator, arm, place = trained.estimator, trained.estimator.arm, logs[0].name
+def estimate(trained: TrainedEstimator, logs: Sequence[Recording], accept: Sequence[str] = ()) -> LogEstimate:
+    """Estimate an arm's parameters from its logs.
+
+    Args:
+        trained: An estimator of the arm's family.
+        logs: Prepared logs, in the estimator's joints.
+        accept: Codes of errors that should not stop the work.
+
+    Raises:
+        DataError: If no window has motion, the torques fit other kinematics, or the arm lies outside
+            the family.
+    """
+    estimator, arm, place = trained.estimator, trained.estimator.arm, logs[0].source.name
     summaries: list[Summary] = []
     longest: Floats = np.empty(0)
-    tally, rows = np.zeros((3, len(arm.names))), 0
+    sums, rows = np.zeros((3, len(arm.names))), 0
     # Each window draws a lot, so that an even sample of them is kept however long the logs are.
     windows: list[tuple[float, Floats]] = []
     random = np.random.default_rng(0)
     for signals in (part for stretch in _stretches(logs, arm) for part in _moving(stretch, arm)):
-        summary = estimator.belief.equations(signals).summary(slice(0, len(signals)))
+        summary = estimator.prior.equations(signals).summary(slice(0, len(signals)))
         summaries, longest = [total([*summaries, summary])], max(longest, signals, key=len)
         signals = _within_a_turn(signals, arm)
-        tally, rows = tally + trained.familiar.tally(signals), rows + len(signals)
+        sums, rows = sums + trained.training_range.row_sums(signals), rows + len(signals)
         windows += [(random.random(), signals[window(start)].copy()) for start in window_starts(len(signals))]
         windows = sorted(windows, key=itemgetter(0))[:_MOST_WINDOWS]
     if not windows:
         cause = f"It has no unbroken {SECONDS:.1f} s in which the arm moves."
-        raise DataError(place, cause, "Record ten seconds or more of ordinary motion, with time in seconds.")
+        raise DataError(
+            place,
+            cause,
+            "Record ten seconds or more of ordinary motion, with time in seconds.",
+            code="too-little-data",
+        )
 
-    guess = estimator.belief.guess(summaries[0])
-    if guess.misfit > _OTHER_KINEMATICS:
-        cause = f"The estimator's kinematics leave {guess.misfit:.0%} of its torque unexplained."
+    posterior = estimator.prior.posterior(summaries[0])
+    if posterior.misfit > _OTHER_KINEMATICS:
+        cause = f"The estimator's kinematics leave {posterior.misfit:.0%} of its torque unexplained."
         mend = "Use an estimator of this arm's own family, and check the log's signs, zeros and units."
-        raise DataError(place, cause, mend)
+        raise DataError(place, cause, mend, code="mismatch")
     with isolated():
-        given = guess if estimator.design.informed else None
+        given = posterior if estimator.design.informed else None
         output = estimator.mean_output(np.array([own for _, own in windows]), given)
         table, deviation = estimator.answer(output, given)
     if not (torch.isfinite(output).all() and np.isfinite(table).all()):
-        raise DataError(place, "The estimator gives no finite answer for it.", "Train the estimator again.")
+        raise DataError(
+            place,
+            "The estimator gives no finite answer for it.",
+            "Train the estimator again.",
+            code="not-finite",
+        )
     found = estimator.with_intervals(table, deviation * trained.calibration.factor(rows * PERIOD))
+    faults = trained.training_range.outside(posterior) + ([] if given else _disagreement(found, posterior))
+    if faults and _OUTSIDE not in accept:
+        cause, mend = faults[0]
+        raise DataError(place, cause, f"{mend} (To see it anyway, pass --accept {_OUTSIDE}.)", code=_OUTSIDE)
     warnings = [
-        *trained.familiar.warnings(arm, tally / rows, guess),
-        *([] if given else _disagreement(found, guess)),
-        *trained.calibration.warnings(trained.outcome.robots["validation"]),
+        *trained.training_range.warnings(arm, sums / rows, posterior),
+        *((_OUTSIDE, " ".join(fault)) for fault in faults),
+        *(("few-robots", x) for x in trained.calibration.warnings(trained.outcome.robots["validation"])),
     ]
-    return Finding(found, rows * PERIOD, warnings, longest)
+    return LogEstimate(found, rows * PERIOD, warnings, longest)
 
 
-def _disagreement(found: Estimate, guess: Guess) -> list[str]:
+def _disagreement(found: Estimate, posterior: Posterior) -> list[tuple[str, str]]:
     """An encoder that reads only the signals can be misled by motion of another style."""
-    known, table = guess.deviation < _SHARP * (found.high - found.low), as_table(guess.coordinates)
+    known, table = posterior.deviation < _SHARP * (found.high - found.low), as_table(posterior.coordinates)
     missed = np.sum(known & ((table < found.low) | (table > found.high)))
     if missed <= _MOST_MISSED * known.sum():
         return []
     cause = f"Of {known.sum()} parameters that least squares finds clearly, {missed} miss their intervals"
-    return [f"{cause}, so the encoder is misled by this log. Train one with --informed."]
+    return [(f"{cause}, so the encoder is misled by this log.", "Train one with --informed.")]
 
 
 def _moving(signals: Floats, arm: Arm) -> Iterator[Floats]:
     """The parts between the rests."""
-    starts, lively = window_starts(len(signals)), np.abs(signals[:, 1]) > _LIVELY * motion_range(arm)[2]
-    for moves, group in groupby(starts, lambda start: lively[window(start)].any()):
+    starts, moving = window_starts(len(signals)), np.abs(signals[:, 1]) > _MOVING * motion_range(arm)[2]
+    for moves, group in groupby(starts, lambda start: moving[window(start)].any()):
         if moves:
             own = list(group)
             yield signals[own[0] : None if own[-1] == starts[-1] else own[-1] + SPAN]

@@ -32,6 +32,8 @@ _ENCODER_STEP = 2 * np.pi / 2**17
 
 @dataclass(frozen=True, eq=False)
 class Shard:
+    """The robots that are simulated and stored together."""
+
     runs: list[Run]
     urdfs: list[bytes]
     signals: Floats
@@ -40,7 +42,22 @@ class Shard:
 def generate(
     folder: Path, robots: int, spec: Spec, robot: Robot | None = None, scheduler: str | None = None
 ) -> Family:
-    """Makes the shards that `folder` lacks. Without a `robot`, it is the paper's family."""
+    """Draw and simulate the robots that a family's folder lacks.
+
+    Args:
+        folder: A new or empty folder, or one that holds the same family.
+        robots: How many it is to hold.
+        spec: The seed, the ranges and the motion.
+        robot: The arm to vary. By default, the paper's family.
+        scheduler: A Dask scheduler's address. By default, this machine.
+
+    Returns:
+        The family, with the reasons why any runs failed.
+
+    Raises:
+        InputError: If a setting is out of range, or the folder holds something else.
+        DataError: If too few poses are free of collisions.
+    """
     _check(robots, spec)
     arm, notices = without_grippers(robot._arm if robot else _paper.paper_arm())
     inputs = robot._inputs if robot else ()
@@ -50,7 +67,9 @@ def generate(
     with using(scheduler):
         if spec.engine == "gazebo" and scheduler is None:
             sim.gazebo_python()
-    _claim(folder, Manifest(_folder.FORMAT.name, _folder.FORMAT.version, spec, arm.setup), arm, inputs)
+    _write_or_check_manifest(
+        folder, Manifest(_folder.FORMAT.name, _folder.FORMAT.version, spec, arm.setup), arm, inputs
+    )
 
     wanted = [range(first, min(first + SHARD, robots)) for first in range(0, robots, SHARD)]
     jobs = [own for own in wanted if len(_folder.read_runs(folder, own.start // SHARD)) < len(own)]
@@ -65,6 +84,7 @@ def generate(
 
 
 def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard:
+    """Draw the robots of these numbers, and drive each through some of the (count, n) poses."""
     drawn, urdfs = [], []
 
     def planned() -> Iterator[sim.Run]:
@@ -93,7 +113,7 @@ def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard
     with untracked():
         for k, outcome in enumerate(sim.record_many(planned(), spec.engine)):
             if isinstance(outcome, DataError):
-                runs.append(msgspec.structs.replace(drawn[k], failure=outcome.args[1]))
+                runs.append(msgspec.structs.replace(drawn[k], failure=outcome.cause))
             else:
                 runs.append(msgspec.structs.replace(drawn[k], rows=len(outcome.time)))
                 exact = np.stack([outcome.position, outcome.velocity, outcome.torque], axis=1)
@@ -132,15 +152,22 @@ def _clear_poses(arm: Arm) -> Floats:
     clear = poses[collision_free(arm, poses)]
     if len(clear) < _TRIAL_POSES:
         cause = f"Only {len(clear)} of {_POOL} random poses are free of collisions."
-        raise InputError(arm.urdf.source, cause, "Check the floor and the boxes in the setup's [workspace].")
+        raise InputError(
+            arm.urdf.source,
+            cause,
+            "Check the floor and the boxes in the setup's [workspace].",
+            code="too-little-data",
+        )
     return clear
 
 
-def _claim(folder: Path, manifest: Manifest, arm: Arm, inputs: tuple[Path, ...]) -> None:
+def _write_or_check_manifest(folder: Path, manifest: Manifest, arm: Arm, inputs: tuple[Path, ...]) -> None:
     """Writes what the family is, or sees that the folder holds the same one."""
     if not (folder / _folder.MANIFEST).exists():
         if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise InputError(folder, "It holds other files, and no family.", "Name a new or empty folder.")
+            raise InputError(
+                folder, "It holds other files, and no family.", "Name a new or empty folder.", code="exists"
+            )
         described = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
         write_files({folder / _folder.URDF: arm.urdf.content, folder / _folder.MANIFEST: described}, inputs)
         return
@@ -150,13 +177,21 @@ def _claim(folder: Path, manifest: Manifest, arm: Arm, inputs: tuple[Path, ...])
     if other := [key for key in own if msgspec.json.encode(own[key]) != msgspec.json.encode(theirs[key])]:
         cause = f"It holds a family with another {' and '.join(other)}."
         raise InputError(
-            folder, cause, f"Repeat the options in its {_folder.MANIFEST}, or name a new folder."
+            folder,
+            cause,
+            f"Repeat the options in its {_folder.MANIFEST}, or name a new folder.",
+            code="mismatch",
         )
 
 
 def _check(robots: int, spec: Spec) -> None:
     if spec.engine not in sim.ENGINES:
-        raise InputError("--engine", f"'{spec.engine}' is not an engine.", suggest(spec.engine, sim.ENGINES))
+        raise InputError(
+            "--engine",
+            f"'{spec.engine}' is not an engine.",
+            suggest(spec.engine, sim.ENGINES),
+            code="bad-argument",
+        )
     ranges: list[tuple[str, float, float, float]] = [
         ("--robots", robots, 1, _MOST_ROBOTS),
         ("--seed", spec.seed, 0, 2**63 - 1),
@@ -168,4 +203,6 @@ def _check(robots: int, spec: Spec) -> None:
         ranges += [("--friction", spread.friction[0], 1e-3, 1e3), ("--friction", *spread.friction[::-1], 1e3)]
     for flag, value, low, high in ranges:
         if math.isnan(value) or not low <= value <= high:
-            raise InputError(flag, f"It is {value}.", f"Give a value from {low} to {high}.")
+            raise InputError(
+                flag, f"It is {value}.", f"Give a value from {low} to {high}.", code="bad-argument"
+            )

@@ -27,9 +27,8 @@ _TERMS = (
 )
 _ROUNDS, _DRAWS = 5, 64
 _CLEAR = 3.0  # standard deviations
-_CONSTRAINT_WEIGHT = (
-    4.0  # samples that the log counts as: few, so that a parameter that it fixes can still be corrected
-)
+# Samples that the log counts as: few, so that a parameter that it fixes can still be corrected.
+_CONSTRAINT_WEIGHT = 4.0
 _FINEST = 1e-5  # of the largest torque; no error is taken to be smaller
 
 

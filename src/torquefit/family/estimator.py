@@ -28,7 +28,7 @@ _SLOWER = 0.5  # times the slowest run's RMS speed
 _ROUGHER = 2.0  # times the largest misfit
 _FARTHER = 1.2  # times the largest distance
 _FORMAT = Format("torquefit estimator", 1, "Give the file that `torquefit family train` wrote.")
-_WIDEST, _DEEPEST, _MOST_LENGTHS = 512, 16, 16
+_MOST_WIDTH, _MOST_LAYERS, _MOST_LENGTHS = 512, 16, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,6 +202,7 @@ def encode(trained: TrainedEstimator) -> bytes:
     """Return the content of an estimator's file."""
     estimator, calibration = trained.estimator, trained.calibration
     arm, features, prior = estimator.arm, estimator.features, estimator.prior
+    # The keys are those of the format's version 1, whatever the classes are called.
     groups = {
         "features": {"centre": features.centre, "scale": features.scale},
         "belief": {"mean": prior.mean, "root": prior.root, "seconds": np.array([prior.seconds])},
@@ -262,7 +263,7 @@ def _check(manifest: _Manifest, arm: Arm) -> None:
     design, lengths = manifest.design, manifest.lengths
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")
-    sized = 0 < design.heads <= design.width <= _WIDEST and 0 < design.layers <= _DEEPEST
+    sized = 0 < design.heads <= design.width <= _MOST_WIDTH and 0 < design.layers <= _MOST_LAYERS
     if not sized or design.width % design.heads or design.width % 2:
         raise ValueError("its network has no possible size")
     if not 0 < len(lengths) <= _MOST_LENGTHS or lengths != sorted(lengths):

@@ -96,6 +96,10 @@ def test_a_pickup_counts_within_a_second_whatever_the_friction_does(job, at, fri
     assert_allclose(masses(job.model, job.arm, carrying, 6, at)[-50:], 1.5, rtol=0.1)
 
 
+def test_a_load_that_comes_on_over_a_second_is_followed(job):
+    assert_allclose(masses(job.model, job.arm, loaded(job.arm), 6, at=2, over=1)[-50:], 1.5, rtol=0.1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_impossible_torques_leave_it_physically_possible(job, seed):
     adapter, random = tf.Adapter(job.model, 0.01), np.random.default_rng(seed)

@@ -21,6 +21,7 @@ _MOVES = 3 * MOVING  # above the noise of a velocity at rest
 _SUDDEN = 4.0  # standard deviations of error, at a joint or along the payload's mass, that show a jump
 _STATE_SPIKE = (0.5, 2.0, 300.0)  # a jump in q, dq or ddq that no arm makes within a tick
 _TORQUE_SPIKE = 5.0  # times a joint's RMS
+_ONGOING = 1.0  # s; jumps that follow closer are one change, such as a load that comes on gradually
 _NOISE_MEMORY = 3.0  # seconds of motion
 
 
@@ -228,11 +229,12 @@ class Adapter:
         if (misfit := np.abs(self._bias).max()) > _SUDDEN:
             # Started anew, the filters hold no mixture of the arm before and after the change.
             self._table_filter, self._feature_filter = _Smoother(band), _Smoother(band)
-            if not (abrupt := bool(np.abs(scores).max() > 2 * _SUDDEN)):
+            ongoing = self._since_jump < _ONGOING
+            if not (abrupt := ongoing or bool(np.abs(scores).max() > 1.5 * _SUDDEN)):
                 # An error that crept up is one that no explanation has a column for, so it is noise too.
                 self._variance = self._variance * _SUDDEN**2
             self._since_jump, self._bias = 0.0, np.zeros_like(scores)
-            tracker.restart(abrupt)
+            tracker.restart(abrupt, ongoing)
             return
         tracker.update(columns, physical, weights, retained, fits=misfit < _SUDDEN / 2)
         if self._since_jump >= 1 / band:

@@ -83,7 +83,7 @@ class ChangeTracker:
         self._friction = self._payload = self._both = unchanged
         self._supported = False
         self.values = unchanged.values  # always possible
-        self.restart(abrupt=False)
+        self.restart()
 
     @property
     def likeliest(self) -> Posterior:
@@ -97,16 +97,17 @@ class ChangeTracker:
     def _with_payload(self) -> Posterior:
         return max(self._payload, self._both, key=lambda x: x.evidence)
 
-    def restart(self, abrupt: bool) -> None:
+    def restart(self, abrupt: bool = False, ongoing: bool = False) -> None:
         """Takes the rows from here on to follow a change.
 
         Unless it was `abrupt`, friction is likely to have had a part in it, so a payload earns nothing
-        by explaining the rows alone.
+        by explaining the rows alone. If it is `ongoing`, a payload that counted starts with its odds.
         """
         friction, payload, likeliest = self._changes.friction_jump, self._changes.payload_jump, self.likeliest
         self._friction = self.chosen.after_jump(friction)
         self._payload, self._both = likeliest.after_jump(payload), likeliest.after_jump(friction + payload)
-        self._supported, self._abrupt = False, abrupt
+        self._supported, self._abrupt = self._supported and ongoing, abrupt
+        self._friction = replace(self._friction, evidence=-_SUPPORT * self._supported)
 
     def update(self, columns: Floats, target: Floats, weights: Floats, retained: float, fits: bool) -> None:
         """A payload starts to count only if the likeliest explanation `fits`, and is not just least wrong."""

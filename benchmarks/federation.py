@@ -22,7 +22,7 @@ from torquefit.federate.rounds import LocalGrid, RoundSettings, run_rounds
 from torquefit.federate.rounds._networks import shared_network, tick_of
 from torquefit.federate.rounds._settings import StrategyName
 from torquefit.identify import stretches_of
-from torquefit.jobs._rounds import SIMULATED, merge_sites, prepare_site
+from torquefit.jobs.federate_rounds import SIMULATED, merge_sites, prepare_site
 from torquefit.logs import interpolate, recordings
 from torquefit.residual.neural import Ticks
 

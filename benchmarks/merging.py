@@ -17,7 +17,7 @@ from torquefit.base.cluster import using
 from torquefit.federate.exact import make_recipe, make_share, merge
 from torquefit.federate.exact._agreement import compare_sites
 from torquefit.identify import run_pilot, summarise
-from torquefit.jobs._federate_exact import _training_logs, recipe_of, summarise_site
+from torquefit.jobs.federate import _training_logs, recipe_of, summarise_site
 from torquefit.prepare import prepare
 from torquefit.report import true_value
 

@@ -10,7 +10,7 @@ import torquefit as tf
 from tests import elastic_arm
 from torquefit.federate.rounds import LocalGrid, RoundSettings, run_rounds
 from torquefit.federate.rounds._networks import _ResidualMlp
-from torquefit.jobs._rounds import SIMULATED, merge_sites, prepare_site
+from torquefit.jobs.federate_rounds import SIMULATED, merge_sites, prepare_site
 
 QUICK = RoundSettings(rounds=2, steps=2)
 CENTRES = {"east": (0.0, 0.0, 0.8), "north": (0.1, 0.0, 0.8), "west": (2.0, -0.9, 0.3)}

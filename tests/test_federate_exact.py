@@ -27,7 +27,7 @@ from torquefit.federate.exact._agreement import compare_sites
 from torquefit.federate.exact._folds import long_enough, moving_seconds
 from torquefit.identify import Summary, run_pilot, summarise
 from torquefit.jobs import OUTPUTS
-from torquefit.jobs._federate_exact import summarise_site
+from torquefit.jobs.federate import summarise_site
 
 POSES = {"north": [-0.5, -0.5, -0.5], "<i>south": [1.5, 0.2, 1.0], "east": [0.4, 1.8, 1.9]}
 

@@ -22,7 +22,15 @@ from flwr.supercore.date import now
 from tests.arms import TrueArm, random_urdf, write_log
 from tests.deployed import PATIENCE, Relay, client_of, quoted_rows, until
 from tests.errors import raises
-from torquefit.federate.deploy import Address, CoordinatorKeys, SiteKeys, dismiss, make_keys, open_link, serve
+from torquefit.federate.deploy import (
+    Address,
+    CoordinatorKeys,
+    SiteKeys,
+    make_keys,
+    open_link,
+    serve,
+    shut_down_sites,
+)
 from torquefit.federate.deploy._link import MAX_REQUEST_BYTES
 from torquefit.federate.deploy._node import fleet_client
 
@@ -169,7 +177,7 @@ def test_a_site_waits_for_the_coordinator_follows_its_restart_and_ends_with_it(k
     with link(keys, address) as (grid, _):
         assert ask(grid, 5)[0].content["body"]["number"] == 6
         assert not site.done()
-        dismiss(grid)
+        shut_down_sites(grid)
     assert site.result(PATIENCE) is None
 
 
@@ -258,7 +266,7 @@ def test_a_slow_site_is_not_left_with_old_work(keys):
         assert ask(grid, 2, timeout=0.2) == []
         go.set()
         assert ask(grid, 3)[0].content["body"]["number"] == 4
-        dismiss(grid)
+        shut_down_sites(grid)
     site.result(PATIENCE)
     assert seen == [1, 3]
 
@@ -291,6 +299,6 @@ def test_the_relay_catches_a_site_that_sends_one_row(keys, tmp_path, form):
         until(grid.get_node_ids)
         assert quoted_rows(relay.traffic, log) == []
         ask(grid, 1)
-        dismiss(grid)
+        shut_down_sites(grid)
         site.result(PATIENCE)
     assert quoted_rows(relay.traffic, log) == [700]

@@ -26,8 +26,8 @@ from torquefit.federate.exact._folds import least_seconds
 from torquefit.federate.rounds import CHECKPOINT, LocalGrid, SiteClient, SiteLimits, coordinate, run_rounds
 from torquefit.federate.rounds import _messages as messages
 from torquefit.identify import run_pilot
-from torquefit.jobs._federate_exact import recipe_of, summarise_site
-from torquefit.jobs._rounds import SIMULATED, merge_sites, prepare_site
+from torquefit.jobs.federate import recipe_of, summarise_site
+from torquefit.jobs.federate_rounds import SIMULATED, merge_sites, prepare_site
 from torquefit.model import terms
 
 # isort: split

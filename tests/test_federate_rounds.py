@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
@@ -23,7 +25,7 @@ from torquefit.cli import app
 from torquefit.federate.rounds import RoundSettings, coordinate
 from torquefit.federate.rounds import _messages as messages
 from torquefit.federate.rounds._networks import design_of, shared_network
-from torquefit.jobs._rounds import SIMULATED, prepare_site
+from torquefit.jobs.federate_rounds import SIMULATED, prepare_site
 from torquefit.model import WINDOW
 
 # isort: split
@@ -226,6 +228,12 @@ def test_settings_out_of_range_name_their_flag(options, flag):
 def test_a_site_with_too_little_motion_is_refused(lab):
     with raises("too-little-data", kind=tf.DataError):
         prepare_site(lab.model, record(0, CENTRES["east"], 1.2), SIMULATED)
+
+
+def test_only_one_file_imports_flowers_private_modules():
+    private = re.compile(r"(from|import) flwr\b(?!\.(app|serverapp|serverapp\.strategy) )")
+    files = Path(tf.__file__).parent.rglob("*.py")
+    assert [path.name for path in files if private.search(path.read_text("utf-8"))] == ["_flower.py"]
 
 
 def test_flower_does_not_call_home():

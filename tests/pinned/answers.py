@@ -7,8 +7,8 @@ import numpy as np
 
 import torquefit as tf
 from torquefit.jobs import run_estimate
-from torquefit.jobs._federate_exact import write_merged
 from torquefit.jobs.dataset import listing
+from torquefit.jobs.federate import write_merged
 
 STATES = np.sin(np.arange(36.0)).reshape(3, 4, 3)
 

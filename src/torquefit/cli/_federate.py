@@ -24,7 +24,7 @@ def recipe(
     """
     import torquefit as tf
     from torquefit.federate.exact import recipe_text
-    from torquefit.jobs._federate_exact import write_recipe
+    from torquefit.jobs.federate import write_recipe
 
     arm = tf.Robot.load(robot, setup=setup)
     say(recipe_text(write_recipe(arm, tf.read(*logs, robot=arm), output, accept or (), seed)))
@@ -48,7 +48,7 @@ def share(
 
     import torquefit as tf
     from torquefit.federate.exact import share_text
-    from torquefit.jobs._federate_exact import write_share
+    from torquefit.jobs.federate import write_share
 
     arm = tf.Robot.load(robot, setup=setup)
     written = write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())
@@ -72,7 +72,7 @@ def merge(
     import torquefit as tf
     from torquefit.federate.exact import sites_text
     from torquefit.jobs import OUTPUTS
-    from torquefit.jobs._federate_exact import write_merged
+    from torquefit.jobs.federate import write_merged
     from torquefit.model import error_table
 
     arm = tf.Robot.load(robot, setup=setup)

@@ -115,8 +115,8 @@ def simulate(
     )
     import torquefit as tf
     from torquefit.federate.rounds import OUTPUTS
-    from torquefit.jobs._federate_exact import site_names
-    from torquefit.jobs._rounds import simulate_federation
+    from torquefit.jobs.federate import site_names
+    from torquefit.jobs.federate_rounds import simulate_federation
 
     arm = tf.Robot.load(robot, setup=setup)
     logs = {name: tf.read(path, robot=arm) for name, path in site_names(sites).items()}
@@ -178,7 +178,7 @@ def coordinate(
     import torquefit as tf
     from torquefit.federate.deploy import Address, CoordinatorKeys
     from torquefit.federate.rounds import OUTPUTS
-    from torquefit.jobs._rounds import coordinate_sites
+    from torquefit.jobs.federate_rounds import coordinate_sites
 
     address, known = Address.parse(listen), CoordinatorKeys.load(own_keys)
     _handle_sigterm()
@@ -219,7 +219,7 @@ def join(
     address, own = Address.parse(coordinator), SiteKeys.load(own_keys)
     import torquefit as tf
     from torquefit.federate.rounds import SiteLimits
-    from torquefit.jobs._rounds import join_federation, prepare_site
+    from torquefit.jobs.federate_rounds import join_federation, prepare_site
 
     limits = SiteLimits(clip, noise, min_batch, max_rounds, share_boxes=share_boxes)
     site = prepare_site(tf.load(model), tf.read(*logs, setup=setup), limits, accept or ())

@@ -20,10 +20,10 @@ from torquefit.base.errors import InputError
 from torquefit.base.progress import notify
 from torquefit.federate._flower import KEY_HEADER, LAPSE_SECONDS, ROUTES, SiteGrid, fleet_api
 from torquefit.federate.deploy._keys import CoordinatorKeys
-from torquefit.federate.deploy._node import FAREWELL, Address
+from torquefit.federate.deploy._node import SHUTDOWN, Address
 
 MAX_REQUEST_BYTES = 32 * 2**20
-_MAX_STRANGERS_TOLD = 20
+_MOST_HOSTS_REPORTED = 20
 
 
 @contextmanager
@@ -53,17 +53,17 @@ def open_link(keys: CoordinatorKeys, address: Address) -> Iterator[tuple[Grid, A
             thread.join()
 
 
-def await_return(grid: Grid, sites: int) -> None:
+def wait_for_reconnection(grid: Grid, sites: int) -> None:
     """Give running sites time to notice a restart, so that the quickest do not train on without the rest."""
     deadline = time.monotonic() + LAPSE_SECONDS
     while len(list(grid.get_node_ids())) < sites and time.monotonic() < deadline:
         time.sleep(0.1)
 
 
-def dismiss(grid: Grid) -> None:
+def shut_down_sites(grid: Grid) -> None:
     """Tell the sites that training is over. Without that, they wait for the coordinator to come back."""
-    farewells = [Message(RecordDict(), node, FAREWELL) for node in grid.get_node_ids()]
-    grid.send_and_receive(farewells, timeout=LAPSE_SECONDS)
+    orders = [Message(RecordDict(), node, SHUTDOWN) for node in grid.get_node_ids()]
+    grid.send_and_receive(orders, timeout=LAPSE_SECONDS)
 
 
 def _listen(address: Address) -> socket.socket:
@@ -104,7 +104,7 @@ class _RequestFilter:
     def __init__(self, app: ASGIApp, keys: Iterable[bytes]) -> None:
         self._app = app
         self._keys = {b64encode(key).decode() for key in keys}
-        self._strangers: set[str] = set()
+        self._reported_hosts: set[str] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope)
@@ -115,13 +115,13 @@ class _RequestFilter:
         if scope["method"] != "POST" or scope["path"] not in ROUTES:
             return HTTPStatus.NOT_FOUND
         if headers.get(KEY_HEADER) not in self._keys:
-            self._tell_of(scope["client"][0])
+            self._report_unknown_key(scope["client"][0])
             return HTTPStatus.FORBIDDEN
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
             return HTTPStatus.REQUEST_ENTITY_TOO_LARGE
         return None
 
-    def _tell_of(self, host: str) -> None:
-        if host not in self._strangers and len(self._strangers) < _MAX_STRANGERS_TOLD:
-            self._strangers.add(host)
+    def _report_unknown_key(self, host: str) -> None:
+        if host not in self._reported_hosts and len(self._reported_hosts) < _MOST_HOSTS_REPORTED:
+            self._reported_hosts.add(host)
             notify([f"An unknown key from {host} was refused."])

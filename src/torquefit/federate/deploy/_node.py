@@ -23,7 +23,7 @@ from torquefit.base.progress import notify
 from torquefit.federate._flower import HEARTBEAT_SECONDS, LAPSE_SECONDS, FleetClient
 from torquefit.federate.deploy._keys import CERTIFICATE, SiteKeys
 
-FAREWELL = "query.farewell"
+SHUTDOWN = "query.shutdown"
 _LONGEST_PAUSE = 1.0
 _SHORTEST_PAUSE = 0.05
 _MATCH = "Check that the site and the coordinator have the same model.tfit and version of torquefit."
@@ -52,6 +52,7 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
+        """Whether only this machine can reach it."""
         try:
             return ip_address(self.host).is_loopback
         except ValueError:
@@ -119,7 +120,7 @@ class _Connection:
                 self._fleet.deactivate(node)
 
     def answer(self, node: int, client: Callable[[Message], Message]) -> None:
-        while (message := self._next(node)).metadata.message_type != FAREWELL:
+        while (message := self._next(node)).metadata.message_type != SHUTDOWN:
             reply = client(message)
             self._call(partial(self._fleet.push, node, reply))
             if reply.has_error():

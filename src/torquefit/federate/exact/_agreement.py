@@ -75,7 +75,7 @@ def _gaps(recipe: Recipe, sites: Mapping[str, Summary]) -> dict[str, _Gap]:
         size = np.sqrt(rest.mean(rest.grams[:, -1, -1]))
         usual = np.maximum(np.sqrt(rest.mean(theirs)), _SMALLEST_ERROR * size + 1e-4 * size.max() + 1e-9)
         compared = own.measured & rest.measured
-        gaps[name] = _Gap(compared * np.sqrt(own.mean(excess) + rest.mean(excess)), usual)
+        gaps[name] = _Gap(np.where(compared, np.sqrt(own.mean(excess) + rest.mean(excess)), 0.0), usual)
     return gaps
 
 

@@ -54,6 +54,7 @@ class SharedRecipe(Header):
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()
 
     def encode(self) -> bytes:
+        """Return the content of the recipe's file."""
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
     def on(self, arm: Arm, place: str) -> Recipe:
@@ -122,7 +123,7 @@ def make_recipe(arm: Arm, logs: Sequence[Recording], seed: int = 0) -> SharedRec
         DataError: With the code `too-little-data`, if its regions would each be of only a few rows.
     """
     with threadpool_limits(1, user_api="blas"):
-        pilot = run_pilot(arm, logs, seed, band_from=_cautious)
+        pilot = run_pilot(arm, logs, seed, band_from=_narrowed_band)
     recipe, rows = pilot.recipe, Rows.joined([rows for _, rows in pilot.excerpts])
     drive, regions = recipe.layout.drive, recipe.regions
     moving = np.abs(rows.dq).max(axis=1) > MOVING
@@ -172,7 +173,7 @@ def _reference_about(centre: Floats, pilot: Pilot) -> Floats:
     return layout.vector(dynamics)
 
 
-def _cautious(band: float) -> float:
+def _narrowed_band(band: float) -> float:
     """Other sites may move more slowly, and a band that is too wide costs more than one too narrow."""
     return min(band, max(_SLOW_BAND, float(f"{_BAND_SHARE * band:.2g}")))
 

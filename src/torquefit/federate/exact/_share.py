@@ -58,10 +58,12 @@ class SiteSummary:
 
     @property
     def whole(self) -> Summary:
+        """The sum of all its folds."""
         return total(self.folds.values())
 
     @property
     def manifest(self) -> _SummaryManifest:
+        """All that the file holds besides the recipe and the Gram matrices."""
         folds = [
             _Fold(region, fold.seconds, fold.weight.tolist(), *fold.moving.tolist())
             for region, fold in self.folds.items()
@@ -72,6 +74,7 @@ class SiteSummary:
         )
 
     def encode(self) -> bytes:
+        """Return the content of a `.tsum` file."""
         stored = _stored(self.recipe.layout)
         grams = np.array([fold.grams[stored] for fold in self.folds.values()])
         return pack(self.manifest, {"grams": grams}, {"recipe.json": self.shared.encode()})
@@ -139,9 +142,9 @@ def read_share(path: Path, arm: Arm) -> SiteSummary:
         recipe = shared.on(shared.robot.mounted(arm, str(path)), str(path))
         folds = _folds(archive, manifest, recipe)
     for fold in folds.values():
-        if flaw := _flaw(fold, recipe.layout):
+        if fault := _inconsistency(fold, recipe.layout):
             raise InputError(
-                path, f"No logs could give this summary: {flaw}.", FORMAT.mend, code="impossible-sums"
+                path, f"No logs could give this summary: {fault}.", FORMAT.mend, code="impossible-sums"
             )
     return SiteSummary(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds)
 
@@ -174,7 +177,7 @@ def _folds(archive: Archive, manifest: _SummaryManifest, recipe: Recipe) -> dict
     return folds
 
 
-def _flaw(fold: Summary, layout: Layout) -> str | None:
+def _inconsistency(fold: Summary, layout: Layout) -> str | None:
     if max(np.abs(x).max() for x in (fold.grams, fold.moving, fold.extremes, fold.seconds)) > _LARGEST_SUM:
         return "its numbers are absurdly large"
     counts = np.array([fold.weight, fold.moving.sum(axis=0)])

@@ -29,11 +29,12 @@ class FederatedResult:
 
     @property
     def network(self) -> NetworkResults:
+        """Each joint's gain and errors."""
         assert self.fitted.results.network
         return self.fitted.results.network
 
     def error(self, names: Iterable[str]) -> float:
-        """On these sites' held-out motion, as a share of the physical model's (a geometric mean)."""
+        """Return the error on these sites' held-out motion over the physical model's, as a geometric mean."""
         evaluations = [self.evaluations[name] for name in names]
         gain = np.array([own.gain for own in self.network.joints])
         left = squared_error(np.sum([own.products for own in evaluations], axis=0), gain)
@@ -41,6 +42,7 @@ class FederatedResult:
         return float(np.exp(np.mean(np.log((left + 1e-100) / (physical + 1e-100))) / 2))
 
     def verdict(self) -> str:
+        """Return two sentences: what the network gained, and what the training took."""
         ratio, sent = self.error(self.evaluations), (self.state.to_sites + self.state.from_sites) / 1e6
         what = "the GRU alone has" if self.state.settings.network == "gru" else "the network leaves"
         said = f"On the sites' held-out motion, {what} {ratio:.2f} times the merged model's error."
@@ -49,6 +51,7 @@ class FederatedResult:
         return f"{said} Training took {len(self.state.rounds)} rounds and {sent:.3g} MB of messages."
 
     def sites(self) -> list[dict[str, Any]]:
+        """Return each site's name, seconds of training motion, rounds, mean weight and `error`."""
         assert self.fitted.dynamics.network
         rounds, tick = self.state.rounds, self.fitted.dynamics.network.design.tick
         return [
@@ -63,7 +66,7 @@ class FederatedResult:
         ]
 
     def table(self) -> list[list[str]]:
-        """By site; its first row is the header."""
+        """Return `sites` as rows of text, under a header."""
         table = [["site", "learned from, s", "rounds", "weight", "error"]]
         for own in self.sites():
             error = "not judged" if own["error"] is None else f"{own['error']:.2f}"
@@ -73,11 +76,13 @@ class FederatedResult:
         return table
 
     def text(self) -> str:
+        """Return what the commands print."""
         test = self.fitted.results.test
         tested = [test.verdict(), error_table(test)] if test else []
         return "\n\n".join([self.verdict(), aligned(self.table()), self.network.text(), *tested])
 
     def data(self) -> dict[str, Any]:
+        """Return what `summary.json` has under `federation`."""
         state = self.state
         return {
             "verdict": self.verdict(),

@@ -51,6 +51,7 @@ class RoundSettings(msgspec.Struct, frozen=True):
 
     @property
     def needs_boxes(self) -> bool:
+        """Whether the strategy weighs the sites by the boxes round their tools' paths."""
         return self.strategy in ("fedcubeq", "fedcubenq")
 
     def rate_in(self, number: int) -> float:

@@ -162,7 +162,8 @@ class SiteClient:
 
     def _error(self, network: SharedNetwork) -> float:
         ticks = self.data.held_out[:: len(self.data.held_out) // _TICKS_SCORED + 1]
-        errors = self.data.examples(network.design).targets[ticks, 0] - _spread_out(network.torque(ticks))
+        output = _without_single_ticks(network.torque(ticks))
+        errors = self.data.examples(network.design).targets[ticks, 0] - output
         return float(f"{relative_error(errors, self.data.residual.targets[ticks, 0]):.3g}")
 
     def _evaluate(self, network: SharedNetwork, request: EvaluateRequest) -> Evaluation:
@@ -174,7 +175,7 @@ class SiteClient:
                 network.gate_points(examples.inputs[ticks]), network.gate_points(np.array(request.centres))
             )
             output *= gate(distance, request.reach * np.array([1, FAR]), np.array(MEMORY_SECONDS))
-        output = _spread_out(output)
+        output = _without_single_ticks(output)
         physical = np.sum(self.data.residual.targets[ticks, 0] ** 2, axis=0)
         widths = np.quantile(np.abs([examples.raw[ticks], examples.raw[ticks] - output]), _COVERAGE, axis=1)
         sums = products(examples.targets[ticks, 0], output)
@@ -191,7 +192,7 @@ def _clipped(update: Floats, clip: float) -> Floats:
     return update * (clip / max(clip, length)) if np.isfinite(length) else np.zeros_like(update)
 
 
-def _spread_out(output: Floats) -> Floats:
+def _without_single_ticks(output: Floats) -> Floats:
     """(ticks, n): a joint's output, or only its median if a few ticks make up all that differs from that.
 
     Weights or a gate that single out one tick would otherwise show its torque in the sums.

@@ -34,6 +34,7 @@ class RoundRecord(msgspec.Struct, frozen=True):
     left_out: dict[str, str]  # why
 
     def text(self) -> str:
+        """Return the line that the coordinator prints."""
         return "; ".join(
             [f"Round {self.number}: {', '.join(self.weights)}"]
             + [f"without {name}, since {why}" for name, why in self.left_out.items()]

@@ -40,8 +40,8 @@ def cube_scores(boxes: Sequence[Floats]) -> Floats:
     corners = np.concatenate(boxes)
     middle, half = corners.mean(axis=1), np.maximum(corners[:, 1] - corners[:, 0], BOX_GRID) / 2
     # Lengths come from differences, so that a thin box far from the origin keeps its volume.
-    apart, narrower = np.abs(middle[:, None] - middle), 2 * np.minimum(half[:, None], half)
-    common = np.clip(half[:, None] + half - apart, 0, narrower)
+    distance, narrower = np.abs(middle[:, None] - middle), 2 * np.minimum(half[:, None], half)
+    common = np.clip(half[:, None] + half - distance, 0, narrower)
     overlap = np.prod(common / (2 * half[:, None]), axis=2).sum(axis=1) - 1
     scores = np.ones(len(corners))
     if len(corners) and np.ptp(overlap) > 1e-9:
@@ -57,12 +57,12 @@ def rarity(
     centres = network.gate_points(np.concatenate([site.centres for site in everyone]))
     counts, width = np.concatenate([site.counts for site in everyone]), radius(everyone, network)
 
-    def crowding(site: SiteDescription) -> Floats:
+    def density(site: SiteDescription) -> Floats:
         return (
             np.exp(-0.5 * (cdist(network.gate_points(np.array(site.centres)), centres) / width) ** 2) @ counts
         )
 
-    return np.array([np.sum(site.counts / crowding(site)) for site in sites])
+    return np.array([np.sum(site.counts / density(site)) for site in sites])
 
 
 def radius(sites: Sequence[SiteDescription], network: SharedNetwork) -> float:

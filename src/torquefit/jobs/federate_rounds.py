@@ -15,10 +15,10 @@ from torquefit.federate.deploy import (
     Address,
     CoordinatorKeys,
     SiteKeys,
-    await_return,
-    dismiss,
     open_link,
     serve,
+    shut_down_sites,
+    wait_for_reconnection,
 )
 from torquefit.federate.exact import merge
 from torquefit.federate.rounds import (
@@ -32,9 +32,9 @@ from torquefit.federate.rounds import (
     coordinate,
     run_rounds,
 )
-from torquefit.jobs._federate_exact import recipe_of, summarise_site
 from torquefit.jobs._fit import FitResult
 from torquefit.jobs._prepare import prepare_for_model, prepare_for_test
+from torquefit.jobs.federate import recipe_of, summarise_site
 from torquefit.logs import Episodes, recordings
 from torquefit.model import Model, encode, fitted_of
 from torquefit.prepare import held_out, split
@@ -71,7 +71,7 @@ def coordinate_sites(
 ) -> FederatedResult:
     """Serve the sites and train with them, as `coordinate` does. `tell` gets a line for each step.
 
-    The sites are dismissed only once the results are written. After a failure they wait for a restart.
+    The sites are shut down only once the results are written. After a failure they wait for a restart.
     """
     known = len(keys.sites)
     sites = known if sites is None else sites
@@ -85,9 +85,9 @@ def coordinate_sites(
         reach = " Only this machine can connect; --listen changes that." if bound.is_loopback else ""
         tell(f"Listening on {bound} for {', '.join(keys.sites.values())}.{reach}")
         if os.path.lexists(folder / CHECKPOINT):
-            await_return(grid, sites)
+            wait_for_reconnection(grid, sites)
         result = coordinate(grid, model, settings, folder, sites, timeout, lambda done: tell(done.text()))
-        dismiss(grid)
+        shut_down_sites(grid)
     return result
 
 

@@ -56,8 +56,8 @@ class SiteRegions(Regions):
 class SiteRecipe(Recipe):
     """A recipe under which rows count only while some joint moves."""
 
-    def trust(self, rows: Rows) -> Floats:
-        return super().trust(rows) * (np.abs(rows.dq).max(axis=1) > MOVING)
+    def inlier_weights(self, rows: Rows) -> Floats:
+        return super().inlier_weights(rows) * (np.abs(rows.dq).max(axis=1) > MOVING)
 
 
 def long_enough(folds: Sequence[Summary], least: float) -> dict[int, Summary]:

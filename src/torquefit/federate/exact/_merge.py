@@ -34,18 +34,18 @@ def merge(shares: Mapping[str, SiteSummary]) -> Fitted:
     _check_one_recipe(shares)
     _check_distinct(shares)
     ordered = dict(sorted(shares.items(), key=lambda site: site[1].logs))
-    first, ledger = next(iter(ordered.values())), _ledger(ordered)
+    first, summaries = next(iter(ordered.values())), _pooled(ordered)
     on = (
-        f"the sites' motion, each of its {len(ledger.folds)} regions predicted by a fit that left it out, "
+        f"the sites' motion, each of its {len(summaries.folds)} regions predicted by a fit that left it out, "
         "with rests and outliers counting less"
     )
     with threadpool_limits(1, user_api="blas"):
-        fitted, choice = fit_summaries(first.recipe, first.shared.period, ledger, on)
+        fitted, choice = fit_summaries(first.recipe, first.shared.period, summaries, on)
         wholes = {name: share.whole for name, share in ordered.items()}
         sites, notices = compare_sites(first.recipe, wholes, choice.vector)
-    if len(ledger.folds) < FEWEST_REGIONS:
+    if len(summaries.folds) < FEWEST_REGIONS:
         notices.append(
-            f"The motion fills only {len(ledger.folds)} regions, so the choice of terms and the stated "
+            f"The motion fills only {len(summaries.folds)} regions, so the choice of terms and the stated "
             "errors rest on little. Add sites or longer logs, and give a log with --test."
         )
     results = msgspec.structs.replace(
@@ -85,7 +85,7 @@ def _check_distinct(shares: Mapping[str, SiteSummary]) -> None:
             )
 
 
-def _ledger(shares: Mapping[str, SiteSummary]) -> Summaries:
+def _pooled(shares: Mapping[str, SiteSummary]) -> Summaries:
     pieces = [(region, fold) for share in shares.values() for region, fold in share.folds.items()]
     blocks = [fold for _, fold in pieces]
     place = next(iter(shares))

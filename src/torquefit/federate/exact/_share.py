@@ -97,8 +97,8 @@ def make_share(
         DataError: With the code `too-little-data`, if the sums would give their rows away.
     """
     with threadpool_limits(1, user_api="blas"):
-        ledger, notices = summarise(logs, recipe)
-    whole, least = total(ledger.folds), least_seconds(recipe.layout, recipe.smoothing.band)
+        summaries, notices = summarise(logs, recipe)
+    whole, least = total(summaries.folds), least_seconds(recipe.layout, recipe.smoothing.band)
     if moving_seconds(whole) < least:
         cause = (
             f"No joint moves for more than {moving_seconds(whole):.1f} s, and a summary of under "
@@ -106,9 +106,9 @@ def make_share(
         )
         mend = "Give more logs, or record a longer one."
         raise DataError(logs[0].source.name, cause, mend, code="too-little-data")
-    _check_same_torques(total(ledger.plain), recipe, logs[0].source.name)
+    _check_same_torques(total(summaries.plain), recipe, logs[0].source.name)
     extremes = np.ceil(whole.extremes * 10**RANGE_DECIMALS) / 10**RANGE_DECIMALS
-    folds = {k: replace(fold, extremes=extremes) for k, fold in long_enough(ledger.folds, least).items()}
+    folds = {k: replace(fold, extremes=extremes) for k, fold in long_enough(summaries.folds, least).items()}
     digests = sorted(log.digest for log in logs)
     return SiteSummary(shared, recipe, version("torquefit"), digests, folds), notices
 

@@ -23,7 +23,7 @@ _LANDMARKS, _MOST_LANDMARKS = 32, 96  # in a fold, from one training and from al
 _MOST_CLUSTERED = 2000  # points of a fold
 _GRID, _FINEST_GRID = 0.5, 0.05  # times the points' scatter round their centres; and in scaled units
 _SAME = 0.1  # times the reach; a landmark this near a tick shows it
-_REPEAT = 0.8  # a repeat of a fold's motion is this much nearer to its landmarks than to any other fold's
+_REPEAT = 0.36  # `_offsets` are about 0.15 to 0.3 for a repeat, and 0.4 or more for other motion
 
 
 def focus(design: Design) -> Floats:
@@ -80,13 +80,26 @@ def repeated_folds(network: Network, examples: Examples, surely: bool = False) -
     """
     design, arrays, folds = network.design, network.arrays, examples.folds.copy()
     points, block = points_of(design, arrays, examples), round(SECONDS_OF_A_REPEAT / design.tick)
-    distances = np.hstack([nearest(points, own) for own in by_fold(arrays["landmarks"], design.members)])
+    measure = nearest if surely else _offsets
+    scores = np.hstack([measure(points, own) for own in by_fold(arrays["landmarks"], design.members)])
     for start in range(0, len(points), block):
-        own = distances[start : start + block].mean(axis=0)
-        least, second = np.sort(own)[:2]
-        if surely or least < _REPEAT * min(second, arrays["reach"][0]):
+        margin = 0 if surely else block
+        own = scores[max(0, start - margin) : start + block + margin].mean(axis=0)
+        if surely or own.min() < _REPEAT:
             folds[start : start + block] = own.argmin()
     return folds
+
+
+def _offsets(points: Floats, landmarks: Floats) -> Floats:
+    """(points, 1): how far the mean of each point's cluster lies from its landmark, over its RMS distance.
+
+    Motion that gave the landmarks gives them again. Other motion in the same place does not.
+    """
+    distances = cdist(points, landmarks)
+    members = distances.argmin(axis=1) == np.arange(len(landmarks))[:, None]
+    members = members / np.maximum(members.sum(axis=1, keepdims=True), 1)
+    offsets = np.linalg.norm(members @ points - landmarks, axis=1)
+    return (offsets / np.sqrt(members @ distances.min(axis=1) ** 2 + 1e-24))[distances.argmin(axis=1), None]
 
 
 def _k_means(points: Floats, count: int, seed: int) -> Floats:

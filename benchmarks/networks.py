@@ -95,13 +95,13 @@ def compare(robot, logs, tests, minutes=None):
     """
     physical = tf.fit(robot, logs)
     fitted, dynamics = physical._fitted, physical._fitted.dynamics
-    job = FoldedLogs.of_a_new_network(fitted, [log.on(fitted.arm) for log in recordings(logs)], seen=True)
+    folded = FoldedLogs.of_a_new_network(fitted, [log.on(fitted.arm) for log in recordings(logs)], seen=True)
     # Alone, a network gets no load from the links, no gate and no gains.
     nothing = Dynamics(
         replace(dynamics.drive, reference=0 * dynamics.links), 0 * dynamics.links, 0 * dynamics.coefficients
     )
-    ticks, members = Ticks(job.ticks.stretches, nothing.drive, job.ticks.tick), len(job.fits.models)
-    whole = ticks.examples(job.examples.folds, [nothing] * members, fitted.smoothing.band)
+    ticks, members = Ticks(folded.ticks.stretches, nothing.drive, folded.ticks.tick), len(folded.fits.models)
+    whole = ticks.examples(folded.examples.folds, [nothing] * members, fitted.smoothing.band)
     untamed = {"gain": np.ones(len(physical.joints)), "reach": np.array([1e6, 2e6])}
     reference = error(physical, tests)
 
@@ -114,11 +114,11 @@ def compare(robot, logs, tests, minutes=None):
     show("physical", physical, 0)
     for architecture in ARCHITECTURES:
         for role, base, examples, changes in (
-            ("residual", dynamics, job.examples, {}),
+            ("residual", dynamics, folded.examples, {}),
             ("alone", nothing, whole, untamed),
         ):
             start = time.process_time()
-            network = new_network(architecture, job.ticks.tick, examples, Options(minutes=minutes)).network
+            network = new_network(architecture, folded.ticks.tick, examples, Options(minutes=minutes)).network
             seconds = time.process_time() - start
             own = replace(base, network=replace(network, arrays=network.arrays | changes))
             show(f"{architecture}, {role}", tf.Model(replace(fitted, variants={"model": own})), seconds)
@@ -174,11 +174,53 @@ def baxter(folder):
     return tf.Robot.load(case / "robot.urdf"), tf.read(case / "train"), tf.read(case / "test")
 
 
+def tuning_splits(folder):
+    """By name: Baxter's old logs, an unseen log of that kind, the new logs, and their unseen last 30%."""
+    robot, (random, *spirals), (*circles, spiral, square) = baxter(folder)
+
+    def cut(logs):
+        for log in logs:
+            yield [
+                tf.Episode(
+                    log.joints, log.time[x], log.position[x], velocity=log.velocity[x], torque=log.torque[x]
+                )
+                for x in np.split(np.arange(len(log.time)), [int(0.7 * len(log.time))])
+            ]
+
+    return robot, {
+        "random motion": (spirals, [spiral], *map(list, zip(*cut([random]), strict=True))),
+        "circles and a square": (
+            [*spirals, random],
+            [spiral],
+            *map(list, zip(*cut([*circles, square]), strict=True)),
+        ),
+    }
+
+
+def fine_tuned(robot, earlier, logs, groups):
+    """What `fit --from` states, and the errors on each group of logs as a share of the earlier model's."""
+    tuned = tf.fit(robot, logs, start_from=earlier)
+    shares = [np.divide(*(tf.evaluate(x, own)["model"] for x in (tuned, earlier))) for own in groups]
+    return tuned._fitted.results.network.tuning, [scorer().geometric_mean(own) for own in shares]
+
+
+def tuning(folder):
+    robot, splits = tuning_splits(folder)
+    print(f"  {'':42}     new  unseen     old  unseen")
+    for name, (old, like_old, new, like_new) in splits.items():
+        tf.fit(robot, old, residual="neural").save(folder / "earlier.tfit")
+        for rehearsed, logs in ("made-up states", new), ("the old logs", new + old):
+            groups = new, like_new, old, like_old
+            stated, shares = fine_tuned(robot, tf.load(folder / "earlier.tfit"), logs, groups)
+            print(f"  {name:24}{rehearsed:18}{''.join(f'{x:8.3f}' for x in shares)}  {stated}", flush=True)
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     parts = {
         "cases": cases,
         "trust": trust,
+        "tuning": tuning,
         "elastic": lambda x: compare(*elastic(x)),
         "baxter": lambda x: compare(*baxter(x)),
         "latency": lambda x: compare(*baxter(x), minutes=0.005),

@@ -78,7 +78,8 @@ class RowSearch:
 
     def __init__(self, episodes):
         self._joints = len(episodes[0].joints)
-        self._rows = KDTree(np.vstack([x for e in episodes for x in (e.position, e.velocity, e.torque)]))
+        signals = (x for e in episodes for x in (e.position, e.velocity, e.torque))
+        self._rows = KDTree(np.vstack([x for x in signals if x is not None]))
         # Resampled rows lie between the logged ones.
         poses = np.vstack(
             [np.linspace(e.position[:-1], e.position[1:], 10).reshape(-1, self._joints) for e in episodes]

@@ -14,9 +14,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import typer.main
+from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import torquefit as tf
+from tests import elastic_arm
 from tests.arms import TrueArm, multisine, write_log
 from tests.leaks import RowSearch, members, without_plots
 from torquefit.cli import app
@@ -31,8 +33,8 @@ JOBS = {
     "prior": "fit {in}/arm.urdf {in}/logs --prior {estimate} -o {out}",
     "formula": "fit {in}/arm.urdf {in}/logs --residual formula --minutes 0.005 -o {out} --json",
     "network": "fit {in}/arm.urdf {in}/logs --residual neural --minutes 0.1 -o {out} --json",
-    "tuned": "fit {in}/arm.urdf {in}/new.csv --from {network}/model.tfit --minutes 0.05 -o {out}",
-    "retuned": "fit {in}/arm.urdf {in}/new.csv {in}/logs --from {network}/model.tfit --minutes 0.05 -o {out}",
+    "tuned": "fit {in}/arm.urdf {in}/far.csv --from {network}/model.tfit --minutes 0.05 -o {out}",
+    "retuned": "fit {in}/arm.urdf {in}/far.csv {in}/logs --from {network}/model.tfit --minutes 0.05 -o {out}",
     "evaluate": "evaluate {fit}/model.tfit {in}/logs --json",
     "predict": "predict {fit}/model.tfit {in}/new.csv -o {out}/torque.csv",
     "urdf": "export {fit}/model.tfit --to urdf -o {out}/arm.urdf",
@@ -61,14 +63,16 @@ DEPLOYED = {"federate keys", "federate coordinate", "federate join"}
 READ_NO_LOGS = {"demo", "family generate", "family train"}
 # The files whose job it is to hold rows.
 ROWS = {"predict": "torque.csv", "excite": "plan.csv", "simulate": "log.csv", "external": "external.csv"}
-ROWS |= {"plain": "logs/*.csv"}
+ROWS |= {"plain": "*/000*.csv"}
+# A dataset is a store of logs, and records where each came from. Its export does not.
+ORIGINS = {"list": {"printed.json": {"a folder"}}}
 
 
-def record(path, arm, seed, lost=slice(0)):
+def record(path, arm, seed, lost=slice(0), pose=(1.2, 0.7, -1.0)):
     """With a gear ripple and a coupling, so that the formulas and the network have something to find."""
     time = np.delete(np.arange(2000) / 100, lost)
     q, dq, ddq = (0.45 * x for x in multisine(time, 3, seed))
-    q = q + np.array([1.2, 0.7, -1.0])
+    q = q + pose
     torque = arm.torque(q, dq, ddq) + np.random.default_rng(seed).normal(0, 0.02, q.shape)
     torque += 0.5 * np.sin(15 * q) + 0.5 * np.roll(np.tanh(3 * dq), 1, axis=1) * np.cos(q)
     return write_log(path, arm.joints, time, position=q, velocity=dq, torque=torque)
@@ -114,7 +118,7 @@ def site(tmp_path_factory):
     logs = [record(inputs / "logs/run0.csv", arm, 0, lost=slice(900, 1000))]
     names = "logs/run1", "logs/run2", "new", "other"
     logs += [record(inputs / f"{name}.csv", arm, seed) for seed, name in enumerate(names, 1)]
-    episodes = tf.read(*logs)
+    episodes = tf.read(*logs, record(inputs / "far.csv", arm, 5, pose=(-1.2, -0.7, 1.0)))
     return SimpleNamespace(
         inputs=inputs, outputs=Outputs(root), episodes=episodes, search=RowSearch(episodes)
     )
@@ -146,16 +150,18 @@ def test_every_command_is_searched():
 def test_no_output_holds_rows_or_names_a_folder(site, job):
     folder = site.outputs[job]
     assert any(folder.iterdir()) or job in ("dataset", "label", "exclude")
-    assert leaks(site, folder, ROWS.get(job)) == {}
+    assert leaks(site, folder, ROWS.get(job)) == ORIGINS.get(job, {})
 
 
-def test_the_searched_models_have_formulas_a_network_and_findings(site):
+def test_the_searched_models_have_formulas_networks_and_findings(site):
     formula, network = (
         json.loads((site.outputs[x] / "summary.json").read_text()) for x in ("formula", "network")
     )
     assert formula["formulas"]["equations"]
     assert any(joint["gain"] for joint in network["network"]["joints"])
     assert ("gap", "run0.csv") in [(own["code"], own["file"]) for own in network["findings"]]
+    for job in "tuned", "retuned":
+        assert json.loads((site.outputs[job] / "summary.json").read_text())["network"]["tuning"]["accepted"]
 
 
 @pytest.mark.whole_job
@@ -188,7 +194,7 @@ def _npy(array):
         ("x.npy", lambda log: _npy(np.append([0.5, 2], log.torque[700]).astype("f4")), "a row"),
         ("x.npy", lambda log: _npy(np.random.default_rng(0).permutation(log.position).T.round(3)), "poses"),
         ("x.npy", lambda log: _npy(3 * log.velocity[:400:4] + 1), "a series"),
-        ("x.json", lambda log: json.dumps({"x": log.position[:100, 1].round(3).tolist()}), "a series"),
+        ("x.json", lambda log: json.dumps({"x": log.position[:500, 1].round(3).tolist()}), "a series"),
         ("x.c", lambda log: "double x[] = {%.9e, %.9e, %.9e};" % tuple(log.position[5]), "a row"),  # noqa: UP031
         ("x.json", lambda log: json.dumps({"log": f"/home/{SECRET}/run1.csv"}), "a folder"),
     ],
@@ -202,5 +208,53 @@ def test_the_search_finds_what_is_planted(site, tmp_path, member, plant, how):
 
 
 def test_the_search_finds_the_rows_in_plots_and_in_plain_logs(site):
-    for path in site.outputs["fit"] / "report.html", next(site.outputs["plain"].rglob("*.csv")):
+    for path in site.outputs["fit"] / "report.html", next(site.outputs["plain"].rglob("000*.csv")):
         assert site.search(path.name, path.read_bytes())
+
+
+# Written by the first release, from logs of `elastic_arm` in the folder "/tmp/acme plant/line 2".
+WITH_ROWS = ROOT / "tests/pinned/rows"
+
+
+@pytest.fixture(scope="module")
+def elastic():
+    logs = [elastic_arm.record(seed, seconds=15, rate=100) for seed in range(4)]
+    return SimpleNamespace(search=RowSearch(logs), test=elastic_arm.record(30, seconds=10, rate=100))
+
+
+def given_away(elastic, path):
+    content = path.read_bytes()
+    named = [name for name, own in members(path.name, content).items() if b"acme" in own or b"line 2" in own]
+    return sorted(elastic.search(path.name, content)), named
+
+
+@pytest.mark.parametrize("name", ["network", "formula"])
+def test_a_released_model_with_rows_opens_whole_and_is_saved_without_them(elastic, tmp_path, name):
+    old, new = WITH_ROWS / f"{name}.tfit", tmp_path / "new.tfit"
+    assert all(given_away(elastic, old))
+    tf.load(old).save(new)
+    assert given_away(elastic, new) == ([], [])
+    stored = json.loads(members("", old.read_bytes())["/manifest.json"])["results"]
+    for model in map(tf.load, (old, new)):
+        for method, answer in json.loads((WITH_ROWS / "answers.json").read_text())[name].items():
+            assert_allclose(getattr(model, method)(elastic.test)[100::100], answer, rtol=1e-6, atol=1e-6)
+        results = model._fitted.results
+        assert [x.name for x in results.inputs] == ["arm.urdf", *(f"run{k}.csv" for k in range(5))]
+        assert results.notices == [x.replace("/tmp/acme plant/line 2/", "") for x in stored["notices"]] != []
+        assert results.test.model == stored["test"]["model"]
+
+
+def test_a_released_models_rows_protect_the_old_motion_and_are_not_passed_on(elastic, load_urdf, tmp_path):
+    earlier = tf.load(WITH_ROWS / "network.tfit")
+    *logs, test = (elastic_arm.record(seed, 15, 100, centre=(1.5, -1.2, -0.8)) for seed in range(50, 54))
+    tuned = tf.fit(load_urdf(elastic_arm.urdf()), logs, start_from=earlier, output=tmp_path / "out")
+    on_new, on_old = (
+        np.divide(*(tf.evaluate(model, log)["model"] for model in (tuned, earlier)))
+        for log in (test, elastic.test)
+    )
+    assert not tuned._fitted.results.network.tuning.estimated
+    assert on_new.mean() < 0.9
+    assert on_old.mean() < 1.05
+    for name in "model.tfit", "summary.json":
+        assert given_away(elastic, tmp_path / "out" / name) == ([], [])
+    assert b"acme" not in (tmp_path / "out/report.html").read_bytes()

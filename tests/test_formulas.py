@@ -10,19 +10,21 @@ from xml.sax.saxutils import quoteattr
 
 import lxml.html
 import numpy as np
+import polars as pl
 import pytest
 import sympy
 from numpy.testing import assert_allclose
 
 import torquefit as tf
 from benchmarks import protocol
-from tests.arms import multisine, rms
+from tests.arms import multisine, rms, write_log
 from tests.browser import MARKUP
+from tests.errors import raises
 from tests.hidden import HiddenArm
 from torquefit.identify import run_pilot
 from torquefit.logs import recordings
 from torquefit.model import terms
-from torquefit.residual.formulas._coupling import with_shared_motor
+from torquefit.residual.formulas._coupling import _best_ratio, with_shared_motor
 from torquefit.residual.formulas._describe import as_term
 from torquefit.residual.formulas._problem import ResidualProblem
 from torquefit.residual.formulas._search import discover
@@ -71,7 +73,7 @@ def test_a_plain_arm_gets_no_term_and_the_default_model(tmp_path):
     hidden = HiddenArm(tmp_path, seed=1, effects=())
     episode = hidden.episode(seconds=30)
     model = tf.fit(hidden.robot, episode, residual="formula", minutes=0.02)
-    assert "No formula held" in str(model)
+    assert model._fitted.results.formulas.equations == []
     assert_allclose(model.torque(*STATES), tf.fit(hidden.robot, episode).torque(*STATES), atol=1e-12)
 
 
@@ -103,6 +105,37 @@ def test_a_drag_between_joints_is_named_and_not_taken_for_a_shared_motor(tmp_pat
     assert term.part == "friction"
 
 
+class Cogging(terms.Term, frozen=True, tag="cogging"):
+    basic = True
+
+    def column(self, channels):
+        return np.sin(4 * channels.position)
+
+
+def test_the_search_for_shared_motors_uses_the_drives_own_terms(tmp_path):
+    hidden, gears = HiddenArm(tmp_path, seed=2, effects=()), np.array([0, 0.6, 0.8])
+    log = hidden.episode(seconds=30)
+    torque = log.torque + np.sin(4 * log.position @ gears)[:, None] * gears
+    episode = tf.Episode(log.joints, log.time, log.position, velocity=log.velocity, torque=torque)
+    pilot = run_pilot(hidden.robot._arm, list(recordings(episode)), seed=0)
+    drive = pilot.recipe.layout.drive
+    told = pilot.with_drive(replace(drive, terms=(*drive.terms, Cogging())))
+    (unaware, _), (saved, ratio) = (_best_ratio(ResidualProblem(own), (1, 2)) for own in (pilot, told))
+    assert unaware < 0.2 < 0.7 < saved
+    assert ratio == pytest.approx(0.75, rel=0.03)
+
+
+def test_a_joint_without_torque_gets_no_formula(tmp_path):
+    hidden = HiddenArm(tmp_path, seed=4, effects=("ripple", "cable"))
+    log = hidden.episode(seconds=40)
+    signals = {name: getattr(log, name) for name in ("position", "velocity", "torque")}
+    path = write_log(tmp_path / "log.csv", log.joints, log.time, **signals)
+    pl.read_csv(path).drop("j1_torque").write_csv(path)
+    model = tf.fit(hidden.robot, tf.read(path), residual="formula", minutes=0.002, output=tmp_path / "out")
+    (equation,) = model._fitted.results.formulas.equations
+    assert (equation.joint, equation.terms[0].name) == ("j0", "gear ripple")
+
+
 def test_a_saved_model_streams_and_predicts_without_the_extra(found):
     episode = found.hidden.episode(run=2, seconds=2)
     stream = tf.load(found.out / "model.tfit").stream()
@@ -122,8 +155,9 @@ print(model.torque([0.1, 0.2, 0.3], 0.5, 0.0).tolist())
 
 def test_a_missing_extra_is_named(found, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyoperon", None)
-    with pytest.raises(tf.InputError, match=r"pyoperon.*\[formulas\]"):
+    with raises("missing-extra") as caught:
         tf.fit(found.hidden.robot, found.hidden.episode(seconds=10), residual="formula")
+    assert "[formulas]" in caught.value.mend
 
 
 def formula_torque(model, states):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import torquefit as tf
+from tests.errors import raises
 from torquefit.model import spelled
 from torquefit.model.terms import AnyTerm, Formula
 from torquefit.model.terms.expressions import Call, Signal, evaluate, is_bounded, signals
@@ -128,5 +129,5 @@ def test_a_damaged_formula_is_refused(job, tmp_path, expression):
         manifest["terms"][1] = {"kind": "formula", "channel": 0, "expression": expression, "name": ""}
         for name in old.namelist():
             new.writestr(name, json.dumps(manifest) if name == "manifest.json" else old.read(name))
-    with pytest.raises(tf.InputError, match="damaged"):
+    with raises("damaged-file", tmp_path / "bad.tfit"):
         tf.load(tmp_path / "bad.tfit").torque([0, 0, 0], 0, 0)

@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import json
 from xml.sax.saxutils import quoteattr
 
 import mujoco
@@ -14,12 +15,25 @@ from tests.browser import MARKUP
 @pytest.mark.parametrize("width", [1200, 375])
 def test_every_plot_is_drawn_and_the_page_fits_the_window(visit, job, width):
     page = visit(job.out / "report.html", width)
-    assert page.inner_text("#verdict").startswith("The fit beats the URDF")
+    assert page.inner_text("#verdict.good") == job.model._fitted.results.test.verdict()
     assert page.locator(".plot.torque path.js-line").count() == 9
     assert page.locator(".plot.friction path.js-line").count() == 3
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     shown = float(page.locator("table.errors tbody td").first.inner_text())
     assert shown == pytest.approx(job.model._fitted.results.test.model[0], rel=0.01)
+
+
+def test_a_fits_findings_reach_the_report_the_summary_and_the_model_as_data(visit, job, tmp_path):
+    time = np.arange(2000) / 100
+    log = write_log(
+        tmp_path / "run.csv", job.arm.joints, **job.arm.log(1, time=time[(time < 8) | (time > 9)])
+    )
+    tf.fit(tf.Robot.load(job.urdf), tf.read(log), output=tmp_path / "out")
+    (finding,) = tf.load(tmp_path / "out/model.tfit")._fitted.results.findings
+    assert (finding.code, finding.file) == ("gap", "run.csv")
+    assert finding.times[0] == pytest.approx((8, 9), abs=0.02)
+    assert json.loads((tmp_path / "out/summary.json").read_text())["findings"] == [finding.as_data()]
+    assert visit(tmp_path / "out/report.html").locator("#findings .finding b").all_inner_texts() == ["gap"]
 
 
 def test_zooming_one_torque_plot_zooms_them_all(visit, job):

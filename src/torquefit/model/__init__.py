@@ -1,12 +1,10 @@
 """The model, its drive terms and its file."""
 
-from torquefit.model import _formula_results as formula_results
 from torquefit.model import terms
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Drive, Dynamics, History, Parts, urdf_dynamics
 from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
 from torquefit.model._file import VARIANTS, Fitted, encode
-from torquefit.model._formula_results import FormulaResults
 from torquefit.model._model import Model, error_table, fitted_of, load
 from torquefit.model._network import (
     MEMORY_SECONDS,
@@ -18,8 +16,19 @@ from torquefit.model._network import (
     network_inputs,
 )
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
-from torquefit.model._network_results import Curves, NetworkJoint, NetworkResults, Sample, Tuning
 from torquefit.model._newton_euler import newton_euler
+from torquefit.model._residual_results import (
+    Coupling,
+    Curves,
+    Equation,
+    FormulaResults,
+    FoundTerm,
+    FrontPoint,
+    NetworkJoint,
+    NetworkResults,
+    Sample,
+    Tuning,
+)
 from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results, Site
 from torquefit.model._stream import Stream
 from torquefit.model._tick import ABSURD, StateLayout, Tick, plausible, to_onnx
@@ -34,15 +43,19 @@ __all__ = [
     "WINDOW",
     "Architecture",
     "Channels",
+    "Coupling",
     "Coverage",
     "Curves",
     "Design",
     "Drive",
     "Dynamics",
+    "Equation",
     "Errors",
     "Estimate",
     "Fitted",
     "FormulaResults",
+    "FoundTerm",
+    "FrontPoint",
     "Gain",
     "History",
     "Input",
@@ -64,7 +77,6 @@ __all__ = [
     "equations",
     "error_table",
     "fitted_of",
-    "formula_results",
     "gate",
     "half_width",
     "load",

@@ -14,7 +14,7 @@ from torquefit.base.setup import Setup
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
-from torquefit.model._network_results import Sample
+from torquefit.model._residual_results import Sample
 from torquefit.model._results import Errors, Results
 from torquefit.model.terms import AnyTerm, Formula
 from torquefit.prepare.signals import Smoothing
@@ -37,10 +37,12 @@ class Fitted:
 
     @property
     def dynamics(self) -> Dynamics:
+        """The model itself, as opposed to its refits for the exports."""
         return self.variants["model"]
 
     @property
     def arm(self) -> Arm:
+        """The robot, with its logged joints free."""
         return self.dynamics.drive.arm
 
 

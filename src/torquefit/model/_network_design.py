@@ -13,6 +13,8 @@ LAYERS, HEADS = 2, 4  # of the Transformer
 
 
 class Design(msgspec.Struct, frozen=True):
+    """A network's architecture and sizes."""
+
     architecture: Architecture
     joints: _Size
     members: _Size
@@ -36,26 +38,32 @@ class Design(msgspec.Struct, frozen=True):
 
     @property
     def inputs(self) -> int:
+        """The number of inputs: eight for each joint."""
         return 8 * self.joints
 
     @property
     def fed(self) -> int:
+        """The number of values that a tick takes: the inputs, and those of any planned motion."""
         return self.inputs + (self.inputs // 2 if self.look_ahead else 0)
 
     @property
     def bank(self) -> int:
+        """The size of the fixed memory: `order` coefficients for each speed and load."""
         return 2 * self.joints * self.order
 
     @property
     def context(self) -> int:
+        """The size of what the perceptron reads of the memory."""
         return self.bank + self.hidden
 
     @property
     def memory(self) -> int:
+        """The size of a member's whole state."""
         windows = {"transformer": LAYERS * self.hidden, "bigru": self.inputs}
         return self.context + WINDOW * windows.get(self.architecture, 0)
 
     def shapes(self) -> Shapes:
+        """Return the shape of each of the network's arrays, by name."""
         n, seen = self.joints, self.inputs + self.bank
         return {
             "input_mean": (self.inputs,),
@@ -71,7 +79,7 @@ class Design(msgspec.Struct, frozen=True):
         }
 
     def weights(self) -> Shapes:
-        """What is learned, with the members on the first axis."""
+        """Return the shapes of the learned arrays, which have the members on the first axis."""
         own = {
             "input_weights": (self.inputs, self.width),
             "context_weights": (self.context, self.width),

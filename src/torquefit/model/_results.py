@@ -7,8 +7,7 @@ import msgspec
 import numpy as np
 
 from torquefit.base.findings import Finding
-from torquefit.model._formula_results import FormulaResults
-from torquefit.model._network_results import NetworkResults
+from torquefit.model._residual_results import FormulaResults, NetworkResults
 
 Label = Literal["measured", "measured only in combination", "kept from the URDF"]
 _TIE = 0.98
@@ -119,12 +118,16 @@ class Site(msgspec.Struct, frozen=True):
 
 
 class Input(msgspec.Struct, frozen=True):
+    """A file that a fit read, by its name without the folder."""
+
     role: Literal["urdf", "prior", "train", "test"]
     name: str
     sha256: str
 
 
 class Results(msgspec.Struct, frozen=True):
+    """What a fit found. It holds no rows of the logs."""
+
     validation: Errors  # on the training logs, each part predicted by a fit that left it out
     test: Errors | None
     links: list[Estimate]
@@ -153,4 +156,5 @@ class Results(msgspec.Struct, frozen=True):
 
     @property
     def headline(self) -> Errors:
+        """The errors to state: the test logs' if there are any, and else the cross-validated ones."""
         return self.test or self.validation

@@ -18,6 +18,15 @@ _PANELS = ("position", "velocity", "torque", "current")
 def render_findings(
     logs: Sequence[Recording], review: Prepared[Any], notices: list[str], with_robot: bool
 ) -> bytes:
+    """Return the HTML page of `check`.
+
+    Args:
+        logs: The logs that were checked. Those with the gravest findings are drawn.
+        review: What the checks found in them.
+        notices: How they were read.
+        with_robot: Whether the checks that need a robot were run.
+    """
+
     def gravest_first(k: int) -> list[int]:
         return [
             -sum(finding.severity == severity for finding in review.by_log[k])

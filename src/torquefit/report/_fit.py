@@ -16,12 +16,19 @@ _MOST_POINTS = 2500
 
 
 def true_value(estimate: Estimate, truth: Mapping[str, float]) -> float:
-    """From known parameters by "joint.parameter"; one that is not among them is zero."""
+    """Return an estimate's true value, from parameters by "joint.parameter". A missing one is zero."""
     weights = estimate.weights or {f"{estimate.joint}.{estimate.name}": 1.0}
     return sum(weight * truth.get(name, 0.0) for name, weight in weights.items())
 
 
 def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, float] | None = None) -> bytes:
+    """Return a fit's report as HTML.
+
+    Args:
+        fitted: The model.
+        excerpts: Held-out rows to plot. With none, the page has no plots of torque or friction.
+        truth: A simulated arm's parameters by "joint.parameter", to show beside the estimates.
+    """
     arm, traces = fitted.arm, torque_traces(excerpts)
     bodies = [map(inertia.to_central, inertia.to_pseudo(x)) for x in (arm.prior, fitted.dynamics.links)]
     friction = friction_curves(fitted.dynamics, excerpts) if excerpts else []

@@ -10,6 +10,7 @@ from torquefit.base.findings import setup_lines
 
 
 def fill(template: str, **values: object) -> bytes:
+    """Return a template of this package, filled with `values`, as UTF-8. Text is escaped."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("torquefit.report"),
         autoescape=True,
@@ -17,10 +18,16 @@ def fill(template: str, **values: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["figure"] = lambda value: f"{0.0 if abs(value) < 1e-12 else value:.3g}".replace("-", "−")
+    pages.filters["figure"] = _figure
     pages.filters["setup_lines"] = setup_lines
     plotly = files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
     return pages.get_template(template).render(plotly=plotly, **values).encode(errors="replace")
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "no torque"
+    return f"{0.0 if abs(value) < 1e-12 else value:.3g}".replace("-", "−")
 
 
 def packed(values: Floats) -> dict[str, str]:

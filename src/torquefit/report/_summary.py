@@ -14,11 +14,13 @@ _FAST = 3.0  # rad/s; a URDF's speed limit is often a placeholder far above this
 
 
 def errors_as_data(errors: Errors) -> dict[str, Any]:
+    """Return the errors and their verdict, as `evaluate --json` prints them."""
     data = msgspec.to_builtins(errors)
     return {"verdict": errors.verdict(), "model_to_urdf": errors.ratio(errors.model), **data}
 
 
 def summary_data(fitted: Fitted) -> dict[str, Any]:
+    """Return the content of `summary.json`."""
     results = fitted.results
     return {
         "format": "torquefit summary",
@@ -39,6 +41,7 @@ def summary_data(fitted: Fitted) -> dict[str, Any]:
 
 
 def export_values(dynamics: Dynamics) -> dict[str, Any]:
+    """Return the parameters that a simulator file holds, in SI units, per joint or motor."""
     kinds = {
         "sensor_offsets": terms.Offset,
         "damping": terms.Viscous,
@@ -51,10 +54,12 @@ def export_values(dynamics: Dynamics) -> dict[str, Any]:
 
 
 def as_json(data: object) -> bytes:
+    """Return plain data as indented JSON in UTF-8."""
     return msgspec.json.format(msgspec.json.encode(data), indent=1) + b"\n"
 
 
 def excitation_notes(fitted: Fitted) -> list[str]:
+    """Return what the motion failed to show, in sentences."""
     results, notes = fitted.results, []
     for joint, seen in zip(fitted.arm.joints, results.coverage, strict=True):
         span = joint.limits[1] - joint.limits[0] if joint.limits else float("inf")

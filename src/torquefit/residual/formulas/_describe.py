@@ -9,7 +9,18 @@ from typing import Any
 import numpy as np
 
 from torquefit.identify import Pilot, Rows
-from torquefit.model import Estimate, Fitted, Sample, formula_results, spelled, spelled_sum
+from torquefit.model import (
+    Coupling,
+    Equation,
+    Estimate,
+    Fitted,
+    FormulaResults,
+    FoundTerm,
+    FrontPoint,
+    Sample,
+    spelled,
+    spelled_sum,
+)
 from torquefit.model.terms import Formula, FrictionFormula
 from torquefit.model.terms.expressions import Call, Expression, Signal, evaluate, signals, size
 from torquefit.residual.formulas._problem import Candidate, ResidualProblem
@@ -78,7 +89,7 @@ def _units(arm: Arm, expression: Expression) -> Counter[str]:
 
 def describe(
     search: SearchResult, fitted: Fitted, pilot: Pilot, coupled: bool
-) -> tuple[formula_results.FormulaResults, dict[str, Sample]]:
+) -> tuple[FormulaResults, dict[str, Sample]]:
     """The results, and rows to plot by joint.
 
     The search's terms must be the last of the model, and of the pilot's layout.
@@ -106,11 +117,11 @@ def describe(
         equations.append(_equation(arm, joint, [terms[k].expression for k in own], found))
     searched = sorted({one.candidate.joint for one in search.tried})
     fronts = {arm.names[joint]: _front(search, joint, arm) for joint in searched}
-    return formula_results.FormulaResults(equations, fronts, _coupling(arm) if coupled else None), samples
+    return FormulaResults(equations, fronts, _coupling(arm) if coupled else None), samples
 
 
-def _found(term: Candidate, estimate: Estimate, share: float, arm: Arm) -> formula_results.FoundTerm:
-    return formula_results.FoundTerm(
+def _found(term: Candidate, estimate: Estimate, share: float, arm: Arm) -> FoundTerm:
+    return FoundTerm(
         name=term.name,
         factor=spelled(term.expression, arm.names),
         coefficient=estimate.value,
@@ -126,8 +137,8 @@ def _equation(
     arm: Arm,
     joint: int,
     expressions: Sequence[Expression],
-    found: list[formula_results.FoundTerm],
-) -> formula_results.Equation:
+    found: list[FoundTerm],
+) -> Equation:
     import sympy
 
     names = _identifiers(arm.names)
@@ -136,7 +147,7 @@ def _equation(
     def name_of(signal: Signal) -> str:
         return f"{signal.name}_{names[signal.channel]}"
 
-    def summand(term: formula_results.FoundTerm, expression: Expression) -> Any:
+    def summand(term: FoundTerm, expression: Expression) -> Any:
         # Unevaluated, so that the coefficient is not multiplied into a bracket.
         return sympy.Mul(float(f"{term.coefficient:.4g}"), to_sympy(expression, name_of), evaluate=False)
 
@@ -145,7 +156,7 @@ def _equation(
     symbols = {
         to_sympy(x, name_of): rf"{_LATEX[x.name]}_{{\mathrm{{{subscripts[x.channel]}}}}}" for x in used
     }
-    return formula_results.Equation(
+    return Equation(
         joint=arm.names[joint],
         unit=arm.joints[joint].torque_unit,
         text=spelled_sum([(term.coefficient, term.factor) for term in found]),
@@ -162,21 +173,19 @@ def _identifiers(names: Sequence[str]) -> list[str]:
     return plain if len(set(plain)) == len(plain) else [f"{name}_{k + 1}" for k, name in enumerate(plain)]
 
 
-def _front(search: SearchResult, joint: int, arm: Arm) -> list[formula_results.FrontPoint]:
+def _front(search: SearchResult, joint: int, arm: Arm) -> list[FrontPoint]:
     """The formulas that beat every smaller one."""
     kept = any(term.evolved and term.joint == joint for term in search.terms)
     tried = [(size(one.candidate.expression), one) for one in search.tried if one.candidate.joint == joint]
-    points: list[formula_results.FrontPoint] = []
+    points: list[FrontPoint] = []
     for parts, one in sorted(tried, key=lambda pair: (pair[0], pair[1].error)):
         if not points or one.error < points[-1].error:
             factor = spelled(one.candidate.expression, arm.names)
-            points.append(
-                formula_results.FrontPoint(factor, parts, one.error, one.picked, one.picked and kept)
-            )
+            points.append(FrontPoint(factor, parts, one.error, one.picked, one.picked and kept))
     return points
 
 
-def _coupling(arm: Arm) -> formula_results.Coupling:
+def _coupling(arm: Arm) -> Coupling:
     transmission = arm.setup.transmission
     assert transmission is not None
     shared = [
@@ -185,4 +194,4 @@ def _coupling(arm: Arm) -> formula_results.Coupling:
     rows = ", ".join(f"[{', '.join(f'{gain + 0:g}' for gain in row)}]" for row in transmission.matrix)
     # JSON's strings are TOML's too, but for the one control character that JSON leaves bare.
     joints = json.dumps(transmission.joints, ensure_ascii=False).replace("\x7f", r"\u007f")
-    return formula_results.Coupling(shared, f"[transmission]\njoints = {joints}\nmatrix = [{rows}]")
+    return Coupling(shared, f"[transmission]\njoints = {joints}\nmatrix = [{rows}]")

@@ -38,6 +38,8 @@ _PRIOR_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Candidate:
+    """A formula that might be added to one joint's torque."""
+
     joint: int
     expression: Expression
     name: str = ""  # in physics, if it has one
@@ -45,6 +47,8 @@ class Candidate:
 
 
 class ResidualProblem:
+    """Weighted least squares on the pilot's rows, linearised at the physical fit."""
+
     def __init__(self, pilot: Pilot) -> None:
         recipe, layout = pilot.recipe, pilot.recipe.layout
         self.drive, self.arm, self.band = layout.drive, layout.drive.arm, recipe.smoothing.band
@@ -166,7 +170,10 @@ def _inverse_root(matrix: Floats) -> Floats:
 
 
 class NormalEquations:
-    """Vectors are a change to the physical parameters, the candidates' coefficients, and −1."""
+    """Those of the physical model and some candidates together, region by region.
+
+    Vectors are a change to the physical parameters, the candidates' coefficients, and −1.
+    """
 
     def __init__(self, problem: ResidualProblem, candidates: Sequence[Candidate]) -> None:
         self.problem, self.candidates, self.physical = problem, candidates, len(problem.prior_hessian)

@@ -33,6 +33,8 @@ class EvolvedFormula:
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
+    """The terms that were kept, and the evolved formulas that were tried."""
+
     terms: list[Candidate]
     held_out: list[list[Candidate]]  # per region, the terms that were proposed and chosen without it
     tried: list[EvolvedFormula]

@@ -17,6 +17,8 @@ Weights = Mapping[str, Tensor]
 
 
 class Ensemble(torch.nn.Module):
+    """The members of a network as one PyTorch module, from the arrays that `design.weights()` lists."""
+
     def __init__(self, design: Design, arrays: Mapping[str, Floats]) -> None:
         super().__init__()
         self.design = design
@@ -24,7 +26,15 @@ class Ensemble(torch.nn.Module):
             self.register_parameter(name, torch.nn.Parameter(torch.tensor(arrays[name], dtype=torch.float32)))
 
     def forward(self, fed: Tensor, bank: Tensor) -> Tensor:
-        """The outputs at the last ticks of `fed`, for which `bank` is given."""
+        """Predict the residual at the last ticks of each window.
+
+        Args:
+            fed: Scaled inputs, of shape (members, windows, ticks, design.fed).
+            bank: The fixed memory at the last ticks, of shape (members, windows, scored, design.bank).
+
+        Returns:
+            The outputs before the gate and the gains, of shape (members, windows, scored, n).
+        """
         weights, scored = dict(self.named_parameters()), bank.shape[2]
         context = bank
         if core := _CORES.get(self.design.architecture):
@@ -38,11 +48,12 @@ class Ensemble(torch.nn.Module):
         return torch.unflatten(output, 1, (-1, scored))
 
     def arrays(self) -> dict[str, Floats]:
+        """Return the weights by name, in double precision."""
         return {name: value.detach().cpu().numpy().astype(float) for name, value in self.named_parameters()}
 
 
 def first_weights(design: Design, random: np.random.Generator) -> dict[str, Floats]:
-    """The output starts at zero, so an untrained network leaves the physical model as it is."""
+    """Return random weights whose output is zero, so that an untrained network changes nothing."""
     arrays: dict[str, Floats] = {}
     for name, shape in design.weights().items():
         inputs = design.inputs + design.context if name in ("input_weights", "context_weights") else shape[1]

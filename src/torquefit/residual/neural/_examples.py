@@ -67,10 +67,11 @@ class Ticks:
         self.inputs = self._at_ticks([network_inputs(own["joint"]) for own in self._channels])
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Return values for all the ticks as one array for each stretch."""
         return np.split(values, np.cumsum([len(time) for time in self.times])[:-1])
 
     def folds(self, counts: range) -> tuple[Integers, bool]:
-        """As `different_motion` gives them."""
+        """Return each tick's fold, of a number of folds in `counts`, and whether the folds are whole logs."""
         signals = (self._at_ticks([getattr(s.motion, name) for s in self.stretches]) for name in ("q", "dq"))
         states: Floats = np.hstack([x / group_scale(x.var(axis=0), 0.3) for x in signals])
         states = _with_past(states, self.tick)
@@ -79,7 +80,7 @@ class Ticks:
         return different_motion(states, episodes, round(SECONDS_OF_A_REPEAT / self.tick), counts)
 
     def examples(self, folds: Integers, physical: Sequence[Dynamics], band: float) -> Examples:
-        """`physical` has each member's model."""
+        """Return the examples, given each tick's fold, each member's physical model and the band in Hz."""
         filtered, raw = [], []
         for stretch, channels, time in zip(self.stretches, self._channels, self.times, strict=True):
             motion, rows = stretch.motion, stretch.samples
@@ -107,12 +108,20 @@ def _with_past(states: Floats, tick: float) -> Floats:
 
 
 def fixed_arrays(design: Design, examples: Examples) -> dict[str, Floats]:
+    """Return what a network fixes before it learns: the scale of its inputs, and its bank."""
     moments = examples.inputs.mean(axis=0), examples.inputs.var(axis=0)
     return scaling_arrays(design, *moments, bank_sizes(design, examples))
 
 
 def scaling_arrays(design: Design, mean: Floats, variance: Floats, sizes: Floats) -> dict[str, Floats]:
-    """From the inputs' moments and `bank_sizes`."""
+    """Return the arrays that scale a network's inputs and advance its bank.
+
+    Args:
+        design: The network's sizes.
+        mean: Of each input, of shape (8n,).
+        variance: Likewise.
+        sizes: From `bank_sizes`.
+    """
     sine, cosine, speed, acceleration, load, *friction = np.split(variance, 8)
     position = group_scale(sine + cosine)
     scales = position, position, group_scale(speed), group_scale(acceleration), group_scale(load, 0.01)
@@ -126,7 +135,7 @@ def scaling_arrays(design: Design, mean: Floats, variance: Floats, sizes: Floats
 
 
 def bank_sizes(design: Design, examples: Examples) -> Floats:
-    """Higher coefficients are smaller. Each is stored in units of its own size, relative to the first's."""
+    """Return the RMS of each of the bank's coefficients over the first's, as the unit to store it in."""
     moments = examples.inputs.mean(axis=0), examples.inputs.var(axis=0)
     bank = scaled(design, scaling_arrays(design, *moments, np.ones(design.order)), examples)[1]
     sizes = group_scale(np.mean(bank.reshape(len(examples), design.order, -1) ** 2, axis=(0, 2)), 0.02)
@@ -134,7 +143,7 @@ def bank_sizes(design: Design, examples: Examples) -> Floats:
 
 
 def scaled(design: Design, arrays: Mapping[str, Floats], examples: Examples) -> tuple[Floats, Floats]:
-    """What is fed at each tick, and the bank that is read there."""
+    """Return the scaled inputs, of shape (ticks, fed), and the bank at each tick, of shape (ticks, bank)."""
     fed = (examples.inputs - arrays["input_mean"]) / arrays["input_scale"]
     signals, ages = banked(fed, design.joints), since_start(examples.starts)
     bank = np.zeros((len(fed), design.order, signals.shape[1]))

@@ -52,6 +52,8 @@ _BATCHES = {
 
 @dataclass(frozen=True)
 class Options:
+    """What a caller chose about the training."""
+
     architecture: Architecture | None = None
     seed: int = 0
     minutes: float | None = None
@@ -178,6 +180,8 @@ def _in_units(arrays: dict[str, Floats], unit: Floats) -> dict[str, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class TrainedNetwork:
+    """A calibrated network, with its held-out predictions of the examples."""
+
     network: Network
     history: TrainingHistory
     steps: int  # in a round of the history
@@ -189,6 +193,7 @@ class TrainedNetwork:
 def new_network(
     architecture: Architecture, tick: float, examples: Examples, options: Options
 ) -> TrainedNetwork:
+    """Train and calibrate a network whose memory advances every `tick` seconds."""
     _, members, joints = examples.targets.shape
     hidden = 0 if architecture == "mlp" else _HIDDEN
     design = Design(architecture, joints, members, tick, _WIDTH, hidden, _ORDER, landmarks=1)

@@ -1,14 +1,110 @@
-"""What training a network found, as the plain data that the model file and `summary.json` hold."""
+"""What the search for formulas or the training of a network found, as the model file's plain data."""
 
 import textwrap
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 
 from torquefit.base.arrays import Floats
 from torquefit.base.tables import aligned
 
+_LEGEND = (
+    "Angles are in rad, lengths in m and time in s. load is the rigid-body torque, and z the friction "
+    "state, between −1 and 1. A share is the term's RMS about its mean, over the RMS of the joint's torque."
+)
+
 _NAMES = {"mlp": "MLPs", "gru": "GRUs", "transformer": "Transformers", "bigru": "bidirectional GRUs"}
+
+
+class FoundTerm(msgspec.Struct, frozen=True):
+    """One summand of a joint's formula."""
+
+    name: str  # in physics; empty if it has none
+    factor: str  # what the coefficient multiplies
+    coefficient: float
+    low: float  # the 95% interval
+    high: float
+    unit: str
+    share: float  # of the joint's torque, by RMS
+    found_by: Literal["sparse regression", "symbolic regression"]
+
+
+class Equation(msgspec.Struct, frozen=True):
+    """What is added to one joint's torque."""
+
+    joint: str
+    unit: str
+    text: str
+    sympy: str
+    latex: str
+    terms: list[FoundTerm]
+    limits: dict[str, tuple[float, float]]  # beyond these, a signal is held
+
+
+class FrontPoint(msgspec.Struct, frozen=True):
+    """A formula of the symbolic regression that no smaller one beats."""
+
+    factor: str
+    size: int
+    error: float  # on held-out motion, relative to that without it
+    picked: bool  # the smallest within noise of the best
+    kept: bool
+
+
+class Coupling(msgspec.Struct, frozen=True):
+    """The shared motors that were found."""
+
+    shared: list[list[str]]  # the joints of each shared motor
+    setup: str  # the lines of a setup file that say so
+
+    def sentence(self) -> str:
+        """Return which joints share a motor, as a lead-in to `setup`."""
+        groups = dict.fromkeys(" and ".join(joints) for joints in self.shared)
+        return " ".join(f"{joints} share a motor." for joints in groups) + (
+            " The model uses that. To use it in every fit, add to your setup file:"
+        )
+
+
+class FormulaResults(msgspec.Struct, frozen=True):
+    """The formulas and shared motors that held on unseen motion."""
+
+    equations: list[Equation]
+    fronts: dict[str, list[FrontPoint]]  # by joint
+    coupling: Coupling | None
+
+    @property
+    def legend(self) -> str:
+        """What the formulas' symbols and units are."""
+        return _LEGEND
+
+    def headline(self) -> str:
+        """Return how many terms were kept, as a sentence."""
+        count = sum(len(equation.terms) for equation in self.equations)
+        if not count:
+            return "No formula held on unseen motion, so none was added."
+        terms = "1 term holds" if count == 1 else f"{count} terms hold"
+        return f"Beyond the physical model, {terms} on unseen motion."
+
+    def text(self) -> str:
+        """Return these results for the terminal."""
+        blocks = (
+            [f"{textwrap.fill(self.coupling.sentence(), 100)}\n\n{self.coupling.setup}"]
+            if self.coupling
+            else []
+        )
+        blocks.append(self.headline())
+        for equation in self.equations:
+            lines = [f"Δτ[{equation.joint}] in {equation.unit} ="]
+            products = [
+                f"{'−' if t.coefficient < 0 else '+'} {abs(t.coefficient):.3g}·{t.factor}"
+                for t in equation.terms
+            ]
+            width = min(60, max(map(len, products)))
+            for product, term in zip(products, equation.terms, strict=True):
+                lines.append(f"  {product:{width}}  {term.share:5.1%}  {term.name}".rstrip())
+            blocks.append("\n".join(lines))
+        return "\n\n".join(blocks + [textwrap.fill(_LEGEND, 100)] * bool(self.equations))
 
 
 class NetworkJoint(msgspec.Struct, frozen=True):
@@ -51,6 +147,7 @@ class Tuning(msgspec.Struct, frozen=True):
     estimated: bool = False  # whether `old_motion` comes from made-up states, for want of the old logs
 
     def verdict(self) -> str:
+        """Return the outcome in sentences."""
         figures = (
             f"Fine-tuning gave {self.new_motion:.2f} times the earlier model's error on the new logs, "
             f"and {'an estimated ' * self.estimated}{self.old_motion:.2f} times on the old motion"
@@ -61,6 +158,8 @@ class Tuning(msgspec.Struct, frozen=True):
 
 
 class NetworkResults(msgspec.Struct, frozen=True):
+    """The network's size, and what it gained on each joint that has a logged torque."""
+
     architecture: str
     members: int
     weights: int  # in all the members
@@ -72,6 +171,7 @@ class NetworkResults(msgspec.Struct, frozen=True):
     alone: bool = False  # whether it gives the whole torque
 
     def verdict(self) -> str:
+        """Return the outcome in sentences."""
         off = [own.joint for own in self.joints if not own.gain]
         said = [f"The network is an ensemble of {self.members} {_NAMES.get(self.architecture, 'networks')}."]
         if self.sites:
@@ -87,7 +187,7 @@ class NetworkResults(msgspec.Struct, frozen=True):
         return " ".join([*said, *([self.tuning.verdict()] if self.tuning else [])])
 
     def text(self) -> str:
-        """For the terminal."""
+        """Return these results for the terminal."""
         rows = [["joint", "unit", "gain", "physical", "+ network", "90% band", "covers"]]
         for own in self.joints:
             figures = (f"{value:.3f}" for value in (own.physical, own.combined, own.band))

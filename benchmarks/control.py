@@ -1,18 +1,21 @@
-"""The C export's speed, and the closed-loop and real-arm figures: python -m benchmarks.control [NAME ...]
+"""The control tick's speed, and the closed-loop and real-arm figures: python -m benchmarks.control [NAME ...]
 
 `speed` needs a C++ compiler and Eigen's headers. Pinocchio's come with its Python package.
 """
 
 import logging
+import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
 import pinocchio as pin
 
 import torquefit as tf
+from tests.arms import multisine, random_urdf
 from tests.closed_loop import Rig, tracking_error
 from tests.shared import ARMS, UR10E_LOAD, fit_case, ur10e_log
 
@@ -27,6 +30,12 @@ PEER_FLAGS = [
     "-DBOOST_FUSION_INVOKE_MAX_ARITY=12",
 ]
 PEER_FLAGS += ["-DBOOST_MPL_LIMIT_LIST_SIZE=30", "-DBOOST_MPL_LIMIT_VECTOR_SIZE=30"]
+MAKE_A_STREAM = """
+import time, torquefit
+model, start = torquefit.load("model.tfit"), time.perf_counter()
+model.stream(0.001)
+print(time.perf_counter() - start)
+"""
 
 
 def speed(folder):
@@ -47,6 +56,31 @@ def speed(folder):
         for key, (mean, tail) in times.items():
             ratio = times["peer"][0] / mean
             print(f"{name:15} {key:6} {mean:5.0f} ns, 99.9% under {tail:5.0f} ns; {ratio:.1f} times faster")
+
+
+def stream(folder):
+    """A warm Python step beside Pinocchio's Python `rnea`, and the seconds that making the stream takes."""
+    model = fit_case("panda", None)
+    model.save(folder / "model.tfit")
+    for cache in ("empty", "filled"):
+        command, environment = (
+            [sys.executable, "-c", MAKE_A_STREAM],
+            {"NUMBA_CACHE_DIR": str(folder / "cache")},
+        )
+        seconds = subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True)
+        print(f"model.stream() with the cache {cache}: {float(seconds):.2f} s")
+    peer, own = pin.buildModelFromXML(random_urdf(0, 7)), model.stream(0.001)
+    guard, data = tf.Guard(model, 0.001, kp=100, kd=5), peer.createData()
+    rows = list(zip(*multisine(np.arange(2000) / 1000, 7, seed=0), strict=True))
+    calls = {
+        "pin.rnea": lambda: [pin.rnea(peer, data, q, dq, ddq) for q, dq, ddq in rows],
+        "stream.step": lambda: [own.step(q, dq, ddq) for q, dq, ddq in rows],
+        "guard.step": lambda: [guard.step(q, dq, ddq, q, dq) for q, dq, ddq in rows],
+    }
+    rounds = [[timeit.timeit(call, number=1) for call in calls.values()] for _ in range(30)]
+    times = 1e6 * np.min(rounds, axis=0) / len(rows)
+    for name, time in zip(calls, times, strict=True):
+        print(f"{name:12} {time:5.1f} µs, {time / times[0]:.1f} times Pinocchio's")
 
 
 def pickup(folder):
@@ -93,7 +127,7 @@ def real(folder):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for benchmark in (speed, pickup, real):
+    for benchmark in (speed, stream, pickup, real):
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 benchmark(Path(scratch))

@@ -20,6 +20,7 @@ PRELUDE = """#include <math.h>
 #define quick_tanh tanh
 #define quick_sin sin
 #define quick_cos cos
+#define quick_floor floor
 #define lesser fmin
 #define greater fmax
 #define sign_of(x) ((x > 0) - (x < 0))

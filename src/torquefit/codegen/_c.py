@@ -30,9 +30,12 @@ _FORMS = {
     "sign": "sign_of({})",
     "minimum": "lesser({}, {})",
     "maximum": "greater({}, {})",
-    **{name: f"{name}({{}})" for name in ("sqrt", "floor", "expm1", "log", "log1p")},
-    **{name: f"quick_{name}({{}})" for name in ("exp", "tanh", "sin", "cos")},
+    **{name: f"{name}({{}})" for name in ("sqrt", "expm1", "log", "log1p")},
+    **{name: f"quick_{name}({{}})" for name in ("exp", "tanh", "sin", "cos", "floor")},
 }
+_COMPARISONS = ("greater", "greater_equal", "equal")
+# What arithmetic on 0 and 1 comes to. Compilers make much better code of this.
+_LOGIC = {"multiply": "{} & {}", "minimum": "{} & {}", "maximum": "{} | {}"}
 
 
 class CSource:
@@ -70,6 +73,7 @@ class CSource:
 class _Writer:
     def __init__(self, names: dict[Variable, str], offsets: dict[Variable, int]) -> None:
         self._names, self._offsets, self._loops = names, offsets, itertools.count()
+        self._flags: set[Operand] = set()  # the scalars that are 0 or 1
 
     def lines(self, statements: list[Statement]) -> Iterator[str]:
         for statement in statements:
@@ -83,8 +87,17 @@ class _Writer:
 
     def _assignment(self, statement: Assign) -> str:
         loops = "".join(f"for (int i{k} = 0; i{k} < {n}; i{k}++) " for k, n in enumerate(statement.counts))
-        kind = "const double " if statement.target.variable.role == "scalar" else ""
-        value = _FORMS[statement.operation].format(*map(self._spelled, statement.operands))
+        target, operation, operands, _ = statement
+        form, kind = _FORMS[operation], "const double " if target.variable.role == "scalar" else ""
+        if kind and operation in _LOGIC and self._flags.issuperset(operands):
+            form, kind = _LOGIC[operation], "const int "
+        elif kind and operation == "subtract" and operands[0] == 1.0 and operands[1] in self._flags:
+            form, kind = "!{1}", "const int "
+        elif kind and operation in _COMPARISONS:
+            kind = "const int "
+        if kind == "const int ":
+            self._flags.add(target)
+        value = form.format(*map(self._spelled, operands))
         return f"{loops}{kind}{self._spelled(statement.target)} = {value};"
 
     def _spelled(self, operand: Operand) -> str:

@@ -38,6 +38,7 @@ class Screened(NamedTuple):
     dt: Floats
     seen: Floats  # the last good measurement of the position
     has_seen: Flags
+    blind: Flags  # this tick has no good measurement
     reasons: dict[str, Flags]
 
 
@@ -90,6 +91,7 @@ class GuardRules:
             np.where(reasons["bad-clock"], given["period"], dt),
             seen,
             (old["has seen"] > 0) | ~blind,
+            blind,
             reasons,
         )
 
@@ -112,7 +114,7 @@ class GuardRules:
             new |= self._weigh_network(old, screened, residual, given["learned_limit"], reasons)
         failed, limit = ~np.all(np.isfinite(physical)), given["torque_limit"]
         reasons["bad-reference"] = reasons["bad-reference"] | failed
-        blind = reasons["bad-measurement"] | reasons["stale"] | failed
+        blind = screened.blind | failed
 
         error = screened.q - given["q"]
         error = error - self._endless * math.tau * np.floor(error / math.tau + 0.5)

@@ -55,7 +55,9 @@ class Functions:
 
     def _screen(self, **given: Floats) -> dict[str, Floats]:
         screened = self._rules.screen(given)
-        return {f"screened_{name}": getattr(screened, name) for name in ("q", "dq", "ddq", "dt", "seen")}
+        return {
+            f"screened_{name}": getattr(screened, name) for name in ("q", "dq", "ddq", "dt", "seen", "blind")
+        }
 
     def _command(
         self, physical: Floats, residual: Floats, weight: Floats, **given: Floats

@@ -46,6 +46,7 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
         "joints": fitted.arm.names,
         "functions": Functions(fitted.dynamics, rules),
         "series": _series,
+        "roots_of_two": 2 ** (np.arange(64) / 64),
         "rules": rules,
         "reasons": [reason.upper().replace("-", "_") for reason in REASONS],
         "full_swings": FULL_SWINGS,

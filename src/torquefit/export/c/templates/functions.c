@@ -9,15 +9,23 @@ HELPER double lesser(double a, double b) { return a > b ? b : a; }
 HELPER double greater(double a, double b) { return a < b ? b : a; }
 HELPER double sign_of(double x) { return (x > 0) - (x < 0); }
 
+HELPER double quick_floor(double x) {
+    if (!(fabs(x) < 1e9)) return floor(x);
+    const int whole = (int)x;
+    return whole - (whole > x);
+}
+
 /* libm's functions would cost more than the dynamics. These series are good to about 1e-15.
    This one needs |x| < 700. */
 HELPER double moderate_exp(double x) {
+    /* exp(x) = 2^(steps / 64) * exp(r), with r so small that six terms suffice. */
+    static const double roots_of_two[64] = {{ roots_of_two | numbers }};
     union { uint64_t bits; double value; } power;
-    const int biased = (int)(x * 1.4426950408889634 + 1023.5);
-    const double r = x - (biased - 1023) * 0.6931471805599453, s = r * r;
-    power.bits = (uint64_t)biased << 52;
-    return power.value * ({{ series(0, 7, "s") }}
-        + r * ({{ series(1, 6, "s") }}));
+    const int steps = (int)(x * 92.33248261689366 + (1023 * 64 + 0.5));
+    const double r = x - (steps - 1023 * 64) * 0.010830424696249145, s = r * r;
+    power.bits = (uint64_t)(steps >> 6) << 52;
+    return power.value * roots_of_two[steps & 63] * ({{ series(0, 3, "s") }}
+        + r * ({{ series(1, 3, "s") }}));
 }
 
 HELPER double quick_exp(double x) {

@@ -39,13 +39,15 @@ unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, 
     const double *dt = &seconds, *age = &delay;
     double *memory = guard->memory;
     double screened_q[JOINTS], screened_dq[JOINTS], screened_ddq[JOINTS], screened_dt[1], screened_seen[JOINTS];
-    double weight[JOINTS] = {0}, reasons[1];
+    double weight[JOINTS] = {0}, screened_blind[1], reasons[1];
     result_of_tick model;
     const double *physical = model.physical, *residual = model.residual;
     { /* Replaces the inputs that are unusable. */
 {{ body(functions.screen) }}    }
     run_tick(&guard->model, screened_q, screened_dq, screened_ddq, screened_dt[0], s->without, &model);
-    if (!(s->without & {{ NAME }}_GRAVITY)) {{ name }}_gravity(screened_seen, weight);
+    /* The weight is used only when something has failed. */
+    if ((screened_blind[0] != 0 || model.refused[0] != 0) && !(s->without & {{ NAME }}_GRAVITY))
+        {{ name }}_gravity(screened_seen, weight);
     { /* Adds the feedback, and keeps to the limits. */
 {{ body(functions.command) }}    }
     return (unsigned)reasons[0];

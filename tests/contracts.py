@@ -6,7 +6,7 @@ from importlinter import Contract, ContractCheck, output
 
 
 class PrivateModules(Contract):
-    """A module whose name starts with an underscore is imported only from within the package that holds it."""
+    """A module whose name starts with an underscore is imported only from within its own package."""
 
     def check(self, graph, verbose):
         breaches = [

@@ -9,6 +9,7 @@ import bisect
 import itertools
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -132,7 +133,8 @@ class _Builder:
         return self._computed[operation, operands]
 
     def _simplified(self, operation: str, operands: tuple[Operand, ...]) -> Operand | None:
-        match operation, *operands:
+        expression: Any = operation, *operands
+        match expression:
             case ("add" | "subtract", x, 0.0) | ("multiply" | "power", x, 1.0):
                 return x
             case "multiply", _, 0.0:
@@ -178,7 +180,7 @@ class _Builder:
 
     def _in_arrays(self, addresses: Integers) -> bool:
         """Whether loops computed these entries, so that none is a known zero."""
-        return all(self._owner(k).role == "array" for k in addresses.flat)
+        return all(self._owner(k).role == "array" for k in addresses.ravel().tolist())
 
     def _fill(self, shape: Shape, operation: str, operands: list[Integers]) -> Integers:
         result = self.allocate(Variable("array", int(np.prod(shape))), shape)
@@ -203,7 +205,7 @@ class _Builder:
             step * x for step, x in zip(steps, np.indices(aligned.shape, sparse=True), strict=True)
         )
         variable = self._owner(int(addresses.min()))
-        if variable is not self._owner(int(addresses.max())) or not (regular == aligned).all():
+        if variable is not self._owner(int(addresses.max())) or np.any(regular != aligned):
             return self._strided(self._gathered(addresses), space)
         strides = tuple(step for step, count in zip(steps, space, strict=True) if count > 1)
         return Entry(variable, first - self._addresses[variable], strides)

@@ -73,7 +73,7 @@ def _kernel(module: str) -> Callable[[Floats], None]:
     if name not in _kernels:
 
         def run(memory: Floats) -> None:
-            _call(name, memory)
+            _call(name, memory)  # type: ignore[call-arg]
 
         # Numba names its cache's files after the function.
         _modules[name], run.__qualname__ = module.replace('@"graph"', f'@"{name}"'), name
@@ -81,7 +81,7 @@ def _kernel(module: str) -> Callable[[Floats], None]:
     return _kernels[name]
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+@intrinsic(prefer_literal=True)
 def _call(typing: Any, name: Any, memory: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         from llvmlite.binding import parse_assembly

@@ -73,7 +73,7 @@ class Guard:
             return per_joint("Guard", name, usual if given is None else given, self._count, zero)
 
         limit = chosen("torque_limit", torque_limit, rules.effort, zero=False)
-        settings = {
+        settings: dict[str, ArrayLike] = {
             **{name: chosen(name, gain) for name, gain in (("kp", kp), ("kd", kd), ("ki", ki))},
             "torque_limit": limit,
             "rate_limit": chosen("rate_limit", rate_limit, FULL_SWINGS * limit, zero=False),

@@ -6,7 +6,7 @@ A tick of the guard is `screen`, then the model on the screened reference, then 
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Screened(NamedTuple):
     seen: Floats  # the last good measurement of the position
     has_seen: Flags
     blind: Flags  # this tick has no good measurement
-    reasons: dict[str, Flags]
+    reasons: dict[str, Any]  # whether each holds
 
 
 class GuardRules:
@@ -108,7 +108,11 @@ class GuardRules:
             weight: The torque that holds the arm still where it was last seen.
         """
         old, reasons, dt = self._layout.unpack(given["memory"]), dict(screened.reasons), screened.dt
-        new = old | {"wanted": screened.q, "seen": screened.seen, "has seen": screened.has_seen}
+        new: dict[str, Any] = old | {
+            "wanted": screened.q,
+            "seen": screened.seen,
+            "has seen": screened.has_seen,
+        }
         new["has wanted"] = (old["has wanted"] > 0) | screened.has_seen | ~reasons["bad-reference"]
         if self._has_network:
             new |= self._weigh_network(old, screened, residual, given["learned_limit"], reasons)
@@ -136,7 +140,7 @@ class GuardRules:
         return {"torque": torque, "reasons": bits, "memory": self._layout.pack(new)}
 
     def _weigh_network(
-        self, old: Values, screened: Screened, residual: Floats, limit: Floats, reasons: dict[str, Flags]
+        self, old: Values, screened: Screened, residual: Floats, limit: Floats, reasons: dict[str, Any]
     ) -> dict[str, Floats]:
         """Bounds the network's torque, and fades it out while it is wild or far from the training motion."""
         position, speed = np.abs(screened.q - self._middle), np.abs(screened.dq)

@@ -21,7 +21,8 @@ def newton_euler(tree: Tree, links: Floats, q: Floats, dq: Floats, ddq: Floats) 
     alignments = [*map(_z_onto, tree.axes), np.eye(4)]  # The base is last, at the index −1.
     sine, cosine = np.sin(q), np.cos(q)
     # `sweep` takes a point of a body to its acceleration relative to the body's origin.
-    spin, spin_rate, sweep = {-1: np.zeros(3)}, {-1: np.zeros(3)}, {-1: np.zeros((3, 3))}
+    sweep: dict[int, Floats] = {-1: np.zeros((3, 3))}
+    spin, spin_rate = {-1: np.zeros(3)}, {-1: np.zeros(3)}
     acceleration, poses = {-1: -tree.gravity}, []
     for k, parent in enumerate(tree.parents):
         placement = alignments[parent].T @ tree.placements[k] @ alignments[k]

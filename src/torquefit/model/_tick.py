@@ -6,7 +6,7 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class StateLayout:
         places = zip(self._shapes.items(), [0, *self._ends], self._ends, strict=False)
         return {name: vector[start:end].reshape(shape) for (name, shape), start, end in places}
 
-    def pack(self, arrays: Mapping[str, Floats]) -> Floats:
+    def pack(self, arrays: Mapping[str, Any]) -> Floats:
         return np.concatenate([np.reshape(arrays[name], -1) for name in self._shapes])
 
 
@@ -89,8 +89,8 @@ class Tick:
         history: History = {}
         channels = dynamics.drive.channels(states, elapsed, history, newton_euler, recall)
         physical = dynamics.physical(channels, parts, newton_euler)
-        new = {"started": np.all(np.isfinite(physical))}
-        residual = uncertainty = np.zeros((1, self.joints))
+        new: dict[str, Any] = {"started": np.all(np.isfinite(physical))}
+        residual, uncertainty = np.zeros((2, 1, self.joints))
         if network := dynamics.network:
             past = NetworkState(*(old[name] for name in NetworkState._fields))
             since = np.where(old["network started"], elapsed[None], np.inf)

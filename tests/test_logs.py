@@ -225,6 +225,7 @@ RESAVED = {
     "semicolons": lambda text: re.sub(r"(?<=\d)\.(?=\d)", ",", text.replace(",", ";")),
     "utf-16 with tabs": lambda text: text.replace(",", "\t").encode("utf-16"),
     "quoted": lambda text: re.sub("[^,\n]+", r'"\g<0>"', text),
+    "grouped": lambda text: re.sub(r"(\d)(\d{3})000000;", r"\1.\2.000.000;", RESAVED["semicolons"](text)),
     "padded": lambda text: text.replace(",", ", "),
     "cr": lambda text: text.replace("\n", "\r"),
 }

@@ -146,7 +146,7 @@ def find_layout(lines: list[str], setup: LogSetup, place: object) -> TableLayout
     check_columns(place, width)
     header = _header(dialect, lines[:first], width, all(not cells[-1] for cells in rows), place, first)
     rows = [cells for cells in rows if len(cells) >= len(header)]
-    dialect = Dialect(dialect.delimiter, setup.decimal or _decimal(rows, place))
+    dialect = Dialect(dialect.delimiter, setup.decimal or decimal_mark(rows, place))
     return TableLayout(dialect, first, header, _fields(header, rows, place))
 
 
@@ -212,7 +212,7 @@ def _are_units(cells: list[str]) -> bool:
     return known == len(texts) or (2 * known > len(texts) > len(set(texts)))
 
 
-def _decimal(rows: list[list[str]], place: object) -> str:
+def decimal_mark(rows: list[list[str]], place: object) -> str:
     """A mark before exactly three digits may group thousands, so other numbers decide first."""
     numbers = [cell for cells in rows for cell in cells if _NUMBER.fullmatch(cell)]
     marked = [(re.findall("[.,]", cell)[-1], cell) for cell in numbers if "." in cell or "," in cell]

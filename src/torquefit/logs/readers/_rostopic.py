@@ -1,5 +1,6 @@
 """JointState messages as `rostopic echo -p` prints them."""
 
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -9,7 +10,7 @@ import numpy as np
 
 from torquefit.base.errors import InputError
 from torquefit.base.setup import LogSetup
-from torquefit.logs._dialect import Dialect
+from torquefit.logs._dialect import Dialect, decimal_mark
 from torquefit.logs._source import Source
 from torquefit.logs._text import has_header, text_lines
 
@@ -31,12 +32,14 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     found = next(filter(None, (_HEADER.match(line) for _, line in lines)), None)
     if found is None:  # Its line ends are of several kinds.
         raise InputError(path, "Its header has no line of its own.", "Save it again.", code="damaged-file")
-    dialect = Dialect(found[1], "." if found[1] == "," else "")
+    first_rows = list(itertools.islice(lines, 200))
+    sample = [Dialect(found[1]).split(line) for _, line in first_rows]
+    dialect = Dialect(found[1], setup.decimal or decimal_mark(sample, path))
     header = dialect.split(found.string)
     publishers: dict[tuple[tuple[str, ...], int], list[_Message]] = defaultdict(list)
     first_order: dict[tuple[str, ...], list[str]] = {}
     unnamed, cut = sum(name.startswith("field.position") for name in header), []
-    for number, line in lines:
+    for number, line in itertools.chain(first_rows, lines):
         cells = dialect.split(line)
         names = [cell for cell in cells[4:] if _is_name(cell, dialect)]
         values = [dialect.number(cell) for cell in cells[4 + len(names) :] if cell]

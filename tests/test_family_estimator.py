@@ -232,7 +232,8 @@ def test_a_log_without_a_moving_window_is_refused(job):
 
 
 def test_a_fit_keeps_the_priors_mass_where_its_logs_are_silent(job, estimate, tmp_path, load_urdf, run):
-    heavy = copy.deepcopy(estimate)
+    heavy = copy.deepcopy(estimate) | {"version": 1}
+    del heavy["warning_codes"]  # as the first version had it
     heavy["parameters"][0]["value"] = 9.0
     heavy["warnings"] = ["A doubt."]
     (tmp_path / "estimate.json").write_text(json.dumps(heavy))
@@ -265,7 +266,7 @@ def test_the_file_keeps_everything_and_refuses_damage(job, tmp_path):
                 bad.writestr(name, good.read(name).replace(*edit, 1))
         with raises(code, tmp_path / "bad.tfam"):
             decode(tmp_path / "bad.tfam")
-    with raises("unknown-format", job.urdf):
+    with raises("damaged-file", job.urdf):
         decode(job.urdf)
 
 

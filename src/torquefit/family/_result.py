@@ -18,7 +18,7 @@ from torquefit.robot import Arm, inertia
 LEVEL = 0.9  # of the intervals
 FILE = "estimate.json"
 OUTPUTS = (FILE, "report.html", "robot.urdf")
-_FORMAT = Format("torquefit estimate", 1, f"Give the {FILE} that `torquefit family estimate` wrote.")
+_FORMAT = Format("torquefit estimate", 2, f"Give the {FILE} that `torquefit family estimate` wrote.")
 # By the width of an interval over the family's own.
 _LABELS = {"determined": 0.3, "narrowed": 0.75, "unknown": np.inf}
 _SAME = 1e-5  # m or rad
@@ -99,7 +99,7 @@ class _Result(Header):
     level: float
     warnings: list[str]
     parameters: list[_Parameter]
-    warning_codes: list[str] = msgspec.field(default_factory=list)  # older files have none
+    warning_codes: list[str] = msgspec.field(default_factory=list)  # version 1 has none
 
 
 def described(

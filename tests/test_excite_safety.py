@@ -69,7 +69,8 @@ def test_a_real_arm_is_refused_until_its_meshes_are_found(arm, tmp_path, monkeyp
     assert colliding_pairs(
         REAL_ARMS[arm], quick(robot, seconds=30, rate=10, accept=["unchecked-links"]).episode()
     )
-    for variable, folder in (("ROS_PACKAGE_PATH", SHARE), ("AMENT_PREFIX_PATH", SHARE.parent)):
+    places = [("ROS_PACKAGE_PATH", SHARE), ("ROS_PACKAGE_PATH", SHARE / "example-robot-data")]
+    for variable, folder in [*places, ("AMENT_PREFIX_PATH", SHARE.parent)]:
         with monkeypatch.context() as patch:
             patch.setenv(variable, str(folder))
             assert not find_shapes(robot._arm).unchecked

@@ -44,8 +44,13 @@ def find_mesh(address: str, description: Path) -> Path | None:
         if address.startswith("package://"):
             package, _, rest = address.removeprefix("package://").partition("/")
             # An installed package's folder need not have the name that its package.xml gives.
-            named = [folder for folder in description.parents if folder.name == package]
-            files = [folder / rest for folder in (find_package(package, description), *named) if folder]
+            paths = _listed("ROS_PACKAGE_PATH")
+            above, listed = (
+                [x / rest for x in xs if x.name == package] for xs in (description.parents, paths)
+            )
+            if not any(file.is_file() for file in above) and (folder := find_package(package, description)):
+                above.append(folder / rest)
+            files = above + listed
         else:
             files = [description.parent / address.removeprefix("file://")]
         return next((file for file in files if file.is_file()), None)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, rms
 from tests.routes import ROUTES, along
+from torquefit.excitation._information import Information
 from torquefit.model import terms
 
 SIZES = np.array([1.5, 0.8, 1.1])
@@ -35,6 +36,16 @@ def main():
     assert (rms(batch - truth) < 0.1 * rms(seal(q, dq))).all()
     for name, route in ROUTES.items():
         assert_allclose(along(route(model, folder), q, dq, ddq, dt), batch, rtol=0, atol=1e-9, err_msg=name)
+
+    def designed():
+        information = Information(robot._arm, np.random.default_rng(0).normal(size=(3, 500, 3)), np.ones(3))
+        return len(information.known), tf.excite(robot, seconds=8, accept="unchecked-links").position
+
+    unknowns, motion = designed()
+    del terms.KINDS["seal"]
+    fewer, other = designed()
+    assert unknowns == fewer + 3
+    assert np.abs(motion - other).max() > 0.05
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ class Model:
 
     @property
     def joints(self) -> tuple[str, ...]:
+        """The joints' names, in the order of every array's last axis."""
         return self._fitted.arm.names
 
     @property
@@ -56,9 +57,24 @@ class Model:
         friction: bool = True,
         offsets: bool = True,
     ) -> Floats:
-        """For (..., n) unrelated states: friction memory is at its steady value, and there is no lag.
+        """Return the physical model's torque for unrelated states.
 
-        A network is left out, since it reads the motion's past.
+        Such states have no past. So friction memory is at its steady value, and a lag and a network are
+        left out; `predict` and `stream` include them.
+
+        Args:
+            q: Positions in rad or m, of shape (..., n).
+            dq: Velocities in rad/s or m/s, of a shape that broadcasts with it.
+            ddq: Accelerations in rad/s² or m/s², likewise.
+            gravity: Whether to include the links' weight.
+            friction: Whether to include friction.
+            offsets: Whether to include the sensors' offsets.
+
+        Returns:
+            Torques in N·m or N, of shape (..., n).
+
+        Raises:
+            InputError: If the last axis is not n, or the model is a network alone.
         """
         self._fitted.dynamics.require_physics("Model.torque")
         shape, states = self._fitted.arm.flat_states(q, dq, ddq)
@@ -169,6 +185,9 @@ class Model:
             friction: False for one that adds friction.
             offsets: False to leave out the sensors' offsets.
 
+        Returns:
+            A stream with an empty memory.
+
         Raises:
             InputError: If the period is not a positive number.
         """
@@ -178,6 +197,11 @@ class Model:
         return Stream(self._fitted.dynamics, self._parts("Model.stream", gravity, friction, offsets), period)
 
     def save(self, path: PathLike) -> None:
+        """Write the model to a file that `torquefit.load` reads. It holds no rows of the logs.
+
+        Raises:
+            InputError: If the file cannot be written, or is one of the fit's inputs.
+        """
         write_files({Path(path): encode(self._fitted)}, self._inputs)
 
     def __str__(self) -> str:
@@ -203,7 +227,17 @@ def fitted_of(model: Model, place: str = "model") -> Fitted:
 
 
 def load(path: PathLike) -> Model:
-    """Reads a model file."""
+    """Read a model file of this or any earlier release.
+
+    Args:
+        path: A `model.tfit`. Nothing in it is executed.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: If the file cannot be read, is damaged, or is of a newer version.
+    """
     return Model(decode(Path(path)), file=Path(path))
 
 

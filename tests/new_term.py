@@ -21,7 +21,10 @@ def seal(q, dq):
 def main():
     folder = Path.cwd()
     (folder / "arm.urdf").write_text(random_urdf(3))
-    robot, arm = tf.Robot.load("arm.urdf"), TrueArm.near(random_urdf(3))
+    robot, arm = (
+        tf.Robot.load("arm.urdf", setup={"workspace": {"floor": False}}),
+        TrueArm.near(random_urdf(3)),
+    )
     logs = [arm.log(seed) for seed in (1, 2, 3)]
     for log in logs:
         log["torque"] += seal(log["position"], log["velocity"])

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import multisine, random_urdf, rnea
 from tests.compiled import STRICT, Compiled, compile_c
+from tests.errors import raises
 from tests.made_models import made_model
 from torquefit.model import Parts, terms
 
@@ -143,9 +144,8 @@ def test_a_file_name_that_is_no_c_name_is_refused(job, tmp_path, name):
 
 
 def test_a_network_that_looks_ahead_is_refused(job, tmp_path):
-    with pytest.raises(tf.InputError) as caught:
+    with raises("unsupported"):
         tf.export_c(made_model(job, network="bigru"), tmp_path / "arm.c")
-    assert caught.value.code == "unsupported"
 
 
 @pytest.mark.parametrize("name", ["gru", "network"])
@@ -158,7 +158,6 @@ def test_a_header_of_the_users_own_is_not_replaced(job, tmp_path):
     for _ in range(2):
         tf.export_c(job.model, tmp_path / "arm.c")
     (tmp_path / "arm.h").write_text("int mine;")
-    with pytest.raises(tf.InputError) as caught:
+    with raises("exists"):
         tf.export_c(job.model, tmp_path / "arm.c")
-    assert caught.value.code == "exists"
     assert (tmp_path / "arm.h").read_text() == "int mine;"

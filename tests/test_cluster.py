@@ -63,7 +63,9 @@ def test_results_come_in_order_from_both_workers_with_few_jobs_in_flight(cluster
     assert set(workers) == {worker.pid for worker in cluster.workers}
 
 
-@pytest.mark.parametrize("error", [tf.DataError("run.csv", "It is bad.", "Mend it."), TimeoutError("late")])
+@pytest.mark.parametrize(
+    "error", [tf.DataError("run.csv", "It is bad.", "Mend it.", "bad-value"), TimeoutError("late")]
+)
 def test_a_workers_error_arrives_as_it_was_raised(cluster, error):
     def work(_):
         raise error
@@ -169,5 +171,5 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_a_continued_model_takes_no_scheduler(job):
-    with pytest.raises(tf.InputError, match="no work"):
+    with raises("bad-argument"):
         tf.fit(tf.Robot.load(job.urdf), tf.read(job.test), start_from=job.model, scheduler="127.0.0.1:8786")

@@ -10,6 +10,7 @@ import torquefit as tf
 from tests.arms import multisine
 from tests.closed_loop import PERIOD, tracking_error
 from tests.compiled import Compiled, pointer
+from tests.errors import raises
 from tests.made_models import made_model, random_network
 from tests.networks import with_network
 from torquefit.control import REASONS
@@ -128,7 +129,7 @@ def test_c_follows_the_same_rules_on_wild_inputs(job, tmp_path, gain):
 
 @pytest.mark.parametrize("setting", [{"kp": -1}, {"kd": [1, 2]}, {"torque_limit": 0}, {"max_age": np.nan}])
 def test_a_bad_setting_is_refused_by_name(job, setting):
-    with pytest.raises(tf.InputError, match=f"{next(iter(setting))} is"):
+    with raises("bad-argument", f"Guard, {next(iter(setting))}"):
         tf.Guard(job.model, 0.01, **GAINS | setting)
 
 
@@ -158,9 +159,8 @@ def test_the_first_step_keeps_to_the_rate_limit_from_a_given_torque(job, tmp_pat
 def test_an_endless_joint_goes_the_short_way_and_a_negative_effort_is_none(job, load_urdf, tmp_path):
     text = job.text.replace('"revolute"', '"continuous"').replace('effort="100"', 'effort="-1"')
     model = made_model(job, load_urdf(text))
-    with pytest.raises(tf.InputError) as caught:
+    with raises("missing-limit"):
         tf.Guard(model, 0.01, **GAINS)
-    assert caught.value.code == "missing-limit"
     settings, code = GAINS | {"torque_limit": 1e4, "rate_limit": 1e4}, Compiled(model, tmp_path, "-O0")
     tick = STILL + 3.15, STILL, STILL, STILL + 3.14 - 2 * np.pi, STILL
     expected = model.stream(0.01).step(*tick[:3]) + 200 * 0.01

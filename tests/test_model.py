@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, rms
+from tests.errors import raises
 from torquefit.model import _model, terms
 
 STATES = np.random.default_rng(0).normal(size=(3, 40, 3))
@@ -123,26 +124,27 @@ def manifest_with(**changes):
 
 
 @pytest.mark.parametrize(
-    ("member", "change", "said"),
+    ("member", "change", "code"),
     [
-        ("manifest.json", manifest_with(version=99, terms=None), "version 99.*Upgrade"),
-        ("manifest.json", manifest_with(format="other"), "not a torquefit model"),
-        ("manifest.json", manifest_with(terms=[{"kind": "__import__"}]), "damaged"),
-        ("manifest.json", manifest_with(joints=["j0"]), "damaged"),
-        ("manifest.json", manifest_with(period=0), "damaged"),
-        ("manifest.json", lambda old: old[:-9], "damaged"),
-        ("centre.npy", lambda old: npy(np.array([print] * 3)), "not an array of numbers"),
-        ("centre.npy", lambda old: npy(np.zeros(4)), "shape"),
-        ("centre.npy", lambda old: npy(np.full(3, np.nan)), "not finite"),
-        ("robot.urdf", lambda old: old[:-9], "XML is broken"),
+        ("manifest.json", manifest_with(version=99, terms=None), "newer-format"),
+        ("manifest.json", manifest_with(format="other"), "damaged-file"),
+        ("manifest.json", manifest_with(terms=[{"kind": "__import__"}]), "damaged-file"),
+        ("manifest.json", manifest_with(joints=["j0"]), "damaged-file"),
+        ("manifest.json", manifest_with(period=0), "damaged-file"),
+        ("manifest.json", lambda old: old[:-9], "damaged-file"),
+        ("centre.npy", lambda old: npy(np.array([print] * 3)), "damaged-file"),
+        ("centre.npy", lambda old: npy(np.zeros(4)), "damaged-file"),
+        ("centre.npy", lambda old: npy(np.full(3, np.nan)), "damaged-file"),
+        ("robot.urdf", lambda old: old[:-9], "damaged-file"),
     ],
 )
-def test_a_damaged_or_newer_model_is_refused(job, tmp_path, member, change, said):
+def test_a_damaged_or_newer_model_is_refused(job, tmp_path, member, change, code):
     with zipfile.ZipFile(job.out / "model.tfit") as old, zipfile.ZipFile(tmp_path / "bad.tfit", "w") as new:
         for name in old.namelist():
             new.writestr(name, change(old.read(name)) if name == member else old.read(name))
-    with pytest.raises(tf.InputError, match=f"bad.tfit.*{said}"):
+    with raises(code) as caught:
         tf.load(tmp_path / "bad.tfit")
+    assert caught.value.place.startswith(str(tmp_path / "bad.tfit"))
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 255))

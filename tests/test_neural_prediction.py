@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import multisine, rms
+from tests.errors import raises
 from tests.networks import with_random_network
 from tests.routes import OnnxRoute
 from torquefit.model import Parts, network_inputs
@@ -114,25 +115,24 @@ def test_what_needs_a_past_a_plan_or_a_network_says_so(job, caplog):
         ("not-finite", lambda: stream.step(*state, ahead=state * np.nan)),
         ("unsupported", lambda: job.model.uncertainty(tf.read(job.test))),
     ):
-        with pytest.raises(tf.InputError) as caught:
+        with raises(code):
             call()
-        assert caught.value.code == code
 
 
 @pytest.mark.parametrize(
-    ("member", "change", "cause"),
+    ("member", "change"),
     [
-        ("network/gain.npy", lambda x: x[:2], "shape"),
-        ("network/second_weights.npy", lambda x: x * np.nan, "not finite"),
-        ("network/input_scale.npy", lambda x: 0 * x, "not positive"),
-        ("network/reach.npy", lambda x: x[::-1], "not positive"),
-        ("network/bank_transition.npy", lambda x: 2 * x, "does not fade"),
-        ("manifest.json", {"tick": 0}, "tick"),
-        ("manifest.json", {"architecture": "gru"}, "does not suit"),
-        ("manifest.json", {"members": 1024, "width": 1024}, "more than 256 MiB"),
+        ("network/gain.npy", lambda x: x[:2]),
+        ("network/second_weights.npy", lambda x: x * np.nan),
+        ("network/input_scale.npy", lambda x: 0 * x),
+        ("network/reach.npy", lambda x: x[::-1]),
+        ("network/bank_transition.npy", lambda x: 2 * x),
+        ("manifest.json", {"tick": 0}),
+        ("manifest.json", {"architecture": "gru"}),
+        ("manifest.json", {"members": 1024, "width": 1024}),
     ],
 )
-def test_a_damaged_network_is_refused(job, tmp_path, member, change, cause):
+def test_a_damaged_network_is_refused(job, tmp_path, member, change):
     with_random_network(job.model).save(tmp_path / "good.tfit")
     with zipfile.ZipFile(tmp_path / "good.tfit") as good, zipfile.ZipFile(tmp_path / "bad.tfit", "w") as bad:
         members = {name: good.read(name) for name in good.namelist()}
@@ -144,7 +144,7 @@ def test_a_damaged_network_is_refused(job, tmp_path, member, change, cause):
             members[member] = buffer.getvalue()
         for name, content in members.items():
             bad.writestr(name, content)
-    with pytest.raises(tf.InputError, match=cause):
+    with raises("damaged-file", tmp_path / "bad.tfit"):
         tf.load(tmp_path / "bad.tfit")
 
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
 from tests.arms import multisine, random_urdf, rnea
+from tests.errors import raises
 from tests.made_models import made_model, random_network
 from tests.networks import with_network
 from tests.routes import ROUTES, along
@@ -96,9 +97,8 @@ def test_a_stream_names_what_it_refuses(job):
         (1.0, 1.0, 1.0),
         (state, state, state[:2]),
     ):
-        with pytest.raises(tf.InputError) as caught:
+        with raises("bad-shape"):
             stream.step(*wrong)
-        assert caught.value.code == "bad-shape"
 
 
 def test_a_stream_asks_for_the_period_if_the_torque_depends_on_it(job):
@@ -108,9 +108,8 @@ def test_a_stream_asks_for_the_period_if_the_torque_depends_on_it(job):
     timeless = tf.Model(replace(model._fitted, variants={"model": replace(dynamics, coefficients=lagless)}))
     assert_array_equal(along(timeless.stream(), *motion), along(timeless.stream(0.001), *motion))
     for timed in model, with_network(timeless, random_network("mlp", 3)):
-        with pytest.raises(tf.InputError) as caught:
+        with raises("missing-period"):
             along(timed.stream(), *motion)
-        assert caught.value.code == "missing-period"
         assert_array_equal(along(timed.stream(), *motion, [0.001] * 50), along(timed.stream(0.001), *motion))
 
 

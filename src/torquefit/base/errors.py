@@ -14,7 +14,7 @@ class TorquefitError(Exception):
         mend: What to do about it.
     """
 
-    def __init__(self, place: object, cause: str, mend: str, code: str = "unset") -> None:
+    def __init__(self, place: object, cause: str, mend: str, code: str) -> None:
         super().__init__(str(place), cause, mend, code)
         self.place, self.cause, self.mend, self.code = str(place), cause, mend, code
 

@@ -36,7 +36,8 @@ def contacts(
     try:
         given = None if thresholds is None else np.squeeze([float(x) for x in thresholds.split(",")])
     except ValueError:
-        raise InputError("--thresholds", f"It is '{thresholds}'.", "Give numbers, as in 15,20,8.") from None
+        mend = "Give numbers, as in 15,20,8."
+        raise InputError("--thresholds", f"It is '{thresholds}'.", mend, code="bad-argument") from None
     found = tf.contacts(
         tf.load(model),
         tf.read(log, setup=setup),

@@ -8,19 +8,20 @@ from numpy.typing import ArrayLike
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.kernels import relax
-from torquefit.model import ABSURD, Fitted, Model, fitted_of
+from torquefit.model import ABSURD, Fitted, Model, fitted_of, plausible
 
 
 def causal(model: Model, place: str) -> Fitted:
     if fitted_of(model, place).dynamics.look_ahead:
         cause = "The model's network needs the motion that is still to come."
-        raise InputError(place, cause, "Fit a causal one, such as --architecture gru.")
+        raise InputError(place, cause, "Fit a causal one, such as --architecture gru.", code="unsupported")
     return model._fitted
 
 
 def positive(place: str, name: str, value: float) -> float:
     if not 0 < value < math.inf:
-        raise InputError(place, f"{name} is {value}.", "Give a finite number above zero.")
+        mend = "Give a finite number above zero."
+        raise InputError(f"{place}, {name}", f"It is {value}.", mend, code="bad-argument")
     return float(value)
 
 
@@ -32,9 +33,8 @@ def per_joint(place: str, name: str, value: ArrayLike, count: int, zero: bool = 
         or not (np.isfinite(values) & (values >= 0) & (zero | (values > 0))).all()
     ):
         least = "zero or more" if zero else "above zero"
-        raise InputError(
-            place, f"{name} is {values.tolist()}.", f"Give one finite number {least}, or {count}."
-        )
+        mend = f"Give one finite number {least}, or {count}."
+        raise InputError(f"{place}, {name}", f"It is {values.tolist()}.", mend, code="bad-argument")
     return values * np.ones(count)
 
 
@@ -47,7 +47,7 @@ def one_row(place: str, count: int, finite: bool = True, **signals: ArrayLike) -
             raise InputError(
                 place, f"{name} has shape {rows[-1].shape[1:]}.", f"Give {count} numbers.", code="bad-shape"
             )
-        if finite and not (np.abs(rows[-1]) < ABSURD).all():
+        if finite and not plausible(rows[-1]):
             raise InputError(
                 place,
                 f"{name} is not finite, or absurdly large.",

@@ -222,7 +222,9 @@ class Model:
 def fitted_of(model: Model, place: str = "model") -> Fitted:
     if not isinstance(model, Model):
         cause = f"A {type(model).__name__} is not a model."
-        raise InputError(place, cause, "Give what torquefit.fit or torquefit.load returned.")
+        raise InputError(
+            place, cause, "Give what torquefit.fit or torquefit.load returned.", code="bad-argument"
+        )
     return model._fitted
 
 

@@ -19,7 +19,7 @@ from tests.shared import CASES, exported_mjcf_ratio, fit_case, mujoco_torque, sc
 # Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
 SCORES = {
     "baxter": 0.63,
-    "lwr4": 0.25,
+    "lwr4": 0.24,
     "panda": 0.52,
     "tx40": 0.67,
     "ur10": 0.47,

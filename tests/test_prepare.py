@@ -90,9 +90,17 @@ def test_nothing_is_claimed_for_a_torque_that_was_not_measured(partial):
             assert [value is None for value in errors[key]] == [False, True, False]
         assert 0 < errors["model_to_urdf"] < 0.5
     assert {estimate["joint"] for estimate in summary["drive"]} == {"j0", "j2"}
-    assert "not measured" in str(model)
+    assert str(model).count("–") == 5
+    # Two tables of errors, the torque's plot, the friction's and the offsets.
+    assert (folder / "out/report.html").read_text().count(">not measured") == 5
     for dynamics in model._fitted.variants.values():
         assert (dynamics.coefficient(terms.Viscous)[1], dynamics.coefficient(terms.Coulomb)[1]) == (0.8, 0.4)
+
+
+def test_such_a_model_still_serves_a_control_loop(partial, tmp_path):
+    model, rest = partial[0], np.zeros(3)
+    assert np.isfinite(tf.Guard(model, 0.001, kp=5, kd=1).step(rest, rest, rest, rest, rest)[0]).all()
+    tf.export_c(model, tmp_path / "arm.c")
 
 
 def test_a_later_log_with_that_torque_gives_its_true_error(partial):

@@ -41,8 +41,8 @@ class Rows:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
         plain = self.time[rows], self.interval[rows], self.q[rows], self.dq[rows]
-        optional = (None if x is None else x[:, rows] for x in (self.residual, self.unmeasured))
-        return Rows(*plain, self.tables[..., rows], *optional)
+        residual = None if self.residual is None else self.residual[:, rows]
+        return Rows(*plain, self.tables[..., rows], residual, ~self.measured[:, rows])
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":

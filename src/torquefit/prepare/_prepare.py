@@ -15,7 +15,7 @@ from torquefit.prepare._split import labelled
 from torquefit.prepare.signals import Samples, Smoothing
 from torquefit.robot import Arm
 
-OptionalArm = TypeVar("OptionalArm", bound=Arm | None, covariant=True)
+OptionalArm = TypeVar("OptionalArm", bound=Arm | None)
 
 
 @dataclass(frozen=True, eq=False)

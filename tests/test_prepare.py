@@ -81,6 +81,14 @@ def test_a_joint_without_torque_moves_and_loses_only_its_equation(robot, tmp_pat
     assert found == [("dead-channel", "warning", "j1")]
 
 
+def test_a_misspelt_torque_column_is_not_silently_lost(robot, tmp_path):
+    path = write_log(tmp_path / "log.csv", ARM.joints, **ARM.log(1, seconds=10))
+    path.write_text(path.read_text().replace("j1_torque", "j1_torqe"))
+    with pytest.raises(tf.DataError) as raised:
+        tf.fit(robot, tf.read(path))
+    assert raised.value.code == "dead-channel"
+
+
 def test_nothing_is_claimed_for_a_torque_that_was_not_measured(partial):
     _, folder = partial
     summary, model = json.loads((folder / "out/summary.json").read_text()), tf.load(folder / "out/model.tfit")

@@ -77,11 +77,15 @@ def missing_channels(view: View) -> Iterator[Finding]:
         yield view.finding("sign", "info", None, evidence, subject=signal)
         return
     for joint in lacking["torque"]:
-        evidence = f"No column holds the torque of {joint}. {_LEFT_OUT}"
+        evidence, wanted = f"No column holds the torque of {joint}.", f"{joint}_torque"
+        alike = [name for name in log.others if name.startswith(joint) and abs(len(name) - len(wanted)) < 2]
+        if misspelt := difflib.get_close_matches("_torque", [x.removeprefix(joint) for x in alike], 1, 0.8):
+            evidence += f" If '{joint}{misspelt[0]}' does, rename it, or name it with [log.torque] columns."
+            yield view.finding("dead-channel", "error", joint, evidence, subject="torque")
+            continue
+        evidence += f" {_LEFT_OUT}"
         if joint not in lacking["current"]:
             evidence += " To use its current, give [log.current] gain."
-        elif near := difflib.get_close_matches(f"{joint}_torque", log.others, n=1, cutoff=0.8):
-            evidence += f" If '{near[0]}' is that column, name it with [log.torque] columns."
         yield view.finding("dead-channel", "warning", joint, evidence, repaired=True, subject="torque")
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, random_urdf, write_log
+from tests.errors import raises
 from torquefit.logs import recordings
 from torquefit.model import terms
 from torquefit.prepare import prepare
@@ -177,3 +178,21 @@ def test_findings_of_one_code_about_different_signals_stay_apart():
     log = ARM.log(1, seconds=10)
     dead = tf.Episode(ARM.joints, **log | {key: log[key] * [1, 0, 1] for key in ("velocity", "torque")})
     assert [x["joint"] for x in tf.check(dead) if x["code"] == "dead-channel"] == ["j1", "j1"]
+
+
+def test_a_model_does_not_guess_whether_a_log_needs_its_setup(load_urdf, tmp_path):
+    setup = {"log": {"position": {"offset": [0, 0.3, 0]}}}
+    logs = [ARM.log(seed) for seed in (1, 2)]
+    raw = [log | {"position": log["position"] - [0, 0.3, 0]} for log in logs]
+    train, test = (write_log(tmp_path / f"raw{k}.csv", ARM.joints, **log) for k, log in enumerate(raw))
+    model = tf.fit(load_urdf(TEXT, **setup), tf.read(train), test=tf.read(test))
+    for unclear in tf.read(test), tf.Episode(ARM.joints, **raw[1]):
+        for call in model.predict, lambda log: tf.evaluate(model, log):
+            with raises("no-setup", kind=tf.DataError):
+                call(unclear)
+    right = model.predict(tf.read(test, setup=setup))
+    assert np.std(right - logs[1]["torque"], axis=0).max() < 0.1
+    converted = tf.read(write_log(tmp_path / "converted.csv", ARM.joints, **logs[1]))
+    assert_allclose(model.predict(converted, accept="no-setup"), right, atol=1e-4)
+    planned = tf.Episode(ARM.joints, logs[1]["time"], logs[1]["position"], velocity=logs[1]["velocity"])
+    assert_allclose(model.predict(planned), right, atol=1e-4)

@@ -13,8 +13,8 @@ CODES = (
     *("dead-channel", "unsigned", "saturation", "delay", "rate"),
     *("gap", "time-order", "stale", "bad-value", "command-mismatch", "excitation", "camera"),
 )
-# Errors that only a job's own result shows. `accept` takes them too.
-RESULT_CODES = ("no-steady-payload", "past-limits", "outside-family")
+# Errors of a job, which no check of a log alone can show. `accept` takes them too.
+RESULT_CODES = ("no-setup", "no-steady-payload", "past-limits", "outside-family")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import msgspec
 
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.findings import Finding, setup_lines
+from torquefit.base.setup import LogSetup
 from torquefit.logs import Recording
 from torquefit.prepare._resample import measured
 from torquefit.prepare._split import without_folder
@@ -146,3 +147,34 @@ def unfit_reason(log: Recording, findings: Iterable[Finding]) -> str | None:
     if any(finding.code == "unsigned" and not finding.setup for finding in findings):
         return "Its torque has no sign, so it can be stored and checked but not fitted."
     return None
+
+
+def require_same_form(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
+    """Stop at a log that came without a setup, if the model's own setup would give it other values.
+
+    It may be a raw log like the model's, or a motion that is already in the URDF's terms. Nothing in it
+    tells which. A wrong unit is left to the checks, which can see it.
+    """
+    own = arm.setup.log
+    signals = {"position": own.position, "velocity": own.velocity}
+    signals |= {} if needs == "position" else {"torque": own.torque}
+    changed = [
+        f"{signal}.{key}"
+        for signal, setup in signals.items()
+        for key in msgspec.to_builtins(setup)
+        if key in ("sign", "scale", "offset", "side", "gravity_removed", "direction_bit")
+    ]
+    for log in logs:
+        if changed and log.given is None and log.source.applied is None and _may_be_raw(log, own, arm):
+            cause = f"The model's own logs were read with [log] {', '.join(changed)}, and this one without."
+            mend = "If it is in their form, give that setup. If it needs none, pass --accept no-setup."
+            raise DataError(log.source.name, cause, mend, code="no-setup")
+
+
+def _may_be_raw(log: Recording, setup: LogSetup, arm: Arm) -> bool:
+    """Whether it has the columns that the setup names. Arrays without a torque are a planned motion."""
+    try:
+        raw = log.with_setup(setup)
+        return bool(raw.joints and log.files) or raw.has("torque", arm.names)
+    except InputError:
+        return False

@@ -8,7 +8,14 @@ from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.findings import CODES, RESULT_CODES, Finding
 from torquefit.base.progress import notify
 from torquefit.logs import Recording
-from torquefit.prepare._match import Needs, guesses, logged_arm, require_signals, with_gains
+from torquefit.prepare._match import (
+    Needs,
+    guesses,
+    logged_arm,
+    require_same_form,
+    require_signals,
+    with_gains,
+)
 from torquefit.prepare._resample import States, states_at_rows
 from torquefit.prepare._review import Diagnosis, Review, review
 from torquefit.prepare._split import labelled
@@ -84,6 +91,8 @@ def prepare(
     logs = labelled(list(logs))
     if arm is not None:
         logs = [log.on(arm, arm.setup if new_model else None) for log in logs]
+    if arm is not None and not new_model and "no-setup" not in accept:
+        require_same_form(logs, arm, needs)
     notices = guesses(logs)
     if arm is not None and new_model:
         reduced, assumed = logged_arm(arm, logs, strict=needs != "nothing")

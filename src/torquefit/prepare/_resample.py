@@ -8,7 +8,6 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import DataError
 from torquefit.base.progress import notify
-from torquefit.base.setup import LogSetup
 from torquefit.logs import Recording
 from torquefit.prepare.signals import Samples, Smoothing
 from torquefit.robot import Arm
@@ -70,9 +69,6 @@ def states_at_rows(log: Recording, arm: Arm, smoothing: Smoothing) -> States:
     if smoothing.logged_velocity and samples.velocity is None:
         cause = "The model was fitted with logged velocities, and this log lacks them"
         notices.append(f"{log.name}: {cause}. They are derived, which is less accurate.")
-    if arm.setup.log != LogSetup() and log.given is None and log.files:
-        cause = "The model's own logs were read with a [log] setup, and this one without"
-        notices.append(f"{log.name}: {cause}. Give that setup if it is in their form.")
     lengths = [rows.stop - rows.start for rows in smoothing.split(samples)]
     if lone := sum(length for length in lengths if length < 3):
         cause = f"{lone} rows have too few neighbours in time to give an acceleration"

@@ -15,6 +15,8 @@ Violation = Callable[[Floats], tuple[Floats, float] | None]
 _MOST_CUTS = 40
 _FIXED = 1e10  # the information of a parameter that is held, over its prior's
 _SUPPORT = 5.0  # the log Bayes factor from which a payload counts: odds of 150 to 1
+# What the payload alone needs beyond that, since friction too may change on the loaded joints alone.
+_ALONE = 2.0
 _LAYER_WIDTH = 3.0  # times a joint's error
 
 
@@ -91,11 +93,7 @@ class ChangeTracker:
 
     @property
     def chosen(self) -> Posterior:
-        return self._with_payload if self._supported else self._friction
-
-    @property
-    def _with_payload(self) -> Posterior:
-        return max(self._payload, self._both, key=lambda x: x.evidence)
+        return max(self._payload, self._both, key=lambda x: x.evidence) if self._supported else self._friction
 
     def restart(self, abrupt: bool = False, ongoing: bool = False) -> None:
         """Takes the rows from here on to follow a change.
@@ -114,7 +112,8 @@ class ChangeTracker:
         self._friction, self._payload, self._both = (
             x.updated(columns, target, weights, retained) for x in (self._friction, self._payload, self._both)
         )
-        odds = (self._with_payload if self._abrupt else self._both).evidence - self._friction.evidence
+        alone = self._payload.evidence - _ALONE if self._abrupt else -math.inf
+        odds = max(self._both.evidence, alone) - self._friction.evidence
         self._supported = odds > 0 if self._supported else fits and odds > _SUPPORT
         self.values = self.chosen.bounded(self._changes.violation, self.values)
 

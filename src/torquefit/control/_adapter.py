@@ -83,7 +83,7 @@ class Adapter:
         self._variance = self._changes.noise**2
         self._errors: deque[Floats] = deque(maxlen=_UPDATES_PER_CYCLE // 2 + 1)
         self._waited, self._since_jump = 0.0, math.inf
-        self._bias = np.zeros(self._count + 1)
+        self._bias: Floats = np.zeros(self._count + 1)
         self._forget_motion()
 
     def _forget_motion(self) -> None:

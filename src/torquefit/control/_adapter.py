@@ -262,7 +262,8 @@ class AdaptedFeed(Feed):
 
     def __init__(self, adapter: Adapter, parts: Parts) -> None:
         super().__init__(adapter._fitted.dynamics, parts)
-        self._adapter, self._values = adapter, np.empty(0)
+        self._adapter = adapter
+        self._values: Floats = np.empty(0)
 
     def along(self, q: Floats, dq: Floats, ddq: Floats, dt: Floats) -> tuple[Floats, Floats]:
         adapter = self._adapter

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from scipy.signal import butter, sosfiltfilt
 from scipy.spatial.distance import cdist
 
 import torquefit as tf
+from benchmarks.networks import fine_tuned, tuning_splits
 from tests import elastic_arm
 from tests.arms import multisine, rms, write_log
 from tests.errors import raises
@@ -106,6 +107,15 @@ def test_fine_tuning_on_logs_that_contradict_the_old_is_discarded(elastic):
     assert kept._fitted.results.validation == elastic.model._fitted.results.validation
     with raises("bad-argument", "--estimate-gains"):
         tf.fit(elastic.robot, biased, start_from=elastic.model, estimate_gains=True)
+
+
+@pytest.mark.whole_job
+def test_fine_tuning_on_baxter_gains_a_tenth_and_forgets_under_a_twentieth(real_arms, tmp_path):
+    robot, splits = tuning_splits(tmp_path)
+    old, like_old, new, like_new = splits["random motion"]
+    tf.fit(robot, old, residual="neural").save(tmp_path / "model.tfit")
+    _, shares = fine_tuned(robot, tf.load(tmp_path / "model.tfit"), new, [new, like_new, old, like_old])
+    assert_array_less(shares, [0.9, 0.9, 1.05, 1.05])
 
 
 def test_new_logs_that_repeat_old_motion_join_its_fold(elastic):

@@ -50,7 +50,8 @@ def fine_tuned(
     to_any[invented] = np.minimum(to_any[invented], reach[0])
     distance = np.where((new | invented)[:, None], to_any, held_out_distance(points, folds, landmarks))
     opening = gate(distance, reach, examples.ages(design.tick))
-    before = arrays["gain"] * opening * np.where(new[:, None], outputs.mean(axis=0), outputs[0])
+    # One member is compared with one member, since an average of several is better than any of them.
+    before = arrays["gain"] * opening * outputs[0]
 
     left, groups = examples.held_out - before, (new & trainer.usable, ~new & trainer.usable)
     # Otherwise the new motion's larger errors, or its greater length, would drown the old.

@@ -175,25 +175,18 @@ def baxter(folder):
 
 
 def tuning_splits(folder):
-    """By name: Baxter's old logs, an unseen log of that kind, the new logs, and their unseen last 30%."""
-    robot, (random, *spirals), (*circles, spiral, square) = baxter(folder)
-
-    def cut(logs):
-        for log in logs:
-            yield [
-                tf.Episode(
-                    log.joints, log.time[x], log.position[x], velocity=log.velocity[x], torque=log.torque[x]
-                )
-                for x in np.split(np.arange(len(log.time)), [int(0.7 * len(log.time))])
-            ]
-
+    """Baxter, and by name: old logs, unseen motion like them, new logs, and unseen motion like those."""
+    robot, (random, *spirals), (_, _, spiral, _) = baxter(folder)
+    signals = random.time, random.position, random.velocity, random.torque
+    start, end = (
+        tf.Episode(random.joints, time, position, velocity=velocity, torque=torque)
+        for time, position, velocity, torque in zip(
+            *(np.split(x, [int(0.7 * len(x))]) for x in signals), strict=True
+        )
+    )
     return robot, {
-        "random motion": (spirals, [spiral], *map(list, zip(*cut([random]), strict=True))),
-        "circles and a square": (
-            [*spirals, random],
-            [spiral],
-            *map(list, zip(*cut([*circles, square]), strict=True)),
-        ),
+        "another kind": (spirals, [spiral], [start], [end]),
+        "more of the same": ([random, *spirals[:5]], [spiral], spirals[5:], [spiral]),
     }
 
 

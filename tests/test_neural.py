@@ -112,7 +112,7 @@ def test_fine_tuning_on_logs_that_contradict_the_old_is_discarded(elastic):
 @pytest.mark.whole_job
 def test_fine_tuning_on_baxter_gains_a_tenth_and_forgets_under_a_twentieth(real_arms, tmp_path):
     robot, splits = tuning_splits(tmp_path)
-    old, like_old, new, like_new = splits["random motion"]
+    old, like_old, new, like_new = splits["another kind"]
     tf.fit(robot, old, residual="neural").save(tmp_path / "model.tfit")
     _, shares = fine_tuned(robot, tf.load(tmp_path / "model.tfit"), new, [new, like_new, old, like_old])
     assert_array_less(shares, [0.9, 0.9, 1.05, 1.05])

@@ -14,12 +14,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import torquefit as tf
-from tests.arms import multisine, random_urdf, rnea
+from tests.arms import multisine, random_urdf, rms, rnea
 from tests.errors import raises
 from tests.made_models import made_model, random_network
 from tests.networks import with_network
 from tests.routes import ROUTES, along
+from torquefit.base.setup import load_setup
+from torquefit.identify import identify
+from torquefit.logs import recordings
 from torquefit.model import newton_euler, terms
+from torquefit.prepare import prepare
+from torquefit.robot import Arm, read_urdf
 
 KINDS = ("continuous", "revolute", "prismatic")
 
@@ -153,3 +158,27 @@ def test_a_new_term_is_defined_in_one_place(tmp_path):
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_a_fit_and_its_tick_keep_coordinates_bodies_and_motors_apart(tmp_path):
+    """Four bodies, three coordinates and coupled motors, against Pinocchio's own mimic joint."""
+    mimic = '<mimic joint="j1" multiplier="-0.7" offset="0.2"/>'
+    text = random_urdf(3, 4).replace('"j2" type="revolute">', f'"j2" type="revolute">{mimic}')
+    setup = load_setup({"transmission": {"matrix": [[1, 0, 0], [0, 1, 0], [0, 0.5, 1]]}})
+    arm, truth = Arm(read_urdf(text.encode(), "arm"), setup, "", ["j2"]), pin.buildModelFromXML(text, True)
+    for k in range(1, truth.njoints):
+        truth.inertias[k] = pin.Inertia.FromDynamicParameters(1.3 * truth.inertias[k].toDynamicParameters())
+
+    def recorded(seed):
+        q, dq, ddq = multisine(np.arange(2000) / 100, 3, seed)
+        return q, dq, ddq, rnea(truth, q, dq, ddq) + 0.8 * (dq @ arm.coupling.T) @ arm.coupling
+
+    q, dq, _, torque = recorded(1)
+    noisy = torque + np.random.default_rng(0).normal(0, 0.02, q.shape)
+    episode = tf.Episode(arm.names, np.arange(2000) / 100, q, velocity=dq, torque=noisy)
+    fitted, _ = identify(arm, prepare(recordings(episode), arm, "every torque").logs, seed=0)
+    assert (fitted.dynamics.links.shape, fitted.dynamics.coefficients.shape[1]) == ((4, 10), 3)
+    *states, expected = recorded(2)
+    for name, route in ROUTES.items():
+        found = along(route(tf.Model(fitted), tmp_path), *states, [0.01] * 2000)
+        assert rms(found - expected).max() < 0.03, name

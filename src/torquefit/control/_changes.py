@@ -63,7 +63,7 @@ class Changes:
     def __init__(self, fitted: Fitted, tool: Tool) -> None:
         self.tool, dynamics = tool, fitted.dynamics
         self._drive = dynamics.drive
-        count, (errors, self.torque_size) = len(dynamics.links), held_out_errors(fitted, "Adapter")
+        count, (errors, self.torque_size) = len(fitted.arm.names), held_out_errors(fitted, "Adapter")
         self.noise = np.maximum(errors, 2e-3 * self.torque_size + 1e-9)
         self.dry, self.viscous, self.offsets = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(3))
         self.frictions = slice(self.dry.start, self.viscous.stop)

@@ -13,7 +13,7 @@ from torquefit.control._contacts import ContactObserver, Event
 from torquefit.control._wrench import Wrench
 from torquefit.identify import motions, too_short
 from torquefit.logs import Recording
-from torquefit.prepare import load_samples, turning
+from torquefit.prepare import load_samples
 
 _ROWS_AT_ONCE = 4096
 _WINDOW_REACH = 5  # widths of the smoothing, a little over all that it sees
@@ -86,7 +86,7 @@ def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
             continue
         assert samples.torque is not None
         start = samples.time[0] if start is None else start
-        (q, dq, _), doubted = replace(smoothing, logged_velocity=True).states_at_rows(samples, turning(arm))
+        (q, dq, _), doubted = replace(smoothing, logged_velocity=True).states_at_rows(samples, arm.turning)
         dq = dq if samples.velocity is None else np.where(doubted, dq, samples.velocity)
         for rows in smoothing.split(samples):
             time = samples.time[rows] - start

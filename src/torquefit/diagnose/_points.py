@@ -138,7 +138,7 @@ class FilteredLogs:
 
 def filter_logs(arm: Arm, excerpts: Sequence[Samples]) -> FilteredLogs | None:
     """Return the excerpts through one low-pass, or None where no stretch is long enough."""
-    turns = np.logical_not(arm.tree.slides)
+    turns = arm.turning
     found = [
         (log, replace(samples[rows], velocity=None))
         for log, samples in enumerate(excerpts)

@@ -82,7 +82,7 @@ def find_limits(arm: Arm) -> Limits:
     stated = _stated_limits(arm)
     lower, upper, wound = _ranges(arm, stated, start, place)
 
-    kind = arm.tree.slides.astype(int)
+    kind = (~arm.turning).astype(int)
     velocity, acceleration, jerk, torque = (np.fmin(stated[key], given[key]) for key in given)
     unknown, capped = np.isinf(velocity), np.isnan(given["velocity"]) & (velocity > _FASTEST[kind])
     capped &= ~unknown
@@ -160,7 +160,7 @@ def _ranges(arm: Arm, stated: dict[str, Floats], start: Floats, place: str) -> t
     setup = arm.setup.limits
     lower = np.fmax(stated["lower"], _per_joint(setup.lower, arm, f"{place} lower"))
     upper = np.fmin(stated["upper"], _per_joint(setup.upper, arm, f"{place} upper"))
-    wound = ~arm.tree.slides & (upper - lower > 2 * np.pi)
+    wound = arm.turning & (upper - lower > 2 * np.pi)
     for k, joint in enumerate(arm.joints):
         low, high = lower[k], upper[k]
         if joint.kind != "continuous" and np.isinf(high - low):

@@ -11,7 +11,6 @@ from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._folder import PERIOD
 from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
 from torquefit.model import Drive, terms
-from torquefit.prepare import turning
 from torquefit.prepare.signals import RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
 from torquefit.sim import motion_range
@@ -117,7 +116,7 @@ class FamilyPrior:
         """
         tree, layout = self.arm.tree, self._layout
         samples = Samples(np.arange(len(signals)) * PERIOD, *signals.swapaxes(0, 1))
-        motion, row_filter = _SMOOTHING.motion(samples, turning(self.arm)), RowFilter(_SMOOTHING.band, PERIOD)
+        motion, row_filter = _SMOOTHING.motion(samples, self.arm.turning), RowFilter(_SMOOTHING.band, PERIOD)
         q, dq, ddq, torque = (x[_EDGE:-_EDGE] for x in (motion.q, motion.dq, motion.ddq, signals[:, 2]))
         sliding = np.clip(np.abs(dq) / (_SLIDING * motion_range(self.arm)[2]) - 0.5, 0, 1).T
         centres, rigid = row_filter.centres(len(q)), tree.regressor(q, dq, ddq)

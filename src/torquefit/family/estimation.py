@@ -21,7 +21,7 @@ from torquefit.family.estimator import TrainedEstimator
 from torquefit.identify import Summary, total
 from torquefit.logs import Recording, interpolate
 from torquefit.model import urdf_dynamics
-from torquefit.prepare import load_samples, turning
+from torquefit.prepare import load_samples
 from torquefit.prepare.signals import Smoothing, evenly_spaced, smooth
 from torquefit.robot import Arm
 from torquefit.sim import motion_range
@@ -142,7 +142,7 @@ def _moving(signals: Floats, arm: Arm) -> Iterator[Floats]:
 
 def _within_a_turn(signals: Floats, arm: Arm) -> Floats:
     """With each angle on the turn in which the family's robots move."""
-    turns = np.round((signals[:, 0] - motion_range(arm)[0]) / (2 * np.pi)) * turning(arm)
+    turns = np.round((signals[:, 0] - motion_range(arm)[0]) / (2 * np.pi)) * arm.turning
     return np.concatenate([signals[:, :1] - 2 * np.pi * turns[:, None], signals[:, 1:]], axis=1)
 
 
@@ -155,8 +155,8 @@ def _stretches(logs: Sequence[Recording], arm: Arm) -> Iterator[Floats]:
             count = int((stretch.time[-1] - stretch.time[0]) / PERIOD + 1e-3) + 1
             if count < SPAN:
                 continue
-            even, step = evenly_spaced(stretch, turning(arm), 0.1 / _RATES.band)
-            motion = _RATES.motion(stretch, turning(arm))
+            even, step = evenly_spaced(stretch, arm.turning, 0.1 / _RATES.band)
+            motion = _RATES.motion(stretch, arm.turning)
             velocity = (
                 motion.dq if even.velocity is None else np.where(motion.doubted, motion.dq, even.velocity)
             )

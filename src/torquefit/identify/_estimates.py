@@ -122,7 +122,7 @@ def _names(layout: Layout) -> list[tuple[str, str, str]]:
     arm = layout.drive.arm
     owners = {"joint": arm.names, "motor": motor_names(arm)}
     parameters = list(zip(inertia.PARAMETER_NAMES, inertia.PARAMETER_UNITS, strict=True))
-    names = [(joint, name, unit) for joint in arm.names for name, unit in parameters]
+    names = [(joint, name, unit) for joint in arm.tree_joints for name, unit in parameters]
     for term in layout.drive.terms:
         names += [
             (o, term.label, term.unit_at(j)) for o, j in zip(owners[term.side], arm.joints, strict=True)

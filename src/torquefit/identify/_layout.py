@@ -19,7 +19,7 @@ class Layout:
     def __init__(self, drive: Drive) -> None:
         self.drive = drive
         self.joints = len(drive.arm.names)
-        self.link_count = 10 * self.joints
+        self.link_count = 10 * len(drive.arm.tree_joints)
         self.size = self.link_count + len(drive.terms) * self.joints
         # (coefficients, joints)
         acting = np.array([[term.acts_on(k)] for term in drive.terms for k in range(self.joints)])

@@ -17,7 +17,7 @@ from torquefit.identify._solver import solve
 from torquefit.identify._summary import BLOCKS, Summary
 from torquefit.logs import Recording, mean_step, most_motion, stretches
 from torquefit.model import Drive, terms
-from torquefit.prepare import load_samples, turning
+from torquefit.prepare import load_samples
 from torquefit.prepare.signals import Derivatives, Motion, Samples, Smoothing, choose_band, evenly_spaced
 from torquefit.robot import Arm
 
@@ -124,7 +124,7 @@ def _band_and_period(arm: Arm, excerpts: Sequence[Samples], place: str) -> tuple
         raise DataError(
             place, cause, "Check that time is in seconds, and record at 50 Hz or more.", code="rate"
         )
-    even = [evenly_spaced(replace(s, velocity=None, torque=None), turning(arm), 0.02) for s in unbroken]
+    even = [evenly_spaced(replace(s, velocity=None, torque=None), arm.turning, 0.02) for s in unbroken]
     return choose_band([(samples.position, step) for samples, step in even]), period
 
 

@@ -10,7 +10,6 @@ from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import DataError
 from torquefit.identify._layout import Layout
 from torquefit.model import Dynamics
-from torquefit.prepare import turning
 from torquefit.prepare.signals import Motion, RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
 
@@ -95,7 +94,7 @@ def motions(
     for rows in smoothing.split(samples):
         stretch = samples[rows]
         if stretch.time[-1] - stretch.time[0] >= shortest_stretch(smoothing.band):
-            yield smoothing.motion(stretch, turning(arm), samples_per_cycle)
+            yield smoothing.motion(stretch, arm.turning, samples_per_cycle)
 
 
 def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing, model: Dynamics | None = None) -> Rows:

@@ -14,7 +14,7 @@ from torquefit.base.tables import aligned
 from torquefit.export import to_mjcf
 from torquefit.logs import Recording
 from torquefit.model import Fitted, terms
-from torquefit.prepare import load_samples, turning
+from torquefit.prepare import load_samples
 
 if TYPE_CHECKING:
     from torquefit.sim import Plan
@@ -100,6 +100,6 @@ def _stretches(fitted: Fitted, log: Recording) -> Iterator[tuple["Plan", Floats]
             time, first = np.unique(samples.time[rows], return_index=True)
             if time[-1] - time[0] >= _SHORTEST:
                 position = samples.position[rows][first]
-                motion = along(time, np.where(turning(fitted.arm), np.unwrap(position, axis=0), position))
+                motion = along(time, np.where(fitted.arm.turning, np.unwrap(position, axis=0), position))
                 columns = samples.torque[rows][first].T
                 yield motion, np.column_stack([np.interp(time[0] + motion.time, time, x) for x in columns])

@@ -15,7 +15,6 @@ from torquefit.model._channels import Channels, Memory, unwrapped
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
 from torquefit.model.terms import AnyTerm, Coulomb, Term, Viscous
-from torquefit.prepare import turning
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
@@ -76,7 +75,7 @@ class Drive:
         q, dq, ddq = states
         if elapsed is not None:
             elapsed, history["wraps"] = elapsed[:, None], {}
-            q = unwrapped(q, turning(self.arm), partial(recall, "wraps"), history["wraps"])
+            q = unwrapped(q, self.arm.turning, partial(recall, "wraps"), history["wraps"])
         load = rigid(self.arm.tree, self.reference, q, dq, ddq)
         joint = side("joint", q, dq, ddq, load, self.centre)
         if not self.coupled:
@@ -218,10 +217,10 @@ def urdf_dynamics(arm: Arm, links: Floats, friction: Floats | None = None) -> Dy
 
     Args:
         arm: The kinematics.
-        links: Each body's ten parameters, of shape (n, 10).
+        links: Each body's ten parameters, of shape (bodies, 10).
         friction: Each joint's viscous and Coulomb friction, of shape (n, 2). By default, the URDF's.
     """
     if friction is None:
         friction = np.array([(joint.damping, joint.friction) for joint in arm.joints])
-    drive = Drive(arm, (Viscous(side="joint"), Coulomb(side="joint")), links, np.zeros(len(links)))
+    drive = Drive(arm, (Viscous(side="joint"), Coulomb(side="joint")), links, np.zeros(len(arm.names)))
     return Dynamics(drive, links, friction.T)

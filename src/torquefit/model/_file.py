@@ -91,12 +91,12 @@ def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
     constants = [x for term in manifest.terms for x in msgspec.structs.astuple(term) if isinstance(x, float)]
     if min(manifest.period, manifest.smoothing.band, *constants) <= 0:
         raise ValueError("a period, band or constant is not positive")
-    count, terms = len(arm.names), len(manifest.terms)
+    count, bodies, terms = len(arm.names), len(arm.tree_joints), len(manifest.terms)
     if any(term.last_channel >= count for term in manifest.terms if isinstance(term, Formula)):
         raise ValueError("a formula names a joint that it lacks")
-    drive = Drive(arm, manifest.terms, array("reference", count, 10), array("centre", count))
+    drive = Drive(arm, manifest.terms, array("reference", bodies, 10), array("centre", count))
     variants = {
-        name: Dynamics(drive, array(f"{name}/links", count, 10), array(f"{name}/coefficients", terms, count))
+        name: Dynamics(drive, array(f"{name}/links", bodies, 10), array(f"{name}/coefficients", terms, count))
         for name in VARIANTS
     }
     if design := manifest.network:

@@ -2,7 +2,7 @@
 
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
-from torquefit.prepare._resample import States, doubt_notice, load_samples, measured, turning
+from torquefit.prepare._resample import States, doubt_notice, load_samples, measured
 from torquefit.prepare._split import Split, held_out, split, without_folder
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "measured",
     "prepare",
     "split",
-    "turning",
     "unfit_reason",
     "without_folder",
 ]

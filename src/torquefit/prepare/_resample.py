@@ -64,7 +64,7 @@ def states_at_rows(log: Recording, arm: Arm, smoothing: Smoothing) -> States:
     with_velocity = smoothing.logged_velocity and log.has("velocity", arm.names)
     table = log.load_every_row(arm.names, ["position", "velocity"] if with_velocity else ["position"])
     samples = Samples(table["time"], table["position"], _usable(table.get("velocity")), None)
-    (q, dq, ddq), doubted = smoothing.states_at_rows(samples, turning(arm))
+    (q, dq, ddq), doubted = smoothing.states_at_rows(samples, arm.turning)
     notices = doubt_notice(log, arm, doubted)
     if smoothing.logged_velocity and samples.velocity is None:
         cause = "The model was fitted with logged velocities, and this log lacks them"
@@ -80,11 +80,6 @@ def states_at_rows(log: Recording, arm: Arm, smoothing: Smoothing) -> States:
 
 def _usable(velocity: Floats | None) -> Floats | None:
     return velocity if velocity is not None and (np.abs(velocity) < 1e8).all() else None
-
-
-def turning(arm: Arm) -> Flags:
-    """Return which joints' logged angles may wrap. The shape is (n,)."""
-    return np.array([joint.kind != "prismatic" for joint in arm.joints])
 
 
 def doubt_notice(log: Recording, arm: Arm, doubted: Flags) -> list[str]:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.files import PathLike
 from torquefit.base.setup import Setup, SetupLike, load_setup, setup_name
@@ -129,6 +129,11 @@ class Arm:
         self.tree = build_tree(urdf, self.tree_joints, self.frames, gravity, to_joints)
         self.repaired, repairs = repair_links(urdf, self.frames)
         self.repairs = [*urdf.notes, *repairs]
+
+    @cached_property
+    def turning(self) -> Flags:
+        """(n,): the coordinates that are angles, and so may wrap."""
+        return np.array([joint.kind != "prismatic" for joint in self.joints])
 
     @cached_property
     def written(self) -> Floats:

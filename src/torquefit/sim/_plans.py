@@ -88,7 +88,7 @@ def motion_range(arm: Arm) -> tuple[Floats, Floats, Floats]:
 
     They are the URDF's, within reason.
     """
-    most = np.where(arm.tree.slides, 0.5, np.pi)
+    most = np.where(arm.turning, np.pi, 0.5)
     low, high = np.array([joint.limits or (-x, x) for joint, x in zip(arm.joints, most, strict=True)]).T
     reach = np.minimum((high - low) / 2, most)
     speed = np.array([joint.top_speed if joint.top_speed > 0 else np.inf for joint in arm.joints])

@@ -143,7 +143,7 @@ def ball(arm: Arm, link: str | None, centre: Floats, mass: float = 1.0, radius: 
         raise InputError(
             arm.urdf.source, f"'{link}' is none of its moving links.", suggest(link, moving), code="not-found"
         )
-    frame, load = arm.frames[link], np.zeros((len(arm.names), 10))
+    frame, load = arm.frames[link], np.zeros((len(arm.tree_joints), 10))
     own = inertia.from_central(mass, centre, 0.4 * mass * radius**2 * np.eye(3))
     load[frame.body] = inertia.from_pseudo(inertia.moved(own, frame.in_body))
     return load

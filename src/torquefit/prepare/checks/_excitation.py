@@ -39,7 +39,7 @@ def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> Iter
         smoothing = Smoothing(min(5.0, 0.1 / usual_step(samples.time)) or 5.0, False)
         for rows in (rows for rows in smoothing.split(samples) if rows.stop - rows.start >= 20):
             stretch = Samples(samples.time[rows], samples.position[rows], None, None)
-            motion = smoothing.motion(stretch, np.logical_not(arm.tree.slides), samples_per_cycle=4)
+            motion = smoothing.motion(stretch, arm.turning, samples_per_cycle=4)
             states.append(np.array([motion.q, motion.dq, motion.ddq]))
     if not states:
         return
@@ -68,6 +68,6 @@ def hidden_parameters(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> Iter
 
 
 def _information(arm: Arm, states: Floats, measured: Flags) -> Floats:
-    dense = np.zeros((len(arm.names), 10 * len(arm.names), states.shape[1]))
+    dense = np.zeros((len(arm.names), 10 * len(arm.tree_joints), states.shape[1]))
     dense[np.repeat(arm.tree.carries, 10, axis=1)] = arm.tree.regressor(*states)
     return sum(table @ table.T for table in dense[measured]) / states.shape[1]

@@ -50,7 +50,7 @@ def _best_ratio(problem: ResidualProblem, pair: Pair) -> tuple[float, float]:
     def loss(angle: float) -> float:
         own = np.array([np.cos(angle), np.sin(angle)])
         q, dq, ddq, load, centre = (x @ own[:, None] for x in (*signals, problem.drive.centre[list(pair)]))
-        motor = Channels(q, dq, ddq, load, centre, None, {})
+        motor = Channels(q, dq, ddq, load, centre, None, lambda _, start: start)
         columns = np.array([problem.filter @ term.column(motor)[:, 0] for term in terms])
         nonnegative = np.array([term.nonnegative for term in terms])
         while len(columns):

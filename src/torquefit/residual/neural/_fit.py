@@ -201,8 +201,14 @@ def _results(
     width, errors = trained.width[usable], np.abs(examples.raw[usable] - trained.residual[usable])
     covered = np.sum(errors <= width, axis=0) / np.maximum(np.sum(~np.isnan(errors), axis=0), 1)
     gain = trained.network.arrays["gain"]
-    table = np.column_stack([gain, physical.model, combined.model, np.median(width, axis=0), covered])
-    joints = zip(physical.joints, physical.units, table.tolist(), strict=True)
+    columns = (
+        gain.tolist(),
+        physical.model,
+        combined.model,
+        np.median(width, axis=0).tolist(),
+        covered.tolist(),
+    )
+    joints = zip(physical.joints, physical.units, *columns, strict=True)
     steps = trained.steps * np.arange(len(history.figures))
     training, held_out = history.figures.T.tolist()
     return NetworkResults(
@@ -210,7 +216,11 @@ def _results(
         members=design.members,
         weights=sum(map(math.prod, design.weights().values())),
         look_ahead=design.look_ahead,
-        joints=[NetworkJoint(joint, unit, *own) for joint, unit, own in joints if own[1] is not None],
+        joints=[
+            NetworkJoint(joint, unit, *own)
+            for joint, unit, *own in joints
+            if joint not in physical.unmeasured
+        ],
         curves=Curves(steps.tolist(), training, held_out, steps[history.kept].tolist()),
     )
 

@@ -1,6 +1,7 @@
 """The C export, through a real compiler."""
 
 import subprocess
+from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -161,3 +162,38 @@ def test_a_header_of_the_users_own_is_not_replaced(job, tmp_path):
     with raises("exists"):
         tf.export_c(job.model, tmp_path / "arm.c")
     assert (tmp_path / "arm.h").read_text() == "int mine;"
+
+
+def test_the_manuals_ros2_control_example_suits_a_franka(job, tmp_path):
+    """It runs with no update rate to ask for, on a clock that jitters, toward a distant reference."""
+    manual = (Path(__file__).parents[1] / "docs" / "control.md").read_text(encoding="utf-8")
+    activate, update = manual.split("```cpp")[1].split("```")[0].split("// update")
+    tf.export_c(model := made_model(job), tmp_path / "arm.c")
+    (tmp_path / "main.cpp").write_text(f"""
+#include "arm.h"
+#include <algorithm>
+#include <cstdio>
+#include <vector>
+enum CallbackReturn {{ SUCCESS, ERROR }};
+struct Duration {{ double value; double seconds() const {{ return value; }} }};
+int main() {{
+    arm_guard guard_;
+    const std::vector<double> kp_(3, 20), kd_(3, 0);
+    const double period_ = 0.001, age = 0, q[3] = {{0}}, dq[3] = {{0}};
+    const double q_wanted[] = {{1, 1, 1}}, dq_wanted[] = {{1, 1, 1}}, ddq_wanted[3] = {{0}};
+    const bool franka_ = true;
+    double torque[3] = {{0}};
+    unsigned reasons;
+    {activate}
+    for (int tick = 0; tick < 200; tick++) {{
+        const Duration period = {{tick % 2 ? 0.0004 : 0.0016}};
+        // update{update}
+        std::printf("%.12f %.12f %.12f %u\\n", torque[0], torque[1], torque[2], reasons);
+    }}
+}}
+""")
+    compile_c("-c", tmp_path / "arm.c", "-o", tmp_path / "arm.o")
+    compile_c(tmp_path / "main.cpp", tmp_path / "arm.o", "-o", tmp_path / "main", compiler="c++")
+    torque = np.loadtxt(subprocess.check_output(tmp_path / "main", text=True).splitlines())[:, :3]
+    assert np.abs(np.diff(torque, axis=0, prepend=0)).max() < 1000 * 0.001
+    assert_allclose(torque[-1], model.torque([1] * 3, 1, 0, gravity=False, friction=False) + 20, atol=1e-6)

@@ -90,7 +90,8 @@ class Tick:
         channels = dynamics.drive.channels(states, elapsed, history, newton_euler, recall)
         physical = dynamics.physical(channels, parts, newton_euler)
         new: dict[str, Any] = {"started": np.all(np.isfinite(physical))}
-        residual, uncertainty = np.zeros((2, 1, self.joints))
+        residual: Floats = np.zeros((1, self.joints))
+        uncertainty = residual
         if network := dynamics.network:
             past = NetworkState(*(old[name] for name in NetworkState._fields))
             since = np.where(old["network started"], elapsed[None], np.inf)

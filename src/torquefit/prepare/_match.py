@@ -172,9 +172,9 @@ def require_same_form(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None
 
 
 def _may_be_raw(log: Recording, setup: LogSetup, arm: Arm) -> bool:
-    """Whether it has the columns that the setup names. Arrays without a torque are a planned motion."""
+    """Whether the setup would read the same columns. Arrays without a torque are a planned motion."""
     try:
-        raw = log.with_setup(setup)
-        return bool(raw.joints and log.files) or raw.has("torque", arm.names)
+        same = log.with_setup(setup).mapping.signals["position"] == log.mapping.signals["position"]
     except InputError:
         return False
+    return same and not setup.position.file and (bool(log.files) or log.has("torque", arm.names))

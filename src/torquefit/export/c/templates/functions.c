@@ -1,8 +1,11 @@
-/* A model may not need all of these. */
+/* A model may not need all of these. The long ones are called: dozens of copies would overflow the
+   processor's cache of instructions. */
 #if defined(__GNUC__)
 #define HELPER static inline __attribute__((unused, always_inline))
+#define CALLED static __attribute__((unused, noinline))
 #else
 #define HELPER static inline
+#define CALLED static inline
 #endif
 
 HELPER double lesser(double a, double b) { return a > b ? b : a; }
@@ -28,12 +31,12 @@ HELPER double moderate_exp(double x) {
         + r * ({{ series(1, 3, "s") }}));
 }
 
-HELPER double quick_exp(double x) {
+CALLED double quick_exp(double x) {
     if (!(fabs(x) < 700)) return x < 0 ? 0 : exp(x);
     return moderate_exp(x);
 }
 
-HELPER double quick_tanh(double x) {
+CALLED double quick_tanh(double x) {
     if (!(fabs(x) < 18)) return x > 0 ? 1 : x < 0 ? -1 : x;
     return 1 - 2 / (moderate_exp(2 * x) + 1);
 }
@@ -45,13 +48,13 @@ HELPER double fold(double *angle) {
     return 1 - 2 * (int)((unsigned)half_turns & 1u);
 }
 
-HELPER double quick_sin(double x) {
+CALLED double quick_sin(double x) {
     if (!(fabs(x) < 1e5)) return sin(x);
     const double sign = fold(&x), s = -x * x;
     return sign * x * ({{ series(1, 10, "s") }});
 }
 
-HELPER double quick_cos(double x) {
+CALLED double quick_cos(double x) {
     if (!(fabs(x) < 1e5)) return cos(x);
     const double sign = fold(&x), s = -x * x;
     return sign * ({{ series(0, 10, "s") }});

@@ -1,7 +1,5 @@
 """A feed-forward with its memory, in its physical and its learned share."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from torquefit.base.arrays import Floats
@@ -12,7 +10,6 @@ class Feed:
     def __init__(self, dynamics: Dynamics, parts: Parts) -> None:
         self.dynamics, self.parts = dynamics, parts
         self.history: History = {}
-        self._weightless = replace(dynamics.drive.arm.tree, gravity=np.zeros(3))
         self._batch = dynamics.network and dynamics._batch
         self._rotors = dynamics.coefficient(terms.RotorInertia)
         self.features = np.empty((0, 0))  # of the last rows: what the network's last layer saw
@@ -36,7 +33,7 @@ class Feed:
         Terms that are not linear in it would turn its noise into a bias, so they get the `smooth` one.
         """
         dynamics, rest = self.dynamics, ddq - smooth
-        tree, coupling = self._weightless, dynamics.drive.arm.coupling
+        tree, coupling = dynamics.drive.arm.tree.weightless, dynamics.drive.arm.coupling
         inertial = tree.torque(dynamics.links, q, 0 * q, rest) + (rest @ coupling.T * self._rotors) @ coupling
         return np.sum(self.along(q, dq, smooth, dt), axis=0) + inertial
 

@@ -1,6 +1,6 @@
 """A kinematic tree as plain arrays, and the batch dynamics on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,11 @@ class Tree:
     def carries(self) -> Flags:
         """(n, bodies): whether a coordinate moves a body."""
         return (self.linkage.matrix != 0).T @ self.supports if self.linkage else self.supports
+
+    @cached_property
+    def weightless(self) -> "Tree":
+        """This tree without gravity."""
+        return replace(self, gravity=np.zeros(3))
 
     def to_joints(self, q: Floats, *rates: Floats) -> list[Floats]:
         """Return (samples, n) positions and their rates as the joints' own, of shape (samples, joints)."""

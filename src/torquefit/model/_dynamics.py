@@ -153,7 +153,7 @@ class Dynamics:
         states = joint.position, joint.velocity, joint.acceleration
         if not parts.gravity:
             # A sensor's gain scales only the torque that is given.
-            tree = self._weightless
+            tree = tree.weightless
             load = rigid(tree, self.drive.reference, *states)
             loads = {"joint": load, "motor": self.drive.at_motors(load)}
             felt = {side: replace(channels[side], load=loads[side]) for side in channels}
@@ -197,10 +197,6 @@ class Dynamics:
         still = np.zeros((1, len(self.drive.centre)))
         channels = self.drive.channels((still, still, still), symbol("dt", (1,)), {})
         return bool(self.network) or not isinstance(self.physical(channels, Parts()), np.ndarray)
-
-    @cached_property
-    def _weightless(self) -> Tree:
-        return replace(self.drive.arm.tree, gravity=np.zeros(3))
 
     @cached_property
     def _batch(self) -> BatchNetwork:

@@ -44,7 +44,7 @@ class Functions:
     def _mass_matrix(self, q: Floats) -> dict[str, Floats]:
         """Row k is the torque of joint k's unit acceleration. What that leaves at zero drops out of the C."""
         dynamics, arm, count = self._dynamics, self._dynamics.drive.arm, self._tick.joints
-        tree, units = replace(arm.tree, gravity=np.zeros(3)), np.eye(count)[:, None]
+        tree, units = arm.tree.weightless, np.eye(count)[:, None]
         rows = np.concatenate([newton_euler(tree, dynamics.links, q, 0 * unit, unit) for unit in units])
         rotors = (arm.coupling.T * dynamics.coefficient(terms.RotorInertia)) @ arm.coupling
         return {"matrix": rows[tuple(np.sort(np.indices((count, count)), axis=0))] + rotors}

@@ -138,7 +138,8 @@ class _PilotFit:
         found = [(name, motion) for name, samples in excerpts for motion in motions(samples, arm, smoothing)]
         self.names, self.motions = [name for name, _ in found], [motion for _, motion in found]
         _check_enough(self.motions, smoothing.band, place)
-        candidates = terms.candidates(smoothing.band)
+        # The corrections wait until the smoothing is chosen, since their columns take time.
+        candidates = tuple(x for x in terms.candidates(smoothing.band) if not isinstance(x, terms.Correction))
         centre = np.concatenate([motion.q for motion in self.motions]).mean(axis=0)
         drive = Drive(arm, candidates, arm.prior, centre)
         if drive.coupled:
@@ -163,8 +164,10 @@ class _PilotFit:
     def settle(self) -> None:
         """Takes the load from the fitted links, and sets the outliers aside."""
         self._refit_without_outliers(Rows.joined(self.rows), with_gain=False)
-        drive = self.layout.drive
-        rows = self._use(replace(drive, reference=self.layout.dynamics(self.vector).links))
+        drive, links = self.layout.drive, self.layout.dynamics(self.vector).links
+        every = tuple(dict.fromkeys([*drive.terms, *terms.candidates(self.smoothing.band)]))
+        rows = self._use(replace(drive, terms=every, reference=links))
+        self.vector = np.pad(self.vector, (0, self.layout.size - len(self.vector)))
         self._refit_without_outliers(rows, with_gain=True)
 
     def _use(self, drive: Drive) -> Rows:

@@ -55,8 +55,10 @@ class Problem:
         """(n,): of a second's squared error."""
         return INDEPENDENT_PER_CYCLE * self.band / self.noise**2
 
-    def adapted(self, normal: Floats, start: Floats | None = None, rounds: int = 4) -> tuple[Prior, Floats]:
-        """Return the prior with each coefficient's width re-estimated (MacKay), and its solution."""
+    def adapted(
+        self, normal: Floats, start: Floats | None = None, rounds: int = 4, settled: Flags | None = None
+    ) -> tuple[Prior, Floats]:
+        """Return the prior with the widths that are not `settled` re-estimated (MacKay), and its solution."""
         prior, size = self.prior, self.layout.link_count
         vector = solve(normal, prior, start)
         for _ in range(rounds):
@@ -66,16 +68,23 @@ class Problem:
             determined = np.clip(1 - prior.precision[used] * variance, 0, 1)
             precision = self.prior.precision.copy()
             precision[used] *= (determined + _TAILS) / (precision[used] * vector[size + used] ** 2 + _TAILS)
+            if settled is not None:
+                precision[settled] = self.prior.precision[settled]
             prior = replace(prior, precision=precision)
             vector = solve(normal, prior, vector)
         return prior, vector
 
 
 def own_terms(layout: Layout) -> Flags:
-    """Return which coefficients are the model's. Joint-side friction is there only for the URDF."""
-    return ~layout.where(
+    """Return which coefficients the model chooses among. Joint-side friction is there only for the URDF."""
+    return ~corrections(layout) & ~layout.where(
         lambda term: isinstance(term, terms.Viscous | terms.Coulomb) and term.side == "joint"
     )
+
+
+def corrections(layout: Layout) -> Flags:
+    """Return which coefficients are those of the small corrections."""
+    return layout.where(lambda term: isinstance(term, terms.Correction))
 
 
 def still_joints(summary: Summary) -> Flags:

@@ -12,7 +12,7 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.progress import track
 from torquefit.identify._layout import Layout, urdf_friction
-from torquefit.identify._problem import Problem, own_terms, still_joints
+from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, corrections, own_terms, still_joints
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve
 from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.model import VARIANTS, terms
@@ -31,6 +31,10 @@ _WORTH = 0.005
 # it gets this credit for each squared standard score, up to a limit.
 _CREDIT, _CLEAR = 0.02, 9.0
 
+# The corrections cannot bring the fit this much closer by following noise alone.
+_CLEARLY_CLOSER = 0.95
+_NEGLIGIBLE = 0.01  # of a joint's error
+
 # With terms missing, the links stand in for them at any cost in mass. So an export's masses are
 # held ever harder, until each is within a factor of the URDF's or the model's.
 _EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
@@ -46,6 +50,7 @@ class Selection:
     drive_strength: float
     vector: Floats
     held_out: list[Floats]  # per fold, a fit whose data and selections both leave that fold out
+    held_out_priors: list[Prior]
 
 
 def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = None) -> Selection:
@@ -85,9 +90,56 @@ def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = No
         own = replace(own, precision=np.where(pruner.useless(optional, used_folds), np.inf, own.precision))
         return own, solve(normal, own, start)
 
-    held_out = [final(others[k], priors[k], vectors[k], np.delete(every, k))[1] for k in every]
+    held_out = [final(others[k], priors[k], vectors[k], np.delete(every, k)) for k in every]
     prior, vector = final(whole, prior, vector, every)
-    return Selection(problem, prior, float(chosen[1]), vector, held_out)
+    return Selection(
+        problem, prior, float(chosen[1]), vector, [x for _, x in held_out], [x for x, _ in held_out]
+    )
+
+
+def averaged(
+    chosen: Selection, problem: Problem, folds: Sequence[Summary], barred: Flags | None
+) -> Selection:
+    """Return the mean of two models with the small corrections, if it beats the `chosen` one without them.
+
+    One has the terms that cross-validation chose, and the other has all, each held by its own evidence.
+    Neither choice is reliable on a short log, and they err differently. `problem` has every coefficient.
+    """
+    layout, small = problem.layout, corrections(problem.layout)
+    normals = [problem.normal(fold) for fold in folds]
+    whole = np.sum(normals, axis=0)
+    *per_fold, problem = [problem] * (len(folds) + 1) if barred is None else map(problem.barring, barred)
+
+    def mean(own: Problem, normal: Floats, prior: Prior, start: Floats) -> tuple[Prior, Floats]:
+        widened = replace(prior, precision=np.where(small, own.prior.precision, prior.precision))
+        _, sparse = replace(own, prior=widened).adapted(normal, start, 2, settled=~small)
+        prior, dense = own.adapted(normal, sparse, 3)
+        vector = (sparse + dense) / 2
+        # What changes no torque would only cost the control loop time.
+        effect = vector**2 * np.diag(normal)[:-1] / (INDEPENDENT_PER_CYCLE * own.band * total(folds).seconds)
+        vector[layout.link_count :][small & (effect[layout.link_count :] < _NEGLIGIBLE**2)] = 0
+        return prior, vector
+
+    others = [without(whole, normal) for normal in normals]
+    fits = list(map(mean, per_fold, others, chosen.held_out_priors, chosen.held_out))
+    before, after = (
+        np.array([layout.squared_errors(fold.grams, x) for fold, x in zip(folds, own, strict=True)])
+        for own in (chosen.held_out, [x for _, x in fits])
+    )
+    prior, vector = mean(problem, whole, chosen.prior, chosen.vector)
+    summary = total(folds)
+    closer = np.divide(*(layout.squared_errors(summary.grams, x) for x in (vector, chosen.vector)))
+    closer = np.exp(np.log(closer[summary.measured]).mean() / 2)
+
+    def helps(used: np.ndarray) -> bool:
+        ratios = (after[used].sum(axis=0) / before[used].sum(axis=0))[summary.measured]
+        return bool(closer < _CLEARLY_CLOSER or np.exp(np.log(ratios).mean() / 2) < 1 - _TIE / 2)
+
+    every = np.arange(len(folds))
+    if not helps(every):
+        return chosen
+    held_out = [fits[k][1] if helps(np.delete(every, k)) else chosen.held_out[k] for k in every]
+    return Selection(problem, prior, chosen.drive_strength, vector, held_out, [x for x, _ in fits])
 
 
 def without(whole: Floats, fold: Floats) -> Floats:
@@ -190,7 +242,8 @@ def fit_variants(
         if selections:
             selections[name] = _refit(own, summaries, selections["model"].vector)
         else:
-            selections[name] = select(own, summaries.folds, barred)
+            every = Problem.of(layout, band, whole, own_terms(layout) | corrections(layout))
+            selections[name] = averaged(select(own, summaries.folds, barred), every, summaries.folds, barred)
     # Friction that never moved, or that no measured torque feels, stays the URDF's.
     unknown = np.tile(still_joints(whole), len(layout.drive.terms))
     unknown |= ~((layout.directions != 0) @ whole.measured)

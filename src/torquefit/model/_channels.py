@@ -56,6 +56,17 @@ class Channels:
         retained = np.exp(elapsed / -time) * np.ones_like(rate)
         return self._follow(f"rate {time}", rate, retained, np.zeros(rate.shape[1]))
 
+    def recent(self, name: str, signal: Floats, time: float) -> Floats:
+        """A signal through a first-order low-pass. Its memory is kept under `name`."""
+        if self.elapsed is None:
+            return signal
+        retained = np.exp(self.elapsed / -time) * np.ones(signal.shape)
+        return self._follow(f"recent {name} {time}", signal, retained, signal[0])
+
+    def neighbour(self, signal: Floats, places: int) -> Floats:
+        """Each channel's column is that of the channel `places` after it, or zero past either end."""
+        return signal @ np.eye(signal.shape[-1], k=-places)
+
     def _change(self, name: str, signal: Floats) -> Floats:
         if name not in self._known:
             self._known[name] = _steps(name, signal, self.recall, self.after)

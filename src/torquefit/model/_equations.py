@@ -9,13 +9,14 @@ from torquefit.base.arrays import Floats
 from torquefit.codegen import symbol, to_text
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Dynamics
-from torquefit.model.terms import SLIP_DISTANCE, Formula, Term, expressions
+from torquefit.model.terms import SLIP_DISTANCE, Correction, Formula, Term, expressions
 from torquefit.robot import Arm
 
 LEGEND = (
     "rigid is the torque of the fitted links, and load that of the reference links. z(w) is the friction "
     "state, which turns toward the sign of motion over a distance w. "
-    "rate(load, T) is smoothed over T seconds."
+    "rate(load, T) and recent(x, T) are smoothed over T seconds. x[-1] is of the joint before, and x[+1] of "
+    "the next."
 )
 
 
@@ -32,6 +33,12 @@ class _SymbolicChannels:
 
     def load_rate(self, time: float) -> Floats:
         return symbol(f"rate(load, {time:g})")
+
+    def recent(self, name: str, signal: Floats, time: float) -> Floats:
+        return symbol(f"recent({to_text(signal)}, {time:g})")
+
+    def neighbour(self, signal: Floats, places: int) -> Floats:
+        return symbol(f"{to_text(signal)}[{places:+d}]")
 
 
 def formula(term: Term, centre: str = "q₀") -> str:
@@ -65,10 +72,11 @@ def motor_names(arm: Arm) -> list[str]:
 
 
 def equations(dynamics: Dynamics) -> list[tuple[str, str]]:
-    """(name, right-hand side) for each joint, then for each motor that joints share."""
+    """(name, right-hand side) for each joint, then for each motor that joints share, then the corrections."""
     arm = dynamics.drive.arm
     motors = motor_names(arm)
     summands: dict[str, list[str]] = {name: ["rigid"] for name in arm.names}
+    corrections: dict[str, list[str]] = {}
     for term, values in dynamics.used():
         centres = dynamics.drive.directions(term) @ dynamics.drive.centre
         names = motors if term.side == "motor" else arm.names
@@ -77,7 +85,11 @@ def equations(dynamics: Dynamics) -> list[tuple[str, str]]:
                 column = spelled(term.expression, names)
             else:
                 column = formula(term, f"{centres[channel]:.3g}").replace("− -", "+ ")
-            summands.setdefault(names[channel], []).append(_product(values[channel], column))
+            group = corrections if isinstance(term, Correction) else summands
+            group.setdefault(names[channel], []).append(_product(values[channel], column))
+    for name in (name for name in dict.fromkeys([*arm.names, *motors]) if name in corrections):
+        summands.setdefault(name, []).append(f"τ[small terms of {name}]")
+        summands[f"small terms of {name}"] = corrections[name]
     for motor, row in zip(motors, arm.coupling, strict=True):
         if motor in summands and motor not in arm.names:
             for joint in np.flatnonzero(row):

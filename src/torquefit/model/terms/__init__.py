@@ -1,10 +1,11 @@
-"""The drive terms. A new one is a registered class in `_library.py`, and nothing else."""
+"""The drive terms. A new one is a registered class in `_library.py` or `_corrections.py`, and nothing else."""
 
 from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, TypeAlias
 
 from torquefit.model.terms import expressions
+from torquefit.model.terms._corrections import Correction
 from torquefit.model.terms._formula import SLIP_DISTANCE, Formula, FrictionFormula, read
 from torquefit.model.terms._library import (
     Cosine,
@@ -25,6 +26,7 @@ from torquefit.model.terms._term import KINDS, Term, candidates
 __all__ = [
     "SLIP_DISTANCE",
     "AnyTerm",
+    "Correction",
     "Cosine",
     "Coulomb",
     "Formula",

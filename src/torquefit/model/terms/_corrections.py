@@ -1,0 +1,220 @@
+"""Small effects that real arms have, each too weak for one log to prove.
+
+They have either sign and are fitted all together, each held near zero. None grows faster than the speed,
+the acceleration or the load, so none can run away on motion that the fit did not see.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.model._channels import Channels
+from torquefit.model.terms._term import Term, register
+from torquefit.robot import Joint
+
+
+class Correction(Term, frozen=True):
+    """A term that is averaged in, where the others are chosen."""
+
+    reach, least = 0.2, 0.05
+    guides_design = False
+
+
+class _Angular(Correction, frozen=True):
+    def suits(self, joint: Joint) -> bool:
+        return joint.kind != "prismatic"
+
+
+@register
+class HarmonicSine(_Angular, frozen=True, tag="harmonic_sine"):
+    """With `HarmonicCosine`, the ripple of a torque sensor that its gear bends out of round."""
+
+    order: int
+
+    def column(self, channels: Channels) -> Floats:
+        return np.sin(self.order * channels.position)
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return [cls(order, side="joint") for order in (3, 4)]
+
+
+@register
+class HarmonicCosine(HarmonicSine, frozen=True, tag="harmonic_cosine"):
+    """See `HarmonicSine`."""
+
+    def column(self, channels: Channels) -> Floats:
+        return np.cos(self.order * channels.position)
+
+
+@register
+class FrictionSine(_Angular, frozen=True, tag="friction_sine"):
+    """With `FrictionCosine`, dry friction that varies round the turn, as that of an eccentric seal does."""
+
+    part = "friction"
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.slip(0.001) * np.sin(channels.position)
+
+
+@register
+class FrictionCosine(FrictionSine, frozen=True, tag="friction_cosine"):
+    """See `FrictionSine`."""
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.slip(0.001) * np.cos(channels.position)
+
+
+@register
+class LiftingFriction(Correction, frozen=True, tag="lifting_friction"):
+    """Gears lose another share of the load when they lift it than when they lower it."""
+
+    part, unit = "friction", ""
+    least, largest = 0.0, 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.slip(0.001) * channels.load
+
+
+@register
+class InertialFriction(Correction, frozen=True, tag="inertial_friction"):
+    """Dry friction from the torque that speeds up the rotor, which the load leaves out."""
+
+    part, unit, least = "friction", "{torque}·s²/{position}", 0.5
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.velocity / 0.01) * np.abs(channels.acceleration)
+
+
+@register
+class ReversalDistance(Correction, frozen=True, tag="reversal_distance"):
+    """What friction lacks or has to spare over a distance after a reversal."""
+
+    part = "friction"
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.slip(0.03) - np.tanh(channels.velocity / 0.01)
+
+
+@register
+class ReversalTime(Correction, frozen=True, tag="reversal_time"):
+    """Likewise, for a time after it."""
+
+    part = "friction"
+
+    def column(self, channels: Channels) -> Floats:
+        sign = np.tanh(channels.velocity / 0.01)
+        return sign - channels.recent("sign", sign, 0.03)
+
+
+@register
+class DragLag(Correction, frozen=True, tag="drag_lag"):
+    """A lubricant's film takes time to follow the speed."""
+
+    part, unit = "friction", "{torque}·s/{position}"
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.velocity - channels.recent("velocity", channels.velocity, 0.1)
+
+
+@register
+class SpeedMemory(Correction, frozen=True, tag="speed_memory"):
+    """Dry friction that depends on how fast the joint has just been."""
+
+    part, unit, least = "friction", "{torque}·s/{position}", 0.1
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.velocity / 0.01) * channels.recent("speed", np.abs(channels.velocity), 0.3)
+
+
+@register
+class InertiaLag(Correction, frozen=True, tag="inertia_lag"):
+    """Behind an elastic gear, the link speeds up a little after the motor."""
+
+    time: float
+    unit, least = "{torque}·s²/{position}", 0.2
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.acceleration - channels.recent("acceleration", channels.acceleration, self.time)
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return [cls(time) for time in (0.02, 0.1)]
+
+
+@register
+class Hysteresis(Correction, frozen=True, tag="hysteresis"):
+    """Friction is higher while the speed rises than while it falls."""
+
+    part = "friction"
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.acceleration / 0.5)
+
+
+@register
+class GainAsymmetry(Correction, frozen=True, tag="gain_asymmetry"):
+    """A sensor's scale that differs between the two directions."""
+
+    part, unit = "gain", ""
+    least, largest = 0.0, 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return np.abs(channels.load)
+
+
+@register
+class DeadZone(Correction, frozen=True, tag="dead_zone"):
+    """A step in the reading where the load changes sign, and the teeth cross their play."""
+
+    part = "gain"
+
+    def column(self, channels: Channels) -> Floats:
+        return np.tanh(channels.load / 0.3)
+
+
+class _Crosstalk(Correction, frozen=True):
+    """From the joint `places` further along the arm; a negative one is nearer to the base."""
+
+    places: int
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return [cls(places, side="joint") for places in (-1, 1)]
+
+
+@register
+class LoadCrosstalk(_Crosstalk, frozen=True, tag="load_crosstalk"):
+    """A sensor also feels the moments across its axis, which its neighbours' torques stand for."""
+
+    part, unit = "gain", ""
+    least, largest = 0.0, 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.neighbour(channels.load, self.places)
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return [cls(places, side="joint") for places in (-2, -1, 1)]
+
+
+@register
+class DragCrosstalk(_Crosstalk, frozen=True, tag="drag_crosstalk"):
+    """Shafts and belts that pass through a neighbour rub on it."""
+
+    part, unit, least = "friction", "{torque}·s/{position}", 0.1
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.neighbour(channels.velocity, self.places)
+
+
+@register
+class CableCrosstalk(_Crosstalk, frozen=True, tag="cable_crosstalk"):
+    """Cables that span two joints pull on one as the other turns."""
+
+    least = 0.1
+
+    def column(self, channels: Channels) -> Floats:
+        return np.sin(channels.neighbour(channels.position - channels.centre, self.places))

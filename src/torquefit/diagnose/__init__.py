@@ -1,6 +1,10 @@
-"""Faults that only the arm's dynamics reveal, and motor gains from its weight."""
+"""Faults that only the arm's dynamics reveal, the verdict on a fit, and motor gains from the arm's weight."""
 
 from torquefit.diagnose._diagnose import diagnose
 from torquefit.diagnose._gains import estimate_gains
+from torquefit.diagnose._readings import rank_readings
+from torquefit.prepare import Diagnosis
 
-__all__ = ["diagnose", "estimate_gains"]
+DIAGNOSIS = Diagnosis(diagnose, rank_readings)
+
+__all__ = ["DIAGNOSIS", "diagnose", "estimate_gains", "rank_readings"]

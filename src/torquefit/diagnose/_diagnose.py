@@ -1,6 +1,6 @@
 """The checks that need the arm's dynamics, and their results as findings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +10,10 @@ from torquefit.base.arrays import Flags
 from torquefit.base.findings import Finding, setup_lines
 from torquefit.diagnose._delay import Delay
 from torquefit.diagnose._faults import Fault
-from torquefit.diagnose._points import filter_logs
+from torquefit.diagnose._points import FilteredLogs, filter_logs
 from torquefit.diagnose._prior import link_prior
-from torquefit.diagnose._search import Detection, SearchResult, faulty_logs, find_faults
+from torquefit.diagnose._search import POINTS, Detection, SearchResult, faulty_logs, find_faults
+from torquefit.diagnose._torques import COMPUTED, copied_torques, is_computed
 from torquefit.prepare.signals import Samples
 from torquefit.robot import Arm
 
@@ -24,7 +25,7 @@ _SUSPECTED = 3.0  # the least log odds of a fault that is worth a remark of its 
 
 
 def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]:
-    """Find wrong signs, order, zeros, mounting, scale, gravity and delay.
+    """Find wrong signs, order, zeros, mounting, scale, gravity and delay, and torques that were not measured.
 
     Args:
         arm: The arm as its description gives it.
@@ -44,10 +45,32 @@ def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]
 
 
 def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding] | None:
-    filtered = filter_logs(arm, [samples for _, samples in excerpts])
-    if filtered is None:
+    rows = [samples for _, samples in excerpts]
+    filtered = filter_logs(arm, rows)
+    points = filtered and filtered.points(POINTS)
+    if not filtered or not points:
         return None
-    prior, names = link_prior(arm), [name for name, _ in excerpts]
+    # Some mend might well make a copy fit, and would be wrong.
+    if copies := copied_torques(arm, points, rows):
+        return [_copied(copies)]
+    faults = _faults(arm, filtered, [name for name, _ in excerpts])
+    if faults is not None and is_computed(arm, points, rows):
+        return [*faults, COMPUTED]
+    return faults
+
+
+def _copied(copies: Mapping[str, str]) -> Finding:
+    (joint, source), *others = copies.items()
+    alike = ", ".join(name for name, _ in others)
+    evidence = (
+        f"The torque of {joint} is a copy of {source}{f', and so it is with {alike}' * bool(others)}: "
+        "the links' weight and inertia are not in it. Name the right columns with [log.torque] columns."
+    )
+    return Finding("implausible", "error", "", None if others else joint, evidence, subject="copy")
+
+
+def _faults(arm: Arm, filtered: FilteredLogs, names: Sequence[str]) -> list[Finding] | None:
+    prior = link_prior(arm)
     logs = {name: [k for k, other in enumerate(names) if other == name] for name in names}
     if faulty := faulty_logs(prior, filtered, logs):
         result = find_faults(prior, filtered, [k for name in faulty for k in logs[name]])
@@ -156,8 +179,7 @@ def _undecided(
 
 
 def _unexplained(result: SearchResult, place: str) -> Finding:
-    final = result.final
-    share = np.median(final.unexplained[final.hypothesis.points.moves])
+    share = result.final.median_left
     evidence = (
         f"No arm near the URDF explains these torques: {min(share, 1):.0%} of their deviation is left, "
         "whichever fault is undone. So signs, order, zeros and scale cannot be checked. "

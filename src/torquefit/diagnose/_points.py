@@ -136,8 +136,8 @@ class FilteredLogs:
         )
 
 
-def filter_logs(arm: Arm, excerpts: Sequence[Samples]) -> FilteredLogs | None:
-    """Return the excerpts through one low-pass, or None where no stretch is long enough."""
+def filter_logs(arm: Arm, excerpts: Sequence[Samples], band: float | None = None) -> FilteredLogs | None:
+    """Return the excerpts through one low-pass, by default the motion's own. None if all are too short."""
     turns = arm.turning
     found = [
         (log, replace(samples[rows], velocity=None))
@@ -151,7 +151,7 @@ def filter_logs(arm: Arm, excerpts: Sequence[Samples]) -> FilteredLogs | None:
     even = [item for item in even if len(item[1].time) >= _FEWEST_ROWS]
     if not even:
         return None
-    band = choose_band([(samples.position, step) for _, samples, step in even[:4]])
+    band = band or choose_band([(samples.position, step) for _, samples, step in even[:4]])
     pieces = [
         (log, Smoothing(band, False).motion(samples, turns, _SAMPLES_PER_CYCLE))
         for log, samples, step in even

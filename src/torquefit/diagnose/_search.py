@@ -31,6 +31,16 @@ class ScoredHypothesis:
     cost: float
     unexplained: Floats  # (joints,), the share of each torque's deviation; zero for a still joint
 
+    @property
+    def median_left(self) -> float:
+        """The share that is unexplained on the median moving joint."""
+        return float(np.median(self.unexplained[self.hypothesis.points.moves]))
+
+    @property
+    def explains(self) -> bool:
+        """Whether that is under half."""
+        return self.median_left < _EXPLAINED
+
 
 @dataclass(frozen=True, eq=False)
 class Detection:
@@ -55,8 +65,8 @@ class SearchResult:
 
     @property
     def explains(self) -> bool:
-        """Whether the best hypothesis leaves under half of the median joint's torque unexplained."""
-        return bool(np.median(self.final.unexplained[self.final.hypothesis.points.moves]) < _EXPLAINED)
+        """Whether the best hypothesis explains the torques."""
+        return self.final.explains
 
 
 def find_faults(
@@ -149,7 +159,7 @@ def faulty_logs(prior: LinkPrior, filtered: FilteredLogs, logs: Mapping[str, Seq
     plain = {name: score(prior, Hypothesis.plain(prior, own)) for name, own in points.items() if own}
     if len(plain) < 2:
         return []
-    misfits = {name: _misfit(scored) for name, scored in plain.items()}
+    misfits = {name: misfit(scored) for name, scored in plain.items()}
     worst = max(misfits, key=lambda name: misfits[name])
     if misfits[worst] - min(misfits.values()) < _STANDS_OUT:
         return []
@@ -167,7 +177,7 @@ def faulty_logs(prior: LinkPrior, filtered: FilteredLogs, logs: Mapping[str, Seq
     )
 
 
-def _misfit(scored: ScoredHypothesis) -> float:
-    """The cost for each sample, less that of explaining nothing, so that logs can be compared."""
+def misfit(scored: ScoredHypothesis) -> float:
+    """Return the cost for each sample, less that of explaining nothing, so that logs can be compared."""
     points = scored.hypothesis.points
     return scored.cost / points.samples - float(np.log(points.spread[points.moves]).sum())

@@ -5,7 +5,7 @@ from pathlib import Path
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
-from torquefit.diagnose import diagnose
+from torquefit.diagnose import DIAGNOSIS
 from torquefit.logs import Episodes, recordings
 from torquefit.prepare import prepare, unfit_reason
 from torquefit.report import render_findings
@@ -37,7 +37,7 @@ def find(episodes: Episodes, robot: Robot | None, output: PathLike | None) -> li
     inputs = [*(robot._inputs if robot else ()), *(file for log in logs for file in log.files)]
     if output is not None:
         check_outputs([Path(output)], inputs)
-    prepared = prepare(logs, arm, "nothing", new_model=True, diagnose=diagnose)
+    prepared = prepare(logs, arm, "nothing", new_model=True, diagnose=DIAGNOSIS)
     if unfit := [log for log in prepared.logs if unfit_reason(log, [])]:
         others = f" and {len(unfit) - 1} more" * (len(unfit) > 1)
         notify([f"{unfit[0].name}{others}: {unfit_reason(unfit[0], [])}"])

@@ -11,7 +11,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.base.setup import Setup
-from torquefit.diagnose import diagnose
+from torquefit.diagnose import DIAGNOSIS
 from torquefit.export import with_meshes
 from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
 from torquefit.logs import Episodes, recordings
@@ -56,7 +56,7 @@ def run_estimate(
             mend = "Train on a family round this arm; or, if only the names differ, use [log] rename."
             raise InputError(log.name, cause, mend, code="mismatch")
     target_prior = target.with_prior(trained.estimator.prior.mean[:, :10])
-    logs = prepare(logs, target_prior, "every torque", accept=accept, diagnose=diagnose).logs
+    logs = prepare(logs, target_prior, "every torque", accept=accept, diagnose=DIAGNOSIS).logs
 
     found = estimate(trained, logs, accept)
     notify(text for _, text in found.warnings)

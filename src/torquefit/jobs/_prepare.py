@@ -7,7 +7,7 @@ import msgspec
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.progress import notify
 from torquefit.base.setup import TorqueSetup
-from torquefit.diagnose import diagnose, estimate_gains
+from torquefit.diagnose import DIAGNOSIS, estimate_gains
 from torquefit.logs import Recording
 from torquefit.model import Fitted, Gain, Model, fitted_of
 from torquefit.prepare import Prepared, prepare
@@ -19,7 +19,7 @@ def prepare_for_fit(
 ) -> Prepared[Arm]:
     """Prepare logs for a new model of a robot's arm. A joint may lack its torque."""
     return prepare(
-        logs, arm, "some torque", new_model=True, accept=accept, gains=_by_joint(gains), diagnose=diagnose
+        logs, arm, "some torque", new_model=True, accept=accept, gains=_by_joint(gains), diagnose=DIAGNOSIS
     )
 
 
@@ -27,14 +27,14 @@ def prepare_for_test(
     arm: Arm, logs: Iterable[Recording], accept: str | Sequence[str], gains: Sequence[Gain] = ()
 ) -> Prepared[Arm]:
     """Prepare logs on which a model of this arm is scored. A joint may lack its torque."""
-    return prepare(logs, arm, "some torque", accept=accept, gains=_by_joint(gains), diagnose=diagnose)
+    return prepare(logs, arm, "some torque", accept=accept, gains=_by_joint(gains), diagnose=DIAGNOSIS)
 
 
 def prepare_for_model(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> Prepared[Arm]:
     """Prepare logs for a job that compares every joint's torque with a model's."""
     fitted = fitted_of(model)
     gains = _by_joint(gains_of(fitted))
-    return prepare(logs, fitted.arm, "every torque", accept=accept, gains=gains, diagnose=diagnose)
+    return prepare(logs, fitted.arm, "every torque", accept=accept, gains=gains, diagnose=DIAGNOSIS)
 
 
 def gains_of(fitted: Fitted) -> list[Gain]:

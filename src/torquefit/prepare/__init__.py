@@ -3,10 +3,14 @@
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
 from torquefit.prepare._resample import States, doubt_notice, load_samples, measured
+from torquefit.prepare._review import Diagnosis
 from torquefit.prepare._split import Split, held_out, split, without_folder
+from torquefit.prepare._trial import Reading
 
 __all__ = [
+    "Diagnosis",
     "Prepared",
+    "Reading",
     "Split",
     "States",
     "accepted",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,6 +14,7 @@ from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording, most_motion
 from torquefit.prepare._match import Needs
 from torquefit.prepare._resample import measured
+from torquefit.prepare._trial import Reading, Trial, reconciled
 from torquefit.prepare.checks import (
     CHECKS,
     MOTION_CHECKS,
@@ -25,12 +27,18 @@ from torquefit.prepare.checks import (
 from torquefit.prepare.signals import Samples
 from torquefit.robot import Arm
 
-# From an arm and the named excerpts of logs to findings. One whose file is "" is of all those logs.
-Diagnosis = Callable[[Arm, Sequence[tuple[str, Samples]]], list[Finding]]
-
 _MOST_EXCERPTS, _MOST_ROWS = 16, 200_000
 _MOST_THREADS = 4
 _SEVERITIES = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The checks that need the arm's dynamics, which live in a layer above this one."""
+
+    # From the named excerpts of logs to findings. One whose file is "" is of all those logs.
+    find: Callable[[Arm, Sequence[tuple[str, Samples]]], list[Finding]]
+    rank: Callable[[Arm, Sequence[Sequence[Samples]]], list[Reading]]  # ways to read a log, the best first
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,17 +60,25 @@ def review(
     diagnose: Diagnosis | None,
 ) -> Review:
     """Check each log alone, and then their motion together. `prepare` explains the arguments."""
+    trial = Trial(
+        lambda log: _check(log, arm, motion_only=needs == "position")[:2],
+        lambda view: arm and _excerpt(view, view.recording, arm, _MOST_ROWS),
+        partial(diagnose.rank, arm) if diagnose and arm else None,
+        {},
+    )
+    by_log, mended = [], []
     if needs == "position":
-        _, by_log, mended = map(list, zip(*(_check(log, arm, motion_only=True) for log in logs), strict=True))
+        for view, found, log in (_check(log, arm, motion_only=True) for log in logs):
+            by_log.append(trial.findings(view, found))
+            mended.append(log)
         return Review(mended, _merged(by_log), by_log, [])
 
-    by_log, mended = [], []
     directions: dict[str, set[int]] = {}
     excerpts: dict[int, Samples] = {}
     picked = set(np.linspace(0, len(logs) - 1, _MOST_EXCERPTS).round().astype(int).tolist())
     with threadpool_limits(1, user_api="blas"):
         for k, (view, found, log) in enumerate(_check_each(logs, arm)):
-            by_log.append(found)
+            by_log.append(trial.findings(view, found))
             mended.append(log)
             directions |= {j: ways | directions.get(j, set()) for j, ways in view.directions.items()}
             if arm and k in picked and (samples := _excerpt(view, log, arm, _MOST_ROWS // len(picked))):
@@ -80,7 +96,8 @@ def review(
     for finding in shared:
         for k, log in enumerate(mended):
             if finding.file in ("", log.name):
-                by_log[k].append(replace(composed(finding, log), file=log.name))
+                by_log[k], agreed = reconciled(by_log[k], finding)
+                by_log[k].append(replace(composed(agreed, log), file=log.name))
                 mended[k] = repaired(log, by_log[k][-1])
     return Review(mended, _merged(by_log), by_log, named)
 
@@ -132,7 +149,7 @@ def _diagnosed(
         groups.setdefault(tuple(measured(log, arm)), []).append(k)
     for known, members in groups.items():
         named = [(logs[k].name, excerpts[k]) for k in members if k in excerpts]
-        for finding in diagnose(arm, named) if any(known) and named else ():
+        for finding in diagnose.find(arm, named) if any(known) and named else ():
             files = [finding.file] if finding.file else dict.fromkeys(logs[k].name for k in members)
             yield from (replace(finding, file=file) for file in files)
 

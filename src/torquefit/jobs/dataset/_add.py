@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import reading
 from torquefit.base.progress import notify, track
-from torquefit.diagnose import diagnose
+from torquefit.diagnose import DIAGNOSIS
 from torquefit.jobs.dataset import _store
 from torquefit.jobs.dataset._describe import EntryBuilder, UserMetadata
 from torquefit.jobs.dataset._overlap import RowIndex, share_rows
@@ -51,7 +51,7 @@ def add(
     robot = Robot.load(robot_path, setup=setup) if robot_path else None
     found = _recordings(folder, logs, setup, robot)
     arm = robot._arm if robot else None
-    by_log = prepare(found, arm, "nothing", new_model=True, diagnose=diagnose).by_log
+    by_log = prepare(found, arm, "nothing", new_model=True, diagnose=DIAGNOSIS).by_log
 
     raw_files, tables = _RawFiles(), Tables()
     raws = [raw_files.record(recording.source.files) for recording in found]

@@ -6,7 +6,7 @@ from torquefit.base.findings import Finding
 from torquefit.prepare.checks import _channels, _commands, _locks, _rows, _units
 from torquefit.prepare.checks._camera import camera_findings
 from torquefit.prepare.checks._excitation import hidden_parameters, still_joints
-from torquefit.prepare.checks._mend import composed, repaired
+from torquefit.prepare.checks._mend import composed, repaired, with_mend
 from torquefit.prepare.checks._view import View
 
 Check = Callable[[View], Iterable[Finding]]
@@ -36,4 +36,5 @@ __all__ = [
     "hidden_parameters",
     "repaired",
     "still_joints",
+    "with_mend",
 ]

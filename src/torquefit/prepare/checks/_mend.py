@@ -76,8 +76,11 @@ def repaired(recording: Recording, finding: Finding) -> Recording:
     """Return the recording with the repair of a composed finding, if it has one."""
     if finding.repaired and finding.code == "dead-channel" and finding.subject != "velocity":
         return replace(recording, unmeasured=recording.unmeasured | _spoiled(recording, finding))
-    if not (finding.repaired and finding.setup):
-        return recording
+    return with_mend(recording, finding) if finding.repaired and finding.setup else recording
+
+
+def with_mend(recording: Recording, finding: Finding) -> Recording:
+    """Return the recording as the `[log]` keys of a composed finding would have it read."""
     keys = msgspec.to_builtins(recording.setup)
     for name, value in finding.setup["log"].items():
         keys[name] = {**keys.get(name, {}), **value} if isinstance(value, Mapping) else value

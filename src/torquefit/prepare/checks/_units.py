@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,15 @@ _RATIOS = {
     ("velocity", "rpm"): 30 / math.pi,
     ("position", "deg"): _DEGREE,
 }
+# Radians in one count, the commonest first.
+_COUNTS = {
+    **{f"encoder ticks, {2**bits} a turn": 2 * math.pi / 2**bits for bits in (12, 14, 16, 17, 19, 20)},
+    "milliradians": 1e-3,
+    "hundredths of a degree": _DEGREE / 100,
+    "thousandths of a degree": _DEGREE / 1000,
+}
+# Errors with one subject are rival explanations. Each is tried, and the best is given.
+_UNIT, _DISAGREEMENT = "position's unit", "velocity against position"
 
 
 def units(view: View) -> Iterator[Finding]:
@@ -32,7 +42,12 @@ def units(view: View) -> Iterator[Finding]:
     for joint in (joint for joint in beyond if view.slides(joint)):
         setup = {"log": {"position": {"scale": {joint: 0.001}}}}
         yield view.finding(
-            "degrees", "error", joint, f"{beyond[joint]} These look like millimetres.", setup=setup
+            "degrees",
+            "error",
+            joint,
+            f"{beyond[joint]} These look like millimetres.",
+            setup=setup,
+            subject=_UNIT,
         )
     if odd := [joint for joint in turning if joint in beyond]:
         yield from _not_radians(view, odd, turning, beyond, slopes)
@@ -75,29 +90,31 @@ def _not_radians(
         values = np.concatenate([view.signals["position"][j] for j in named])
         alike = not slopes or abs(math.log(abs(np.median([slopes.get(j, 1.0) for j in named])))) < 0.5
         signals = ["position", *(["velocity"] if view.has("velocity") and alike else [])]
+        guesses: dict[str, dict[str, Any]] = {}
         if np.abs(values).max() > 800:
-            ticks = (values == np.round(values)).all()
-            evidence += (
-                " These look like encoder ticks; 4096 a turn is common."
-                if ticks
-                else " These look like ticks, or motor angles."
-            )
-            mend: dict[str, object] = {"scale": 2 * math.pi / 4096 if whole else {joint: 2 * math.pi / 4096}}
-            keys = dict.fromkeys(signals, mend)
+            counts = dict(_COUNTS)
+            if known := [abs(slopes[j]) for j in named if j in slopes and not alike]:
+                counts["ticks or motor angles, by the logged velocity"] = _rounded(float(np.median(known)))
+            for name, size in counts.items():
+                scale = size if whole else {joint: size}
+                guesses[f"These look like {name}."] = {signal: {"scale": scale} for signal in signals}
         else:
-            evidence += " These look like degrees."
+            guess = "These look like degrees."
             if np.abs(values).max() <= 100.5 and view.recording.source.format.startswith("LeRobot"):
-                evidence += (
+                guess += (
                     " LeRobot also saves per cent of each joint's range, "
                     "which needs a scale and an offset instead."
                 )
-            keys = {
+            guesses[guess] = {
                 s: {"unit": "deg" + "/s" * (s == "velocity")} if whole else {"scale": {joint: _DEGREE}}
                 for s in signals
             }
-        if whole and view.has("command"):
-            keys["command"] = keys["position"]
-        yield view.finding("degrees", "error", joint, evidence, setup={"log": keys})
+        for guess, keys in guesses.items():
+            if whole and view.has("command"):
+                keys["command"] = keys["position"]
+            yield view.finding(
+                "degrees", "error", joint, f"{evidence} {guess}", setup={"log": keys}, subject=_UNIT
+            )
 
 
 def _velocity_against_position(view: View) -> tuple[dict[str, float], dict[str, float]]:
@@ -120,26 +137,23 @@ def _disagreement(view: View, slopes: dict[str, float], lags: dict[str, float]) 
     for joint in (joint for joint, slope in slopes.items() if slope < 0):
         evidence = f"The velocity of {joint} runs against its position. Its velocity may have the wrong sign."
         yield view.finding(
-            "sign", "warning", joint, evidence, setup={"log": {"velocity": {"sign": {joint: -1}}}}
+            "sign",
+            "warning",
+            joint,
+            evidence,
+            setup={"log": {"velocity": {"sign": {joint: -1}}}},
+            subject="velocity",
         )
     sizes = np.abs(list(slopes.values()))
     ratio = float(np.median(sizes))
-    evidence = f"The logged velocity is {ratio:.3g} times the rate of the position."
-    for (signal, unit), expected in _RATIOS.items():
-        if math.isclose(ratio, expected, rel_tol=0.03 if unit == "rpm" else 0.12):
-            setup: dict[str, object] = {"log": {signal: {"unit": unit}}}
-            yield view.finding(
-                "degrees", "error", None, f"{evidence} The {signal} looks like {unit}.", setup=setup
-            )
-            return
-    if (np.abs(np.log(sizes / ratio)) < _RATE_TOLERANCE).mean() > 0.6 and abs(
-        math.log(ratio)
-    ) > _RATE_TOLERANCE:
-        rate = float(f"{ratio / mean_step(view.time):.3g}")
-        evidence += (
-            f" Either the velocity has another unit, or the clock is wrong and the rows came at {rate:g} Hz."
-        )
-        yield view.finding("rate", "error", None, evidence, setup={"log": {"rate": rate}})
+    units = {
+        signal: unit
+        for (signal, unit), expected in _RATIOS.items()
+        if math.isclose(ratio, expected, rel_tol=0.03 if unit == "rpm" else 0.12)
+    }
+    alike = (np.abs(np.log(sizes / ratio)) < _RATE_TOLERANCE).mean() > 0.6
+    if units or (alike and abs(math.log(ratio)) > _RATE_TOLERANCE):
+        yield from _explanations(view, ratio, units)
         return
     for joint in (j for j, slope in slopes.items() if math.isclose(abs(slope), 1 / _DEGREE, rel_tol=0.12)):
         evidence = (
@@ -163,3 +177,29 @@ def _disagreement(view: View, slopes: dict[str, float], lags: dict[str, float]) 
             setup=setup,
             repaired=True,
         )
+
+
+def _explanations(view: View, ratio: float, units: dict[str, str]) -> Iterator[Finding]:
+    """The clock, the velocity or the position may be wrong. `units` has the signal that a known one fits."""
+    rate = float(f"{ratio / mean_step(view.time):.3g}")
+    guesses: dict[str, tuple[str, Any]] = {
+        "rate": (f"The clock seems wrong, and the rows came at {rate:g} Hz.", rate),
+        "velocity": ("The velocity seems to have another unit.", {"scale": _rounded(1 / ratio)}),
+        "position": ("The position seems to have another unit.", {"scale": _rounded(ratio)}),
+    }
+    guesses |= {
+        signal: (f"The {signal} looks like {unit}.", {"unit": unit}) for signal, unit in units.items()
+    }
+    for key in dict.fromkeys([*units, *guesses]):
+        guess, value = guesses[key]
+        evidence = f"The logged velocity is {ratio:.3g} times the rate of the position. {guess}"
+        code = "rate" if key == "rate" else "degrees"
+        yield view.finding(code, "error", None, evidence, setup={"log": {key: value}}, subject=_DISAGREEMENT)
+
+
+def _rounded(factor: float) -> float:
+    """To three digits, or to a power of ten or a turn if it is that near one."""
+    for exact in (10.0 ** round(math.log10(factor)), 2 * math.pi, 0.5 / math.pi):
+        if math.isclose(factor, exact, rel_tol=0.02):
+            return exact
+    return float(f"{factor:.3g}")

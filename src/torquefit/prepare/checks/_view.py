@@ -49,7 +49,7 @@ class SmoothedJoint:
 
 
 class View:
-    """What the checks see of one log. `time` and `signals` hold its rows with the most motion."""
+    """What the checks see of one log. `time` and `signals` hold its rows with the most motion, of `part`."""
 
     def __init__(self, recording: Recording, arm: Arm | None) -> None:
         self.recording, self.arm = recording, arm
@@ -69,7 +69,7 @@ class View:
                 position = np.nan_to_num(np.column_stack([rows.signals["position"][j] for j in self.joints]))
                 span, travel = most_motion(position, _EXCERPT_ROWS)
                 if travel > furthest:
-                    furthest, self.time = travel, rows.time[span].copy()
+                    furthest, self.part, self.time = travel, part, rows.time[span].copy()
                     self.signals = {
                         s: {j: x[span].copy() for j, x in own.items()} for s, own in rows.signals.items()
                     }

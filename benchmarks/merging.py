@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from torquefit.federate.exact._agreement import compare_sites
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
@@ -15,7 +16,6 @@ from tests.cluster import running
 from tests.shared import ARMS, scorer, ur10e_log
 from torquefit.base.cluster import using
 from torquefit.federate.exact import make_recipe, make_share, merge
-from torquefit.federate.exact._agreement import compare_sites
 from torquefit.identify import run_pilot, summarise
 from torquefit.jobs.federate import _training_logs, recipe_of, summarise_site
 from torquefit.prepare import prepare

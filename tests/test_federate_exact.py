@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from torquefit.federate.exact._agreement import compare_sites
 from typer.testing import CliRunner
 
 import torquefit as tf
@@ -23,7 +24,6 @@ from tests.arms import loaded, multisine, rms, write_log
 from tests.errors import raises
 from torquefit.cli import app
 from torquefit.federate.exact import make_recipe, make_share, merge, read_recipe, read_share
-from torquefit.federate.exact._agreement import compare_sites
 from torquefit.federate.exact._folds import long_enough, moving_seconds
 from torquefit.identify import Summary, run_pilot, summarise
 from torquefit.jobs import OUTPUTS

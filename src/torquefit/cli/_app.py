@@ -25,6 +25,7 @@ from torquefit.cli import (
     _payload,
     _predict,
     _simulate,
+    _tare,
 )
 from torquefit.cli._terminal import listen, show_error
 
@@ -39,6 +40,7 @@ for command in (
     _fit.fit,
     _predict.predict,
     _evaluate.evaluate,
+    _tare.tare,
     _export.export,
     _excite.excite,
     _simulate.simulate,

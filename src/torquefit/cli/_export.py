@@ -24,6 +24,9 @@ def export(
         Path | None,
         Option(metavar="FILE", help="Your own MJCF. The output is a copy with the fitted values."),
     ] = None,
+    run: Annotated[
+        str | None, Option(metavar="NAME", help="Use this log's or site's own payload, offsets and friction.")
+    ] = None,
 ) -> None:
     """Write a model for a simulator, or as C or ONNX for a controller.
 
@@ -34,7 +37,7 @@ def export(
 
     if into and to != Format.MJCF:
         raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.", "bad-argument")
-    loaded = tf.load(model)
+    loaded = tf.load(model) if run is None else tf.load(model).for_run(run)
     if to == Format.C:
         tf.export_c(loaded, output)
         tell_written([output, output.with_suffix(".h")])

@@ -13,6 +13,9 @@ def predict(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The CSV file to write.")],
     setup: SetupFile = None,
     accept: Accept = None,
+    band: Annotated[
+        bool, Option("--band", help="Add each torque's 90% half-width, as <joint>_band.")
+    ] = False,
 ) -> None:
     """Predict the torque at every row of a log.
 
@@ -21,5 +24,5 @@ def predict(
     import torquefit as tf
     from torquefit.jobs import write_prediction
 
-    write_prediction(tf.load(model), tf.read(log, setup=setup), output, accept or ())
+    write_prediction(tf.load(model), tf.read(log, setup=setup), output, accept or (), band)
     tell_written([output])

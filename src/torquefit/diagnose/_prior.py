@@ -31,7 +31,7 @@ def link_prior(arm: Arm) -> LinkPrior:
     """Return how far the links, and a payload at each tip, may lie from an arm's description."""
     tree, masses = arm.tree, arm.prior[:, 0]
     guessed = arm.written[:, 0] < 0.5 * masses
-    size = _typical_length(arm)
+    size = arm.typical_length
     links = [
         _perturbations(inertia.thickened(body, 0.1, (_LEAST_SIZE * size) ** 2))
         * (_GUESSED if guess else _LINK)
@@ -60,17 +60,6 @@ def _observable(arm: Arm, directions: Floats) -> Floats:
         torques += [block.T @ directions[own] for block, own in zip(blocks, carried, strict=True)]
     _, sizes, combinations = np.linalg.svd(np.vstack(torques), full_matrices=False)
     return np.asarray(directions @ combinations[sizes > 1e-10 * sizes[0]].T)
-
-
-def _typical_length(arm: Arm) -> float:
-    """Metres: the root mean square of the steps from joint to joint, or to a link's mass if further."""
-    second_moments = np.trace(inertia.to_pseudo(arm.prior)[:, :3, :3], axis1=1, axis2=2) / arm.prior[:, 0]
-    for body, parent in enumerate(arm.tree.parents):
-        if parent >= 0:
-            second_moments[parent] = max(
-                second_moments[parent], np.sum(arm.tree.placements[body, :3, 3] ** 2)
-            )
-    return float(np.sqrt(second_moments.mean()))
 
 
 def _perturbations(pseudo: Floats) -> Floats:

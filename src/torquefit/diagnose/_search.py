@@ -11,6 +11,7 @@ from torquefit.diagnose._faults import Fault, candidates, scale_of
 from torquefit.diagnose._points import FilteredLogs, Points
 from torquefit.diagnose._prior import LinkPrior
 from torquefit.diagnose._refit import ErrorModel, Hypothesis, refit
+from torquefit.diagnose._tilt import tilts
 
 _ERROR_MODEL = ErrorModel(weight=1, floor=0.04)
 POINTS = 240
@@ -101,6 +102,7 @@ def _search(prior: LinkPrior, points: Points, delay: Delay | None, most: int = _
     current = score(prior, Hypothesis.plain(prior, points))
     found: list[Detection] = []
     faults = candidates(prior, current.hypothesis)
+    faults += tilts(current.hypothesis, lambda hypothesis: score(prior, hypothesis).cost)
     undecided: list[tuple[float, Fault]] = []
     while len(found) < most:
         scores = _scores(prior, current, faults)

@@ -36,7 +36,7 @@ def copied_torques(arm: Arm, points: Points, excerpts: Sequence[Samples]) -> dic
     states = points.q, points.dq, points.ddq
     needed = [tree.torque(arm.prior, *(x.T for x in states)).T for tree in (arm.tree, arm.tree.weightless)]
     close, exact = {}, dict(_repeated(arm, points, excerpts))
-    for k in np.flatnonzero(points.moves):
+    for k in np.flatnonzero(points.moves).tolist():
         for signal, values in zip(_SIGNALS, states, strict=True):
             left, *expected = (_off_line(x[k], values[k]) for x in (points.torque, *needed))
             if left < min(_COPY * points.torque[k].std(), _MISSING * min(expected)):

@@ -128,7 +128,7 @@ def set_drives(
                     tendons.setdefault(channel, {})[key] = spell(coefficients[channel])
     stiffness = dynamics.coefficient(terms.Spring)
     for k, joint in enumerate(joints):
-        rest = dynamics.drive.centre[k] if stiffness[k] else 0.0
+        rest = dynamics.drive.centre[k] - dynamics.preloads[k] / stiffness[k] if stiffness[k] else 0.0
         rest = np.degrees(rest) if degrees and not arm.tree.slides[k] else rest
         joint.attrib.update({key: spell(value[k]) for key, value in values.items()})
         joint.attrib.update({"stiffness": spell(stiffness[k]), "springref": spell(rest)})
@@ -146,4 +146,4 @@ def set_drives(
     name = f"{_PREFIX}sensor_offsets"
     found = document.xpath(f"custom/numeric[@name='{name}']")
     offsets = found[0] if found else append(child(document, "custom"), "numeric")
-    offsets.attrib.update({"name": name, "data": spell(dynamics.coefficient(terms.Offset))})
+    offsets.attrib.update({"name": name, "data": spell(dynamics.sensor_offsets)})

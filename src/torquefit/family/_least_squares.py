@@ -129,7 +129,9 @@ class FamilyPrior:
             filtered = row_filter(columns * sliding[k])
             tables[k, : len(columns) - 1], tables[k, -1] = filtered[:-1], filtered[-1]
         interval = np.full(len(time), row_filter.stride * PERIOD)
-        return Equations(Rows(time, interval, q[centres], dq[centres], tables), sliding[:, centres])
+        return Equations(
+            Rows(time, interval, q[centres], dq[centres], ddq[centres], tables), sliding[:, centres]
+        )
 
     def posterior(self, summary: Summary) -> Posterior:
         """Bayes' rule, with each joint weighted by its own error.

@@ -1,5 +1,6 @@
 """The recipe, the summaries, the solver and the selection."""
 
+from torquefit.identify._compare import Comparison, compare
 from torquefit.identify._errors import Excerpt, assess, root_mean
 from torquefit.identify._folds import FoldFits, Stretch, stretches_of
 from torquefit.identify._identify import fit_logs, fit_summaries, identify
@@ -8,16 +9,20 @@ from torquefit.identify._pilot import FOLDS, Pilot, run_pilot
 from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, own_terms, still_joints
 from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
 from torquefit.identify._rows import MOVING, WEIGHT_AT_REST, Rows, motions, too_short
-from torquefit.identify._scan import summarise
+from torquefit.identify._segments import Segment, Span
 from torquefit.identify._select import select, without
+from torquefit.identify._site import as_shared
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve, solve_positive
+from torquefit.identify._summarise import summarise
 from torquefit.identify._summary import Summaries, Summary, joined, total
+from torquefit.identify._survey import Survey, survey
 
 __all__ = [
     "FOLDS",
     "INDEPENDENT_PER_CYCLE",
     "MOVING",
     "WEIGHT_AT_REST",
+    "Comparison",
     "Excerpt",
     "FoldFits",
     "Layout",
@@ -27,10 +32,15 @@ __all__ = [
     "Recipe",
     "Regions",
     "Rows",
+    "Segment",
+    "Span",
     "Stretch",
     "Summaries",
     "Summary",
+    "Survey",
+    "as_shared",
     "assess",
+    "compare",
     "curvature",
     "fit_logs",
     "fit_summaries",
@@ -49,6 +59,7 @@ __all__ = [
     "still_joints",
     "stretches_of",
     "summarise",
+    "survey",
     "too_short",
     "total",
     "without",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,6 +14,7 @@ from torquefit.identify._scan import scan
 from torquefit.identify._summary import Summary, total
 from torquefit.logs import Recording
 from torquefit.model import Errors, Fitted
+from torquefit.prepare import repeats
 
 MOST_ROWS_SHOWN = 8000
 
@@ -78,6 +80,7 @@ def errors_of(
     options = (rms([x] * len(summaries)) for x in _urdf_vectors(layout))
     urdf = min(options, key=lambda errors: np.log([x for x in errors if x is not None]).sum())
     arm = layout.drive.arm
+    variants: dict[str, Any] = {variant: rms(own) for variant, own in vectors.items()}
     return Errors(
         on=on,
         held_out=held_out,
@@ -87,7 +90,8 @@ def errors_of(
         units=[joint.torque_unit for joint in arm.joints],
         torque=rms([np.zeros(layout.size)] * len(summaries)),
         urdf=urdf,
-        **{variant: rms(own) for variant, own in vectors.items()},
+        urdf_has_masses=bool(arm.written[1:, 0].sum() >= 0.5 * arm.prior[1:, 0].sum() and arm.written.any()),
+        **variants,
     )
 
 
@@ -115,14 +119,17 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     summaries: list[Summary] = []
     excerpts: list[Excerpt] = []
     squares = np.zeros(layout.joints)  # with the network, which the summaries know nothing of
+    outside = np.zeros(1)  # seconds
 
-    def summarise_part(pieces: list[Rows]) -> tuple[Summary, list[Rows]]:
-        rows = Rows.joined(pieces)
+    def summarise_part(named: list[tuple[str, Rows]]) -> tuple[Summary, list[Rows]]:
+        rows = Rows.joined(pieces := [own for _, own in named])
         return Summary.of(rows, np.ones_like(rows.torque), "assessment"), pieces
 
     def collect(log: Recording, result: tuple[Summary, list[Rows]]) -> None:
         summaries[:] = [sum(summaries, result[0])]
         for rows in result[1]:
+            if fitted.dynamics.band:
+                outside[:] += rows.interval @ fitted.dynamics.band.beyond(rows.q, rows.dq, rows.ddq)
             if rows.residual is not None:
                 squares[:] += (rows.errors(layout, vectors["model"]) + rows.residual) ** 2 @ rows.interval
             room = MOST_ROWS_SHOWN // len(logs) - sum(len(e.time) for e in excerpts if e.log == log.name)
@@ -135,14 +142,14 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     if not summaries:
         raise too_short(logs[0].name, band)
     training = {source.sha256 for source in fitted.results.inputs if source.role == "train"}
-    seen = [log.name for log in logs if log.digest in training]
+    seen = [log.name for log in logs if log.digest in training or repeats(log, fitted.arm, fitted.marks)]
     on = f"the test log {logs[0].name}" if len(logs) == 1 else f"{len(logs)} test logs"
     if seen:
-        on = f"motion that is NOT held out: the model was fitted on {', '.join(seen)}"
+        on = f"motion that is NOT held out: the model was fitted on rows of {', '.join(seen)}"
     errors = errors_of(layout, band, summaries, {name: [x] for name, x in vectors.items()}, on, not seen)
     if fitted.dynamics.network:
         errors = msgspec.structs.replace(errors, model=root_mean(squares, summaries[0]))
-    return errors, excerpts, notices
+    return msgspec.structs.replace(errors, outside=float(outside[0] / errors.seconds)), excerpts, notices
 
 
 def _urdf_vectors(layout: Layout) -> list[Floats]:

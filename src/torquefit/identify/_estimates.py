@@ -15,6 +15,7 @@ from torquefit.robot import inertia
 
 # A quantity is measured when the data narrows its interval to this share of the prior's, or less.
 _NARROWED = 0.33
+_KEPT = 0.1  # of its scale, the most that a value may differ from the URDF's and be called that
 _DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
 
 
@@ -80,13 +81,17 @@ def estimates(
         value, low, high = covariance.interval(weights)
         members = np.flatnonzero(weights)
         joint, _, unit = names[lead]
+        if label == "measured" and low < 0 < high:
+            label = "too small to measure"
         if len(members) == 1 and _never_negative(layout, lead):
             low = max(low, 0.0)
         factors = {f"{names[k][0]}.{names[k][1]}": float(weights[k]) for k in members if len(members) > 1}
         return Estimate(joint, name, unit, float(weights @ nominal), value, low, high, label, factors)
 
     def single(k: int) -> Estimate:
-        label: Label = "kept from the URDF"
+        # The prior is a guess where the URDF has no value, and the fit may move one to keep a link possible.
+        kept = abs(selection.vector[k] - nominal[k]) <= _KEPT * _scale(layout, nominal, k)
+        label: Label = "kept from the URDF" if kept else "not measured"
         if k not in grouped and covariance.narrowed(units[k]):
             label = "measured"
         elif covariance.felt(k) or k >= size:
@@ -96,7 +101,7 @@ def estimates(
     singles = [single(int(k)) for k in covariance.free]
     leads = [int(np.flatnonzero(weights == 1)[0]) for weights in groups]
     combinations = [
-        estimate(weights, lead, f"{names[lead][1]}, regrouped", "measured")
+        estimate(weights, lead, _combination_name(names[lead][1]), "measured")
         for weights, lead in zip(groups, leads, strict=True)
         if covariance.narrowed(weights)
     ]
@@ -109,6 +114,20 @@ def estimates(
         if len(members) > 1 and covariance.narrowed(weights):
             combinations.append(estimate(weights, int(members[0]), "dry friction, in all", "measured"))
     return singles[:size], singles[size:], combinations
+
+
+def _scale(layout: Layout, nominal: Floats, index: int) -> float:
+    """The size that a parameter of its kind has in the URDF's body: a mass, a first moment or an inertia."""
+    if index >= layout.link_count:
+        return 0.0
+    body = nominal[index - index % 10 :][:10]
+    mass, square = body[0], np.trace(inertia.to_pseudo(body)[:3, :3])
+    return float(np.repeat([mass, np.sqrt(abs(mass * square)), square], [1, 3, 6])[index % 10])
+
+
+def _combination_name(lead: str) -> str:
+    """A sum that a mass leads has other bodies' moments in it, and may be negative."""
+    return "sum in kg, not a body's mass" if lead == "mass" else f"{lead}, regrouped"
 
 
 def _never_negative(layout: Layout, index: int) -> bool:

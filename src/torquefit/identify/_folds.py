@@ -8,12 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.progress import track
+from torquefit.identify._corrected import Corrector
 from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of, root_mean
 from torquefit.identify._layout import Layout
 from torquefit.identify._recipe import outlier_weights, scatter
 from torquefit.identify._rows import Rows, motions, rows_of
-from torquefit.identify._select import fit_variants
 from torquefit.identify._summary import Summaries, Summary, total
+from torquefit.identify._variants import fit_variants
 from torquefit.logs import Recording, interpolate, mean_step, most_motion
 from torquefit.model import Dynamics, Errors, Fitted
 from torquefit.prepare import load_samples
@@ -34,9 +35,12 @@ class Stretch:
 def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> list[Stretch]:
     """Return the unbroken stretches of prepared logs, about `seconds` of them at most.
 
-    Of longer logs, each part gives its share with the most motion.
+    Of longer logs, each part gives its share with the most motion. The runs' differences are taken out.
     """
     arm, smoothing, found = fitted.arm, fitted.smoothing, []
+    # A later log may have an earlier one's name.
+    fitted_on = {source.sha256 for source in fitted.results.inputs if source.role == "train"}
+    correct = Corrector(fitted.results.runs, fitted.dynamics)
     parts = [(log, part) for log in logs for part in range(len(log.parts))]
     parts = [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))]
     for done, (log, part) in enumerate(track(parts, "Reading")):
@@ -46,11 +50,23 @@ def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> l
         count = seconds / (len(parts) - done) / mean_step(samples.time)
         samples = samples[most_motion(samples.position, max(2, int(count)))[0]]
         for unbroken in (samples[rows] for rows in smoothing.split(samples)):
-            for motion in motions(unbroken, arm, smoothing):
-                rows = np.unique(np.searchsorted(unbroken.time, motion.time).clip(max=len(unbroken.time) - 1))
-                found.append(Stretch(log.name, unbroken[rows], motion))
-                seconds -= motion.time[-1] - motion.time[0]
+            for logged in motions(unbroken, arm, smoothing):
+                name = log.name if log.digest in fitted_on else ""
+                for _, motion in correct(name, logged, smoothing.band):
+                    found.append(Stretch(log.name, samples_at(unbroken, logged, motion), motion))
+                    seconds -= motion.time[-1] - motion.time[0]
     return found
+
+
+def samples_at(samples: Samples, logged: Motion, corrected: Motion) -> Samples:
+    """Return the rows along a piece of their motion, less what was taken out of that piece's torque."""
+    samples = samples[
+        np.unique(np.searchsorted(samples.time, corrected.time).clip(max=len(samples.time) - 1))
+    ]
+    if samples.torque is None or logged.torque is None or corrected.torque is None or corrected is logged:
+        return samples
+    taken = np.nan_to_num(logged.torque[np.searchsorted(logged.time, corrected.time)] - corrected.torque)
+    return replace(samples, torque=samples.torque - interpolate(samples.time, corrected.time, taken))
 
 
 class FoldFits:

@@ -9,15 +9,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from torquefit.base.arrays import Flags
-from torquefit.identify._errors import Excerpt, errors_of
+from torquefit.identify._band import calibrated
+from torquefit.identify._compare import Comparison
+from torquefit.identify._errors import Excerpt
 from torquefit.identify._estimates import estimates
-from torquefit.identify._pilot import Pilot, run_pilot
 from torquefit.identify._recipe import Recipe
-from torquefit.identify._scan import summarise
-from torquefit.identify._select import Selection, fit_variants
+from torquefit.identify._runs import differences_named, runs_of
+from torquefit.identify._segments import Segment
+from torquefit.identify._select import Selection
+from torquefit.identify._stated import stated_errors
 from torquefit.identify._summary import Summaries, Summary, total
+from torquefit.identify._survey import Survey, survey
+from torquefit.identify._variants import fit_variants
 from torquefit.logs import Recording
 from torquefit.model import Coverage, Fitted, Input, Results
+from torquefit.prepare import kept_marks
 from torquefit.robot import Arm
 
 _LIBRARIES = ("torquefit", "numpy", "scipy", "numba", "pin", "polars")
@@ -25,53 +31,60 @@ _MASS_WORTH_A_NOTICE = 3.0  # times the URDF's, or that many times less
 
 
 def identify(
-    arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None
+    arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None = None, accept: Sequence[str] = ()
 ) -> tuple[Fitted, list[Excerpt]]:
-    """Fit the physical model, and a refit for each export.
+    """Fit the physical model, a refit for each export, and each run's differences from them.
 
     Args:
         arm: The arm, with only the logged joints free.
         logs: Prepared logs.
         seed: Varies how the motion is cut into folds.
         derivatives: "tv" for total variation; otherwise a filter.
+        accept: With "logs-differ" among these codes, logs that disagree are fitted together.
 
     Returns:
         The fit, and some rows to plot, each predicted by a fit that left it out.
 
     Raises:
-        DataError: If there is too little motion.
+        DataError: If there is too little motion, or the logs disagree and no majority says which is right.
     """
     # The matrices are small, and BLAS's own threads would only fight with ours.
     with threadpool_limits(1, user_api="blas"):
-        return fit_logs(run_pilot(arm, logs, seed, derivatives), logs, seed)
+        return fit_logs(survey(arm, logs, seed, derivatives, accept), seed)
 
 
-def fit_logs(
-    pilot: Pilot, logs: Sequence[Recording], seed: int, barred: Flags | None = None
-) -> tuple[Fitted, list[Excerpt]]:
-    """Fit whole logs under a pilot's recipe. `identify` explains the rest, and `select` `barred`."""
-    recipe = pilot.recipe
-    summaries, notices = summarise(logs, recipe)
+def fit_logs(surveyed: Survey, seed: int, barred: Flags | None = None) -> tuple[Fitted, list[Excerpt]]:
+    """Fit the logs of a survey. `identify` explains the rest, and `select` `barred`."""
+    pilot, summarised, logs = surveyed.pilot, surveyed.summarised, surveyed.logs
+    recipe, summaries = pilot.recipe, summarised.summaries
     on = (
         f"the training motion, each of its {len(summaries.folds)} regions predicted by a fit that left it out"
     )
-    fitted, selection = fit_summaries(recipe, pilot.period, summaries, on, barred)
+    fitted, selection = fit_summaries(
+        recipe, pilot.period, summaries, summarised.segments, surveyed.comparison, on, barred
+    )
     results = msgspec.structs.replace(
         fitted.results,
-        notices=notices + fitted.results.notices,
+        notices=summarised.notices + fitted.results.notices,
         settings={"seed": seed} | fitted.results.settings,
         inputs=[Input("train", log.name, log.digest) for log in logs],
     )
-    excerpts = [
-        Excerpt.of(log, rows, recipe.layout, selection.held_out, recipe.regions.of(rows))
-        for log, rows in pilot.excerpts
-        if len(rows)
-    ]
-    return replace(fitted, results=results), excerpts
+    shown = [(log, rows) for log, rows in pilot.excerpts if len(rows)]
+    layout, regions = recipe.layout, recipe.regions
+    excerpts = [Excerpt.of(log, rows, layout, selection.held_out, regions.of(rows)) for log, rows in shown]
+    in_sample = [(rows.errors(layout, selection.vector) + rows.torque).T for _, rows in shown]
+    fitted = fitted.with_band(calibrated(fitted, surveyed, excerpts, in_sample))
+    return replace(fitted, results=results, marks=kept_marks(logs, fitted.arm)), excerpts
 
 
 def fit_summaries(
-    recipe: Recipe, period: float, summaries: Summaries, on: str, barred: Flags | None = None
+    recipe: Recipe,
+    period: float,
+    summaries: Summaries,
+    segments: Sequence[Segment],
+    comparison: Comparison,
+    on: str,
+    barred: Flags | None = None,
 ) -> tuple[Fitted, Selection]:
     """Fit from summaries alone, with no rows.
 
@@ -79,6 +92,8 @@ def fit_summaries(
         recipe: What the summaries were made under.
         period: The seconds between logged rows.
         summaries: Those of all the training motion.
+        segments: The same motion, by run.
+        comparison: The runs' differences, which are already taken out of both.
         on: What the folds are, in words.
         barred: As for `select`.
 
@@ -90,11 +105,9 @@ def fit_summaries(
     selection, arm = selections["model"], layout.drive.arm
     links, drive, combinations = estimates(selection, summaries.blocks)
     variants = {name: layout.dynamics(own.vector) for name, own in selections.items()}
-    whole = total(summaries.folds)
+    whole, runs = total(summaries.folds), runs_of(selections, segments, comparison)
     results = Results(
-        validation=errors_of(
-            layout, band, summaries.plain, {k: own.held_out for k, own in selections.items()}, on
-        ),
+        validation=stated_errors(selections, summaries, segments, on),
         test=None,
         links=links,
         drive=drive,
@@ -104,8 +117,10 @@ def fit_summaries(
         settings={"link_prior": selection.prior.strength, "drive_prior": selection.drive_strength},
         inputs=[],
         versions={library: version(library) for library in _LIBRARIES},
+        findings=[*comparison.findings, *differences_named(arm, runs)],
+        runs=runs,
     )
-    return Fitted(variants, recipe.smoothing, period, results), selection
+    return Fitted(variants, recipe.smoothing, period, results).with_band(), selection
 
 
 def _coverage(arm: Arm, summary: Summary) -> list[Coverage]:

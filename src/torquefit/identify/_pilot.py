@@ -9,6 +9,7 @@ from scipy.cluster.vq import kmeans2
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError
+from torquefit.identify._corrected import Corrector
 from torquefit.identify._layout import Layout
 from torquefit.identify._problem import Problem, own_terms, still_joints
 from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
@@ -38,6 +39,7 @@ class Pilot:
     period: float  # seconds between logged rows
     excerpts: list[tuple[str, Rows]]  # what it looked at, by log
     motions: list[Motion]  # from which each excerpt came
+    logged: list[tuple[str, Samples]]  # and from which those came, by log
 
     def with_drive(self, drive: Drive) -> "Pilot":
         """Return it with further terms or another coupling, and the same regions and reference."""
@@ -56,6 +58,7 @@ def run_pilot(
     seed: int,
     derivatives: str | None = None,
     band_from: Callable[[float], float] = float,
+    correct: Corrector = Corrector(),
 ) -> Pilot:
     """Choose a recipe from a bounded share of the logs.
 
@@ -65,6 +68,7 @@ def run_pilot(
         seed: Varies how the motion is cut into regions.
         derivatives: "tv" for total variation; otherwise a filter.
         band_from: Gives the band to use, in Hz, from the one that suits these logs.
+        correct: Takes the runs' differences out of the motion.
 
     Raises:
         DataError: If the logs are too short or too slow, or nothing moves.
@@ -78,7 +82,7 @@ def run_pilot(
 
     options = [False, True] if any(samples.velocity is not None for _, samples in excerpts) else [False]
     method: Derivatives = "tv" if derivatives == "tv" else "filter"
-    trials = [_PilotFit(arm, excerpts, Smoothing(band, logged, method), place) for logged in options]
+    trials = [_PilotFit(arm, excerpts, Smoothing(band, logged, method), place, correct) for logged in options]
     best = min(trials, key=lambda trial: trial.misfit / _VELOCITY_ALLOWANCE**trial.smoothing.logged_velocity)
     best.settle()
     rows = Rows.joined(best.rows)
@@ -87,7 +91,7 @@ def run_pilot(
     recipe = Recipe(
         best.layout, best.smoothing, _regions(rows, arm, seed), best.vector, deviation, block_seconds
     )
-    return Pilot(recipe, period, list(zip(best.names, best.rows, strict=True)), best.motions)
+    return Pilot(recipe, period, list(zip(best.names, best.rows, strict=True)), best.motions, excerpts)
 
 
 def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:
@@ -132,10 +136,16 @@ class _PilotFit:
     """A quick fit of the excerpts under one way of smoothing them."""
 
     def __init__(
-        self, arm: Arm, excerpts: Sequence[tuple[str, Samples]], smoothing: Smoothing, place: str
+        self,
+        arm: Arm,
+        excerpts: Sequence[tuple[str, Samples]],
+        smoothing: Smoothing,
+        place: str,
+        correct: Corrector,
     ) -> None:
         self.smoothing = smoothing
         found = [(name, motion) for name, samples in excerpts for motion in motions(samples, arm, smoothing)]
+        found = [(name, own) for name, motion in found for _, own in correct(name, motion, smoothing.band)]
         self.names, self.motions = [name for name, _ in found], [motion for _, motion in found]
         _check_enough(self.motions, smoothing.band, place)
         # The corrections wait until the smoothing is chosen, since their columns take time.

@@ -31,6 +31,7 @@ class Rows:
     interval: Floats  # (rows,), the seconds that each stands for
     q: Floats  # (rows, n)
     dq: Floats
+    ddq: Floats
     tables: Floats  # (n, columns, rows), as the layout orders them
     residual: Floats | None = None  # (n, rows), a torque that the model adds and no column holds
     unmeasured: Flags | None = None  # (n, rows), where a joint has no torque; its table is zero there
@@ -39,21 +40,25 @@ class Rows:
         return len(self.time)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
-        plain = self.time[rows], self.interval[rows], self.q[rows], self.dq[rows]
+        plain = self.time[rows], self.interval[rows], self.q[rows], self.dq[rows], self.ddq[rows]
         residual = None if self.residual is None else self.residual[:, rows]
         return Rows(*plain, self.tables[..., rows], residual, ~self.measured[:, rows])
+
+    def pieces(self, count: int) -> list["Rows"]:
+        """Return the rows in `count` even pieces, or as many as there are rows."""
+        count = min(count, len(self))
+        return [self[k * len(self) // count : (k + 1) * len(self) // count] for k in range(count)]
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
         """Return the pieces end to end."""
-        plain = [
-            np.concatenate(x) for x in zip(*((p.time, p.interval, p.q, p.dq) for p in pieces), strict=True)
-        ]
+        columns = zip(*((p.time, p.interval, p.q, p.dq, p.ddq) for p in pieces), strict=True)
+        time, interval, q, dq, ddq = map(np.concatenate, columns)
         tables = np.concatenate([p.tables for p in pieces], axis=2)
         residuals = [p.residual for p in pieces if p.residual is not None]
         residual = np.hstack(residuals) if residuals else None
         unmeasured = ~np.hstack([p.measured for p in pieces])
-        return cls(plain[0], plain[1], plain[2], plain[3], tables, residual, unmeasured)
+        return cls(time, interval, q, dq, ddq, tables, residual, unmeasured)
 
     @property
     def measured(self) -> Flags:
@@ -76,9 +81,14 @@ class Rows:
         return (WEIGHT_AT_REST + (1 - WEIGHT_AT_REST) * slowest) * self.measured
 
 
+def edge_seconds(band: float) -> float:
+    """Return how long the motion before a stretch's first row is, for a `band` in Hz."""
+    return 1 / band + _EDGE_WIDTHS * Smoothing(band, False).width
+
+
 def shortest_stretch(band: float) -> float:
     """Return the seconds below which a stretch would be all edge, for a `band` in Hz."""
-    return 2 * (1 / band + _EDGE_WIDTHS * Smoothing(band, False).width) + 1 / band
+    return 2 * edge_seconds(band) + 1 / band
 
 
 def too_short(place: str, band: float) -> DataError:
@@ -132,6 +142,5 @@ def rows_of(motion: Motion, layout: Layout, smoothing: Smoothing, model: Dynamic
         residual = row_filter(model.network_outputs(states, elapsed, {})[0, inside].T)
         residual[unmeasured] = 0
     interval = np.full(len(time), row_filter.stride * motion.step)
-    return Rows(
-        time, interval, q[centres], dq[centres], tables, residual, np.tile(unmeasured[:, None], len(time))
-    )
+    unmeasured = np.tile(unmeasured[:, None], len(time))
+    return Rows(time, interval, q[centres], dq[centres], ddq[centres], tables, residual, unmeasured)

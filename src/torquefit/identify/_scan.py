@@ -15,14 +15,12 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from torquefit.base import cluster
-from torquefit.base.arrays import Flags, Floats
+from torquefit.base.arrays import Flags
 from torquefit.base.cluster import in_order
 from torquefit.base.progress import notify, track
+from torquefit.identify._corrected import Corrector
 from torquefit.identify._layout import Layout
-from torquefit.identify._recipe import Recipe
-from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch, too_short
-from torquefit.identify._summary import Summaries
+from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch
 from torquefit.kernels import in_threads, thread_count
 from torquefit.logs import Recording
 from torquefit.model import Dynamics
@@ -32,7 +30,6 @@ from torquefit.prepare.signals import Samples, Smoothing
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 _MOST_THREADS = 4  # each holds a part of a log in memory
-_OUTLIERS_WORTH_A_NOTICE = 0.01
 
 _LARGEST_REFERENCE = 2 << 20  # bytes; a log that pickles to more holds its rows in memory
 
@@ -48,15 +45,22 @@ class _Omissions:
         return _Omissions(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
+@dataclass(frozen=True, eq=False)
+class _Part:
+    log: str
+    samples: Samples
+
+
 def scan(
     logs: Sequence[Recording],
     layout: Layout,
     smoothing: Smoothing,
-    process: Callable[[list[Rows]], Result],
+    process: Callable[[list[tuple[str, Rows]]], Result],
     collect: Callable[[Recording, Result], None],
     description: str,
     model: Dynamics | None = None,
     scheduler: str | None = None,
+    correct: Corrector = Corrector(),
 ) -> list[str]:
     """Pass once over whole logs, a part at a time.
 
@@ -64,28 +68,31 @@ def scan(
         logs: Prepared logs.
         layout: Which columns the rows get.
         smoothing: How the logs are smoothed.
-        process: Runs on each part's stretches, in threads or on a cluster.
+        process: Runs on each part's stretches, named by their runs, in threads or on a cluster.
         collect: Takes each result, in order.
         description: The label of the progress bar.
         model: As for `rows_of`.
         scheduler: The address of a Dask scheduler.
+        correct: Takes the runs' differences out of the motion.
 
     Returns:
         Notices about the logs' velocities and short stretches.
     """
     arm = layout.drive.arm
 
-    def load(log: Recording, part: int) -> Samples:
-        return load_samples(log, arm, part, smoothing.logged_velocity)
+    def load(log: Recording, part: int) -> _Part:
+        return _Part(log.name, load_samples(log, arm, part, smoothing.logged_velocity))
 
-    def work(samples: Samples) -> tuple[_Omissions, Result | None]:
+    def work(part: _Part) -> tuple[_Omissions, Result | None]:
+        samples = part.samples
         if not len(samples.time):
             return _Omissions(0.0, np.zeros(layout.joints, bool)), None
         found = list(motions(samples, arm, smoothing))
         spans = [samples.time[rows.stop - 1] - samples.time[rows.start] for rows in smoothing.split(samples)]
         unused = sum(span for span in spans if span < shortest_stretch(smoothing.band))
         doubted = np.any([np.zeros(layout.joints, bool), *(motion.doubted for motion in found)], axis=0)
-        pieces = [rows for motion in found if len(rows := rows_of(motion, layout, smoothing, model))]
+        named = [piece for motion in found for piece in correct(part.log, motion, smoothing.band)]
+        pieces = [(run, rows) for run, x in named if len(rows := rows_of(x, layout, smoothing, model))]
         return _Omissions(unused, doubted), process(pieces) if pieces else None
 
     jobs = [(log, part) for log in logs for part in range(len(log.parts))]
@@ -115,44 +122,6 @@ def _in_batches(work: Callable[[Job], Result], jobs: list[Job], description: str
         yield from in_threads(work, batch)
 
 
-def summarise(logs: Sequence[Recording], recipe: Recipe) -> tuple[Summaries, list[str]]:
-    """Summarise whole logs under a recipe.
-
-    Returns:
-        The sum of the logs' summaries, and notices of what was left out or weighted down.
-
-    Raises:
-        DataError: If no stretch is long enough for the recipe's filter.
-    """
-    sums: list[Summaries] = []
-    outliers: dict[Recording, Floats] = {}
-
-    def summarise_part(pieces: list[Rows]) -> tuple[Summaries, Floats]:
-        rows = Rows.joined(pieces)
-        inliers = recipe.inlier_weights(rows)
-        # Stiction makes the torque stray at rest and at reversals, which is no news.
-        sliding = rows.motion_weights(recipe.layout.drive.arm) > 0.999
-        large = np.abs(rows.errors(recipe.layout, recipe.reference)) > 0.3 * rows.torque.std(axis=1)[:, None]
-        odd = ((inliers < 0.2) & sliding & large).any(axis=0)
-        return recipe.summarise(rows, inliers), np.array([rows.interval @ odd, rows.interval.sum()])
-
-    def collect(log: Recording, result: tuple[Summaries, Floats]) -> None:
-        sums[:] = [reduce(operator.add, [*sums, result[0]])]
-        outliers[log] = outliers.get(log, 0.0) + result[1]
-
-    scheduler = cluster.in_use.get()
-    notices = scan(
-        logs, recipe.layout, recipe.smoothing, summarise_part, collect, "Summarising", None, scheduler
-    )
-    if not sums:
-        raise too_short(logs[0].name, recipe.smoothing.band)
-    for log, (odd, seconds) in outliers.items():
-        if odd > _OUTLIERS_WORTH_A_NOTICE * seconds:
-            cause = "the torque is far from any that the model explains, as in a bump"
-            notices.append(f"{log.name}: For {odd:.1f} of {seconds:.0f} s {cause}. Those rows count less.")
-    return sums[0], notices
-
-
 @dataclass(frozen=True)
 class _LogOnDisk:
     """A log that is still on disk, with each of its files' size and time of change."""
@@ -167,15 +136,15 @@ class _LogOnDisk:
 
 
 def on_cluster(
-    load: Callable[[Recording, int], Samples],
-    work: Callable[[Samples], Result],
+    load: Callable[[Recording, int], Job],
+    work: Callable[[Job], Result],
     parts: Sequence[tuple[Recording, int]],
     scheduler: str,
     description: str,
 ) -> Iterator[Result]:
     """Return the results of `work`, which are never None, on what `load` gives for each part, in order."""
 
-    def on_a_worker(job: Samples | tuple[_LogOnDisk, int]) -> Result | None:
+    def on_a_worker(job: Job | tuple[_LogOnDisk, int]) -> Result | None:
         if isinstance(job, tuple):
             if (log := job[0].open()) is None:
                 return None

@@ -1,21 +1,16 @@
-"""Chooses the priors' strengths and the drive terms by how they predict motion that was left out.
-
-Each export gets a refit of its own, with only the terms that its format can hold.
-"""
+"""Chooses the priors' strengths and the drive terms by how they predict motion that was left out."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
-from torquefit.base.progress import track
-from torquefit.identify._layout import Layout, urdf_friction
-from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, corrections, own_terms, still_joints
+from torquefit.identify._layout import Layout
+from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, corrections
 from torquefit.identify._solver import Prior, curvature, invert_positive, solve
-from torquefit.identify._summary import Summaries, Summary, total
-from torquefit.model import VARIANTS, terms
+from torquefit.identify._summary import Summary, total
 
 # Factors on the links' prior and on the drive terms', from strong to weak.
 _LINK_STRENGTHS = (100.0, 10.0, 2.0, 0.4, 0.08)
@@ -35,11 +30,6 @@ _CREDIT, _CLEAR = 0.02, 9.0
 _CLEARLY_CLOSER = 0.95
 _NEGLIGIBLE = 0.01  # of a joint's error
 
-# With terms missing, the links stand in for them at any cost in mass. So an export's masses are
-# held ever harder, until each is within a factor of the URDF's or the model's.
-_EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
-_PLAUSIBLE_FACTOR = 1.75
-
 
 @dataclass(frozen=True, eq=False)
 class Selection:
@@ -51,6 +41,13 @@ class Selection:
     vector: Floats
     held_out: list[Floats]  # per fold, a fit whose data and selections both leave that fold out
     held_out_priors: list[Prior]
+    method: Callable[[Floats], Floats] | None = (
+        None  # gives the vector for a normal matrix, if `solve` does not
+    )
+
+    def refit(self, normal: Floats) -> Floats:
+        """Return the parameter vector that the same choices give on other motion."""
+        return self.method(normal) if self.method else solve(normal, self.prior, self.vector)
 
 
 def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = None) -> Selection:
@@ -139,7 +136,11 @@ def averaged(
     if not helps(every):
         return chosen
     held_out = [fits[k][1] if helps(np.delete(every, k)) else chosen.held_out[k] for k in every]
-    return Selection(problem, prior, chosen.drive_strength, vector, held_out, [x for x, _ in fits])
+
+    def refit(normal: Floats) -> Floats:
+        return mean(problem, normal, chosen.prior, chosen.vector)[1]
+
+    return Selection(problem, prior, chosen.drive_strength, vector, held_out, [x for x, _ in fits], refit)
 
 
 def without(whole: Floats, fold: Floats) -> Floats:
@@ -229,50 +230,3 @@ class Pruner:
             variance -= share * column
             own_bend -= 2 * share * pulls[:, done]
         return removed
-
-
-def fit_variants(
-    layout: Layout, band: float, summaries: Summaries, barred: Flags | None = None
-) -> dict[str, Selection]:
-    """Return the selection for the model, and for each export."""
-    whole = total(summaries.folds)
-    selections: dict[str, Selection] = {}
-    for name in track(VARIANTS, "Fitting"):
-        own = Problem.of(layout, band, whole, _held_by(name, layout))
-        if selections:
-            selections[name] = _refit(own, summaries, selections["model"].vector)
-        else:
-            every = Problem.of(layout, band, whole, own_terms(layout) | corrections(layout))
-            selections[name] = averaged(select(own, summaries.folds, barred), every, summaries.folds, barred)
-    # Friction that never moved, or that no measured torque feels, stays the URDF's.
-    unknown = np.tile(still_joints(whole), len(layout.drive.terms))
-    unknown |= ~((layout.directions != 0) @ whole.measured)
-    kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unknown])
-    return {
-        name: replace(selection, vector=selection.vector + kept) for name, selection in selections.items()
-    }
-
-
-def _held_by(variant: str, layout: Layout) -> Flags:
-    if variant == "urdf_export":
-        side = layout.drive.urdf_side
-        held = terms.Viscous(side=side), terms.Coulomb(side=side), terms.Offset(side="joint")
-        return layout.where(lambda term: term in held)
-    in_mjcf = terms.Viscous | terms.Coulomb | terms.Offset | terms.RotorInertia | terms.Spring
-    return own_terms(layout) & layout.where(lambda term: variant == "model" or isinstance(term, in_mjcf))
-
-
-def _refit(problem: Problem, summaries: Summaries, model: Floats) -> Selection:
-    masses = slice(0, problem.layout.link_count, 10)
-    low, high = np.sort([problem.prior.links[:, 0], model[masses]], axis=0)
-    # A simulator's spring must pull back.
-    passive = problem.prior.nonnegative | problem.layout.where(lambda term: isinstance(term, terms.Spring))
-    for anchor in _EXPORT_ANCHORS:
-        selection = select(
-            replace(problem, prior=replace(problem.prior, nonnegative=passive, anchor=anchor)),
-            summaries.folds,
-        )
-        own = selection.vector[masses]
-        if max((own / high).max(), (low / own).max()) < _PLAUSIBLE_FACTOR:
-            break
-    return selection

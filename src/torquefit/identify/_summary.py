@@ -3,12 +3,14 @@
 import functools
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError
+from torquefit.identify._layout import Layout
 from torquefit.identify._rows import MOVING, Rows
 
 # Few enough that each block outlasts the noise's correlation, and enough to give a variance.
@@ -45,6 +47,13 @@ class Summary:
         """Return per-joint `sums` over the rows as weighted means, or zero for a joint with no torque."""
         return np.divide(sums, self.weight, out=np.zeros(len(sums)), where=self.measured)
 
+    def less(self, layout: Layout, change: Floats) -> "Summary":
+        """Return the summary that the rows would have without the torque of a `change` to the parameters."""
+        factors, grams = -layout.spread(change), self.grams.copy()
+        grams[:, -1] = grams[:, :, -1] = products = (self.grams @ factors[:, :, None])[..., 0]
+        grams[:, -1, -1] = np.vecdot(products, factors).clip(0)
+        return replace(self, grams=grams)
+
     def __add__(self, other: "Summary") -> "Summary":
         if other.recipe != self.recipe:
             cause = "They were made under different recipes, so they do not add."
@@ -64,7 +73,16 @@ def total(summaries: Iterable[Summary]) -> Summary:
     return functools.reduce(operator.add, summaries)
 
 
-def joined(summaries: Iterable[Summary], most: int = BLOCKS) -> tuple[Summary, ...]:
+class _Adds(Protocol):
+    @property
+    def seconds(self) -> float: ...
+    def __add__(self, other: Self) -> Self: ...
+
+
+Adds = TypeVar("Adds", bound=_Adds)
+
+
+def joined(summaries: Iterable[Adds], most: int = BLOCKS) -> tuple[Adds, ...]:
     """Return the summaries with the shortest neighbours added, until no more than `most` are left."""
     blocks = list(summaries)
     while len(blocks) > most:

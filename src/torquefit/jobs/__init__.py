@@ -9,7 +9,7 @@ from torquefit.jobs._family import run_estimate
 from torquefit.jobs._fit import OUTPUTS, fit
 from torquefit.jobs._payload import payload, payload_text
 from torquefit.jobs._simulate import FEEDFORWARDS, simulate, tracking_error
-from torquefit.jobs._use import evaluate, measure, write_prediction
+from torquefit.jobs._use import evaluate, measure, write_prediction, write_tared
 
 __all__ = [
     "FEEDFORWARDS",
@@ -36,4 +36,5 @@ __all__ = [
     "simulate",
     "tracking_error",
     "write_prediction",
+    "write_tared",
 ]

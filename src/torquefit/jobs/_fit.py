@@ -9,10 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from torquefit.base.cluster import using
-from torquefit.base.errors import InputError
+from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import PathLike, check_outputs, read_bytes, write_files
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
+from torquefit.diagnose import implausibility
 from torquefit.export import to_mjcf, urdf_files
 from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify
@@ -58,6 +59,20 @@ class FitResult:
         """Return it with these fields of its results replaced."""
         results = msgspec.structs.replace(self.fitted.results, **fields)
         return replace(self, fitted=replace(self.fitted, results=results))
+
+    def judged(self, accept: Sequence[str]) -> "FitResult":
+        """Return it if an arm could have its parameters, or `accept` has "implausible".
+
+        Raises:
+            DataError: With that code, otherwise.
+        """
+        if (finding := implausibility(self.fitted)) is None:
+            return self
+        if finding.code not in accept:
+            mend = f"(If the fit is right as it is, pass --accept {finding.code}.)"
+            raise DataError(finding.file, finding.evidence, mend, code=finding.code)
+        notify([str(finding)])
+        return self.noting(findings=[finding])
 
     def tested_on(self, logs: Sequence[Recording], accept: Sequence[str]) -> "FitResult":
         """Return it with its errors on test logs, which this prepares. With no logs it is unchanged."""
@@ -164,7 +179,8 @@ def run_fit(
     logs, gains = _motor_gains(start.arm, logs, method.start_from, accept, estimate_gains)
     train = prepare_for_fit(start.arm, logs.train, accept, gains.used)
     tests = _prepare_tests(train.arm, logs.test, accept, gains.used)  # a bad one should not wait for the fit
-    result = _identify(train.arm, train.logs, method).changing(estimated_gains=gains.estimated)
+    result = _identify(train.arm, train.logs, replace(method, accept=accept))
+    result = result.changing(estimated_gains=gains.estimated).judged(accept)
     notices = logs.notices + start.notices + train.notices + gains.notices
     return result.scored(tests).noting(notices, train.faults, start.inputs)
 
@@ -233,6 +249,7 @@ def _identify(arm: Arm, logs: Sequence[Recording], method: Method) -> FitResult:
     elif method.residual == "formula":
         result = FitResult(*identify_with_formulas(arm, logs, method))
     else:
-        result = FitResult(*identify(arm, logs, method.seed, method.derivatives))
-    notify(result.fitted.results.notices)
+        result = FitResult(*identify(arm, logs, method.seed, method.derivatives, method.accept))
+    found = result.fitted.results
+    notify([*(str(x) for x in found.findings if x.code in ("logs-differ", "drift")), *found.notices])
     return result

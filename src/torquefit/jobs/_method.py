@@ -1,6 +1,7 @@
 """What a caller chose about how a model is fitted."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class Method:
     folder: Path | None = None  # where long work may keep a checkpoint
     scheduler: str | None = None
     prior: Path | None = None  # a family's estimate
+    accept: Sequence[str] = ()  # codes of findings that should not stop it
 
     def __post_init__(self) -> None:
         if self.seed < 0:

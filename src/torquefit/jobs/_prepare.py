@@ -39,8 +39,7 @@ def prepare_for_model(model: Model, logs: Iterable[Recording], accept: str | Seq
 
 def gains_of(fitted: Fitted) -> list[Gain]:
     """Return the estimated gains that a model was fitted with."""
-    unused = fitted.results.validation.unmeasured
-    return [gain for gain in fitted.results.estimated_gains if gain.joint not in unused]
+    return fitted.results.used_gains
 
 
 def trusted(gains: Sequence[Gain], accept: Sequence[str]) -> list[Gain]:

@@ -17,6 +17,7 @@ from torquefit.identify import Excerpt, identify
 from torquefit.jobs._method import Method
 from torquefit.logs import Recording
 from torquefit.model import Architecture, Fitted, Input
+from torquefit.prepare import kept_marks
 from torquefit.residual.formulas import fit_with_formulas
 from torquefit.robot import Arm
 
@@ -25,7 +26,7 @@ def identify_with_formulas(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
     """Fit the physical model, and search what it leaves over for formulas."""
-    return fit_with_formulas(arm, logs, method.seed, method.derivatives, method.minutes)
+    return fit_with_formulas(arm, logs, method.seed, method.derivatives, method.minutes, method.accept)
 
 
 def identify_with_network(
@@ -40,7 +41,9 @@ def identify_with_network(
     architecture = cast(Architecture | None, method.architecture)
     options = neural.Options(architecture, method.seed, method.minutes, method.device, method.folder)
     if method.start_from is None:
-        fitted, excerpts = identify(arm, logs, method.seed, method.derivatives)
+        fitted, excerpts = identify(arm, logs, method.seed, method.derivatives, method.accept)
+        left_out = {run.source for run in fitted.results.runs if run.left_out}
+        logs = [log for log in logs if log.name not in left_out]
         try:
             fitted, excerpts = neural.add_network(fitted, logs, options)
         except neural.TooLittleMotionError as error:
@@ -102,6 +105,7 @@ def _with_new_logs(earlier: Fitted, new: Sequence[Recording], old: Sequence[Reco
     use = "it only protects the old motion" if earlier.dynamics.network else "it is left out"
     notices = [f"{log.name}: The earlier model was fitted on it, so {use}." for log in old]
     inputs = [*_training_inputs(earlier), *(Input("train", log.name, log.digest) for log in new)]
+    earlier = replace(earlier, marks=np.union1d(earlier.marks, kept_marks(new, earlier.arm)))
     return _with_results(earlier, inputs=inputs, notices=[*earlier.results.notices, *notices], test=None)
 
 

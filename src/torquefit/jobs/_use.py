@@ -13,7 +13,7 @@ from torquefit.identify import assess
 from torquefit.jobs._prepare import gains_of, prepare_for_model, prepare_for_test
 from torquefit.jobs._replay import Replay, replay_logs
 from torquefit.logs import Episodes, only_recording, recordings, write_csv
-from torquefit.model import Errors, Model, error_table, fitted_of
+from torquefit.model import Errors, Model, Parts, encode, error_table, fitted_of
 from torquefit.prepare import held_out
 from torquefit.report import errors_as_data
 
@@ -71,11 +71,26 @@ def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], repla
     return Evaluation(errors, replay_logs(fitted, logs) if replay else None)
 
 
-def write_prediction(model: Model, episode: Episodes, path: Path, accept: Sequence[str]) -> None:
+def write_prediction(
+    model: Model, episode: Episodes, path: Path, accept: Sequence[str], band: bool = False
+) -> None:
+    """Do the job of `predict`."""
     arm = fitted_of(model).arm
     recording = only_recording(episode).on(arm)
     inputs = [*model._files, *recording.files]
     check_outputs([path], inputs)
-    torque, time = model.predict(episode, accept=accept), recording.every_time()
-    columns = {f"{joint}_torque": column for joint, column in zip(model.joints, torque.T, strict=True)}
-    write_files({path: write_csv({"time": time, **columns})}, inputs)
+    states, dynamics = model.states(episode, accept=accept), fitted_of(model).dynamics
+    tables = {"torque": model._along(states, lambda now, *rest: dynamics.torque(now, Parts(), *rest))}
+    if band:
+        tables["band"] = model._along(states, dynamics.uncertainty)
+    columns = {
+        f"{joint}_{kind}": x[:, k] for kind, x in tables.items() for k, joint in enumerate(model.joints)
+    }
+    write_files({path: write_csv({"time": recording.every_time(), **columns})}, inputs)
+
+
+def write_tared(model: Model, episode: Episodes, path: Path, accept: Sequence[str]) -> None:
+    """Do the job of `tare`."""
+    inputs = [*model._files, *only_recording(episode).files]
+    check_outputs([path], inputs)
+    write_files({path: encode(fitted_of(model.tare(episode, accept=accept)))}, inputs)

@@ -76,11 +76,11 @@ def write_merged(
     """Do the job of `federate merge`."""
     inputs, accept = [*_inputs(robot, test), *files], accepted(accept)
     check_outputs([output / name for name in OUTPUTS], inputs)
-    fitted = merge({name: read_share(path, robot._arm) for name, path in site_names(files).items()})
+    fitted = merge({name: read_share(path, robot._arm) for name, path in site_names(files).items()}, accept)
     notices = [without_folder(notice, fitted.arm.urdf.source) for notice in fitted.arm.repairs]
     result = FitResult(fitted, []).noting(notices, inputs=[description_input(fitted.arm)])
-    notify(result.fitted.results.notices)
-    result = result.tested_on(held_out(recordings(test)) if test else [], accept)
+    notify(result.fitted.results.remarks)
+    result = result.judged(accept).tested_on(held_out(recordings(test)) if test else [], accept)
     write_files(result.files(output), inputs)
     return result.fitted
 

@@ -1,6 +1,7 @@
 """The model, its drive terms and its file."""
 
 from torquefit.model import terms
+from torquefit.model._band import Band
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Drive, Dynamics, History, Parts, urdf_dynamics
 from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
@@ -29,7 +30,8 @@ from torquefit.model._residual_results import (
     Sample,
     Tuning,
 )
-from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results, Site
+from torquefit.model._results import Coverage, Errors, Estimate, Gain, Input, Label, Results, Run, Site
+from torquefit.model._runs import described, difference, friction_kinds
 from torquefit.model._stream import Stream
 from torquefit.model._tick import ABSURD, StateLayout, Tick, plausible, to_onnx
 
@@ -42,6 +44,7 @@ __all__ = [
     "VARIANTS",
     "WINDOW",
     "Architecture",
+    "Band",
     "Channels",
     "Coupling",
     "Coverage",
@@ -66,6 +69,7 @@ __all__ = [
     "NetworkResults",
     "Parts",
     "Results",
+    "Run",
     "Sample",
     "Site",
     "StateLayout",
@@ -73,10 +77,13 @@ __all__ = [
     "Tick",
     "Tuning",
     "banked",
+    "described",
+    "difference",
     "encode",
     "equations",
     "error_table",
     "fitted_of",
+    "friction_kinds",
     "gate",
     "half_width",
     "load",

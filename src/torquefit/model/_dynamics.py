@@ -1,5 +1,6 @@
 """torque = rigid body + drive terms + a network's residual."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,10 +12,11 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.codegen import symbol
 from torquefit.kernels import Tree
+from torquefit.model._band import Band
 from torquefit.model._channels import Channels, Memory, unwrapped
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
-from torquefit.model.terms import AnyTerm, Coulomb, Term, Viscous
+from torquefit.model.terms import AnyTerm, Coulomb, Offset, Spring, Term, Viscous
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
@@ -110,6 +112,7 @@ class Dynamics:
     links: Floats  # (bodies, 10)
     coefficients: Floats  # (terms, n), zero where a term is not used
     network: Network | None = None
+    band: Band | None = None  # a network has its own, which takes the place of this one
 
     def require_physics(self, place: str) -> None:
         if self.network and self.network.design.alone:
@@ -124,6 +127,17 @@ class Dynamics:
         """(n,): the sum over the terms of this kind."""
         zero = np.zeros(self.coefficients.shape[1])
         return sum((values for term, values in self.used() if isinstance(term, kind)), zero)
+
+    @property
+    def preloads(self) -> Floats:
+        """(n,): each offset that is a spring's preload, since that spring would be slack within a turn."""
+        offsets = self.coefficient(Offset)
+        return offsets * (np.abs(offsets) < math.tau * self.coefficient(Spring))
+
+    @property
+    def sensor_offsets(self) -> Floats:
+        """(n,): the other offsets, which no simulator applies."""
+        return self.coefficient(Offset) - self.preloads
 
     def torque(
         self,
@@ -172,6 +186,18 @@ class Dynamics:
     ) -> Floats:
         """(2, samples, n): the network's torque, and the half-width of its band."""
         return self._respond(self.drive.channels(states, elapsed, history)["joint"], history, ahead)
+
+    def uncertainty(
+        self, states: States, elapsed: Floats, history: History, ahead: States | None = None
+    ) -> Floats:
+        """(samples, n): the half-width of the 90% band."""
+        if self.network:
+            return self.network_outputs(states, elapsed, history, ahead)[1]
+        return self.physical_band(self.drive.channels(states, None, {})["joint"])
+
+    def physical_band(self, joints: Channels) -> Floats:
+        """(samples, n): the half-width without a network; zero for dynamics that were not fitted."""
+        return self.band.half_width(joints) if self.band else np.zeros(joints.position.shape)
 
     def _respond(self, joints: Channels, history: History, ahead: States | None) -> Floats:
         assert self.network

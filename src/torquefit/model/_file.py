@@ -9,14 +9,15 @@ import msgspec
 import numpy as np
 
 from torquefit.base.archive import LARGEST_MEMBER, Archive, Format, Header, pack
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Floats, Integers
 from torquefit.base.setup import Setup
+from torquefit.model._band import SOURCES, Band
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
 from torquefit.model._residual_results import Sample
 from torquefit.model._results import Errors, Results
-from torquefit.model.terms import AnyTerm, Formula
+from torquefit.model.terms import AnyTerm, Coulomb, Formula
 from torquefit.prepare.signals import Smoothing
 from torquefit.robot import Arm, read_urdf
 
@@ -28,10 +29,11 @@ VARIANTS = ("model", "urdf_export", "mjcf_export")
 class Fitted:
     """Everything that a model is. The last two fields hold rows of logs, and are never saved."""
 
-    variants: dict[str, Dynamics]  # the model, and the refit for each export
+    variants: dict[str, Dynamics]  # the model, the refit for each export, and perhaps the textbook's fit
     smoothing: Smoothing
     period: float  # seconds between the training logs' rows
     results: Results
+    marks: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # of training rows, to know a copy
     samples: dict[str, Sample] = field(default_factory=dict)  # by joint, for the report's plots
     rehearsal: Floats | None = None  # the training ticks that a version 1 file kept for fine-tuning
 
@@ -45,6 +47,13 @@ class Fitted:
         """The robot, with its logged joints free."""
         return self.dynamics.drive.arm
 
+    def with_band(self, band: Band | None = None) -> "Fitted":
+        """Return it with this band, or else with the best that its stated errors allow."""
+        if band is None:
+            dry = self.dynamics.coefficient(Coulomb) @ np.abs(self.arm.coupling)
+            band = Band.from_errors(self.results.validation, self.results.coverage, dry, self.arm.turning)
+        return replace(self, variants=self.variants | {"model": replace(self.dynamics, band=band)})
+
 
 class _Manifest(Header):
     joints: tuple[str, ...]
@@ -54,6 +63,9 @@ class _Manifest(Header):
     period: float
     results: Results
     network: Design | None = None
+    band: bool = False
+    textbook: bool = False
+    marks: int = 0
 
 
 def encode(fitted: Fitted) -> bytes:
@@ -65,6 +77,11 @@ def encode(fitted: Fitted) -> bytes:
     if network := fitted.dynamics.network:
         manifest.network = network.design
         arrays |= {f"network/{name}": network.arrays[name] for name in network.design.shapes()}
+    if band := fitted.dynamics.band:
+        manifest.band = True
+        arrays |= {"band/weights": band.weights, "band/middle": band.middle, "band/reach": band.reach}
+    manifest.textbook, manifest.marks = "textbook" in fitted.variants, len(fitted.marks)
+    arrays["marks"] = fitted.marks.astype(float)
     for name, dynamics in fitted.variants.items():
         arrays |= {f"{name}/links": dynamics.links, f"{name}/coefficients": dynamics.coefficients}
     return pack(manifest, arrays, {"robot.urdf": arm.urdf.content})
@@ -94,17 +111,31 @@ def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
     count, bodies, terms = len(arm.names), len(arm.tree_joints), len(manifest.terms)
     if any(term.last_channel >= count for term in manifest.terms if isinstance(term, Formula)):
         raise ValueError("a formula names a joint that it lacks")
+    for run in manifest.results.runs:
+        scales = np.array([run.friction_scale, run.drag_scale])
+        changes = [np.array(run.link_changes.get(name)).shape for name in VARIANTS if run.link_changes]
+        if scales.shape != (2, len(run.offsets)) or len(run.offsets) != count or scales.min() <= 0:
+            raise ValueError("a run lacks an offset or a positive friction scale for each joint")
+        if set(changes) - {(bodies, 10)}:
+            raise ValueError("a run's payload is not of its links")
     drive = Drive(arm, manifest.terms, array("reference", bodies, 10), array("centre", count))
     variants = {
         name: Dynamics(drive, array(f"{name}/links", bodies, 10), array(f"{name}/coefficients", terms, count))
-        for name in VARIANTS
+        for name in (*VARIANTS, *["textbook"] * manifest.textbook)
     }
     if design := manifest.network:
         if sum(map(math.prod, design.shapes().values())) * 8 > LARGEST_MEMBER:
             raise ValueError(f"its network unpacks to more than {LARGEST_MEMBER >> 20} MiB")
         arrays = {name: array(f"network/{name}", *shape) for name, shape in design.shapes().items()}
         variants["model"] = replace(variants["model"], network=_checked(Network(design, arrays), count))
-    return Fitted(variants, manifest.smoothing, manifest.period, manifest.results)
+    marks = array("marks", manifest.marks).astype(np.int64) if manifest.marks else np.zeros(0, np.int64)
+    fitted = Fitted(variants, manifest.smoothing, manifest.period, manifest.results, marks)
+    if not manifest.band:
+        return fitted.with_band()
+    weights, reach = array("band/weights", SOURCES + 1, count), array("band/reach", 3, count)
+    if min(weights.min(), reach.min()) < 0:
+        raise ValueError("its band is negative")
+    return fitted.with_band(Band(weights, array("band/middle", 3, count), reach, arm.turning))
 
 
 def _checked(network: Network, joints: int) -> Network:

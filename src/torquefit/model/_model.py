@@ -17,8 +17,10 @@ from torquefit.logs import Episodes, only_recording
 from torquefit.model._dynamics import History, Parts
 from torquefit.model._equations import LEGEND, equations
 from torquefit.model._file import Fitted, decode, encode
-from torquefit.model._results import Errors
+from torquefit.model._results import Errors, outside_notice
+from torquefit.model._runs import for_run
 from torquefit.model._stream import Stream
+from torquefit.model._tare import tared
 from torquefit.prepare import States, prepare
 
 _ROWS_AT_ONCE = 1 << 15
@@ -98,7 +100,10 @@ class Model:
             DataError: If the log's units or clock look wrong, or a row lacks its time or a position.
         """
         prepared = prepare([only_recording(episode)], self._fitted.arm, "position", accept=accept)
-        return prepared.states(self._fitted.smoothing)
+        states, band = prepared.states(self._fitted.smoothing), self._fitted.dynamics.band
+        if band and (outside := outside_notice(float(band.beyond(*states[:3]).mean()))):
+            notify([f"{prepared.logs[0].name}: {outside}"])
+        return states
 
     def predict(
         self,
@@ -141,17 +146,10 @@ class Model:
             Half-widths in N·m or N, of shape (rows, n).
 
         Raises:
-            InputError: If the model has no network, or a joint's position is missing.
+            InputError: If a joint's position is missing.
             DataError: As for `predict`.
         """
-        dynamics = self._fitted.dynamics
-        if not dynamics.network:
-            mend = 'Fit with residual="neural".'
-            raise InputError(
-                "Model.uncertainty", "Only a model with a network has a band.", mend, code="unsupported"
-            )
-        states = self.states(episode, accept=accept)
-        return self._along(states, lambda *arguments: dynamics.network_outputs(*arguments)[1])
+        return self._along(self.states(episode, accept=accept), self._fitted.dynamics.uncertainty)
 
     def _parts(self, place: str, gravity: bool, friction: bool, offsets: bool) -> Parts:
         if not (gravity and friction and offsets):
@@ -195,6 +193,41 @@ class Model:
             mend = "Give the seconds between steps."
             raise InputError("Model.stream", f"The period is {period}.", mend, code="bad-argument")
         return Stream(self._fitted.dynamics, self._parts("Model.stream", gravity, friction, offsets), period)
+
+    @property
+    def runs(self) -> tuple[str, ...]:
+        """The names of the logs, stretches and sites that `for_run` takes."""
+        return tuple(run.name for run in self._fitted.results.runs if not run.left_out)
+
+    def for_run(self, name: str) -> "Model":
+        """Return a copy with one run's own payload, sensor offsets and friction.
+
+        Args:
+            name: One of `runs`. The name of a log that changed part-way stands for its longest stretch.
+
+        Returns:
+            The model of the arm as it was in that run. Its exports differ likewise.
+
+        Raises:
+            InputError: With the code `not-found`, if the fit had no such run or left it out.
+        """
+        return Model(for_run(self._fitted, name), self._files)
+
+    def tare(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> "Model":
+        """Return a copy whose sensor offsets are those of a new log. The exports' change likewise.
+
+        Args:
+            episode: A few seconds with torques and no contact. Slow motion both ways is better than rest.
+            accept: Codes of findings that should not stop the work.
+
+        Returns:
+            The model for that day. This one is unchanged.
+
+        Raises:
+            InputError: If the log lacks a position or every torque.
+            DataError: If the log is under a second long, or differs by more than offsets (`logs-differ`).
+        """
+        return Model(tared(self._fitted, only_recording(episode), accept), self._files)
 
     def save(self, path: PathLike) -> None:
         """Write the model to a file that `torquefit.load` reads. It holds no rows of the logs.
@@ -245,9 +278,21 @@ def load(path: PathLike) -> Model:
 
 def error_table(errors: Errors) -> str:
     """The errors as aligned text, with a caption that says what they were measured on."""
-    columns = errors.torque, errors.urdf, errors.model, errors.mjcf_export, errors.urdf_export
-    rows = [["joint", "unit", "torque", "URDF", "model", "new MJCF", "new URDF"]]
-    for name, unit, *values in zip(errors.joints, errors.units, *columns, strict=True):
-        rows.append([name, unit, *("–" if value is None else f"{value:.3f}" for value in values)])
+    columns = {
+        "torque": errors.torque,
+        "URDF": errors.urdf,
+        "textbook": errors.textbook,
+        "model": errors.model,
+        "of torque": errors.shares,
+        "at worst": errors.worst,
+        "new MJCF": errors.mjcf_export,
+        "new URDF": errors.urdf_export,
+    }
+    columns = {title: values for title, values in columns.items() if values}
+    forms = [".1%" if title == "of torque" else ".3f" for title in columns]
+    rows = [["joint", "unit", *columns]]
+    for name, unit, *values in zip(errors.joints, errors.units, *columns.values(), strict=True):
+        cells = zip(values, forms, strict=True)
+        rows.append([name, unit, *("–" if value is None else format(value, form) for value, form in cells)])
     caption = f"{errors.caption()} The new files' errors have their sensor offsets added back."
     return "\n".join([aligned(rows), textwrap.fill(printable(caption), 100)])

@@ -9,7 +9,9 @@ import numpy as np
 from torquefit.base.findings import Finding
 from torquefit.model._residual_results import FormulaResults, NetworkResults
 
-Label = Literal["measured", "measured only in combination", "kept from the URDF"]
+Label = Literal[
+    "measured", "too small to measure", "measured only in combination", "kept from the URDF", "not measured"
+]
 _TIE = 0.98
 
 
@@ -27,6 +29,17 @@ class Errors(msgspec.Struct, frozen=True):
     model: list[float | None]
     urdf_export: list[float | None]  # the exported files' own refits, with their sensor offsets added back
     mjcf_export: list[float | None]
+    textbook: list[float | None] = []  # plain weighted least squares; empty in files of version 1
+    worst: list[float | None] = []  # of a cross-validation: the model's in the run or stretch that errs most
+    lower_bound: bool = False  # whether they are from within one short log
+    outside: float | None = None  # of test logs: the share that lies outside the training motion
+    urdf_has_masses: bool = True
+
+    @property
+    def shares(self) -> list[float | None]:
+        """The model's errors as shares of the joints' RMS torques."""
+        pairs = zip(self.model, self.torque, strict=True)
+        return [error / size if size and error is not None else None for error, size in pairs]
 
     def ratio(self, errors: Sequence[float | None]) -> float:
         """Return the geometric mean of `errors` relative to the URDF's, over the measured joints."""
@@ -55,6 +68,12 @@ class Errors(msgspec.Struct, frozen=True):
 
     def _comparison(self) -> str:
         ratio = self.ratio(self.model)
+        if not self.urdf_has_masses and ratio <= _TIE:
+            share = np.median([x for x in self.shares if x is not None])
+            return (
+                "The URDF lacks its masses, so it is no yardstick. "
+                f"The fit's error is {share:.1%} of the torque on the median joint."
+            )
         if ratio > _TIE:
             return (
                 f"The fit does not beat the URDF: its error is {ratio:.2f} times the URDF's. "
@@ -71,7 +90,15 @@ class Errors(msgspec.Struct, frozen=True):
 
     def caption(self) -> str:
         """Return what the errors were measured on."""
-        return f"RMS error below {self.band_hz:g} Hz, on {self.on} ({self.seconds:.0f} s)."
+        said = [f"RMS error below {self.band_hz:g} Hz, on {self.on} ({self.seconds:.0f} s)."]
+        said += ["One short log gives only a lower bound: expect more on other motion."] * self.lower_bound
+        return " ".join(filter(None, [*said, outside_notice(self.outside or 0.0)]))
+
+
+def outside_notice(share: float) -> str:
+    """Return a sentence on the `share` of a log that lies outside the training motion, if it matters."""
+    outside = "lies outside the poses, speeds and accelerations that the fit saw"
+    return f"{share:.0%} of the motion {outside}. The band is wider there." if share >= 0.01 else ""
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -117,6 +144,23 @@ class Site(msgspec.Struct, frozen=True):
     disagrees: bool
 
 
+class Run(msgspec.Struct, frozen=True):
+    """A log, a stretch of one, or a site, and how the arm in it differs from the model."""
+
+    name: str  # what `Model.for_run` takes: the source's name, and for a stretch its number, as "a.csv:2"
+    source: str  # the log or the site
+    seconds: float
+    offsets: list[float]  # per joint, in N·m or N, added to the model's
+    friction_scale: list[float]  # per motor, the factor on the model's dry friction
+    drag_scale: list[float]  # and on the friction that grows with speed
+    errors: list[float | None]  # per joint, the RMS under the run's own model; None with no torque
+    payload: float = 0.0  # kg more than the model carries
+    link_changes: dict[str, list[list[float]]] = {}  # the payload, as (bodies, 10) to add to each variant
+    times: list[tuple[float, float]] = []  # of a stretch, in its log's own seconds
+    differs: bool = False  # whether a finding names it; the stated errors then allow for its difference
+    left_out: bool = False  # whether nothing explains it; its errors are then the other runs' model's
+
+
 class Input(msgspec.Struct, frozen=True):
     """A file that a fit read, by its name without the folder."""
 
@@ -143,6 +187,7 @@ class Results(msgspec.Struct, frozen=True):
     network: NetworkResults | None = None
     sites: list[Site] = []
     findings: list[Finding] = []  # of the logs' checks; they are not repeated in `notices`
+    runs: list[Run] = []  # empty in files of version 1
 
     @property
     def remarks(self) -> list[str]:
@@ -158,3 +203,8 @@ class Results(msgspec.Struct, frozen=True):
     def headline(self) -> Errors:
         """The errors to state: the test logs' if there are any, and else the cross-validated ones."""
         return self.test or self.validation
+
+    @property
+    def used_gains(self) -> list[Gain]:
+        """The estimated gains that the model was fitted with."""
+        return [gain for gain in self.estimated_gains if gain.joint not in self.validation.unmeasured]

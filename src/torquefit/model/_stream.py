@@ -76,6 +76,12 @@ class Stream:
             raise self._refusal()
         return arrays["torque"].copy()
 
+    @property
+    def uncertainty(self) -> Floats:
+        """The half-widths of the 90% band round the last step's torques, of shape (n,)."""
+        arrays = self._tick.arrays
+        return np.full(self._count, ABSURD) if arrays["refused"] else arrays["uncertainty"].copy()
+
     def reset(self) -> None:
         """Forget the motion so far."""
         self._tick.arrays["state"][:] = 0.0

@@ -49,7 +49,7 @@ class TickResult(NamedTuple):
     torque: Floats  # physical + residual, or zero if the tick is refused
     physical: Floats
     residual: Floats  # the network's
-    uncertainty: Floats  # the half-width of the network's band
+    uncertainty: Floats  # the half-width of the 90% band
     refused: Flags  # an input is not plausible, or the torque is not finite
     state: Floats
 
@@ -91,7 +91,7 @@ class Tick:
         physical = dynamics.physical(channels, parts, newton_euler)
         new: dict[str, Any] = {"started": np.all(np.isfinite(physical))}
         residual: Floats = np.zeros((1, self.joints))
-        uncertainty = residual
+        uncertainty = dynamics.physical_band(channels["joint"])
         if network := dynamics.network:
             past = NetworkState(*(old[name] for name in NetworkState._fields))
             since = np.where(old["network started"], elapsed[None], np.inf)
@@ -105,13 +105,14 @@ class Tick:
 
 
 def trace_tick(dynamics: Dynamics, parts: Parts) -> Graph:
-    """Return the graph from `state`, `dt` and (n,) signals to `torque`, `refused` and the next `state`."""
+    """Return the graph from `state`, `dt` and (n,) signals to `torque`, its band and the next `state`."""
     tick = Tick(dynamics)
 
     def step(state: Floats, dt: Floats, **signals: Floats) -> dict[str, Floats]:
         now, ahead = _rows(signals, (1, tick.joints))
         result = tick(state, now, dt, parts, ahead)
-        return {"torque": result.torque[0], "refused": result.refused, "state": result.state}
+        outputs: dict[str, Any] = {"torque": result.torque[0], "uncertainty": result.uncertainty[0]}
+        return outputs | {"refused": result.refused, "state": result.state}
 
     return codegen.trace(step, {"state": (tick.size,), "dt": (), **_signals(dynamics, (tick.joints,))})
 

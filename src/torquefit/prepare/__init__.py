@@ -1,5 +1,6 @@
 """The one way in: matches a log to a robot, applies the setup, checks it and resamples it."""
 
+from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, repeats, share_rows
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
 from torquefit.prepare._resample import States, doubt_notice, load_samples, measured
@@ -8,6 +9,8 @@ from torquefit.prepare._split import Split, held_out, split, without_folder
 from torquefit.prepare._trial import Reading
 
 __all__ = [
+    "MARK_LIMIT",
+    "MOST_MARKS",
     "Diagnosis",
     "Prepared",
     "Reading",
@@ -16,10 +19,13 @@ __all__ = [
     "accepted",
     "doubt_notice",
     "held_out",
+    "kept_marks",
     "load_samples",
     "logged_arm",
     "measured",
     "prepare",
+    "repeats",
+    "share_rows",
     "split",
     "unfit_reason",
     "without_folder",

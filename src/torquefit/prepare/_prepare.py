@@ -1,7 +1,7 @@
 """`prepare`, through which every command and every Python call takes its logs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar, cast
 
 from torquefit.base.errors import DataError, InputError, suggest
@@ -23,6 +23,10 @@ from torquefit.prepare.signals import Samples, Smoothing
 from torquefit.robot import Arm
 
 OptionalArm = TypeVar("OptionalArm", bound=Arm | None)
+_OF_MEANING = (
+    *("degrees", "sign", "joint-order", "zero-offset", "mounting"),
+    *("torque-scale", "no-gravity", "unsigned", "rate", "implausible"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +79,7 @@ def prepare(
             "nothing" reports the findings and stops for none of them.
         new_model: Whether `arm` is a robot's, with no model yet. Its setup then serves the logs that were
             read without one, joints that no log has are locked, and poor excitation is a finding.
+            A minority of logs in other units or signs than the rest is left out, and named.
         accept: Codes of errors that should not stop the work.
         gains: N·m/A by joint, for logs that have currents and no torques.
         diagnose: The checks that need the arm's dynamics, which live in a layer above this one.
@@ -103,6 +108,10 @@ def prepare(
         require_signals(logs, arm, needs)
 
     found = review(logs, arm, needs, new_model, accept, diagnose)
+    if new_model and needs != "nothing" and (odd := _outvoted(found, accept)):
+        logs = [log for log in logs if log.name not in odd]
+        found = review(logs, arm, needs, new_model, accept, diagnose)
+        found = replace(found, findings=[*odd.values(), *found.findings])
     prepared = Prepared(arm, found.logs, logs, found.findings, found.by_log, notices, found.excerpts)
     if arm is not None and needs != "nothing":
         _stop_on_errors(found, accept)
@@ -123,6 +132,20 @@ def accepted(codes: str | Sequence[str]) -> list[str]:
             cause = f"'{code}' is not a finding's code."
             raise InputError("--accept", cause, suggest(code, CODES + RESULT_CODES), code="bad-argument")
     return listed
+
+
+def _outvoted(found: Review, accept: Sequence[str]) -> dict[str, Finding]:
+    """By log, why it is left out: it means something else than the rest, which are more and have no error."""
+    errors = [[x for x in own if x.severity == "error" and x.code not in accept] for own in found.by_log]
+    odd = {log.name: own for log, own in zip(found.logs, errors, strict=True) if own}
+    if 2 * len(odd) >= len(found.logs) or any(x.code not in _OF_MEANING for own in errors for x in own):
+        return {}
+    return {
+        name: Finding(
+            "logs-differ", "warning", name, own[0].joint, f"It is left out. [{own[0].code}] {own[0].evidence}"
+        )
+        for name, own in odd.items()
+    }
 
 
 def _stop_on_errors(found: Review, accept: Sequence[str]) -> None:

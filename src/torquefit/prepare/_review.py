@@ -62,7 +62,7 @@ def review(
     """Check each log alone, and then their motion together. `prepare` explains the arguments."""
     trial = Trial(
         lambda log: _check(log, arm, motion_only=needs == "position")[:2],
-        lambda view: arm and _excerpt(view, view.recording, arm, _MOST_ROWS),
+        lambda view: _excerpt(view, view.recording, arm, _MOST_ROWS) if arm else None,
         partial(diagnose.rank, arm) if diagnose and arm else None,
         {},
     )

@@ -15,8 +15,8 @@ _FAST = 3.0  # rad/s; a URDF's speed limit is often a placeholder far above this
 
 def errors_as_data(errors: Errors) -> dict[str, Any]:
     """Return the errors and their verdict, as `evaluate --json` prints them."""
-    data = msgspec.to_builtins(errors)
-    return {"verdict": errors.verdict(), "model_to_urdf": errors.ratio(errors.model), **data}
+    data, shares = msgspec.to_builtins(errors), {"model_to_torque": errors.shares}
+    return {"verdict": errors.verdict(), "model_to_urdf": errors.ratio(errors.model), **data, **shares}
 
 
 def summary_data(fitted: Fitted) -> dict[str, Any]:
@@ -43,13 +43,13 @@ def summary_data(fitted: Fitted) -> dict[str, Any]:
 def export_values(dynamics: Dynamics) -> dict[str, Any]:
     """Return the parameters that a simulator file holds, in SI units, per joint or motor."""
     kinds = {
-        "sensor_offsets": terms.Offset,
         "damping": terms.Viscous,
         "friction": terms.Coulomb,
         "armature": terms.RotorInertia,
         "stiffness": terms.Spring,
     }
-    values = {key: dynamics.coefficient(kind).tolist() for key, kind in kinds.items()}
+    values = {"sensor_offsets": dynamics.sensor_offsets.tolist(), "preloads": dynamics.preloads.tolist()}
+    values |= {key: dynamics.coefficient(kind).tolist() for key, kind in kinds.items()}
     return values | {"masses": dynamics.links[:, 0].tolist(), "links": dynamics.links.tolist()}
 
 

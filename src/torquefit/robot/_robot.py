@@ -14,7 +14,7 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.files import PathLike
 from torquefit.base.setup import Setup, SetupLike, load_setup, setup_name
 from torquefit.robot._description import read_description
-from torquefit.robot._inertia import from_pseudo, moved, thickened
+from torquefit.robot._inertia import from_pseudo, moved, thickened, to_pseudo
 from torquefit.robot._kinematics import build_tree, link_frames
 from torquefit.robot._repair import repair_links
 from torquefit.robot._spaces import coupling_matrix, linkage
@@ -144,6 +144,15 @@ class Arm:
     def prior(self) -> Floats:
         """(bodies, 10): the repaired bodies. None is quite flat, or a fit could never thicken it."""
         return from_pseudo(np.array([thickened(body, 0.01) for body in self._weld(self.repaired)]))
+
+    @property
+    def typical_length(self) -> float:
+        """Metres: the root mean square of the steps from joint to joint, or to a link's mass if further."""
+        squares = np.trace(to_pseudo(self.prior)[:, :3, :3], axis1=1, axis2=2) / self.prior[:, 0]
+        for body, parent in enumerate(self.tree.parents):
+            if parent >= 0:
+                squares[parent] = max(squares[parent], np.sum(self.tree.placements[body, :3, 3] ** 2))
+        return float(np.sqrt(squares.mean()))
 
     @cached_property
     def coupling(self) -> Floats:

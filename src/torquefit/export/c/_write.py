@@ -78,7 +78,5 @@ def _example(fitted: Fitted) -> Floats:
     swing = 0.04 * np.sin(phase)
     states = dynamics.drive.centre + swing, 0.04 * rates * np.cos(phase), -swing * rates**2
     elapsed = np.full(_EXAMPLE_TICKS, _EXAMPLE_STEP)
-    uncertainty = np.zeros_like(swing)
-    if dynamics.network:
-        uncertainty = dynamics.network_outputs(states, elapsed, {})[1]
+    uncertainty = dynamics.uncertainty(states, elapsed, {})
     return np.stack([*states, dynamics.torque(states, elapsed=elapsed), uncertainty], axis=1)

@@ -8,6 +8,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.setup import Setup, Transmission
 from torquefit.robot import MOVABLE, Arm
 
+_MOST_DISTANCE, _MOST_ANGLE = 0.005, 0.0175  # m and rad, as a calibration may move a joint
 _MEND = "Give the robot and the setup that the recipe was made with, and log the same joints."
 
 
@@ -51,13 +52,29 @@ class Mechanism(msgspec.Struct, frozen=True):
             theirs = msgspec.structs.replace(arm.setup, transmission=self.transmission)
             if not _same(arm.coupling, Arm(arm.urdf, theirs, place).coupling):
                 return "its [transmission] couples the joints differently"
-        same_geometry = _same(_geometry(arm), self.geometry)
-        if same_geometry and _same(arm.written, self.links):
-            return None
         for name, position in arm.setup.locked.items():
-            if self.locked.get(name, position) != position:
+            if abs(self.locked.get(name, position) - position) > _MOST_ANGLE and not _same(
+                arm.written, self.links
+            ):
                 return f"its [locked] has {name} = {self.locked[name]:g}, and here it is {position:g}"
-        return f"{arm.urdf.source} has other {'inertias' if same_geometry else 'lengths or axes'}"
+        # The inertias are only a prior, and each site may have its own.
+        for name, own, theirs in zip(arm.tree_joints, _geometry(arm), np.array(self.geometry), strict=True):
+            if size := _joint_difference(own, theirs):
+                return f"in {arm.urdf.source}, '{name}' {size}"
+        return None
+
+
+def _joint_difference(own: Floats, theirs: Floats) -> str | None:
+    """Two rows of `_geometry`, if they differ by more than rounding and calibration do."""
+    if (own[:2] != theirs[:2]).any():
+        return "has another parent or type"
+    change = np.abs(own - theirs)
+    placement = change[5:].reshape(3, 4)
+    if (distance := np.linalg.norm(placement[:, 3])) > _MOST_DISTANCE:
+        return f"lies {1000 * distance:.3g} mm from its place there"
+    chord = max(np.linalg.norm(change[2:5]), np.linalg.norm(placement[:, :3]) / np.sqrt(2))
+    angle = 2 * np.arcsin(min(1.0, float(chord) / 2))
+    return f"is turned by {np.degrees(angle):.3g}°" if angle > _MOST_ANGLE else None
 
 
 def _geometry(arm: Arm) -> Floats:
@@ -66,9 +83,9 @@ def _geometry(arm: Arm) -> Floats:
 
 
 def _same(own: object, theirs: object) -> bool:
-    """Machines round sines differently."""
+    """But for rounding."""
     first, second = np.asarray(own, dtype=float), np.asarray(theirs, dtype=float)
-    return first.shape == second.shape and np.allclose(first, second, rtol=1e-9, atol=1e-12)
+    return first.shape == second.shape and np.allclose(first, second, rtol=1e-3, atol=1e-6)
 
 
 def _other_robot(place: str, difference: str) -> InputError:

@@ -1,7 +1,7 @@
 """What a site shares, and its file. A file comes from another party, so every number in it is checked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -18,9 +18,10 @@ from torquefit.federate.exact._recipe import SharedRecipe, decode_recipe
 from torquefit.identify import Layout, Recipe, Summary, summarise, total
 from torquefit.logs import Recording
 from torquefit.model import terms
+from torquefit.prepare import MARK_LIMIT, MOST_MARKS, kept_marks
 from torquefit.robot import Arm
 
-FORMAT = Format("torquefit site summary", 1, "Ask its site to run `torquefit federate share` again.")
+FORMAT = Format("torquefit site summary", 2, "Ask its site to run `torquefit federate share` again.")
 RANGE_DECIMALS = 2  # Ranges are rounded outward, since each end is the value of one row.
 _MOST_BYTES = 16 << 20  # of a JSON member
 _LARGEST_SUM = 1e30
@@ -44,6 +45,9 @@ class _SummaryManifest(Header):
     highest: list[float]
     top_speed: list[float]
     folds: Annotated[list[_Fold], msgspec.Meta(min_length=1)]
+    marks: Annotated[  # since version 2
+        list[Annotated[int, msgspec.Meta(ge=0, lt=MARK_LIMIT)]], msgspec.Meta(max_length=MOST_MARKS)
+    ] = msgspec.field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,7 @@ class SiteSummary:
     torquefit: str  # the version that made it
     logs: list[str]  # their SHA-256, sorted
     folds: dict[int, Summary]  # by region; each has the whole site's extremes
+    marks: list[int] = field(default_factory=list)  # short hashes of some rows, by which a copy is known
 
     @property
     def whole(self) -> Summary:
@@ -70,7 +75,7 @@ class SiteSummary:
         ]
         low, high, speed = (self.whole.extremes * [[-1], [1], [1]]).tolist()
         return _SummaryManifest(
-            FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds
+            FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds, self.marks
         )
 
     def encode(self) -> bytes:
@@ -97,7 +102,8 @@ def make_share(
         DataError: With the code `too-little-data`, if the sums would give their rows away.
     """
     with threadpool_limits(1, user_api="blas"):
-        summaries, notices = summarise(logs, recipe)
+        summarised = summarise(logs, recipe)
+    summaries = summarised.summaries
     whole, least = total(summaries.folds), least_seconds(recipe.layout, recipe.smoothing.band)
     if moving_seconds(whole) < least:
         cause = (
@@ -110,7 +116,8 @@ def make_share(
     extremes = np.ceil(whole.extremes * 10**RANGE_DECIMALS) / 10**RANGE_DECIMALS
     folds = {k: replace(fold, extremes=extremes) for k, fold in long_enough(summaries.folds, least).items()}
     digests = sorted(log.digest for log in logs)
-    return SiteSummary(shared, recipe, version("torquefit"), digests, folds), notices
+    marks = kept_marks(logs, recipe.layout.drive.arm).tolist()
+    return SiteSummary(shared, recipe, version("torquefit"), digests, folds, marks), summarised.notices
 
 
 def _check_same_torques(unweighted: Summary, recipe: Recipe, place: str) -> None:
@@ -146,7 +153,7 @@ def read_share(path: Path, arm: Arm) -> SiteSummary:
             raise InputError(
                 path, f"No logs could give this summary: {fault}.", FORMAT.mend, code="impossible-sums"
             )
-    return SiteSummary(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds)
+    return SiteSummary(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds, manifest.marks)
 
 
 def _stored(layout: Layout) -> np.ndarray:

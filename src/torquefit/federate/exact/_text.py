@@ -51,6 +51,7 @@ def share_text(share: SiteSummary) -> str:
             _item(f"the recipe {share.shared.fingerprint[:12]}, as it was given"),
             _item("the SHA-256 of each log, so that none is counted twice:"),
             _indented("\n".join(share.logs)),
+            _item(f"32-bit hashes of {len(share.marks)} rows, so that no trimmed copy is counted twice"),
             _item("each joint's range, rounded outward:"),
             _indented(aligned(ranges)),
             _item(

@@ -64,14 +64,19 @@ class SiteClient:
 
     Raises:
         InputError: If the model has a network already.
-        DataError: If the logs have too little motion.
+        DataError: If the logs have too little motion, or no payload or friction brings them near the model.
     """
 
     def __init__(
-        self, fitted: Fitted, logs: Sequence[Recording], limits: SiteLimits, seed: int | None = None
+        self,
+        fitted: Fitted,
+        logs: Sequence[Recording],
+        limits: SiteLimits,
+        seed: int | None = None,
+        accept: Sequence[str] = (),
     ) -> None:
         check_physical(fitted)
-        self.fitted, self.data, self.limits = fitted, SiteData.of(fitted, logs), limits
+        self.fitted, self.data, self.limits = fitted, SiteData.of(fitted, logs, accept), limits
         self.failure: InputError | None = None
         self._fingerprint, self._threads = messages.fingerprint(fitted), ThreadpoolController()
         # Only who has the logs can compute this, so a seed that others know tells them nothing.

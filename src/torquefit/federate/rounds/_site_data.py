@@ -9,6 +9,7 @@ from scipy.cluster.vq import kmeans2
 
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.errors import DataError
+from torquefit.base.progress import notify
 from torquefit.control import Tool
 from torquefit.federate.rounds._messages import (
     GATE_INPUTS,
@@ -19,7 +20,7 @@ from torquefit.federate.rounds._messages import (
     five_digits,
 )
 from torquefit.federate.rounds._networks import shared_network, tick_of
-from torquefit.identify import MOVING, Stretch, stretches_of
+from torquefit.identify import MOVING, Stretch, as_shared, stretches_of
 from torquefit.logs import Recording
 from torquefit.model import WINDOW, Design, Dynamics, Fitted
 from torquefit.residual.neural import Examples, Ticks, bank_sizes
@@ -44,13 +45,15 @@ class SiteData:
     boxes: Floats  # (logs, 2, 3)
 
     @classmethod
-    def of(cls, fitted: Fitted, logs: Sequence[Recording]) -> "SiteData":
+    def of(cls, fitted: Fitted, logs: Sequence[Recording], accept: Sequence[str] = ()) -> "SiteData":
         cause = "It has too little different motion to train on one part and judge on another."
         mend = "Give this site 20 s or more that do not repeat."
         too_little = DataError(logs[0].source.name, cause, mend, code="too-little-data")
         tick = tick_of(fitted)
         if not (stretches := stretches_of(fitted, logs, _MOST_TICKS * tick)):
             raise too_little
+        stretches, findings = as_shared(fitted, stretches, accept)
+        notify(map(str, findings))
         ticks = Ticks(stretches, fitted.dynamics.drive, tick)
         folds = ticks.folds(range(_FOLDS, _FOLDS + 1))[0]
         residual, whole = (

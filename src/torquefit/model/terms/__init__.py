@@ -1,4 +1,4 @@
-"""The drive terms. A new one is a registered class in `_library.py` or `_corrections.py`, and nothing else."""
+"""The drive terms. A new one is just a registered class in `_library.py` or `_corrections.py`."""
 
 from functools import reduce
 from operator import or_

@@ -47,6 +47,11 @@ class Motion:
     torque: Floats | None  # NaN throughout for a joint that has none
     doubted: Flags  # (n,), joints whose logged velocity disagreed with their positions
 
+    def __getitem__(self, rows: slice) -> "Motion":
+        time, q, dq, ddq = (x[rows] for x in (self.time, self.q, self.dq, self.ddq))
+        torque = None if self.torque is None else self.torque[rows]
+        return Motion(time, self.step, q, dq, ddq, torque, self.doubted)
+
 
 @dataclass(frozen=True)
 class Smoothing:

@@ -9,9 +9,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from torquefit.base.extras import require
-from torquefit.identify import Excerpt, Pilot, fit_logs, run_pilot
+from torquefit.identify import Excerpt, Survey, fit_logs, survey
 from torquefit.logs import Recording
-from torquefit.model import Drive, Dynamics, Fitted
+from torquefit.model import Drive, Fitted
 from torquefit.residual.formulas._coupling import with_shared_motor
 from torquefit.residual.formulas._describe import as_term, describe
 from torquefit.residual.formulas._problem import ResidualProblem
@@ -23,7 +23,12 @@ _USUAL_MINUTES = 0.15
 
 
 def fit_with_formulas(
-    arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None, minutes: float | None
+    arm: Arm,
+    logs: Sequence[Recording],
+    seed: int,
+    derivatives: str | None,
+    minutes: float | None,
+    accept: Sequence[str] = (),
 ) -> tuple[Fitted, list[Excerpt]]:
     """Fit the physical model, and add the shared motors and formulas that hold on unseen motion.
 
@@ -33,6 +38,7 @@ def fit_with_formulas(
         seed: Varies the folds and the symbolic regression.
         derivatives: "filter", "tv", or None for the default.
         minutes: The budget of the symbolic regression, or None for the default.
+        accept: As for `identify`.
 
     Returns:
         The model, and held-out rows to plot.
@@ -43,14 +49,14 @@ def fit_with_formulas(
     """
     require("formulas", "--residual formula", *_LIBRARIES)
     with threadpool_limits(1, user_api="blas"):
-        problem = ResidualProblem(pilot := run_pilot(arm, logs, seed, derivatives))
+        problem = ResidualProblem((surveyed := survey(arm, logs, seed, derivatives, accept)).pilot)
         # A transmission that the user gave is never changed.
-        while arm.setup.transmission is None and (coupled := with_shared_motor(pilot, problem)):
-            problem = ResidualProblem(pilot := run_pilot(coupled, logs, seed, derivatives))
+        while arm.setup.transmission is None and (coupled := with_shared_motor(surveyed.pilot, problem)):
+            problem = ResidualProblem((surveyed := survey(coupled, logs, seed, derivatives, accept)).pilot)
         search = discover(problem, 60 * (minutes or _USUAL_MINUTES), seed)
-        fitted, excerpts = _refit(pilot, problem, search, logs, seed)
+        fitted, excerpts = _refit(surveyed, problem, search, seed)
 
-    pilot = pilot.with_drive(fitted.dynamics.drive)
+    pilot = surveyed.pilot.with_drive(fitted.dynamics.drive)
     formulas, samples = describe(search, fitted, pilot, fitted.arm is not arm)
     versions = fitted.results.versions | {library: version(library) for library in _LIBRARIES}
     settings = fitted.results.settings | {"minutes": minutes or _USUAL_MINUTES}
@@ -59,17 +65,17 @@ def fit_with_formulas(
 
 
 def _refit(
-    pilot: Pilot, problem: ResidualProblem, search: SearchResult, logs: Sequence[Recording], seed: int
+    surveyed: Survey, problem: ResidualProblem, search: SearchResult, seed: int
 ) -> tuple[Fitted, list[Excerpt]]:
     """Everything together, on the whole logs. A region's stated error uses the terms found without it."""
     if not search.terms:
-        return fit_logs(pilot, logs, seed)
+        return fit_logs(surveyed, seed)
     drive, choices = problem.drive, [*search.held_out, search.terms]
     every = list(dict.fromkeys(term for own in reversed(choices) for term in own))
     terms = (*drive.terms, *(as_term(problem, term) for term in every))
     barred = [[False] * len(drive.terms) + [term not in own for term in every] for own in choices]
-    widened = pilot.with_drive(replace(drive, terms=terms))
-    fitted, excerpts = fit_logs(widened, logs, seed, np.repeat(barred, len(drive.centre), axis=1))
+    widened = surveyed.with_drive(replace(drive, terms=terms))
+    fitted, excerpts = fit_logs(widened, seed, np.repeat(barred, len(drive.centre), axis=1))
     return _with_only(fitted, replace(drive, terms=terms[: len(drive.terms) + len(search.terms)])), excerpts
 
 
@@ -77,6 +83,7 @@ def _with_only(fitted: Fitted, drive: Drive) -> Fitted:
     """Without the terms that served only to state the errors."""
     count = len(drive.terms)
     variants = {
-        name: Dynamics(drive, own.links, own.coefficients[:count]) for name, own in fitted.variants.items()
+        name: replace(own, drive=drive, coefficients=own.coefficients[:count])
+        for name, own in fitted.variants.items()
     }
     return replace(fitted, variants=variants)

@@ -167,7 +167,9 @@ class FoldedLogs:
         )
         variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
         samples = _samples(trained, self.examples, physical) if network is trained.network else {}
-        return Fitted(variants, self.fitted.smoothing, self.fitted.period, results, samples), excerpts
+        return replace(
+            self.fitted, variants=variants, results=results, samples=samples, rehearsal=None
+        ), excerpts
 
     def _wider(self, coverage: list[Coverage]) -> list[Coverage]:
         """With these logs' motion added."""

@@ -17,8 +17,8 @@ extern "C" {
 enum { {{ NAME }}_GRAVITY = 1, {{ NAME }}_FRICTION = 2, {{ NAME }}_OFFSETS = 4 };
 
 typedef struct {
-    /* After a step: the network's share of the torque, and the half-width of its 90% band. Without a
-     * network both are zero. The other fields are private. */
+    /* After a step: the network's share of the torque, or zero, and the half-width of the 90% band
+     * round the whole. The other fields are private. */
     double learned[{{ NAME }}_JOINTS], uncertainty[{{ NAME }}_JOINTS];
     double memory[{{ functions.state_size }}];
 } {{ name }}_state;

@@ -1,0 +1,69 @@
+"""Holds a finished fit against the physics, since a small error alone does not make it an arm's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from torquefit.base.arrays import Floats
+from torquefit.base.findings import Finding
+from torquefit.model import Fitted, Parts
+
+_POSES = 64
+_LIGHTEST, _HEAVIEST = 0.25, 6.0  # times the URDF's gravity torque; a light arm may carry a heavy tool
+_VANISHED = 0.02  # of a body's mass in the URDF
+_REAL_BODY = 0.03  # of the arm's mass; a lighter one may well be a placeholder
+_LOADED = 0.02  # of the arm's weight times its length; gravity does not load a level arm
+_UNEXPLAINED = 0.8
+_BARE = Parts(friction=False, offsets=False)
+_UNITS = "Check that the torque columns are torques, in N·m at the joints, with gravity in them."
+
+
+def implausibility(fitted: Fitted) -> Finding | None:
+    """Return the finding `implausible`, if no arm like the described one could give this fit."""
+    if reasons := list(_reasons(fitted)):
+        logs = [source.name for source in fitted.results.inputs if source.role == "train"]
+        place = logs[0] + f" and {len(logs) - 1} more" * (len(logs) > 1)
+        return Finding("implausible", "error", place, None, " ".join([*reasons[:3], _UNITS]))
+    return None
+
+
+def _reasons(fitted: Fitted) -> Iterator[str]:
+    arm, dynamics, errors = fitted.arm, fitted.dynamics, fitted.results.validation
+    measured = np.array([share is not None for share in errors.shares])
+    low, high, speed = np.array([(x.lowest, x.highest, x.top_speed) for x in fitted.results.coverage]).T
+    q = np.random.default_rng(0).uniform(low, high, (_POSES, len(low)))
+    still = np.zeros_like(q)
+    described = arm.tree.torque(arm.prior, q, still, still)
+    if errors.urdf_has_masses:
+        yield from _weights(
+            fitted, described * measured, dynamics.torque((q, still, still), _BARE) * measured
+        )
+    effort = np.array([joint.effort for joint in arm.joints])
+    # Limits under which the arm could not hold itself up are placeholders.
+    if (np.abs(described).max(axis=0) < effort).all():
+        moving = q, still + speed / 2, still
+        parts = {
+            "friction": dynamics.torque(moving) - dynamics.torque(moving, Parts(friction=False)),
+            "offset": dynamics.sensor_offsets[None],
+        }
+        for name, torque in parts.items():
+            size = np.abs(torque).mean(axis=0) * measured
+            if size[k := int((size / effort).argmax())] > effort[k]:
+                joint = arm.joints[k]
+                value = f"{size[k]:.3g} {joint.torque_unit}"
+                yield f"The {name} of {joint.name} is {value}, over its effort limit of {effort[k]:g}."
+    if (left := np.median([x for x in errors.shares if x is not None])) > _UNEXPLAINED:
+        yield f"The motion does not explain the torques: on the median joint, {left:.0%} of it is left."
+
+
+def _weights(fitted: Fitted, described: Floats, found: Floats) -> Iterator[str]:
+    arm, masses = fitted.arm, fitted.dynamics.links[:, 0]
+    weight = arm.prior[:, 0].sum() * np.linalg.norm(arm.tree.gravity) * arm.typical_length
+    if np.abs(described).mean(axis=0).max() > _LOADED * weight > 0:
+        ratio = np.linalg.norm(found) / np.linalg.norm(described)
+        if not _LIGHTEST < ratio < _HEAVIEST:
+            yield f"The fit's gravity torque is {ratio:.2g} times the URDF's."
+    real = arm.written[:, 0] > _REAL_BODY * arm.written[:, 0].sum()
+    for k in np.flatnonzero(real & (masses < _VANISHED * arm.written[:, 0]))[:1]:
+        name, new, old = arm.tree_joints[k], masses[k], arm.written[k, 0]
+        yield f"The links that '{name}' moves weigh {new:.2g} kg in the fit, and {old:.3g} kg in the URDF."

@@ -1,0 +1,92 @@
+"""Calibrates a model's band on the unfiltered errors of fits that left each sample's region out."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from torquefit.base.arrays import Floats
+from torquefit.identify._corrected import Corrector
+from torquefit.identify._errors import Excerpt
+from torquefit.identify._rows import motions
+from torquefit.identify._survey import Survey
+from torquefit.logs import interpolate
+from torquefit.model import Band, Dynamics, Fitted, Parts
+from torquefit.prepare.signals import Motion
+
+_LEVEL = 0.9
+_MOST_SAMPLES = 40_000
+# New motion is further from the training motion than its regions are from each other. This many stated
+# errors are added for it.
+_UNSEEN = 1.2
+
+
+def calibrated(
+    fitted: Fitted, survey: Survey, excerpts: Sequence[Excerpt], in_sample: Sequence[Floats]
+) -> Band:
+    """Return the model's band, with the shape and the width that its held-out errors have.
+
+    Args:
+        fitted: The model, with the band that its stated errors allow.
+        survey: What it was fitted on.
+        excerpts: The pilot's rows, each predicted by a fit that left it out.
+        in_sample: The model's own torque at those rows.
+    """
+    dynamics, band = fitted.dynamics, fitted.dynamics.band
+    assert band
+    found = list(_unthinned(survey))
+    reach = np.array([*band.reach[:2], np.max([np.abs(x.ddq).max(axis=0) for _, x in found], axis=0)])
+    band = replace(band, reach=reach, weights=band.weights.copy())
+    stride = math.ceil(sum(len(motion.time) for _, motion in found) / _MOST_SAMPLES)
+    tables = []
+    for log, motion in found:
+        errors, sources = _errors_and_sources(dynamics, band, motion)
+        # Leaving a region out changes the torque slowly, so the filtered rows show that change.
+        for excerpt, own in zip(excerpts, in_sample, strict=True):
+            if (
+                excerpt.log == log
+                and motion.time[0] <= excerpt.time[0]
+                and excerpt.time[-1] <= motion.time[-1]
+            ):
+                first, last = np.searchsorted(motion.time, excerpt.time[[0, -1]])
+                rows = slice(first, last, stride)
+                shift = interpolate(motion.time[rows], excerpt.time, np.nan_to_num(excerpt.model - own))
+                tables.append(np.concatenate([(errors[rows] + shift)[None], sources[:, rows]]))
+    if not tables:
+        return band
+    table = np.concatenate(tables, axis=1)
+    for k, stated in enumerate(fitted.results.validation.model):
+        known = table[:, np.isfinite(table[0, :, k]), k]
+        if stated is not None and known.size:
+            band.weights[:-1, k] = _weights(np.square(known[0]), known[1:].T)
+            band.weights[0, k] += (_UNSEEN * stated) ** 2
+    return band
+
+
+def _unthinned(survey: Survey) -> Iterator[tuple[str, Motion]]:
+    recipe, correct = survey.pilot.recipe, Corrector(survey.comparison.runs, survey.comparison.shared)
+    for log, samples in survey.pilot.logged:
+        for motion in motions(samples, recipe.layout.drive.arm, recipe.smoothing, math.inf):
+            yield from ((log, own) for _, own in correct(log, motion, recipe.smoothing.band))
+
+
+def _errors_and_sources(dynamics: Dynamics, band: Band, motion: Motion) -> tuple[Floats, Floats]:
+    assert motion.torque is not None
+    states, elapsed = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
+    channels = dynamics.drive.channels(states, elapsed, {})
+    sources = [np.broadcast_to(x, motion.q.shape) for x in band.sources(channels["joint"])]
+    return dynamics.physical(channels, Parts()) - motion.torque, np.array(sources)
+
+
+def _weights(squares: Floats, sources: Floats) -> Floats:
+    """A variance that is linear in the sources, scaled so that its root holds nine errors in ten."""
+    scale = sources.mean(axis=0) + 1e-100
+    sources, variance = sources / scale, np.full(len(squares), squares.mean() + 1e-100)
+    for _ in range(4):
+        # The band is to follow the usual errors, and not a few bumps.
+        weights, _ = nnls(sources / variance[:, None], np.minimum(squares / variance, 9.0))
+        weights[0] += 0.05 * weights.sum() + 1e-100
+        variance = sources @ weights
+    return np.asarray(weights / scale * np.quantile(squares / variance, _LEVEL))

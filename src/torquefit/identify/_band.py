@@ -20,7 +20,7 @@ _LEVEL = 0.9
 _MOST_SAMPLES = 40_000
 # New motion is further from the training motion than its regions are from each other. This many stated
 # errors are added for it.
-_UNSEEN = 1.2
+_UNSEEN = 0.3
 
 
 def calibrated(

@@ -49,7 +49,7 @@ def prepare_site(
 ) -> SiteClient:
     """Prepare a site's logs for training. A dataset's test episodes are left out."""
     logs = prepare_for_model(model, split(episodes).train, accept).logs
-    return SiteClient(fitted_of(model), logs, limits, seed)
+    return SiteClient(fitted_of(model), logs, limits, seed, accept)
 
 
 def join_federation(site: SiteClient, keys: SiteKeys, address: Address, timeout: float) -> None:

@@ -12,11 +12,10 @@ from torquefit.model._results import Coverage, Errors
 
 SOURCES = 6  # of error within the training motion; `Band.sources` lists them
 UNKNOWN = 1e6  # the reach of a signal whose range was not kept
-_RESTING = 0.03  # rad/s
+_RESTING, _REVERSING = 0.03, 0.05  # rad/s
 # A joint that hardly moved is not infinitely far from every other motion.
 _LEAST_REACH = np.array([[0.3], [0.2], [1.0]])  # rad, rad/s and rad/s²
-# One whole reach outside the training motion adds this many stated errors to the half-width.
-_OUTSIDE = 4.0
+_FAR = 6.0  # squared reaches, beyond which the band grows as the square of the distance, as torques do
 _WITHOUT_ROWS = 2.5  # stated errors, for a band that no rows calibrated
 
 
@@ -36,23 +35,25 @@ class Band:
         # A joint whose torque was never logged is untested, and may be as far off as any torque is large.
         stated[np.isnan(stated)] = np.nanmax(np.array(errors.torque, dtype=float))
         weights = np.zeros((SOURCES + 1, len(stated)))
-        weights[[0, 1, -1]] = np.square([_WITHOUT_ROWS * stated, 0.5 * dry, _OUTSIDE * stated])
+        weights[[0, 1, -1]] = np.square([_WITHOUT_ROWS * stated, 0.5 * dry, stated])
         low, high, speed = np.array([(x.lowest, x.highest, x.top_speed) for x in coverage]).T
         middle = np.array([(low + high) / 2, 0 * low, 0 * low])
         return cls(weights, middle, np.array([(high - low) / 2, speed, 0 * low + UNKNOWN]), turning)
 
     def half_width(self, joints: Channels) -> Floats:
         """Return (samples, n) half-widths in N·m or N."""
-        sources = *self.sources(joints), self.outside(joints.position, joints.velocity, joints.acceleration)
+        outside = self.outside(joints.position, joints.velocity, joints.acceleration)
+        sources = *self.sources(joints), np.sqrt(outside) + np.square(outside / _FAR)
         squares = (weight * x for weight, x in zip(self.weights, sources, strict=True))
         return np.sqrt(sum(squares, np.zeros(joints.position.shape)))
 
     def sources(self, joints: Channels) -> list[Floats]:
-        """Return what the squared error grows with: 1, rest, speed, acceleration, the arm's, and load."""
-        dq, ddq, scale = joints.velocity, joints.acceleration, np.maximum(self.reach, _LEAST_REACH)
-        shaken = np.mean(np.square(ddq / scale[2]), axis=1, keepdims=True)
-        at_rest = 1 / (1 + np.square(dq / _RESTING))
-        return [np.ones((1, 1)), at_rest, np.square(dq), np.square(ddq), shaken, np.square(joints.load)]
+        """Return what the squared error grows with: 1, rest, reversal, speed, acceleration and load."""
+        dq, ddq = np.square(joints.velocity), np.square(joints.acceleration)
+        at_rest, reversing = 1 / (1 + dq / _RESTING**2), ddq / (1 + dq / _REVERSING**2)
+        # What lies beyond the training motion is counted once, as a distance.
+        dq, ddq = np.minimum(dq, self.reach[1] ** 2), np.minimum(ddq, self.reach[2] ** 2)
+        return [np.ones((1, 1)), at_rest, reversing, dq, ddq, np.square(joints.load)]
 
     def outside(self, q: Floats, dq: Floats, ddq: Floats) -> Floats:
         """Return the (samples, 1) squared distance outside the training motion's ranges, in reaches."""

@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from torquefit.federate.exact._agreement import compare_sites
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, write_log
@@ -80,9 +79,9 @@ def recipes():
 def flags():
     arm, logs = training(ARMS / "cases" / "ur10e_six_runs")
     shares = unchecked_shares(arm, [*logs, ur10e_log("14harm50secLoad")._recording.on(arm)])
-    recipe = shares["site 0"].recipe
-    sites, _ = compare_sites(recipe, {name: x.whole for name, x in shares.items()}, recipe.reference)
-    print("UR10e gaps, the last with a payload:", *(f"{max(site.gaps):.1f}" for site in sites.values()))
+    results = merge(shares).results
+    print("UR10e gaps, the last with a payload:", *(f"{max(site.gaps):.1f}" for site in results.sites))
+    print(*results.findings, sep="\n")
 
 
 def intervals(trials=12):

@@ -96,11 +96,11 @@ def test_workers_read_large_logs_themselves_if_they_see_them(
     path = {"text": "run.csv", "dataset": "set", "unseen": "/proc/self/cwd/run.csv"}[kind]
     logs = [tf.read(path)[0]._recording]
     recipe = run_pilot(job.model._fitted.arm, logs, seed=0).recipe
-    local, _ = summarise(logs, recipe)
+    local = summarise(logs, recipe).summaries
     if kind != "unseen":
         monkeypatch.setattr(Recording, "load", None)
     with using(cluster.address):
-        spread, _ = summarise(logs, recipe)
+        spread = summarise(logs, recipe).summaries
     assert np.array_equal([fold.grams for fold in spread.folds], [fold.grams for fold in local.folds])
     assert ("A worker lacks it" in caplog.text) == (kind == "unseen")
 

@@ -73,7 +73,7 @@ def test_the_urdf_gives_its_refits_torque_in_pinocchio(rich):
     q, dq, ddq = with_locked(STATES)
     torque = rnea(engine, q, dq, ddq) + engine.damping * dq + engine.friction * np.tanh(dq / 0.01)
     offsets = refit_torque(rich.model, "urdf_export") - torque[:, :4]
-    assert_allclose(offsets - rich.model._fitted.variants["urdf_export"].coefficients[-3], 0, atol=1e-7)
+    assert_allclose(offsets - rich.model._fitted.variants["urdf_export"].sensor_offsets, 0, atol=1e-7)
 
 
 def test_the_urdf_keeps_all_else(rich):

@@ -16,7 +16,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from torquefit.federate.exact._agreement import compare_sites
 from typer.testing import CliRunner
 
 import torquefit as tf
@@ -155,7 +154,7 @@ def test_no_shared_fold_is_short_enough_to_show_its_rows_by_its_rank(sites, job)
 
     log = log_near(job.arm, POSES["north"], 5, seconds=12)
     recipe = run_pilot(sites.robot._arm, [recording(log)], seed=0).recipe
-    assert min(map(rank, summarise([recording(log)], recipe)[0].folds)) < 20  # as `fit` cuts them
+    assert min(map(rank, summarise([recording(log)], recipe).summaries.folds)) < 20  # as `fit` cuts them
     short = [log_near(job.arm, POSES["north"], seed, seconds=3) for seed in range(6)]
     for share in (sites.share(log), sites.share(*short)):
         for fold in share.folds.values():
@@ -185,7 +184,7 @@ def test_too_little_motion_is_neither_shared_nor_made_a_recipe(sites, job):
     with raises("too-little-data", kind=tf.DataError):
         make_recipe(sites.robot._arm, [recording(brief)])
     with raises("too-little-data", "alone", tf.DataError):
-        merge({"alone": sites.share(log_near(job.arm, POSES["north"], 1, seconds=8))})
+        merge({"alone": sites.share(log_near(job.arm, POSES["north"], 1, seconds=10))})
 
 
 def test_a_recipe_keeps_no_region_of_a_few_odd_rows(sites, job):
@@ -211,16 +210,13 @@ def test_only_a_site_with_other_physics_is_flagged(sites, job, fault):
     log = log_near(arm, pose, 7, reach=1.5 if fault == "faster" else 0.4)
     log["torque"][:, 1] *= 1.15 if fault == "gain" else 1
     log["position"][:, 1] += 0.2 if fault == "zero" else 0
-    wholes = {name: share.whole for name, share in (sites.shares | {"west": sites.share(log)}).items()}
-    recipe = sites.shares["north"].recipe
-    found, notices = compare_sites(recipe, wholes, recipe.reference)
+    shares = sites.shares | {"west": sites.share(log)}
+    results = merge(shares).results
     expected = [] if fault in ("elsewhere", "faster") else ["west"]
-    assert [name for name, site in found.items() if site.disagrees] == expected
-    assert [notice.partition(":")[0] for notice in notices] == expected
+    assert [site.name for site in results.sites if site.disagrees] == expected
+    assert [(x.code, x.file) for x in results.findings] == [("logs-differ", name) for name in expected]
     if fault == "payload":
-        found, (notice,) = compare_sites(recipe, {k: wholes[k] for k in ("east", "west")}, recipe.reference)
-        assert all(site.disagrees for site in found.values())
-        assert all(name in notice for name in found)
+        assert results.runs[-1].payload == pytest.approx(0.5, rel=0.05)
 
 
 def test_a_sites_logs_are_checked_as_a_fits_are(sites, job):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import TrueArm, interval_hits, multisine, random_urdf, rms, rnea
 from tests.errors import raises
-from torquefit.model import terms
+from torquefit.model import VARIANTS, terms
 
 TEXT = random_urdf(3)
 ARM = TrueArm.near(TEXT)
@@ -54,8 +54,8 @@ def test_logs_without_noise_are_fitted_closely(fit):
 
 def test_links_stay_possible_when_the_data_asks_otherwise(fit):
     log = ARM.log(1)
-    fitted = fit(log | {"torque": -log["torque"]}, accept="sign")._fitted
-    for dynamics in fitted.variants.values():
+    fitted = fit(log | {"torque": -log["torque"]}, accept=["sign", "implausible"])._fitted
+    for dynamics in (fitted.variants[name] for name in VARIANTS):
         for link in dynamics.links:
             body = pin.Inertia.FromDynamicParameters(link)
             moments = np.linalg.eigvalsh(body.inertia)

@@ -44,7 +44,7 @@ def test_summaries_of_different_recipes_do_not_add(pilot):
 
 
 def test_the_ledger_does_not_grow_with_the_logs(pilot, job):
-    ledger, _ = summarise([job.arm.episode(seed)._recording for seed in range(12)], pilot.recipe)
+    ledger = summarise([job.arm.episode(seed)._recording for seed in range(12)], pilot.recipe).summaries
     seconds = [block.seconds for block in ledger.blocks]
     assert len(seconds) == BLOCKS
     assert sum(seconds) == pytest.approx(12 * 19.5, rel=0.02)

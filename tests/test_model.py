@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, rms
 from tests.errors import raises
-from torquefit.model import _model, terms
+from torquefit.model import _model
 
 STATES = np.random.default_rng(0).normal(size=(3, 40, 3))
 
@@ -81,7 +81,7 @@ def test_parts_can_be_left_out(job):
 
 def test_without_gravity_nothing_of_it_is_left_in_the_gain(full):
     dynamics = full._fitted.dynamics
-    springs = [isinstance(term, terms.Spring | terms.Sine | terms.Cosine) for term in dynamics.drive.terms]
+    springs = [term.side == "joint" and term.part == "other" for term in dynamics.drive.terms]
     slack = replace(dynamics, coefficients=dynamics.coefficients * ~np.array(springs)[:, None])
     model = tf.Model(replace(full._fitted, variants={"model": slack}))
     assert_allclose(model.torque(STATES[0], 0, 0, gravity=False, offsets=False), 0, atol=1e-12)

@@ -1,7 +1,7 @@
 """Small effects that real arms have, each too weak for one log to prove.
 
-They have either sign and are fitted all together, each held near zero. None grows faster than the speed,
-the acceleration or the load, so none can run away on motion that the fit did not see.
+They are fitted all together, each held near zero. None grows faster than the speed, the acceleration or
+the load, so none can run away on motion that the fit did not see. None lets steady friction drive a joint.
 """
 
 from collections.abc import Sequence
@@ -49,14 +49,26 @@ class HarmonicCosine(HarmonicSine, frozen=True, tag="harmonic_cosine"):
         return np.cos(self.order * channels.position)
 
 
+class _OneSided(Correction, frozen=True):
+    """Friction that is added where some signal has one sign. A pair stands for a term of either sign."""
+
+    sign: int
+    part, nonnegative = "friction", True
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return [cls(sign) for sign in (-1, 1)]
+
+
 @register
-class FrictionSine(_Angular, frozen=True, tag="friction_sine"):
+class FrictionSine(_OneSided, frozen=True, tag="friction_sine"):
     """With `FrictionCosine`, dry friction that varies round the turn, as that of an eccentric seal does."""
 
-    part = "friction"
+    def suits(self, joint: Joint) -> bool:
+        return joint.kind != "prismatic"
 
     def column(self, channels: Channels) -> Floats:
-        return channels.slip(0.001) * np.sin(channels.position)
+        return channels.slip(0.001) * (1 + self.sign * np.sin(channels.position))
 
 
 @register
@@ -64,18 +76,33 @@ class FrictionCosine(FrictionSine, frozen=True, tag="friction_cosine"):
     """See `FrictionSine`."""
 
     def column(self, channels: Channels) -> Floats:
-        return channels.slip(0.001) * np.cos(channels.position)
+        return channels.slip(0.001) * (1 + self.sign * np.cos(channels.position))
 
 
 @register
-class LiftingFriction(Correction, frozen=True, tag="lifting_friction"):
+class LiftingFriction(_OneSided, frozen=True, tag="lifting_friction"):
     """Gears lose another share of the load when they lift it than when they lower it."""
 
-    part, unit = "friction", ""
-    least, largest = 0.0, 0.05
+    unit, least, largest = "", 0.0, 0.05
 
     def column(self, channels: Channels) -> Floats:
-        return channels.slip(0.001) * channels.load
+        return channels.slip(0.001) * np.maximum(2 * self.sign * channels.load, 0.0)
+
+
+@register
+class NeighbourDrag(_OneSided, frozen=True, tag="neighbour_drag"):
+    """Shafts and belts that pass through the joint `places` further along rub on it."""
+
+    places: int
+    unit, least = "{torque}·s/{position}", 0.1
+
+    def column(self, channels: Channels) -> Floats:
+        way, other = np.tanh(channels.velocity / 0.01), channels.neighbour(channels.velocity, self.places)
+        return way * np.maximum(2 * self.sign * way * other, 0.0)
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return [cls(sign, places, side="joint") for places in (-1, 1) for sign in (-1, 1)]
 
 
 @register
@@ -126,7 +153,8 @@ class SpeedMemory(Correction, frozen=True, tag="speed_memory"):
     part, unit, least = "friction", "{torque}·s/{position}", 0.1
 
     def column(self, channels: Channels) -> Floats:
-        return np.tanh(channels.velocity / 0.01) * channels.recent("speed", np.abs(channels.velocity), 0.3)
+        speed = np.abs(channels.velocity)
+        return np.tanh(channels.velocity / 0.01) * (channels.recent("speed", speed, 0.3) - speed)
 
 
 @register
@@ -198,16 +226,6 @@ class LoadCrosstalk(_Crosstalk, frozen=True, tag="load_crosstalk"):
     @classmethod
     def candidates(cls, band: float) -> Sequence[Self]:
         return [cls(places, side="joint") for places in (-2, -1, 1)]
-
-
-@register
-class DragCrosstalk(_Crosstalk, frozen=True, tag="drag_crosstalk"):
-    """Shafts and belts that pass through a neighbour rub on it."""
-
-    part, unit, least = "friction", "{torque}·s/{position}", 0.1
-
-    def column(self, channels: Channels) -> Floats:
-        return channels.neighbour(channels.velocity, self.places)
 
 
 @register

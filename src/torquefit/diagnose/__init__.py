@@ -3,9 +3,9 @@
 from torquefit.diagnose._diagnose import diagnose
 from torquefit.diagnose._gains import estimate_gains
 from torquefit.diagnose._readings import rank_readings
-from torquefit.diagnose._verdict import implausibility
+from torquefit.diagnose._verdict import gravity_ratio, implausibility
 from torquefit.prepare import Diagnosis
 
 DIAGNOSIS = Diagnosis(diagnose, rank_readings)
 
-__all__ = ["DIAGNOSIS", "diagnose", "estimate_gains", "implausibility", "rank_readings"]
+__all__ = ["DIAGNOSIS", "diagnose", "estimate_gains", "gravity_ratio", "implausibility", "rank_readings"]

@@ -14,7 +14,6 @@ _VANISHED = 0.02  # of a body's mass in the URDF
 _REAL_BODY = 0.03  # of the arm's mass; a lighter one may well be a placeholder
 _LOADED = 0.02  # of the arm's weight times its length; gravity does not load a level arm
 _UNEXPLAINED = 0.8
-_BARE = Parts(friction=False, offsets=False)
 _UNITS = "Check that the torque columns are torques, in N·m at the joints, with gravity in them."
 
 
@@ -27,17 +26,30 @@ def implausibility(fitted: Fitted) -> Finding | None:
     return None
 
 
+def gravity_ratio(fitted: Fitted) -> float | None:
+    """Return a fit's gravity torque over the URDF's, or None if the URDF has too little to compare with."""
+    arm, errors, q = fitted.arm, fitted.results.validation, _poses(fitted)
+    measured, still = np.array([share is not None for share in errors.shares]), np.zeros_like(q)
+    described = arm.tree.torque(arm.prior, q, still, still) * measured
+    weight = arm.prior[:, 0].sum() * np.linalg.norm(arm.tree.gravity) * arm.typical_length
+    if not (errors.urdf_has_masses and np.abs(described).mean(axis=0).max() > _LOADED * weight > 0):
+        return None
+    # By difference, since springs and offsets are no weight.
+    found = np.subtract(*(fitted.dynamics.torque((q, still, still), Parts(x)) for x in (True, False)))
+    return float(np.linalg.norm(found * measured) / np.linalg.norm(described))
+
+
+def _poses(fitted: Fitted) -> Floats:
+    low, high = np.array([(x.lowest, x.highest) for x in fitted.results.coverage]).T
+    return np.random.default_rng(0).uniform(low, high, (_POSES, len(low)))
+
+
 def _reasons(fitted: Fitted) -> Iterator[str]:
-    arm, dynamics, errors = fitted.arm, fitted.dynamics, fitted.results.validation
-    measured = np.array([share is not None for share in errors.shares])
-    low, high, speed = np.array([(x.lowest, x.highest, x.top_speed) for x in fitted.results.coverage]).T
-    q = np.random.default_rng(0).uniform(low, high, (_POSES, len(low)))
-    still = np.zeros_like(q)
+    arm, dynamics, errors, q = fitted.arm, fitted.dynamics, fitted.results.validation, _poses(fitted)
+    measured, still = np.array([share is not None for share in errors.shares]), np.zeros_like(q)
+    speed = np.array([x.top_speed for x in fitted.results.coverage])
     described = arm.tree.torque(arm.prior, q, still, still)
-    if errors.urdf_has_masses:
-        yield from _weights(
-            fitted, described * measured, dynamics.torque((q, still, still), _BARE) * measured
-        )
+    yield from _weights(fitted)
     effort = np.array([joint.effort for joint in arm.joints])
     # Limits under which the arm could not hold itself up are placeholders.
     if (np.abs(described).max(axis=0) < effort).all():
@@ -56,13 +68,10 @@ def _reasons(fitted: Fitted) -> Iterator[str]:
         yield f"The motion does not explain the torques: on the median joint, {left:.0%} of it is left."
 
 
-def _weights(fitted: Fitted, described: Floats, found: Floats) -> Iterator[str]:
-    arm, masses = fitted.arm, fitted.dynamics.links[:, 0]
-    weight = arm.prior[:, 0].sum() * np.linalg.norm(arm.tree.gravity) * arm.typical_length
-    if np.abs(described).mean(axis=0).max() > _LOADED * weight > 0:
-        ratio = np.linalg.norm(found) / np.linalg.norm(described)
-        if not _LIGHTEST < ratio < _HEAVIEST:
-            yield f"The fit's gravity torque is {ratio:.2g} times the URDF's."
+def _weights(fitted: Fitted) -> Iterator[str]:
+    arm, masses, ratio = fitted.arm, fitted.dynamics.links[:, 0], gravity_ratio(fitted)
+    if ratio is not None and not _LIGHTEST < ratio < _HEAVIEST:
+        yield f"The fit's gravity torque is {ratio:.2g} times the URDF's."
     real = arm.written[:, 0] > _REAL_BODY * arm.written[:, 0].sum()
     for k in np.flatnonzero(real & (masses < _VANISHED * arm.written[:, 0]))[:1]:
         name, new, old = arm.tree_joints[k], masses[k], arm.written[k, 0]

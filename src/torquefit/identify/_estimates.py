@@ -9,39 +9,51 @@ from torquefit.base.arrays import Floats
 from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._select import Selection
 from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive
-from torquefit.identify._summary import Summary
+from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.model import Estimate, Label, motor_names, terms
 from torquefit.robot import inertia
 
 # A quantity is measured when the data narrows its interval to this share of the prior's, or less.
 _NARROWED = 0.33
+_GEOMETRY = 0.005  # the usual error of a joint's place, as a share of its body's length, or in rad
 _KEPT = 0.1  # of its scale, the most that a value may differ from the URDF's and be called that
 _DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
 
 
 class Covariance:
-    """The estimate's covariance: noise by a jackknife over blocks of time, plus the prior's pull.
+    """The estimate's covariance: the larger of two jackknives, the prior's pull, and the URDF's geometry.
 
-    Leaving out whole blocks needs no model of the noise, so its correlation is allowed for.
+    Leaving out whole blocks of time needs no model of the noise, so its correlation is allowed for.
+    What the model lacks repeats whenever the motion does, and shows only when a whole region is left out.
     """
 
-    def __init__(self, selection: Selection, blocks: Sequence[Summary]) -> None:
+    def __init__(self, selection: Selection, summaries: Summaries) -> None:
         problem, layout, self.vector = selection.problem, selection.problem.layout, selection.vector
         # A basic term that the fit holds at zero is as uncertain as any other.
         lifted = np.concatenate(
             [self.vector[: layout.link_count], np.abs(self.vector[layout.link_count :]) + 1]
         )
         self.free, bend = curvature(selection.prior, lifted)
-        rows = [problem.normal(block)[self.free] for block in blocks]
-        self.information = np.sum([row[:, self.free] for row in rows], axis=0)
+        self.information = problem.normal(total(summaries.blocks))[np.ix_(self.free, self.free)]
         whole = self.information + bend
         residual = np.append(self.vector, -1.0)
-        shifts = np.array([solve_positive(whole - row[:, self.free], row @ residual) for row in rows])
-        shifts -= shifts.mean(axis=0)
+
+        def jackknife(groups: Sequence[Summary]) -> Floats:
+            rows = [problem.normal(group)[self.free] for group in groups]
+            shifts = np.array([solve_positive(whole - row[:, self.free], row @ residual) for row in rows])
+            shifts -= shifts.mean(axis=0)
+            quantile = float(stdtrit(max(1, len(groups) - 1), 0.975))
+            return np.asarray(quantile**2 * shifts.T @ shifts * (len(groups) - 1) / len(groups))
+
         inverse = invert_positive(whole)
-        self._noise = shifts.T @ shifts * (len(blocks) - 1) / len(blocks)
-        self._pull = inverse @ bend @ inverse
-        self._quantile = float(stdtrit(max(1, len(blocks) - 1), 0.975))
+        self._jackknives = np.array([jackknife(summaries.blocks), jackknife(summaries.folds)])
+        self._pull = 1.96**2 * inverse @ bend @ inverse
+        # A joint that is a little off its place in the URDF shifts all the mass that it carries.
+        arm, bodies = layout.drive.arm, self.vector[: layout.link_count].reshape(-1, 10)
+        sizes = (arm.tree.supports @ bodies[:, :1]) * arm.body_lengths[:, None] ** np.repeat(
+            [0, 1, 2], [1, 3, 6]
+        )
+        self._geometry = np.pad(1.96 * _GEOMETRY * sizes.ravel(), (0, layout.size - layout.link_count))
 
         # For labels, each parameter gets a prior of its own, so that none is credited to another.
         bend[: layout.link_count, : layout.link_count] = barrier(selection.prior.links, anchor=0)[1]
@@ -51,8 +63,8 @@ class Covariance:
     def interval(self, weights: Floats) -> tuple[float, float, float]:
         """Return the value of weights·vector, and its 95% interval."""
         own, value = weights[self.free], float(weights @ self.vector)
-        variance = self._quantile**2 * (own @ self._noise @ own) + 1.96**2 * (own @ self._pull @ own)
-        half = float(np.sqrt(max(variance, 0.0)))
+        squares = np.max(own @ self._jackknives @ own) + own @ self._pull @ own
+        half = float(np.sqrt(max(squares, 0.0) + np.max(np.abs(weights) * self._geometry) ** 2))
         return value, value - half, value + half
 
     def narrowed(self, weights: Floats) -> bool:
@@ -67,11 +79,11 @@ class Covariance:
 
 
 def estimates(
-    selection: Selection, blocks: Sequence[Summary]
+    selection: Selection, summaries: Summaries
 ) -> tuple[list[Estimate], list[Estimate], list[Estimate]]:
-    """Return the links' parameters, the drive's, and the combinations. `blocks` are summaries by time."""
+    """Return the links' parameters, the drive's, and the combinations."""
     layout, size = selection.problem.layout, selection.problem.layout.link_count
-    arm, covariance = layout.drive.arm, Covariance(selection, blocks)
+    arm, covariance = layout.drive.arm, Covariance(selection, summaries)
     names, nominal = _names(layout), np.concatenate([arm.written.ravel(), urdf_friction(layout)])
     groups = _base_parameters(layout, covariance)
     grouped = {int(k) for weights in groups for k in np.flatnonzero(weights)}

@@ -103,7 +103,7 @@ def fit_summaries(
     layout, band = recipe.layout, recipe.smoothing.band
     selections = fit_variants(layout, band, summaries, barred)
     selection, arm = selections["model"], layout.drive.arm
-    links, drive, combinations = estimates(selection, summaries.blocks)
+    links, drive, combinations = estimates(selection, summaries)
     variants = {name: layout.dynamics(own.vector) for name, own in selections.items()}
     whole, runs = total(summaries.folds), runs_of(selections, segments, comparison)
     results = Results(

@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.findings import setup_lines
 from torquefit.base.progress import notify
 from torquefit.control import Payload, Tool, weigh
+from torquefit.diagnose import gravity_ratio
 from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, Recording, recordings
-from torquefit.model import Model, fitted_of
+from torquefit.model import Fitted, Model, fitted_of
 from torquefit.prepare import accepted
 
 _UNEXPLAINED = 3.0  # times the model's held-out error
 _SHARE = 1 / 3  # of the payload's own torque
+_GAIN_ERROR = 0.1  # A motor's constant varies by about this share with its temperature and its make.
+_ODD_WEIGHT = 0.3  # in natural logarithms; a URDF's masses are seldom further off
 _UNSTEADY = "no-steady-payload"
 
 
@@ -59,12 +63,31 @@ def payload(
         raise DataError(logs[0].source.name, cause, mend, code="mismatch")
     _require_steady(model, found, logs[0], _UNSTEADY in accepted(accept))
     data: dict[str, Any] = {"tool": link.name, "seconds": found.seconds}
-    for key, ends in {"mass": found.mass, "centre": found.centre, "inertia": found.inertia}.items():
+    low, high = (1.0, 1.0) if mass is not None else _scale_range(fitted, logs[0])
+    data["scale_interval"] = [low, high]
+    body = {"mass": _scaled(found.mass, low, high), "centre": found.centre}
+    for key, ends in (body | {"inertia": _scaled(found.inertia, low, high)}).items():
         data |= {key: ends[0].tolist(), f"{key}_interval": ends[1:].T.tolist()}
     data["unbounded_mass"] = found.unbounded_mass
     if mass is not None:
         data |= {"mass": mass, "mass_interval": [mass, mass], **_gains(model.joints, logs[0], found)}
     return data
+
+
+def _scale_range(fitted: Fitted, log: Recording) -> tuple[float, float]:
+    """True over logged torque. Where the arm's own weight is not the URDF's, either may be the wrong one."""
+    ratio, gains = gravity_ratio(fitted) or 1.0, fitted.results.used_gains
+    if log.setup.current.gain is None and not gains and abs(math.log(ratio)) < _ODD_WEIGHT:
+        return 1.0, 1.0
+    half = max([_GAIN_ERROR, *(2 * x.error / abs(x.value) for x in gains if x.error is not None)])
+    return min(1.0, 1 / ratio) / (1 + half), max(1.0, 1 / ratio) * (1 + half)
+
+
+def _scaled(ends: Floats, low: float, high: float) -> Floats:
+    """A value and its interval, the latter widened for any factor from `low` to `high`."""
+    return np.array(
+        [ends[0], np.minimum(low * ends[1], high * ends[1]), np.maximum(low * ends[2], high * ends[2])]
+    )
 
 
 def _require_steady(model: Model, found: Payload, log: Recording, allowed: bool) -> None:
@@ -115,8 +138,10 @@ def payload_text(data: dict[str, Any]) -> str:
         rows = zip(names.split(), data[key], data[f"{key}_interval"], strict=True)
         lines += [line(f"{key} {name}", value, ends, unit) for name, value, ends in rows]
     if "gains" not in data:
+        low, high = data["scale_interval"]
+        scale = f"allow for a true torque of {low:.2f} to {high:.2f} times the logged. Calibrate with --mass"
         return "\n".join(
-            [*lines, "Any error in the logged torque's scale is in these too, and not in the intervals."]
+            [*lines, f"The intervals {'take the logged torque as true' if low == high else scale}."]
         )
     lines.append("\nTrue over logged torque:")
     lines += [

@@ -3,6 +3,7 @@
 from torquefit.logs._clean import held_runs
 from torquefit.logs._convert import per_joint
 from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
+from torquefit.logs._mapping import UndecidedTorqueError
 from torquefit.logs._read import read
 from torquefit.logs._recording import Cleaned, Recording
 from torquefit.logs._sampling import (
@@ -25,6 +26,7 @@ __all__ = [
     "Episodes",
     "Recording",
     "Source",
+    "UndecidedTorqueError",
     "file_digest",
     "held_runs",
     "interpolate",

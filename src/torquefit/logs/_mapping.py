@@ -26,6 +26,12 @@ class Channel:
     unit: str | None
 
 
+class UndecidedTorqueError(InputError):
+    """Only the torque's columns are in doubt. `candidates` are values for [log.torque] columns."""
+
+    candidates: list[Any]
+
+
 @dataclass
 class ColumnMapping:
     """Which column is which joint's signal, with a sentence for each guess."""
@@ -318,9 +324,9 @@ def _ambiguity(
             causes.append(f"None of its {len(source.columns)} columns ({listed}) is named as a position.")
             lines += ["[log.time]", "column = 1", "[log.position]", 'columns = "2-7"  # or names: ["a", "b"]']
             lines += [] if "torque" in chosen else ["[log.torque]", 'columns = "8-13"']
-    return InputError(
-        source.name,
-        " ".join(causes),
-        "Edit this, and pass it with --setup:\n" + "\n".join(lines),
-        code="ambiguous" if all(undecided.values()) else "missing-signal",
-    )
+    said = source.name, " ".join(causes), "Edit this, and pass it with --setup:\n" + "\n".join(lines)
+    if list(undecided) != ["torque"]:
+        return InputError(*said, code="ambiguous" if all(undecided.values()) else "missing-signal")
+    error = UndecidedTorqueError(*said, code="ambiguous")
+    error.candidates = [key(group) for group in undecided["torque"]]
+    return error

@@ -15,8 +15,8 @@ from torquefit.robot import Arm
 LEGEND = (
     "rigid is the torque of the fitted links, and load that of the reference links. z(w) is the friction "
     "state, which turns toward the sign of motion over a distance w. "
-    "rate(load, T) and recent(x, T) are smoothed over T seconds. x[-1] is of the joint before, and x[+1] of "
-    "the next."
+    "rate(load, T) and recent(x, T) are smoothed over T seconds. x[j-1] is of the joint before, and x[j+1] "
+    "of the next."
 )
 
 
@@ -38,7 +38,7 @@ class _SymbolicChannels:
         return symbol(f"recent({to_text(signal)}, {time:g})")
 
     def neighbour(self, signal: Floats, places: int) -> Floats:
-        return symbol(f"{to_text(signal)}[{places:+d}]")
+        return symbol(f"{to_text(signal)}[j{places:+d}]")
 
 
 def formula(term: Term, centre: str = "q₀") -> str:

@@ -8,6 +8,7 @@ from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.findings import CODES, RESULT_CODES, Finding
 from torquefit.base.progress import notify
 from torquefit.logs import Recording
+from torquefit.prepare._candidates import require_known_torques
 from torquefit.prepare._match import (
     Needs,
     guesses,
@@ -96,6 +97,8 @@ def prepare(
     logs = labelled(list(logs))
     if arm is not None:
         logs = [log.on(arm, arm.setup if new_model else None) for log in logs]
+    if arm is not None and diagnose:
+        require_known_torques(logs, arm, diagnose)
     if arm is not None and not new_model and "no-setup" not in accept:
         require_same_form(logs, arm, needs)
     notices = guesses(logs)

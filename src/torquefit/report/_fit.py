@@ -7,9 +7,19 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.identify import Excerpt
-from torquefit.model import LEGEND, Dynamics, Estimate, Fitted, Parts, Sample, equations, motor_names
+from torquefit.model import (
+    LEGEND,
+    Dynamics,
+    Estimate,
+    Fitted,
+    Parts,
+    Sample,
+    described,
+    equations,
+    motor_names,
+)
 from torquefit.report._html import fill, packed
-from torquefit.report._summary import excitation_notes, export_values
+from torquefit.report._summary import advice, excitation_notes, export_values
 from torquefit.robot import inertia
 
 _MOST_POINTS = 2500
@@ -42,12 +52,15 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
         exports={kind: export_values(fitted.variants[f"{kind}_export"]) for kind in ("urdf", "mjcf")},
         equations=equations(fitted.dynamics),
         legend=LEGEND,
+        described=described,
+        advice=advice(fitted),
         excitation=excitation_notes(fitted),
         true_value=truth and (lambda estimate: true_value(estimate, truth)),
         logs=list(traces),
         plots={
             "traces": list(traces.values()),
             "friction": friction,
+            "units": [(joint.torque_unit, joint.position_unit) for joint in arm.joints],
             "samples": residual_samples(fitted.samples),
         },
     )

@@ -10,6 +10,7 @@ VERSION = 2
 
 _LITTLE_SECONDS = 0.5
 _LITTLE_RANGE = 0.15  # of the joint's limits, or of a turn
+_MUCH_OUTSIDE = 0.25
 _FAST = 3.0  # rad/s; a URDF's speed limit is often a placeholder far above this
 
 
@@ -28,6 +29,7 @@ def summary_data(fitted: Fitted) -> dict[str, Any]:
         "robot": fitted.arm.urdf.name,
         "joints": fitted.arm.names,
         "verdict": results.headline.verdict(),
+        "advice": advice(fitted),
         **msgspec.to_builtins(results),
         "notices": results.remarks,
         "findings": [finding.as_data() for finding in results.findings],
@@ -58,8 +60,28 @@ def as_json(data: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(data), indent=1) + b"\n"
 
 
-def excitation_notes(fitted: Fitted) -> list[str]:
-    """Return what the motion failed to show, in sentences."""
+def advice(fitted: Fitted) -> list[str]:
+    """Return what to do next, the most pressing first."""
+    results, said = fitted.results, []
+    if codes := list(dict.fromkeys(x.code for x in results.findings if x.severity == "error")):
+        said.append(
+            f"Make sure of what was accepted ({', '.join(codes)}). If it is a fault, the model is wrong."
+        )
+    if left_out := [run.name for run in results.runs if run.left_out]:
+        said.append(f"Find out what is wrong with {', '.join(left_out)}, which the fit left out.")
+    if any(run.differs for run in results.runs):
+        said.append("The arm changed between runs. Check under Runs that the model is of the state you need.")
+    said += _motion_notes(fitted)[:2]
+    if results.test is None or not results.test.held_out:
+        said.append(
+            "Record other motion, best on another day, and give it with --test before you rely on this."
+        )
+    elif (results.test.outside or 0) > _MUCH_OUTSIDE:
+        said.append("Much of the test motion is new to the model. Fit on motion more like it too.")
+    return said
+
+
+def _motion_notes(fitted: Fitted) -> list[str]:
     results, notes = fitted.results, []
     for joint, seen in zip(fitted.arm.joints, results.coverage, strict=True):
         span = joint.limits[1] - joint.limits[0] if joint.limits else float("inf")
@@ -76,11 +98,17 @@ def excitation_notes(fitted: Fitted) -> list[str]:
         elif seen.top_speed < _LITTLE_RANGE * min(joint.top_speed, _FAST):
             speed = f"{seen.top_speed:.2g} {joint.position_unit}/s"
             notes.append(f"{joint.name} reached only {speed}, so its friction at speed is a guess.")
-    kept = sum(estimate.label == "kept from the URDF" for estimate in results.links)
+    return notes
+
+
+def excitation_notes(fitted: Fitted) -> list[str]:
+    """Return what the motion failed to show, in sentences."""
+    results, notes = fitted.results, _motion_notes(fitted)
+    kept = sum(estimate.label in ("kept from the URDF", "not measured") for estimate in results.links)
     if kept:
         notes.append(
             f"{kept} of the {len(results.links)} link parameters had too little effect on the torque, "
-            "and stay near the URDF's. Some never have any, such as the first link's mass. "
+            "and stay near their first guess. Some never have any, such as the first link's mass. "
             "Faster motion reveals inertias."
         )
     return notes

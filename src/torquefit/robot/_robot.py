@@ -147,12 +147,17 @@ class Arm:
 
     @property
     def typical_length(self) -> float:
-        """Metres: the root mean square of the steps from joint to joint, or to a link's mass if further."""
+        """Metres: the root mean square of `body_lengths`."""
+        return float(np.sqrt(np.mean(self.body_lengths**2)))
+
+    @cached_property
+    def body_lengths(self) -> Floats:
+        """(bodies,): metres from each joint to the next, or to its body's mass if that is further."""
         squares = np.trace(to_pseudo(self.prior)[:, :3, :3], axis1=1, axis2=2) / self.prior[:, 0]
         for body, parent in enumerate(self.tree.parents):
             if parent >= 0:
                 squares[parent] = max(squares[parent], np.sum(self.tree.placements[body, :3, 3] ** 2))
-        return float(np.sqrt(squares.mean()))
+        return np.asarray(np.sqrt(squares))
 
     @cached_property
     def coupling(self) -> Floats:

@@ -70,7 +70,7 @@ def sites_text(fitted: Fitted) -> str:
     rows = [["site", "seconds", "gap to the others", ""]]
     for site in fitted.results.sites:
         gap = f"{max(site.gaps):.1f} × the usual error" if site.gaps else "none"
-        rows.append([site.name, f"{site.seconds:.0f}", gap, "DISAGREES" if site.disagrees else ""])
+        rows.append([site.name, f"{site.seconds:.0f}", gap, "DIFFERS" if site.disagrees else ""])
     return aligned(rows)
 
 

@@ -6,14 +6,14 @@ const shade = (joint) => PALETTE[joint % PALETTE.length];
 const options = { responsive: true, displayModeBar: false, showTips: false };
 const unpack = ({ bdata }) => new Float32Array(Uint8Array.from(atob(bdata), (c) => c.charCodeAt(0)).buffer);
 
-function layout() {
-  const axis = () => ({ gridcolor: "#eef1f4", zerolinecolor: colour("rule") });
+function layout(across, up) {
+  const axis = (text) => ({ gridcolor: "#eef1f4", zerolinecolor: colour("rule"), title: { text, standoff: 4 }, automargin: true });
   return {
     margin: { l: 44, r: 8, t: 4, b: 24 },
     font: { size: 11, color: colour("faint") },
     showlegend: false,
-    xaxis: axis(),
-    yaxis: axis(),
+    xaxis: axis(across),
+    yaxis: axis(up),
   };
 }
 

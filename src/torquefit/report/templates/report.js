@@ -14,7 +14,7 @@ async function drawTorque() {
       mode: "lines",
       line: { color: colour(name), width: name === "measured" ? 2.2 : 1.2 },
     }));
-    return Plotly.react(plot, lines, { ...layout(), hovermode: "x unified" }, options);
+    return Plotly.react(plot, lines, { ...layout("time, s", plots.units[joint][0]), hovermode: "x unified" }, options);
   }));
 }
 
@@ -23,7 +23,7 @@ function drawFriction() {
     const { speed, left, sweep, curve } = plots.friction[motor];
     const points = { x: speed, y: left, mode: "markers", hoverinfo: "skip", marker: { size: 3, opacity: 0.3, color: colour("measured") } };
     const line = { x: sweep, y: curve, mode: "lines", name: "model", line: { color: colour("model"), width: 2 } };
-    return Plotly.newPlot(plot, [points, line], layout(), options);
+    return Plotly.newPlot(plot, [points, line], layout(`speed, ${plots.units[motor][1]}/s`, plots.units[motor][0]), options);
   }));
 }
 

@@ -18,7 +18,7 @@ from torquefit.residual.neural._train import Options, TrainedNetwork, Trainer, c
 from torquefit.residual.neural._trust import reach_of
 
 _RATE = 2e-3  # There is no weight decay, which would forget whatever the rehearsal misses.
-_MOST_WEIGHT = 30.0  # of a tick of the old motion, against one of the new
+_MOST_WEIGHT = 300.0  # of a tick of the old motion, against one of the new
 _MADE_UP_WEIGHT = 2.0  # The network's own answers have less noise than logged torque.
 # Shares of the change of the weights to try, each with the error on the new motion that it must get below.
 # Errors are shares of the earlier model's. Where the logs contradict the old, a part gains next to nothing.
@@ -54,8 +54,8 @@ def fine_tuned(
     before = arrays["gain"] * opening * outputs[0]
 
     left, groups = examples.held_out - before, (new & trainer.usable, ~new & trainer.usable)
-    # Otherwise the new motion's larger errors, or its greater length, would drown the old.
-    weight = relative_error(left[groups[0]], left[groups[1]]) * max(1.0, new.sum() / groups[1].sum())
+    # Otherwise the new motion's larger squared errors, or its greater length, would drown the old.
+    weight = relative_error(left[groups[0]], left[groups[1]]) ** 2 * max(1.0, new.sum() / groups[1].sum())
     weights = np.where(new, 1, max(weight, 1) * np.where(invented, _MADE_UP_WEIGHT, 1)).clip(max=_MOST_WEIGHT)
     history, steps = trainer.learn(_RATE, 0.0, weights)
 

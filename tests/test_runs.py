@@ -69,7 +69,7 @@ def test_a_run_that_differs_is_named_spoils_nothing_and_gets_its_own_model(job, 
     assert other.error_of(model.for_run("run 2")).max() < 0.08
     assert job.arm.error_of(model.for_run("run 2").for_run("run 1")).max() < 0.05
     (run,) = (run for run in model._fitted.results.runs if run.differs)
-    assert run.payload == pytest.approx(change == "payload", abs=0.03)
+    assert run.payload == pytest.approx(float(change == "payload"), abs=0.03)
 
 
 def test_the_exports_of_a_lighter_run_are_possible_and_give_its_torque(job, robot, run, tmp_path):
@@ -115,7 +115,7 @@ def test_a_log_in_other_units_is_left_out_or_stops_the_fit(job, robot, fit, fact
     odd, good = episode(job, log | {"torque": log["torque"] * factors}), [job.arm.episode(k) for k in (1, 2)]
     model = fit(robot, [*good, odd])
     assert named(model) == ["odd"]
-    assert model.runs == ("run 1", "run 2")
+    assert sorted(model.runs) == ["run 1", "run 2"]
     assert job.arm.error_of(model).max() < 0.05
     with pytest.raises(tf.DataError) as stop:
         fit(robot, [good[0], odd])
@@ -173,9 +173,10 @@ def test_a_real_loaded_run_among_six_plain_ones(real_arms, fit):
 
     case = real_arms / "cases" / "ur10e_six_runs"
     robot, plain, test = tf.Robot.load(case / "robot.urdf"), tf.read(case / "train"), tf.read(case / "test")
-    model = fit(robot, [*plain, whole := ur10e_log("14harm50secLoad")])
+    model = fit(robot, [*plain, ur10e_log("14harm50secLoad")])
     assert error(model, test) < 1.03 * error(fit(robot, plain), test)
     (run,) = (run for run in model._fitted.results.runs if run.differs)
     assert run.payload == pytest.approx(UR10E_LOAD, rel=0.15)
-    unseen = ur10e_log("15harm50secLoad")
-    assert error(model.for_run(run.name), unseen) < error(tf.fit(robot, whole), unseen)
+    seen, unseen = (ur10e_log("14harm50secLoad", half) for half in (0, 1))
+    own = fit(robot, [*plain, seen]).for_run(seen.name)
+    assert error(own, unseen) < error(tf.fit(robot, seen), unseen)

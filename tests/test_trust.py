@@ -48,7 +48,7 @@ def test_the_band_widens_outside_the_training_motion_and_the_share_is_told(job, 
         time = np.arange(3000) / 100
         q, dq, ddq = (reach * x for x in multisine(time, 3, seed))
         torque = job.arm.torque(q, dq, ddq) + np.random.default_rng(seed).normal(0, 0.05, q.shape)
-        return tf.Episode(job.arm.joints, time, q, dq, torque)
+        return tf.Episode(job.arm.joints, time, q, velocity=dq, torque=torque)
 
     model, near, far = tf.fit(robot, scaled(0.2, 1)), scaled(0.15, 2), scaled(1.0, 2)
     assert model.uncertainty(far).mean() > 2 * model.uncertainty(near).mean()
@@ -140,7 +140,7 @@ def test_a_controllers_own_model_is_a_warning_and_ranks_below_the_measured_torqu
     computed = rnea(job.arm.model, *multisine(log["time"], 3, 1))
     found = tf.check(episode(job, log | {"torque": computed}), robot)
     assert ("computed-torque", "warning") in [(x["code"], x["severity"]) for x in found]
-    for measured, other in (("effort", "torque"), ("torque", "effort")):
+    for measured, other in (("effort", "tau"), ("tau", "effort")):
         signals = {"position": log["position"], measured: log["torque"], other: computed}
         path = write_log(tmp_path / "both.csv", job.arm.joints, log["time"], **signals)
         with pytest.raises(tf.InputError) as stop:

@@ -20,7 +20,7 @@ from torquefit.prepare import accepted
 _UNEXPLAINED = 3.0  # times the model's held-out error
 _SHARE = 1 / 3  # of the payload's own torque
 _GAIN_ERROR = 0.1  # A motor's constant varies by about this share with its temperature and its make.
-_ODD_WEIGHT = 0.3  # in natural logarithms; a URDF's masses are seldom further off
+_URDF_ERROR = 1.35  # the factor by which a URDF's masses are seldom further off
 _UNSTEADY = "no-steady-payload"
 
 
@@ -77,10 +77,12 @@ def payload(
 def _scale_range(fitted: Fitted, log: Recording) -> tuple[float, float]:
     """True over logged torque. Where the arm's own weight is not the URDF's, either may be the wrong one."""
     ratio, gains = gravity_ratio(fitted) or 1.0, fitted.results.used_gains
-    if log.setup.current.gain is None and not gains and abs(math.log(ratio)) < _ODD_WEIGHT:
+    odd = abs(math.log(ratio)) > math.log(_URDF_ERROR)
+    if log.setup.current.gain is None and not gains and not odd:
         return 1.0, 1.0
     half = max([_GAIN_ERROR, *(2 * x.error / abs(x.value) for x in gains if x.error is not None)])
-    return min(1.0, 1 / ratio) / (1 + half), max(1.0, 1 / ratio) * (1 + half)
+    ends = [1 / (1 + half), 1 + half, *(np.array([1 / _URDF_ERROR, _URDF_ERROR]) ** odd / ratio).tolist()]
+    return min(ends), max(ends)
 
 
 def _scaled(ends: Floats, low: float, high: float) -> Floats:

@@ -18,11 +18,11 @@ from tests.shared import CASES, exported_mjcf_ratio, fit_case, mujoco_torque, sc
 
 # Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
 SCORES = {
-    "baxter": 0.63,
-    "lwr4": 0.24,
-    "panda": 0.52,
-    "tx40": 0.67,
-    "ur10": 0.47,
+    "baxter": 0.56,
+    "lwr4": 0.18,
+    "panda": 0.48,
+    "tx40": 0.62,
+    "ur10": 0.43,
     "ur10e_one_run": 0.55,
     "ur10e_six_runs": 0.70,
 }
@@ -37,10 +37,14 @@ def fits(real_arms, tmp_path_factory):
 @pytest.mark.whole_job
 def test_the_scores_meet_their_targets(real_arms):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = [sys.executable, real_arms / "score.py", "--json"]
+    command = [sys.executable, real_arms / "score.py", "--json", "--band"]
     scores = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
     ratios = {name: case["to_textbook"] for name, case in scores["cases"].items()}
-    assert scores["to_textbook"] <= 0.53
+    assert scores["to_textbook"] <= 0.47
+    covered, bands = ([case[key] for case in scores["cases"].values()] for key in ("covered", "band_score"))
+    assert 0.85 <= np.mean(covered) <= 0.95
+    assert min(covered) >= 0.8
+    assert scorer().geometric_mean(bands) <= 0.85
     assert {name: ratio for name, ratio in ratios.items() if ratio > 1.03 * SCORES[name]} == {}
     assert max(case["unfiltered"] for case in scores["cases"].values()) <= 1
 

@@ -111,8 +111,8 @@ def trace_tick(dynamics: Dynamics, parts: Parts) -> Graph:
     def step(state: Floats, dt: Floats, **signals: Floats) -> dict[str, Floats]:
         now, ahead = _rows(signals, (1, tick.joints))
         result = tick(state, now, dt, parts, ahead)
-        outputs: dict[str, Any] = {"torque": result.torque[0], "uncertainty": result.uncertainty[0]}
-        return outputs | {"refused": result.refused, "state": result.state}
+        outputs: dict[str, Any] = {"refused": result.refused, "state": result.state}
+        return outputs | {"torque": result.torque[0], "uncertainty": result.uncertainty[0]}
 
     return codegen.trace(step, {"state": (tick.size,), "dt": (), **_signals(dynamics, (tick.joints,))})
 

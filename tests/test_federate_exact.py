@@ -132,7 +132,7 @@ def test_share_prints_what_the_file_holds_and_it_holds_no_name(sites, job, tmp_p
     assert not any(word.encode() in x for x in members.values() for word in ("secret", "sites", "arm.urdf"))
     manifest, printed = json.loads(members["manifest.json"]), sites.printed[0]
     ranges = ["lowest", "highest", "top_speed"]
-    assert list(manifest) == ["format", "version", "torquefit", "logs", *ranges, "folds"]
+    assert list(manifest) == ["format", "version", "torquefit", "logs", *ranges, "folds", "marks"]
     assert manifest["logs"] == [hashlib.sha256(sites.logs[0].read_bytes()).hexdigest()]
     table = [line.split() for line in printed.splitlines()]
     assert manifest["logs"] in table
@@ -199,7 +199,7 @@ def test_a_recipe_keeps_no_region_of_a_few_odd_rows(sites, job):
 def test_sites_that_fall_in_one_region_are_held_out_whole(sites):
     shares = {name: replace(share, folds={0: share.whole}) for name, share in sites.shares.items()}
     results = merge(shares).results
-    assert re.findall(r"\d+", results.validation.on) == ["3"]
+    assert re.findall(r"\d+", results.validation.on) == ["3", "3"]
     assert len(results.notices) == len(merge(sites.shares).results.notices) + 1
 
 
@@ -282,7 +282,8 @@ def put(key, value):
         ({"manifest": lambda x: x["folds"].pop()}, "damaged-file"),
         ({"manifest": put("lowest", [9, 9, 9])}, "impossible-sums"),
         ({"manifest": put("logs", ["\x1b[2J"])}, "damaged-file"),
-        ({"manifest": put("version", 2)}, "newer-format"),
+        ({"manifest": put("version", 3)}, "newer-format"),
+        ({"manifest": put("marks", [-1])}, "damaged-file"),
         ({"manifest": put("padding", " " * (17 << 20))}, "damaged-file"),
         ({"method": zipfile.ZIP_BZIP2}, "damaged-file"),
         ({"recipe": put("version", 2)}, "newer-format"),
@@ -344,7 +345,7 @@ def test_merge_refuses_motion_that_would_count_twice(sites, job, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "setup", "named"),
     [
-        ('<mass value="', '<mass value="1', {}, "arm.urdf"),
+        ('<axis xyz="', '<axis xyz="0 0 1" a="', {}, "'j0' is turned by"),
         (
             '<child link="l2"/>\n  <origin xyz="',
             '<child link="l2"/>\n  <origin xyz="0 0 1" a="',

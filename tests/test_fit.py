@@ -93,7 +93,9 @@ def test_labels_tell_what_the_motion_can_measure(fit):
     labels = {estimate.name: estimate.label for estimate in results.links + results.drive}
     assert {labels[name] for name in ("mx", "mz", "viscous")} == {"measured"}
     assert {labels[name] for name in ("Iyy", "rotor inertia")} == {"measured only in combination"}
-    assert {labels[name] for name in ("mass", "my", "Ixx", "Izz", "Ixy")} == {"kept from the URDF"}
+    unseen = {labels[name] for name in ("mass", "my", "Ixx", "Izz", "Ixy")}
+    assert {"kept from the URDF"} <= unseen <= {"kept from the URDF", "not measured"}
+    assert (labels["mass"] == "kept from the URDF") == (abs(results.links[0].value - 2) <= 0.2)
     assert results.combinations[0].weights == pytest.approx({"j.Iyy": 1, "j.rotor inertia": 1})
 
 

@@ -105,7 +105,7 @@ def test_a_coupled_arms_stream_leaves_parts_out_as_a_batch_does(job, load_urdf, 
         stream.reset()
 
 
-def test_what_needs_a_past_a_plan_or_a_network_says_so(job, caplog):
+def test_what_needs_a_past_or_a_plan_says_so(job, caplog):
     model, state = with_random_network(job.model, "bigru"), np.ones((3, 3))
     assert_array_equal(model.torque(*state), job.model.torque(*state))
     assert caplog.text.count("leaves the network out") == 1
@@ -113,7 +113,6 @@ def test_what_needs_a_past_a_plan_or_a_network_says_so(job, caplog):
     for code, call in (
         ("missing-signal", lambda: stream.step(*state)),
         ("not-finite", lambda: stream.step(*state, ahead=state * np.nan)),
-        ("unsupported", lambda: job.model.uncertainty(tf.read(job.test))),
     ):
         with raises(code):
             call()

@@ -122,6 +122,13 @@ def test_a_log_in_other_units_is_left_out_or_stops_the_fit(job, robot, fit, fact
     assert stop.value.code in ("logs-differ", "torque-scale")
 
 
+def test_one_odd_log_is_found_among_more_logs_than_are_kept_apart(job, robot):
+    logs = [(loaded(job.arm, 1.0) if k == 30 else job.arm).episode(k, seconds=5) for k in range(70)]
+    model = tf.fit(robot, logs)
+    assert named(model) == ["run 30"]
+    assert sorted(model.runs) == sorted(log.name for log in logs)
+
+
 def test_logs_that_disagree_are_fitted_together_if_that_is_accepted(job, robot):
     log = job.arm.log(4)
     logs = [job.arm.episode(1), episode(job, log | {"torque": log["torque"] * [1, 1.6, 1]})]

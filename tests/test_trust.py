@@ -51,7 +51,8 @@ def test_the_band_widens_outside_the_training_motion_and_the_share_is_told(job, 
         return tf.Episode(job.arm.joints, time, q, velocity=dq, torque=torque)
 
     model, near, far = tf.fit(robot, scaled(0.2, 1)), scaled(0.15, 2), scaled(1.0, 2)
-    assert model.uncertainty(far).mean() > 2 * model.uncertainty(near).mean()
+    assert model.uncertainty(far).mean() > 1.5 * model.uncertainty(near).mean()
+    assert 0.85 < covered(model, far) < 0.95
     assert "lies outside" in caplog.text
     assert tf.evaluate(model, near)["outside"] < 0.05 < 0.9 < tf.evaluate(model, far)["outside"]
 

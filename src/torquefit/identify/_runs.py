@@ -31,7 +31,7 @@ def runs_of(selections: Mapping[str, Selection], segments: Sequence[Segment], fo
     """
     problem, vector = selections["model"].problem, selections["model"].vector
     layout, whole = problem.layout, total(segment.summary for segment in segments)
-    differences, known, runs = Differences(problem, vector, whole), {x.name: x for x in found.runs}, []
+    differences, known, runs = Differences(problem, vector, whole), {x.name: x for x in found.runs}, {}
     groups = by_source(segments)
     for group in groups:
         before = known.get(group.sources[0], plain_run(layout, "", 0.0))
@@ -47,8 +47,8 @@ def runs_of(selections: Mapping[str, Selection], segments: Sequence[Segment], fo
                 if run.link_changes and variant != "textbook"
             }
             seconds, errors = group.plain.seconds / len(group.sources), root_mean(squares, group.plain)
-            runs.append(msgspec.structs.replace(run, seconds=seconds, errors=errors, link_changes=changes))
-    return runs + [run for run in found.runs if run.left_out]
+            runs[name] = msgspec.structs.replace(run, seconds=seconds, errors=errors, link_changes=changes)
+    return [*runs.values(), *(run for run in found.runs if run.left_out)]
 
 
 def _possible(selection: Selection, change: Floats, normal: Floats) -> Floats:

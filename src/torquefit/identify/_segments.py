@@ -84,9 +84,9 @@ def with_segment(segments: Sequence[Segment], new: Segment, recipe: Recipe) -> l
     if neighbours := [k for k in range(len(found) - 1) if found[k].precedes(found[k + 1])]:
         first = min(neighbours, key=lambda k: found[k].summary.seconds + found[k + 1].summary.seconds)
         second = first + 1
-    else:  # The most alike logs are joined, so that an odd one stays apart.
-        looks = np.array([_errors(segment.summary, recipe) for segment in found])
-        distances = np.linalg.norm(looks[:, None] - looks, axis=2) + np.tril(np.full(len(found), np.inf))
+    else:  # The most alike logs are joined, so that an odd one stays apart. The last may still go on.
+        looks = np.array([_errors(segment.summary, recipe) for segment in found[:-1]])
+        distances = np.linalg.norm(looks[:, None] - looks, axis=2) + np.tril(np.full(len(looks), np.inf))
         first, second = map(int, np.unravel_index(distances.argmin(), distances.shape))
     found[first] += found.pop(second)
     return found

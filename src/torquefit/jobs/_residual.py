@@ -60,6 +60,7 @@ def identify_with_network(
         fitted = _with_new_logs(earlier, new, old)
         fitted, excerpts, changed = neural.continue_network(fitted, new, old, whole, options)
         if not changed:
+            fitted = replace(fitted, marks=earlier.marks)
             return _with_results(fitted, inputs=_training_inputs(earlier)), excerpts
     return _with_results(fitted, versions=fitted.results.versions | {"torch": version("torch")}), excerpts
 

@@ -15,7 +15,7 @@ UNKNOWN = 1e6  # the reach of a signal whose range was not kept
 _RESTING, _REVERSING = 0.03, 0.05  # rad/s
 # A joint that hardly moved is not infinitely far from every other motion.
 _LEAST_REACH = np.array([[0.3], [0.2], [1.0]])  # rad, rad/s and rad/s²
-_FAR = 6.0  # squared reaches, beyond which the band grows as the square of the distance, as torques do
+_FAR = 3.0  # squared reaches, beyond which the band grows as the square of the distance, as torques do
 _WITHOUT_ROWS = 2.5  # stated errors, for a band that no rows calibrated
 
 

@@ -200,7 +200,7 @@ def test_sites_that_fall_in_one_region_are_held_out_whole(sites):
     shares = {name: replace(share, folds={0: share.whole}) for name, share in sites.shares.items()}
     results = merge(shares).results
     assert re.findall(r"\d+", results.validation.on) == ["3", "3"]
-    assert len(results.notices) == len(merge(sites.shares).results.notices) + 1
+    assert ["only 3 regions" in notice for notice in results.notices] == [True]
 
 
 @pytest.mark.parametrize("fault", ["elsewhere", "faster", "payload", "gain", "zero"])

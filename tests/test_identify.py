@@ -12,8 +12,8 @@ from tests.arms import TrueArm, random_urdf
 from tests.errors import raises
 from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import Rows
-from torquefit.identify._summarise import summarise
 from torquefit.identify._solver import Prior, solve
+from torquefit.identify._summarise import summarise
 from torquefit.identify._summary import BLOCKS, Summary, total
 from torquefit.robot import inertia
 

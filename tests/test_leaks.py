@@ -75,7 +75,7 @@ def record(path, arm, seed, lost=slice(0), pose=(1.2, 0.7, -1.0)):
     q, dq, ddq = (0.45 * x for x in multisine(time, 3, seed))
     q = q + pose
     torque = arm.torque(q, dq, ddq) + np.random.default_rng(seed).normal(0, 0.02, q.shape)
-    torque += 0.5 * np.sin(15 * q) + 0.8 * np.roll(np.tanh(3 * dq) * np.tanh(3 * ddq), 1, axis=1)
+    torque += 0.5 * np.sin(15 * q) + 1.5 * np.roll(np.tanh(3 * dq), 1, axis=1) * np.cos(q)
     return write_log(path, arm.joints, time, position=q, velocity=dq, torque=torque)
 
 

@@ -33,6 +33,7 @@ def fit_variants(
         else:
             every = Problem.of(layout, band, whole, own_terms(layout) | corrections(layout))
             selections[name] = averaged(select(own, summaries.folds, barred), every, summaries.folds, barred)
+    selections["textbook"] = _textbook(selections["mjcf_export"].problem, summaries.folds)
     # Friction that never moved, or that no measured torque feels, stays the URDF's.
     unknown = np.tile(still_joints(whole), len(layout.drive.terms))
     unknown |= ~((layout.directions != 0) @ whole.measured)
@@ -40,7 +41,7 @@ def fit_variants(
     selections = {name: replace(own, vector=own.vector + kept) for name, own in selections.items()}
     preloaded = layout.dynamics(selections["mjcf_export"].vector).preloads != 0
     selections["urdf_export"] = _without_offsets(selections["urdf_export"], preloaded)
-    return selections | {"textbook": _textbook(selections["mjcf_export"].problem, summaries.folds)}
+    return selections
 
 
 def _without_offsets(selection: Selection, joints: Flags) -> Selection:

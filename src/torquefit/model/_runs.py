@@ -81,7 +81,7 @@ def difference(dynamics: Dynamics, run: Run) -> Dynamics:
 
 
 def described(arm: Arm, run: Run) -> str:
-    """Return a run's largest difference of each kind, in words."""
+    """Return a run's differences from the model, in words."""
     said = [f"a payload of {abs(run.payload):.3g} kg {'more' if run.payload > 0 else 'less'}"] * bool(
         run.payload
     )
@@ -89,12 +89,11 @@ def described(arm: Arm, run: Run) -> str:
         joint = arm.joints[k := int(np.abs(run.offsets).argmax())]
         said.append(f"other offsets (up to {run.offsets[k]:+.2g} {joint.torque_unit}, at {joint.name})")
     for kind, scales in (("dry", run.friction_scale), ("viscous", run.drag_scale)):
-        if changes := [scale - 1 for scale in scales if scale != 1]:
-            change = float(np.quantile(changes, 0.5, method="nearest"))
-            where = motor_names(arm)[int(np.abs(np.subtract(scales, 1 + change)).argmin())]
-            others = f", the median of {len(changes)} motors" * (len(changes) > 1)
-            said.append(f"other {kind} friction ({change:+.0%} at {where}{others})")
-    return "; ".join(said) or "no difference from the model"
+        if changed := [k for k, scale in enumerate(scales) if scale != 1]:
+            ends = dict.fromkeys(f"{pick(scales[k] for k in changed) - 1:+.0%}" for pick in (min, max))
+            where = motor_names(arm)[changed[0]] if len(changed) == 1 else f"{len(changed)} motors"
+            said.append(f"{kind} friction {' to '.join(ends)} at {where}")
+    return "; ".join(said) or "no difference"
 
 
 def _links(run: Run, variant: str) -> Floats:

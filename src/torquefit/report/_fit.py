@@ -10,9 +10,11 @@ from torquefit.identify import Excerpt
 from torquefit.model import (
     LEGEND,
     Dynamics,
+    Errors,
     Estimate,
     Fitted,
     Parts,
+    Run,
     Sample,
     described,
     equations,
@@ -53,6 +55,7 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
         equations=equations(fitted.dynamics),
         legend=LEGEND,
         described=described,
+        worst_joint=lambda run: _worst_joint(run, fitted.results.validation),
         advice=advice(fitted),
         excitation=excitation_notes(fitted),
         true_value=truth and (lambda estimate: true_value(estimate, truth)),
@@ -64,6 +67,11 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
             "samples": residual_samples(fitted.samples),
         },
     )
+
+
+def _worst_joint(run: Run, stated: Errors) -> tuple[float, str]:
+    errors = zip(run.errors, stated.model, stated.joints, strict=True)
+    return max(((own / usual, joint) for own, usual, joint in errors if own and usual), default=(0.0, ""))
 
 
 def torque_traces(excerpts: Sequence[Excerpt]) -> dict[str, dict[str, Any]]:

@@ -4,6 +4,8 @@ The old motion is rehearsed. A model file holds no rows of it, so unless the old
 are made up round the network's landmarks and the network labels them: pseudo-rehearsal (Robins, 1995).
 """
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -18,11 +20,12 @@ from torquefit.residual.neural._train import Options, TrainedNetwork, Trainer, c
 from torquefit.residual.neural._trust import reach_of
 
 _RATE = 2e-3  # There is no weight decay, which would forget whatever the rehearsal misses.
-_MOST_WEIGHT = 300.0  # of a tick of the old motion, against one of the new
+_MOST_WEIGHT = 30.0  # of a tick of the old motion, against one of the new
 _MADE_UP_WEIGHT = 2.0  # The network's own answers have less noise than logged torque.
 # Shares of the change of the weights to try, each with the error on the new motion that it must get below.
 # Errors are shares of the earlier model's. Where the logs contradict the old, a part gains next to nothing.
 _MOST_ON_NEW = {1.0: 0.98, 0.8: 0.9, 0.7: 0.9, 0.6: 0.9, 0.5: 0.9, 0.4: 0.9}
+_LARGE_GAIN, _EMPHASIS = 0.5, 10.0  # a share of the new error; a factor on the old motion's weight
 _MOST_ON_OLD, _MOST_ON_MADE_UP = 1.05, 1.03  # the latter is only an estimate
 
 _TICKS = 8000  # that are made up to learn from
@@ -54,28 +57,36 @@ def fine_tuned(
     before = arrays["gain"] * opening * outputs[0]
 
     left, groups = examples.held_out - before, (new & trainer.usable, ~new & trainer.usable)
-    # Otherwise the new motion's larger squared errors, or its greater length, would drown the old.
-    weight = relative_error(left[groups[0]], left[groups[1]]) ** 2 * max(1.0, new.sum() / groups[1].sum())
+    # Otherwise the new motion's larger errors, or its greater length, would drown the old.
+    weight = relative_error(left[groups[0]], left[groups[1]]) * max(1.0, new.sum() / groups[1].sum())
     weights = np.where(new, 1, max(weight, 1) * np.where(invented, _MADE_UP_WEIGHT, 1)).clip(max=_MOST_WEIGHT)
-    history, steps = trainer.learn(_RATE, 0.0, weights)
 
     landmarks = extended(landmarks, points[new], folds[new], options.seed)
     distance = np.where(invented[:, None], to_any, held_out_distance(points, folds, landmarks))
-    estimated, learned = bool(invented.any()), trainer.arrays()
+    estimated = bool(invented.any())
     reach = np.maximum(reach_of(distance[trainer.usable]), reach if estimated else 0)
     arrays = arrays | {"landmarks": np.concatenate(landmarks), "reach": reach}
 
-    # Toward the earlier weights, the harm to the old motion falls faster than the gain on the new.
-    attempts = []
-    for length, most_on_new in _MOST_ON_NEW.items():
-        trainer.assign({name: arrays[name] + length * (x - arrays[name]) for name, x in learned.items()})
-        trained = calibrated(trainer, arrays, distance, weights, history, steps)
-        on_new, on_old = (relative_error((examples.held_out - trained.residual)[x], left[x]) for x in groups)
-        accepted = on_new < most_on_new and on_old < (_MOST_ON_MADE_UP if estimated else _MOST_ON_OLD)
-        attempts.append((trained, before, Tuning(on_new, on_old, accepted, estimated)))
-        if accepted:
-            return attempts[-1]
-    return attempts[0]
+    def attempts(emphasis: float) -> Iterator[tuple[TrainedNetwork, Floats, Tuning]]:
+        own = np.where(new, 1, emphasis * weights)
+        trainer.assign(earlier.arrays)
+        history, steps = trainer.learn(_RATE, 0.0, own)
+        learned = trainer.arrays()
+        # Toward the earlier weights, the harm to the old motion falls faster than the gain on the new.
+        for length, most_on_new in _MOST_ON_NEW.items():
+            trainer.assign({name: arrays[name] + length * (x - arrays[name]) for name, x in learned.items()})
+            trained = calibrated(trainer, arrays, distance, own, history, steps)
+            on_new, on_old = (
+                relative_error((examples.held_out - trained.residual)[x], left[x]) for x in groups
+            )
+            accepted = on_new < most_on_new and on_old < (_MOST_ON_MADE_UP if estimated else _MOST_ON_OLD)
+            yield trained, before, Tuning(on_new, on_old, accepted, estimated)
+
+    first = next(tried := attempts(1.0))
+    # A large gain can spare some of itself for the old motion.
+    again = first[2].new_motion < _LARGE_GAIN and not first[0].history.out_of_time
+    candidates = itertools.chain([first], tried, attempts(_EMPHASIS) if again else ())
+    return next((attempt for attempt in candidates if attempt[2].accepted), first)
 
 
 def made_up(network: Network, drive: Drive, errors: Floats, options: Options) -> Examples:

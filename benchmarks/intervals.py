@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.arms import interval_hits
+from tests.imperfect_arms import KINDS, combinations
 
 TRIALS = range(1000, 1060)
 
@@ -20,3 +21,9 @@ with tempfile.TemporaryDirectory() as folder:
             for groups in (("links", "combinations", "drive"), ("links", "combinations"), ("drive",))
         ]
         print(f"{joints:6} {seconds:8} {memory:11} s" + "".join(f"{share:9.1%}" for share in shares))
+    print("\narm         combinations  covered  median half-width")
+    for kind in KINDS:
+        found = [pair for seed in TRIALS[:30] for pair in combinations(Path(folder), kind, seed)]
+        covered = np.mean([x.low <= truth <= x.high for x, truth in found])
+        width = np.median([(x.high - x.low) / 2 / abs(truth) for x, truth in found])
+        print(f"{kind:12}{len(found):12}{covered:9.1%}{width:19.1%}")

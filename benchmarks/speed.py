@@ -19,7 +19,7 @@ from tests.bags import Bag
 from tests.shared import ARMS
 from torquefit.identify._pilot import run_pilot
 from torquefit.identify._rows import rows_of
-from torquefit.identify._scan import summarise
+from torquefit.identify._summarise import summarise
 from torquefit.kernels import in_threads, thread_count
 from torquefit.prepare.signals import Motion
 

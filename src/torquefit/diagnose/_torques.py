@@ -15,6 +15,7 @@ _COPY = 0.1  # of a torque's deviation, the most that a line through the signal 
 _MISSING = 0.2  # that remainder, over what the links alone would leave
 _EXACT = 1e-5  # of a deviation: no more than the rounding of a text file
 _NOISELESS = 3e-3  # of a torque's deviation
+_RUBS = 0.3  # of what is left, once friction may explain it too
 _RIGID = 0.02  # likewise, what a rigid body without friction leaves
 
 COMPUTED = Finding(
@@ -79,11 +80,17 @@ def is_computed(arm: Arm, points: Points, excerpts: Sequence[Samples]) -> bool:
     rest, ends = np.zeros_like(points.q.T), 10 * np.cumsum(arm.tree.carries.sum(axis=1))[:-1]
     moving = np.split(arm.tree.regressor(points.q.T, points.dq.T, points.ddq.T), ends)
     resting = np.split(arm.tree.regressor(points.q.T, rest, rest), ends)
-    left = []
+    left, rubs = [], []
     for k in np.flatnonzero(points.moves):
         columns = np.vstack([moving[k], resting[k], points.ddq[k], np.ones(len(rest))]).T
-        # Columns that the motion hardly tells apart could imitate friction.
-        values, _, rank, _ = np.linalg.lstsq(columns, points.torque[k], rcond=1e-4)
-        spare = max(1 - rank / len(rest), 1e-9)
-        left.append(np.std(points.torque[k] - columns @ values) / np.sqrt(spare) / points.spread[k])
-    return bool(np.median(left) < _RIGID)
+        left.append(_left(columns, points.torque[k]) / points.spread[k])
+        # Beside a heavy load friction is small, but it still explains most of what is left.
+        with_friction = np.column_stack([columns, points.dq[k], *points.friction[k]])
+        rubs.append(_left(with_friction, points.torque[k]) / points.spread[k] < _RUBS * left[-1])
+    return bool(np.median(left) < _RIGID and np.mean(rubs) < 0.5)
+
+
+def _left(columns: Floats, torque: Floats) -> float:
+    # Columns that the motion hardly tells apart could imitate friction.
+    values, _, rank, _ = np.linalg.lstsq(columns, torque, rcond=1e-4)
+    return float(np.std(torque - columns @ values) / np.sqrt(max(1 - rank / len(torque), 1e-9)))

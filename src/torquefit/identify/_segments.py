@@ -63,9 +63,10 @@ def by_source(segments: Iterable[Segment]) -> list[Segment]:
     return list(sums.values())
 
 
-def segments_of(source: str, rows: Rows, recipe: Recipe) -> Iterator[Segment]:
-    """Cut the rows of one part of a log into segments."""
-    count = np.clip(round(rows.interval.sum() / SEGMENT_SECONDS), _FEWEST, _MOST_OF_A_PART)
+def segments_of(source: str, rows: Rows, recipe: Recipe, parts: int) -> Iterator[Segment]:
+    """Cut the rows of one of the logs' `parts` into segments, and into no more than could be kept apart."""
+    most = np.clip(math.ceil(_MOST / parts), _FEWEST, _MOST_OF_A_PART)
+    count = np.clip(round(rows.interval.sum() / SEGMENT_SECONDS), _FEWEST, most)
     for own in rows.pieces(int(count)):
         weights = recipe.inlier_weights(own) * own.motion_weights(recipe.layout.drive.arm)
         summaries = (Summary.of(own, x, recipe.digest) for x in (weights, np.ones_like(weights)))

@@ -38,6 +38,7 @@ def summarise(logs: Sequence[Recording], recipe: Recipe, correct: Corrector = Co
     sums: list[Summaries] = []
     segments: list[Segment] = []
     outliers: dict[Recording, Floats] = {}
+    parts = sum(len(log.parts) for log in logs)
 
     def summarise_part(pieces: list[tuple[str, Rows]]) -> tuple[Summaries, list[Segment], Floats]:
         rows = Rows.joined([rows for _, rows in pieces])
@@ -48,7 +49,7 @@ def summarise(logs: Sequence[Recording], recipe: Recipe, correct: Corrector = Co
         odd = ((inliers < 0.2) & sliding & large).any(axis=0)
         names = np.repeat([name for name, _ in pieces], [len(own) for _, own in pieces])
         runs = {name: rows if (names == name).all() else rows[names == name] for name, _ in pieces}
-        cut = [segment for name, own in runs.items() for segment in segments_of(name, own, recipe)]
+        cut = [segment for name, own in runs.items() for segment in segments_of(name, own, recipe, parts)]
         return recipe.summarise(rows, inliers), cut, np.array([rows.interval @ odd, rows.interval.sum()])
 
     def collect(log: Recording, result: tuple[Summaries, list[Segment], Floats]) -> None:

@@ -33,7 +33,7 @@ class Summary:
         """Return the summary of rows with (n, rows) `weights`, under the recipe with this digest."""
         weights = weights * rows.measured * rows.interval
         scaled = rows.tables * np.sqrt(weights)[:, None]
-        grams = np.array([table @ table.T for table in scaled])
+        grams = scaled @ scaled.swapaxes(1, 2)
         moving = rows.interval @ np.array([rows.dq > MOVING, rows.dq < -MOVING])
         extremes = np.max([-rows.q, rows.q, np.abs(rows.dq)], axis=1, initial=-np.inf)
         return cls(recipe, grams, weights.sum(axis=1), float(rows.interval.sum()), moving, extremes)

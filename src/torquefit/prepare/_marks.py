@@ -15,7 +15,7 @@ from torquefit.robot import Arm
 
 MOST_MARKS = 8192
 MARK_LIMIT = 1 << 32  # so few bits that many rows share each mark, and none can be worked out from it
-_MOST_A_PART, _MOST_PARTS = 256, 128
+_MOST_A_PART, _USUAL_PARTS, _MOST_PARTS = 256, 32, 512
 _FEWEST_SHARED = 5
 _POSITION_STEP = 1e-3  # rad or m
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -43,11 +43,13 @@ def _row_marks(log: Recording, arm: Arm, part: int) -> Integers:
 
 
 def kept_marks(logs: Sequence[Recording], arm: Arm) -> Integers:
-    """Return the smallest marks of each part of some logs. They are a random sample that any copy shares."""
+    """Return the smallest marks of some logs' parts. They are a random sample that any copy shares."""
     parts = [(log, part) for log in logs for part in range(len(log.parts))]
-    parts = [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))]
+    # Reading takes time, so of long logs only some parts are marked.
+    picks = np.linspace(0, len(parts) - 1, min(max(_USUAL_PARTS, len(logs)), _MOST_PARTS))
+    parts = [parts[k] for k in np.unique(picks.round().astype(int))]
     count = min(_MOST_A_PART, MOST_MARKS // len(parts))
-    return np.unique(np.concatenate([_row_marks(log, arm, part)[:count] for log, part in parts]))
+    return np.unique(np.concatenate([_row_marks(log, arm, part)[:count].copy() for log, part in parts]))
 
 
 def repeats(log: Recording, arm: Arm, marks: Integers) -> bool:

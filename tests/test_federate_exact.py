@@ -132,7 +132,7 @@ def test_share_prints_what_the_file_holds_and_it_holds_no_name(sites, job, tmp_p
     assert not any(word.encode() in x for x in members.values() for word in ("secret", "sites", "arm.urdf"))
     manifest, printed = json.loads(members["manifest.json"]), sites.printed[0]
     ranges = ["lowest", "highest", "top_speed"]
-    assert list(manifest) == ["format", "version", "torquefit", "logs", *ranges, "folds", "marks"]
+    assert list(manifest) == ["format", "version", "torquefit", "logs", *ranges, "folds", "marks", "noise"]
     assert manifest["logs"] == [hashlib.sha256(sites.logs[0].read_bytes()).hexdigest()]
     table = [line.split() for line in printed.splitlines()]
     assert manifest["logs"] in table

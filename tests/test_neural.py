@@ -91,6 +91,7 @@ def test_fine_tuning_learns_new_motion_and_keeps_the_old(elastic, tmp_path, old_
     assert ratio(tuned, earlier, elastic.test) < 1.05
     assert results.network.tuning.estimated == (old_logs < len(elastic.logs))
     assert not tf.evaluate(tuned, logs[0])["held_out"]
+    assert tf.evaluate(tuned, logs[0])["outside"] < 0.01 < 0.5 < tf.evaluate(earlier, logs[0])["outside"]
     ranges = np.array([(x.lowest - 0.02, x.highest + 0.02) for x in results.coverage]).T
     assert all(((ranges[0] < log.position) & (log.position < ranges[1])).mean() > 0.99 for log in logs)
     assert sum(source.role == "train" for source in results.inputs) == len(elastic.logs) + len(logs)

@@ -116,6 +116,7 @@ def test_a_log_in_other_units_is_left_out_or_stops_the_fit(job, robot, fit, fact
     model = fit(robot, [*good, odd])
     assert named(model) == ["odd"]
     assert sorted(model.runs) == ["run 1", "run 2"]
+    assert [run.name for run in model._fitted.results.runs if run.left_out] == ["odd"]
     assert job.arm.error_of(model).max() < 0.05
     with pytest.raises(tf.DataError) as stop:
         fit(robot, [good[0], odd])

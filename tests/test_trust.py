@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import mujoco
@@ -41,6 +42,17 @@ def test_the_band_holds_nine_rows_in_ten_and_follows_noise_that_grows_with_speed
     assert 0.87 < covered(model, test) < 0.94
     truth = 1.645 * np.hypot(0.02, 0.2 * test.velocity)
     assert np.median(np.abs(np.log(model.uncertainty(test) / truth))) < 0.15
+
+
+def test_a_merged_models_band_knows_the_sites_noise_and_a_noisy_log_tares_a_model_that_does_not(job, robot):
+    sites = {f"site {k}": episode(job, job.arm.log(k, seconds=30, noise=0.5)) for k in (1, 2)}
+    recipe = recipe_of(robot, sites["site 1"])
+    shares = {name: summarise_site(robot, logs, recipe) for name, logs in sites.items()}
+    today = job.arm.log(3, noise=0.5)
+    assert 0.87 < covered(tf.Model(merge(shares)), episode(job, today)) < 0.96
+    older = tf.Model(merge({name: replace(share, noise=[]) for name, share in shares.items()}))
+    tared = older.tare(shifted := episode(job, today | {"torque": today["torque"] + 2}))
+    assert_allclose(tared.predict(shifted) - older.predict(shifted), 2, atol=0.15)
 
 
 def test_the_band_widens_outside_the_training_motion_and_the_share_is_told(job, robot, caplog):
@@ -179,11 +191,15 @@ def test_the_mjcf_applies_a_springs_preload_and_the_urdfs_error_shows_its_lack(j
     for log in logs:
         log["torque"][:, 1] += 8 * (log["position"][:, 1] - 2.5)
     *train, test = (episode(job, log) for log in logs)
-    errors = tf.fit(robot, train, test=test, output=tmp_path)._fitted.results.test
-    engine = mujoco.MjModel.from_xml_path(str(tmp_path / "robot.xml"))
-    torque = mujoco_torque(engine, job.arm.joints, *multisine(test.time, 3, 2))
-    assert rms(torque - test.torque)[1] < 0.1
-    assert errors.urdf_export[1] > 10
+    model = tf.fit(robot, train, test=test, output=tmp_path)
+    assert model._fitted.results.test.urdf_export[1] > 10
+    # A sensor that drifts does not move the spring.
+    model.tare(episode(job, logs[2] | {"torque": logs[2]["torque"] + 3})).save(tmp_path / "tared.tfit")
+    tf.export_mjcf(tf.load(tmp_path / "tared.tfit"), tmp_path / "tared.xml")
+    for name in ("robot.xml", "tared.xml"):
+        engine = mujoco.MjModel.from_xml_path(str(tmp_path / name))
+        torque = mujoco_torque(engine, job.arm.joints, *multisine(test.time, 3, 2))
+        assert rms(torque - test.torque)[1] < 0.1
 
 
 def test_no_guess_is_called_the_urdfs_and_nothing_is_measured_that_may_be_zero(job, load_urdf):

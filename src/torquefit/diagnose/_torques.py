@@ -15,8 +15,8 @@ _COPY = 0.1  # of a torque's deviation, the most that a line through the signal 
 _MISSING = 0.2  # that remainder, over what the links alone would leave
 _EXACT = 1e-5  # of a deviation: no more than the rounding of a text file
 _NOISELESS = 3e-3  # of a torque's deviation
-_RUBS = 0.3  # of what is left, once friction may explain it too
 _RIGID = 0.02  # likewise, what a rigid body without friction leaves
+_RUBS = 0.3  # of what is left, once friction may explain it too
 
 COMPUTED = Finding(
     "computed-torque",

@@ -1,5 +1,6 @@
 """The recipe, the summaries, the solver and the selection."""
 
+from torquefit.identify._band import noise_of
 from torquefit.identify._compare import Comparison, compare
 from torquefit.identify._errors import Excerpt, assess, root_mean
 from torquefit.identify._folds import FoldFits, Stretch, stretches_of
@@ -9,6 +10,7 @@ from torquefit.identify._pilot import FOLDS, Pilot, run_pilot
 from torquefit.identify._problem import INDEPENDENT_PER_CYCLE, Problem, own_terms, still_joints
 from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
 from torquefit.identify._rows import MOVING, WEIGHT_AT_REST, Rows, motions, too_short
+from torquefit.identify._runs import left_out_run
 from torquefit.identify._segments import Segment, Span
 from torquefit.identify._select import select, without
 from torquefit.identify._site import as_shared
@@ -47,7 +49,9 @@ __all__ = [
     "identify",
     "invert_positive",
     "joined",
+    "left_out_run",
     "motions",
+    "noise_of",
     "outlier_weights",
     "own_terms",
     "root_mean",

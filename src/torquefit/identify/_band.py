@@ -10,14 +10,17 @@ from scipy.optimize import nnls
 from torquefit.base.arrays import Floats
 from torquefit.identify._corrected import Corrector
 from torquefit.identify._errors import Excerpt
+from torquefit.identify._recipe import Recipe
 from torquefit.identify._rows import motions
 from torquefit.identify._survey import Survey
-from torquefit.logs import interpolate
+from torquefit.logs import Recording, interpolate, most_motion
 from torquefit.model import Band, Dynamics, Fitted, Parts
+from torquefit.prepare import load_samples, spread_parts
 from torquefit.prepare.signals import Motion
 
 _LEVEL = 0.9
 _MOST_SAMPLES = 40_000
+_NOISE_PARTS = 2
 # New motion is further from the training motion than its regions are from each other. This many stated
 # errors are added for it.
 _UNSEEN = 0.3
@@ -63,6 +66,24 @@ def calibrated(
             band.weights[:-1, k] = _weights(np.square(known[0]), known[1:].T)
             band.weights[0, k] += (_UNSEEN * stated) ** 2
     return band
+
+
+def noise_of(logs: Sequence[Recording], recipe: Recipe) -> Floats:
+    """Return each joint's RMS error above the recipe's band, which no summary shows, as (n,)."""
+    dynamics, smoothing = recipe.layout.dynamics(recipe.reference), recipe.smoothing
+    arm, parts = dynamics.drive.arm, spread_parts(logs, _NOISE_PARTS)
+    squares, counts = np.zeros((2, len(arm.names)))
+    for log, part in parts:
+        samples = load_samples(log, arm, part, smoothing.logged_velocity)
+        if len(samples.time) < 3:
+            continue
+        samples = samples[most_motion(samples.position, _MOST_SAMPLES // len(parts))[0]]
+        for motion in motions(samples, arm, smoothing, math.inf):
+            states, elapsed = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
+            errors = dynamics.torque(states, elapsed=elapsed) - motion.torque
+            squares += np.square(smoothing.above_band(np.nan_to_num(errors), motion.step)).sum(axis=0)
+            counts += np.isfinite(errors).sum(axis=0)
+    return np.sqrt(squares / np.maximum(counts, 1))
 
 
 def _unthinned(survey: Survey) -> Iterator[tuple[str, Motion]]:

@@ -30,10 +30,7 @@ class Covariance:
     def __init__(self, selection: Selection, summaries: Summaries) -> None:
         problem, layout, self.vector = selection.problem, selection.problem.layout, selection.vector
         # A basic term that the fit holds at zero is as uncertain as any other.
-        lifted = np.concatenate(
-            [self.vector[: layout.link_count], np.abs(self.vector[layout.link_count :]) + 1]
-        )
-        self.free, bend = curvature(selection.prior, lifted)
+        self.free, bend = curvature(selection.prior, self.vector, at_bounds=True)
         self.information = problem.normal(total(summaries.blocks))[np.ix_(self.free, self.free)]
         whole = self.information + bend
         residual = np.append(self.vector, -1.0)

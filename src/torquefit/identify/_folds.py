@@ -17,7 +17,7 @@ from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.identify._variants import fit_variants
 from torquefit.logs import Recording, interpolate, mean_step, most_motion
 from torquefit.model import Dynamics, Errors, Fitted
-from torquefit.prepare import load_samples
+from torquefit.prepare import load_samples, spread_parts
 from torquefit.prepare.signals import Motion, Samples
 
 _MOST_PARTS = 100
@@ -41,8 +41,7 @@ def stretches_of(fitted: Fitted, logs: Sequence[Recording], seconds: float) -> l
     # A later log may have an earlier one's name.
     fitted_on = {source.sha256 for source in fitted.results.inputs if source.role == "train"}
     correct = Corrector(fitted.results.runs, fitted.dynamics)
-    parts = [(log, part) for log in logs for part in range(len(log.parts))]
-    parts = [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))]
+    parts = spread_parts(logs, _MOST_PARTS)
     for done, (log, part) in enumerate(track(parts, "Reading")):
         samples = load_samples(log, arm, part, smoothing.logged_velocity)
         if len(samples.time) < 3:

@@ -18,7 +18,7 @@ from torquefit.identify._solver import solve
 from torquefit.identify._summary import BLOCKS, Summary
 from torquefit.logs import Recording, mean_step, most_motion, stretches
 from torquefit.model import Drive, terms
-from torquefit.prepare import load_samples
+from torquefit.prepare import load_samples, spread_parts
 from torquefit.prepare.signals import Derivatives, Motion, Samples, Smoothing, choose_band, evenly_spaced
 from torquefit.robot import Arm
 
@@ -95,12 +95,10 @@ def run_pilot(
 
 
 def _excerpts(arm: Arm, logs: Sequence[Recording]) -> list[tuple[str, Samples]]:
-    parts = [(log, part) for log in logs for part in range(len(log.parts))]
-    picks = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))
-    excerpts, left = [], _MOST_SAMPLES
-    for done, (log, part) in enumerate(parts[k] for k in picks):
+    parts, excerpts, left = spread_parts(logs, _MOST_PARTS), [], _MOST_SAMPLES
+    for done, (log, part) in enumerate(parts):
         samples = load_samples(log, arm, part)
-        samples = _most_motion(samples, left // (len(picks) - done))
+        samples = _most_motion(samples, left // (len(parts) - done))
         left -= len(samples.time)
         excerpts.append((log.name, samples))
     return excerpts

@@ -67,8 +67,7 @@ class Recipe:
             inside = rows[chosen]
             folds.append(Summary.of(inside, weights[:, chosen], self.digest))
             plain.append(Summary.of(inside, np.ones_like(inside.torque), self.digest))
-        count = int(np.clip(round(rows.interval.sum() / self.block_seconds), 1, len(rows)))
-        cuts = [slice(k * len(rows) // count, (k + 1) * len(rows) // count) for k in range(count)]
+        cuts = rows.cuts(max(1, round(rows.interval.sum() / self.block_seconds)))
         blocks = [Summary.of(rows[cut], weights[:, cut], self.digest) for cut in cuts]
         return Summaries(tuple(folds), tuple(plain), tuple(blocks))
 

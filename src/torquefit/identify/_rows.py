@@ -44,10 +44,14 @@ class Rows:
         residual = None if self.residual is None else self.residual[:, rows]
         return Rows(*plain, self.tables[..., rows], residual, ~self.measured[:, rows])
 
-    def pieces(self, count: int) -> list["Rows"]:
-        """Return the rows in `count` even pieces, or as many as there are rows."""
+    def cuts(self, count: int) -> list[slice]:
+        """Return `count` even spans of the rows, or as many as there are rows."""
         count = min(count, len(self))
-        return [self[k * len(self) // count : (k + 1) * len(self) // count] for k in range(count)]
+        return [slice(k * len(self) // count, (k + 1) * len(self) // count) for k in range(count)]
+
+    def pieces(self, count: int) -> list["Rows"]:
+        """Return the rows of each of those `cuts`."""
+        return [self[cut] for cut in self.cuts(count)]
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":

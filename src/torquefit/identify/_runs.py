@@ -11,11 +11,13 @@ from torquefit.base.findings import Finding
 from torquefit.identify._compare import Comparison
 from torquefit.identify._differences import Differences, plain_run
 from torquefit.identify._errors import root_mean
+from torquefit.identify._layout import Layout
 from torquefit.identify._segments import Segment, by_source
 from torquefit.identify._select import Selection
 from torquefit.identify._solver import Prior, solve
 from torquefit.identify._summary import total
-from torquefit.model import Run, described
+from torquefit.logs import Recording
+from torquefit.model import Fitted, Run, described
 from torquefit.robot import Arm
 
 _WEAK = 0.01  # the pull of a model's links on those of a run, which only has to keep them possible
@@ -49,6 +51,13 @@ def runs_of(selections: Mapping[str, Selection], segments: Sequence[Segment], fo
             seconds, errors = group.plain.seconds / len(group.sources), root_mean(squares, group.plain)
             runs[name] = msgspec.structs.replace(run, seconds=seconds, errors=errors, link_changes=changes)
     return [*runs.values(), *(run for run in found.runs if run.left_out)]
+
+
+def left_out_run(fitted: Fitted, log: Recording) -> Run:
+    """Return the record of a log that was left out before the fit, and so has no errors."""
+    seconds = float(np.ptp(log.load(log.joints, [])["time"]))
+    run = plain_run(Layout(fitted.dynamics.drive), log.name, seconds)
+    return msgspec.structs.replace(run, errors=[None] * len(run.offsets), left_out=True)
 
 
 def _possible(selection: Selection, change: Floats, normal: Floats) -> Floats:

@@ -64,10 +64,14 @@ def solve(normal: Floats, prior: Prior, start: Floats | None = None) -> Floats:
     return vector
 
 
-def curvature(prior: Prior, vector: Floats) -> tuple[np.ndarray, Floats]:
-    """Return the indices of the parameters that are free at `vector`, and the prior's Hessian over them."""
+def curvature(prior: Prior, vector: Floats, at_bounds: bool = False) -> tuple[np.ndarray, Floats]:
+    """Return the indices of the parameters that are free at `vector`, and the prior's Hessian over them.
+
+    With `at_bounds`, a term that only its bound holds at zero counts as free.
+    """
     size = prior.links.size
-    used = np.flatnonzero(np.isfinite(prior.precision) & ~(prior.nonnegative & (vector[size:] <= 0)))
+    held = prior.nonnegative & (vector[size:] <= 0) & (not at_bounds)
+    used = np.flatnonzero(np.isfinite(prior.precision) & ~held)
     hessian = np.diag(np.concatenate([np.zeros(size), prior.precision[used]]))
     hessian[:size, :size] = prior.strength * barrier(vector[:size], prior.anchor)[1]
     return np.concatenate([np.arange(size), size + used]), hessian

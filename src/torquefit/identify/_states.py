@@ -104,8 +104,7 @@ class _JointFit:
         prior, vector = problem.adapted(problem.normal(whole), rounds=2)
         self._differences, self.shared = Differences(problem, vector, whole), layout.dynamics(vector)
         # A term that is held at zero may be needed once the states differ.
-        lifted = np.concatenate([vector[: layout.link_count], np.abs(vector[layout.link_count :]) + 1])
-        self._shared, bend = curvature(prior, lifted)
+        self._shared, bend = curvature(prior, vector, at_bounds=True)
         self._residual = np.append(vector, -1.0)
         logged = problem.normal(total(state.summary for state in states))[self._shared]
         self._root = np.linalg.cholesky(_nudged(logged[:, self._shared] + bend))

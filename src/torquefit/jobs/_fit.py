@@ -16,12 +16,11 @@ from torquefit.base.progress import notify
 from torquefit.diagnose import implausibility
 from torquefit.export import to_mjcf, urdf_files
 from torquefit.family import prior_files, read_prior
-from torquefit.identify import Excerpt, assess, identify
+from torquefit.identify import Excerpt, assess, identify, left_out_run
 from torquefit.jobs._method import Method
 from torquefit.jobs._prepare import (
     gain_notices,
     gains_from_gravity,
-    gains_of,
     prepare_for_fit,
     prepare_for_test,
     trusted,
@@ -76,7 +75,7 @@ class FitResult:
 
     def tested_on(self, logs: Sequence[Recording], accept: Sequence[str]) -> "FitResult":
         """Return it with its errors on test logs, which this prepares. With no logs it is unchanged."""
-        return self.scored(_prepare_tests(self.fitted.arm, logs, accept, gains_of(self.fitted)))
+        return self.scored(_prepare_tests(self.fitted.arm, logs, accept, self.fitted.results.used_gains))
 
     def scored(self, tests: Prepared[Arm] | None) -> "FitResult":
         """Return it with its errors on prepared test logs, whose rows the report then plots."""
@@ -180,7 +179,8 @@ def run_fit(
     train = prepare_for_fit(start.arm, logs.train, accept, gains.used)
     tests = _prepare_tests(train.arm, logs.test, accept, gains.used)  # a bad one should not wait for the fit
     result = _identify(train.arm, train.logs, replace(method, accept=accept))
-    result = result.changing(estimated_gains=gains.estimated).judged(accept)
+    runs = [*result.fitted.results.runs, *(left_out_run(result.fitted, log) for log in train.left_out)]
+    result = result.changing(estimated_gains=gains.estimated, runs=runs).judged(accept)
     notices = logs.notices + start.notices + train.notices + gains.notices
     return result.scored(tests).noting(notices, train.faults, start.inputs)
 
@@ -229,7 +229,7 @@ def _motor_gains(
         cause = "A model that is continued keeps its own gains."
         raise InputError("--estimate-gains", cause, "Leave it out.", code="bad-argument")
     if earlier:
-        return logs, _Gains(earlier._fitted.results.estimated_gains, gains_of(earlier._fitted), [])
+        return logs, _Gains(earlier._fitted.results.estimated_gains, earlier._fitted.results.used_gains, [])
     if not estimate:
         return logs, _Gains([], [], [])
     logs = Split(without_torques(logs.train), without_torques(logs.test), logs.notices)

@@ -9,7 +9,7 @@ from torquefit.base.progress import notify
 from torquefit.base.setup import TorqueSetup
 from torquefit.diagnose import DIAGNOSIS, estimate_gains
 from torquefit.logs import Recording
-from torquefit.model import Fitted, Gain, Model, fitted_of
+from torquefit.model import Gain, Model, fitted_of
 from torquefit.prepare import Prepared, prepare
 from torquefit.robot import Arm
 
@@ -33,13 +33,8 @@ def prepare_for_test(
 def prepare_for_model(model: Model, logs: Iterable[Recording], accept: str | Sequence[str]) -> Prepared[Arm]:
     """Prepare logs for a job that compares every joint's torque with a model's."""
     fitted = fitted_of(model)
-    gains = _by_joint(gains_of(fitted))
+    gains = _by_joint(fitted.results.used_gains)
     return prepare(logs, fitted.arm, "every torque", accept=accept, gains=gains, diagnose=DIAGNOSIS)
-
-
-def gains_of(fitted: Fitted) -> list[Gain]:
-    """Return the estimated gains that a model was fitted with."""
-    return fitted.results.used_gains
 
 
 def trusted(gains: Sequence[Gain], accept: Sequence[str]) -> list[Gain]:

@@ -10,7 +10,7 @@ import msgspec
 from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.identify import assess
-from torquefit.jobs._prepare import gains_of, prepare_for_model, prepare_for_test
+from torquefit.jobs._prepare import prepare_for_model, prepare_for_test
 from torquefit.jobs._replay import Replay, replay_logs
 from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, Parts, encode, error_table, fitted_of
@@ -65,7 +65,7 @@ def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], repla
     if replay:  # which drives every joint with its logged torque
         logs = prepare_for_model(model, tests, accept).logs
     else:
-        logs = prepare_for_test(fitted.arm, tests, accept, gains_of(fitted)).logs
+        logs = prepare_for_test(fitted.arm, tests, accept, fitted.results.used_gains).logs
     errors, _, notices = assess(fitted, logs)
     notify(notices)
     return Evaluation(errors, replay_logs(fitted, logs) if replay else None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from torquefit.model._channels import Channels
 from torquefit.model._results import Coverage, Errors
 
 SOURCES = 6  # of error within the training motion; `Band.sources` lists them
+DEVIATIONS = 1.645  # of normal noise, which hold nine samples in ten
 UNKNOWN = 1e6  # the reach of a signal whose range was not kept
 _RESTING, _REVERSING = 0.03, 0.05  # rad/s
 # A joint that hardly moved is not infinitely far from every other motion.
@@ -39,6 +40,20 @@ class Band:
         low, high, speed = np.array([(x.lowest, x.highest, x.top_speed) for x in coverage]).T
         middle = np.array([(low + high) / 2, 0 * low, 0 * low])
         return cls(weights, middle, np.array([(high - low) / 2, speed, 0 * low + UNKNOWN]), turning)
+
+    def with_noise(self, noise: Floats) -> "Band":
+        """Return it wider by (n,) RMS errors that its stated errors, being filtered, do not hold."""
+        weights = self.weights.copy()
+        weights[0] += np.square(DEVIATIONS * noise)
+        return replace(self, weights=weights)
+
+    def including(self, q: Floats, dq: Floats, ddq: Floats) -> "Band":
+        """Return it with ranges that hold these (samples, n) states too."""
+        states = np.array([q, np.abs(dq), np.abs(ddq)])
+        low = np.minimum(self.middle - self.reach, states.min(axis=1))
+        high = np.maximum(self.middle + self.reach, states.max(axis=1))
+        low[1:] = -high[1:]
+        return replace(self, middle=(low + high) / 2, reach=(high - low) / 2)
 
     def half_width(self, joints: Channels) -> Floats:
         """Return (samples, n) half-widths in N·m or N."""

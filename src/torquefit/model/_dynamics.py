@@ -113,6 +113,7 @@ class Dynamics:
     coefficients: Floats  # (terms, n), zero where a term is not used
     network: Network | None = None
     band: Band | None = None  # a network has its own, which takes the place of this one
+    rezeroed: Floats | None = None  # (n,), what a tare or a run added to the offsets, which is the sensors'
 
     def require_physics(self, place: str) -> None:
         if self.network and self.network.design.alone:
@@ -131,7 +132,7 @@ class Dynamics:
     @property
     def preloads(self) -> Floats:
         """(n,): each offset that is a spring's preload, since that spring would be slack within a turn."""
-        offsets = self.coefficient(Offset)
+        offsets = self.coefficient(Offset) - (0.0 if self.rezeroed is None else self.rezeroed)
         return offsets * (np.abs(offsets) < math.tau * self.coefficient(Spring))
 
     @property

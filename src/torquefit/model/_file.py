@@ -66,6 +66,7 @@ class _Manifest(Header):
     band: bool = False
     textbook: bool = False
     marks: int = 0
+    rezeroed: bool = False
 
 
 def encode(fitted: Fitted) -> bytes:
@@ -82,6 +83,8 @@ def encode(fitted: Fitted) -> bytes:
         arrays |= {"band/weights": band.weights, "band/middle": band.middle, "band/reach": band.reach}
     manifest.textbook, manifest.marks = "textbook" in fitted.variants, len(fitted.marks)
     arrays["marks"] = fitted.marks.astype(float)
+    if fitted.dynamics.rezeroed is not None:
+        manifest.rezeroed, arrays["rezeroed"] = True, fitted.dynamics.rezeroed
     for name, dynamics in fitted.variants.items():
         arrays |= {f"{name}/links": dynamics.links, f"{name}/coefficients": dynamics.coefficients}
     return pack(manifest, arrays, {"robot.urdf": arm.urdf.content})
@@ -123,6 +126,8 @@ def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
         name: Dynamics(drive, array(f"{name}/links", bodies, 10), array(f"{name}/coefficients", terms, count))
         for name in (*VARIANTS, *["textbook"] * manifest.textbook)
     }
+    if manifest.rezeroed:
+        variants |= {name: replace(variants[name], rezeroed=array("rezeroed", count)) for name in VARIANTS}
     if design := manifest.network:
         if sum(map(math.prod, design.shapes().values())) * 8 > LARGEST_MEMBER:
             raise ValueError(f"its network unpacks to more than {LARGEST_MEMBER >> 20} MiB")

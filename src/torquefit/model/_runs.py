@@ -69,7 +69,9 @@ def _changed(dynamics: Dynamics, run: Run, variant: str) -> Dynamics:
     scales = np.array([run.friction_scale, run.drag_scale])
     coefficients = dynamics.coefficients * (1 + friction_kinds(dynamics.drive).T @ (scales - 1))
     coefficients[dynamics.drive.terms.index(terms.Offset(side="joint"))] += run.offsets
-    return replace(dynamics, links=dynamics.links + _links(run, variant), coefficients=coefficients)
+    rezeroed = np.add(run.offsets, 0.0 if dynamics.rezeroed is None else dynamics.rezeroed)
+    links = dynamics.links + _links(run, variant)
+    return replace(dynamics, links=links, coefficients=coefficients, rezeroed=rezeroed)
 
 
 def difference(dynamics: Dynamics, run: Run) -> Dynamics:

@@ -10,6 +10,7 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError
 from torquefit.base.progress import notify
 from torquefit.logs import Recording
+from torquefit.model._band import DEVIATIONS
 from torquefit.model._file import Fitted
 from torquefit.model._runs import with_offsets
 from torquefit.prepare import accepted, load_samples, prepare
@@ -70,7 +71,10 @@ def _errors(fitted: Fitted, log: Recording) -> tuple[Floats, Floats, Floats, flo
             assert motion.torque is not None
             states, elapsed = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
             errors = motion.torque - dynamics.torque(states, elapsed=elapsed)
-            tables.append(np.array([errors, dynamics.uncertainty(states, elapsed, {}), motion.dq]))
+            # An older model's band does not know the noise, which says nothing against an offset.
+            noise = smoothing.above_band(np.nan_to_num(errors), motion.step).std(axis=0)
+            widths = np.maximum(dynamics.uncertainty(states, elapsed, {}), DEVIATIONS * noise)
+            tables.append(np.array([errors, widths, motion.dq]))
             seconds += float(elapsed.sum())
     errors, widths, speeds = np.concatenate(tables, axis=1)
     return errors, widths, speeds, seconds

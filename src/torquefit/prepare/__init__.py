@@ -3,7 +3,7 @@
 from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, repeats, share_rows
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
-from torquefit.prepare._resample import States, doubt_notice, load_samples, measured
+from torquefit.prepare._resample import States, doubt_notice, load_samples, measured, spread_parts
 from torquefit.prepare._review import Diagnosis
 from torquefit.prepare._split import Split, held_out, split, without_folder
 from torquefit.prepare._trial import Reading
@@ -27,6 +27,7 @@ __all__ = [
     "repeats",
     "share_rows",
     "split",
+    "spread_parts",
     "unfit_reason",
     "without_folder",
 ]

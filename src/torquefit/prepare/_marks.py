@@ -10,7 +10,7 @@ import numpy as np
 
 from torquefit.base.arrays import Integers
 from torquefit.logs import Recording
-from torquefit.prepare._resample import load_samples
+from torquefit.prepare._resample import load_samples, spread_parts
 from torquefit.robot import Arm
 
 MOST_MARKS = 8192
@@ -44,10 +44,8 @@ def _row_marks(log: Recording, arm: Arm, part: int) -> Integers:
 
 def kept_marks(logs: Sequence[Recording], arm: Arm) -> Integers:
     """Return the smallest marks of some logs' parts. They are a random sample that any copy shares."""
-    parts = [(log, part) for log in logs for part in range(len(log.parts))]
     # Reading takes time, so of long logs only some parts are marked.
-    picks = np.linspace(0, len(parts) - 1, min(max(_USUAL_PARTS, len(logs)), _MOST_PARTS))
-    parts = [parts[k] for k in np.unique(picks.round().astype(int))]
+    parts = spread_parts(logs, min(max(_USUAL_PARTS, len(logs)), _MOST_PARTS))
     count = min(_MOST_A_PART, MOST_MARKS // len(parts))
     return np.unique(np.concatenate([_row_marks(log, arm, part)[:count].copy() for log, part in parts]))
 

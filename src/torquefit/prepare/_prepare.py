@@ -44,6 +44,7 @@ class Prepared(Generic[OptionalArm]):
     by_log: list[list[Finding]]
     notices: list[str]  # what was guessed or assumed, as sentences
     excerpts: list[tuple[str, Samples]]  # the rows with the most motion, of up to 16 logs
+    left_out: list[Recording]  # those that the other logs outvoted
 
     @property
     def faults(self) -> list[Finding]:
@@ -111,11 +112,14 @@ def prepare(
         require_signals(logs, arm, needs)
 
     found = review(logs, arm, needs, new_model, accept, diagnose)
-    if new_model and needs != "nothing" and (odd := _outvoted(found, accept)):
+    odd = _outvoted(found, accept) if new_model and needs != "nothing" else {}
+    if left_out := [log for log in logs if log.name in odd]:
         logs = [log for log in logs if log.name not in odd]
         found = review(logs, arm, needs, new_model, accept, diagnose)
         found = replace(found, findings=[*odd.values(), *found.findings])
-    prepared = Prepared(arm, found.logs, logs, found.findings, found.by_log, notices, found.excerpts)
+    prepared = Prepared(
+        arm, found.logs, logs, found.findings, found.by_log, notices, found.excerpts, left_out
+    )
     if arm is not None and needs != "nothing":
         _stop_on_errors(found, accept)
         require_signals(found.logs, arm, needs)  # a check may have found a torque dead

@@ -1,6 +1,7 @@
 """A prepared log's rows in the order of an arm's joints, and its smoothed states."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,12 @@ class States(NamedTuple):
 def measured(log: Recording, arm: Arm, load: str = "torque") -> Flags:
     """Return which joints have a `load`, "torque" or "current", in this log. The shape is (n,)."""
     return np.array([log.has(load, [joint]) and joint not in log.unmeasured for joint in arm.names])
+
+
+def spread_parts(logs: Sequence[Recording], most: int) -> list[tuple[Recording, int]]:
+    """Return up to `most` of the logs' parts, evenly spread over them."""
+    parts = [(log, part) for log in logs for part in log.parts]
+    return [parts[k] for k in np.unique(np.linspace(0, len(parts) - 1, most).round().astype(int))]
 
 
 def load_samples(log: Recording, arm: Arm, part: int, velocity: bool = True) -> Samples:

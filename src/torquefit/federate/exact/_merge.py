@@ -90,7 +90,17 @@ def merge(shares: Mapping[str, SiteSummary], accept: Sequence[str] = ()) -> Fitt
         sites=[site(name, share.whole) for name, share in shares.items()],
     )
     marks = np.unique([mark for share in used.values() for mark in share.marks]).astype(np.int64)
-    return replace(fitted, results=results, marks=marks)
+    return replace(_with_noise(fitted, list(used.values())), results=results, marks=marks)
+
+
+def _with_noise(fitted: Fitted, shares: Sequence[SiteSummary]) -> Fitted:
+    """Summaries of version 1 do not tell their noise."""
+    told, band = [share for share in shares if share.noise], fitted.dynamics.band
+    if not (told and band):
+        return fitted
+    weights = np.array([share.whole.weight for share in told]) + 1e-100
+    squares = np.average(np.square([share.noise for share in told]), axis=0, weights=weights)
+    return fitted.with_band(band.with_noise(np.sqrt(squares)))
 
 
 def _segments(shares: Mapping[str, SiteSummary]) -> list[Segment]:

@@ -15,7 +15,7 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import DataError, InputError
 from torquefit.federate.exact._folds import least_seconds, long_enough, moving_seconds
 from torquefit.federate.exact._recipe import SharedRecipe, decode_recipe
-from torquefit.identify import Layout, Recipe, Summary, summarise, total
+from torquefit.identify import Layout, Recipe, Summary, noise_of, summarise, total
 from torquefit.logs import Recording
 from torquefit.model import terms
 from torquefit.prepare import MARK_LIMIT, MOST_MARKS, kept_marks
@@ -48,6 +48,7 @@ class _SummaryManifest(Header):
     marks: Annotated[  # since version 2
         list[Annotated[int, msgspec.Meta(ge=0, lt=MARK_LIMIT)]], msgspec.Meta(max_length=MOST_MARKS)
     ] = msgspec.field(default_factory=list)
+    noise: list[Annotated[float, msgspec.Meta(ge=0, le=_LARGEST_SUM)]] = msgspec.field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,9 @@ class SiteSummary:
     logs: list[str]  # their SHA-256, sorted
     folds: dict[int, Summary]  # by region; each has the whole site's extremes
     marks: list[int] = field(default_factory=list)  # short hashes of some rows, by which a copy is known
+    noise: list[float] = field(
+        default_factory=list
+    )  # per joint, the RMS error above the band; since version 2
 
     @property
     def whole(self) -> Summary:
@@ -75,7 +79,16 @@ class SiteSummary:
         ]
         low, high, speed = (self.whole.extremes * [[-1], [1], [1]]).tolist()
         return _SummaryManifest(
-            FORMAT.name, FORMAT.version, self.torquefit, self.logs, low, high, speed, folds, self.marks
+            FORMAT.name,
+            FORMAT.version,
+            self.torquefit,
+            self.logs,
+            low,
+            high,
+            speed,
+            folds,
+            self.marks,
+            self.noise,
         )
 
     def encode(self) -> bytes:
@@ -117,7 +130,8 @@ def make_share(
     folds = {k: replace(fold, extremes=extremes) for k, fold in long_enough(summaries.folds, least).items()}
     digests = sorted(log.digest for log in logs)
     marks = kept_marks(logs, recipe.layout.drive.arm).tolist()
-    return SiteSummary(shared, recipe, version("torquefit"), digests, folds, marks), summarised.notices
+    noise = [float(f"{x:.2g}") for x in noise_of(logs, recipe)]
+    return SiteSummary(shared, recipe, version("torquefit"), digests, folds, marks, noise), summarised.notices
 
 
 def _check_same_torques(unweighted: Summary, recipe: Recipe, place: str) -> None:
@@ -153,7 +167,9 @@ def read_share(path: Path, arm: Arm) -> SiteSummary:
             raise InputError(
                 path, f"No logs could give this summary: {fault}.", FORMAT.mend, code="impossible-sums"
             )
-    return SiteSummary(shared, recipe, manifest.torquefit, sorted(manifest.logs), folds, manifest.marks)
+    return SiteSummary(
+        shared, recipe, manifest.torquefit, sorted(manifest.logs), folds, manifest.marks, manifest.noise
+    )
 
 
 def _stored(layout: Layout) -> np.ndarray:
@@ -169,6 +185,7 @@ def _folds(archive: Archive, manifest: _SummaryManifest, recipe: Recipe) -> dict
             raise ValueError("a list lacks one value for each joint")
         return np.array(rows)
 
+    table(*[manifest.noise] * bool(manifest.noise))
     regions = [fold.region for fold in manifest.folds]
     if len(set(regions) & set(range(len(recipe.regions.centres)))) < len(regions):
         raise ValueError("a fold's region is repeated, or is not the recipe's")

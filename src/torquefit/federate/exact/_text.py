@@ -52,6 +52,7 @@ def share_text(share: SiteSummary) -> str:
             _item("the SHA-256 of each log, so that none is counted twice:"),
             _indented("\n".join(share.logs)),
             _item(f"32-bit hashes of {len(share.marks)} rows, so that no trimmed copy is counted twice"),
+            _item(f"each joint's noise above the band: {', '.join(f'{x:g}' for x in share.noise)}"),
             _item("each joint's range, rounded outward:"),
             _indented(aligned(ranges)),
             _item(

@@ -66,6 +66,10 @@ class Smoothing:
         """The deviation of the smoothing window, in seconds."""
         return 0.16 / self.band
 
+    def above_band(self, signal: Floats, step: float) -> Floats:
+        """Return the part of a (samples, n) signal that is too fast for the fit to see."""
+        return signal - smooth(signal, 2 * self.width / step, 1)[0]
+
     def split(self, samples: Samples) -> list[slice]:
         """Return the runs of rows between holes that are too long to bridge."""
         return stretches(samples.time, 0.5 / self.band)

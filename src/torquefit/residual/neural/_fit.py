@@ -149,11 +149,13 @@ class FoldedLogs:
         physical = self.fits.errors(self.on)
         errors, excerpts = self.fits.with_residual(self.ticks.split(residual))
         validation = msgspec.structs.replace(physical, model=errors)
-        results = self.fitted.results
+        results, band = self.fitted.results, self.fitted.dynamics.band
         if network is not trained.network:
             validation = results.validation  # A guard and an observer take their limits from it.
         elif not self.seen:
             results = msgspec.structs.replace(results, coverage=self._wider(results.coverage))
+            for motion in (stretch.motion for stretch in self.ticks.stretches):
+                band = band and band.including(motion.q, motion.dq, motion.ddq)
         if network is trained.network or results.network is None:
             found = _results(trained, self.examples, physical, validation)
         else:
@@ -165,7 +167,7 @@ class FoldedLogs:
             network=msgspec.structs.replace(found, tuning=tuning),
             notices=results.notices + late * trained.history.out_of_time,
         )
-        variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network)}
+        variants = self.fitted.variants | {"model": replace(self.fitted.dynamics, network=network, band=band)}
         samples = _samples(trained, self.examples, physical) if network is trained.network else {}
         return replace(
             self.fitted, variants=variants, results=results, samples=samples, rehearsal=None

@@ -4,7 +4,7 @@ import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -31,7 +31,9 @@ class TimeSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     """The [log.time] table."""
 
     column: str | int | None = None  # a name, or a number counted from 1
-    unit: Literal["s", "ms", "us", "ns"] | None = None
+    unit: Literal["s", "ms", "us", "ns", "min", "h"] | None = None
+    scale: Annotated[float, msgspec.Meta(gt=0)] | None = None  # seconds for each count, in place of a unit
+    file: str | None = None  # within the log's folder, if the clock has a file of its own
 
 
 class SignalSetup(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,6 +49,7 @@ class SignalSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     delay: float = 0.0  # seconds by which it is logged later than the position
     rename: dict[str, str] = {}  # as [log] rename, for this signal alone
     ignore: bool = False
+    twos_complement: Annotated[int, msgspec.Meta(ge=2, le=64)] | None = None  # bits, if saved as unsigned
 
 
 class TorqueSetup(SignalSetup, frozen=True, omit_defaults=True):

@@ -24,19 +24,22 @@ _MOST_ALTERNATIVES = 4
 _SUSPECTED = 3.0  # the least log odds of a fault that is worth a remark of its own
 
 
-def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]:
+def diagnose(
+    arm: Arm, excerpts: Sequence[tuple[str, Samples]], assumed_rate: float | None = None
+) -> list[Finding]:
     """Find wrong signs, order, zeros, mounting, scale, gravity and delay, and torques that were not measured.
 
     Args:
         arm: The arm as its description gives it.
         excerpts: Each log's name and some of its rows, with torques.
+        assumed_rate: In Hz, if the logs' times were counted and not measured. It is then tested too.
 
     Returns:
         Findings. One whose file is "" is of all the logs.
     """
     with threadpool_limits(1), np.errstate(all="ignore"):
         try:
-            findings = _findings(arm, excerpts)
+            findings = _findings(arm, excerpts, assumed_rate)
         except np.linalg.LinAlgError:
             findings = None
     return (
@@ -44,7 +47,7 @@ def diagnose(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding]
     )
 
 
-def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding] | None:
+def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]], rate: float | None) -> list[Finding] | None:
     rows = [samples for _, samples in excerpts]
     filtered = filter_logs(arm, rows)
     points = filtered and filtered.points(POINTS)
@@ -53,7 +56,7 @@ def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]]) -> list[Finding
     # Some mend might well make a copy fit, and would be wrong.
     if copies := copied_torques(arm, points, rows):
         return [_copied(copies)]
-    faults = _faults(arm, filtered, [name for name, _ in excerpts])
+    faults = _faults(arm, replace(filtered, assumed_rate=rate), [name for name, _ in excerpts])
     if faults is not None and is_computed(arm, points, rows):
         return [*faults, COMPUTED]
     return faults

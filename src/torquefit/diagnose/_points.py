@@ -43,6 +43,7 @@ class Points:
     largest: float  # deviation of any joint's torque, which sets the size of the arm's sensor errors
     seconds: float  # of motion
     samples: float  # how many independent ones the points are worth
+    assumed_rate: float | None  # Hz, if the logs' times were counted and not measured
 
     @cached_property
     def moves(self) -> Flags:
@@ -96,6 +97,7 @@ class FilteredLogs:
     first: Integers  # the ends of each sample's stretch
     last: Integers
     usable: Flags
+    assumed_rate: float | None = None  # as for `Points`
 
     def points(self, count: int, delay: float = 0.0, logs: Sequence[int] | None = None) -> Points | None:
         """Return up to `count` instants, with the torque read `delay` s later; None if too little moves."""
@@ -133,6 +135,7 @@ class FilteredLogs:
             float(largest),
             cycles / self.band,
             samples,
+            self.assumed_rate,
         )
 
 

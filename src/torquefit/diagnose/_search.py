@@ -8,6 +8,7 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats
 from torquefit.diagnose._delay import Delay, find_delay
 from torquefit.diagnose._faults import Fault, candidates, scale_of
+from torquefit.diagnose._pace import paces
 from torquefit.diagnose._points import FilteredLogs, Points
 from torquefit.diagnose._prior import LinkPrior
 from torquefit.diagnose._refit import ErrorModel, Hypothesis, refit
@@ -102,7 +103,8 @@ def _search(prior: LinkPrior, points: Points, delay: Delay | None, most: int = _
     current = score(prior, Hypothesis.plain(prior, points))
     found: list[Detection] = []
     faults = candidates(prior, current.hypothesis)
-    faults += tilts(current.hypothesis, lambda hypothesis: score(prior, hypothesis).cost)
+    for family in (tilts, paces):
+        faults += family(current.hypothesis, lambda hypothesis: score(prior, hypothesis).cost)
     undecided: list[tuple[float, Fault]] = []
     while len(found) < most:
         scores = _scores(prior, current, faults)

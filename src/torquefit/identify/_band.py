@@ -79,6 +79,7 @@ def noise_of(logs: Sequence[Recording], recipe: Recipe) -> Floats:
             continue
         samples = samples[most_motion(samples.position, _MOST_SAMPLES // len(parts))[0]]
         for motion in motions(samples, arm, smoothing, math.inf):
+            assert motion.torque is not None
             states, elapsed = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
             errors = dynamics.torque(states, elapsed=elapsed) - motion.torque
             squares += np.square(smoothing.above_band(np.nan_to_num(errors), motion.step)).sum(axis=0)

@@ -1,9 +1,10 @@
 """Episodes, and the files that they come from."""
 
 from torquefit.logs._clean import held_runs
+from torquefit.logs._clock import other_clocks
 from torquefit.logs._convert import per_joint
 from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
-from torquefit.logs._mapping import UndecidedTorqueError
+from torquefit.logs._questions import Question, UndecidedError
 from torquefit.logs._read import read
 from torquefit.logs._recording import Cleaned, Recording
 from torquefit.logs._sampling import (
@@ -24,15 +25,17 @@ __all__ = [
     "Columns",
     "Episode",
     "Episodes",
+    "Question",
     "Recording",
     "Source",
-    "UndecidedTorqueError",
+    "UndecidedError",
     "file_digest",
     "held_runs",
     "interpolate",
     "mean_step",
     "most_motion",
     "only_recording",
+    "other_clocks",
     "per_joint",
     "read",
     "recordings",

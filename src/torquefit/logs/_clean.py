@@ -45,6 +45,20 @@ def glitches(position: Floats) -> Flags:
     return found
 
 
+def unfilled(position: Floats, zeros: Flags) -> Flags:
+    """Those runs of `zeros` that the positions leap into or out of. An arm leaves its zero pose gently."""
+    found = np.zeros(len(zeros), dtype=bool)
+    with np.errstate(all="ignore"):
+        steps = np.nan_to_num(np.abs(np.diff(position, axis=0))).max(axis=1, initial=0)
+    real = np.where(zeros[1:] | zeros[:-1], 0.0, steps)
+    for first, stop in np.flatnonzero(np.diff(zeros, prepend=False, append=False)).reshape(-1, 2):
+        pace = real[max(0, first - _SHORT_RUN) : stop + _SHORT_RUN].max(initial=0)
+        edges = [steps[k] for k in (first - 1, stop - 1) if 0 <= k < len(steps)]
+        # A coarse encoder, or a log of still poses, steps as far elsewhere.
+        found[first:stop] = min(edges) > max(0.02, 4 * pace) and real.any()
+    return found
+
+
 def held_runs(position: Floats) -> tuple[Integers, Integers]:
     """The first and last rows of each run of repeats that ends in a catching-up jump.
 

@@ -1,5 +1,6 @@
 """From logged values to SI values on the joints' side, as the setup file says."""
 
+import math
 from collections.abc import Sequence
 
 import msgspec
@@ -10,9 +11,9 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.findings import setup_lines
 from torquefit.base.setup import LogSetup, PerJoint, Transmission
 from torquefit.logs._mapping import ColumnMapping
-from torquefit.logs._names import FACTORS, applies
 from torquefit.logs._sampling import stretches
 from torquefit.logs._source import Columns, Source
+from torquefit.logs._units import FACTORS, applies, contradicts
 from torquefit.robot import Arm
 
 Signals = dict[str, Columns]  # signal → joint → values
@@ -173,6 +174,7 @@ class Converter:
     def _refuse_keys_for_torque_columns(self) -> None:
         torque, current = self._setup.torque, self._setup.current
         keys = {"rename": torque.rename, "direction_bit": torque.direction_bit}
+        keys["twos_complement"] = torque.twos_complement
         keys["side"] = torque.side == "motor" != current.side
         for key in filter(keys.get, keys):
             cause = (
@@ -188,7 +190,9 @@ class Converter:
             values = np.append(np.nan, stream[channel.column][order])[
                 np.searchsorted(stream["time"][order], time, "right")
             ]
-        if bit := getattr(getattr(self._setup, signal), "direction_bit", None):
+        if bits := (own := getattr(self._setup, signal)).twos_complement:
+            values = np.where(values >= 2.0 ** (bits - 1), values - 2.0**bits, values)
+        if bit := getattr(own, "direction_bit", None):
             if bit < 0:
                 raise InputError(
                     f"[log.{signal}] direction_bit",
@@ -198,9 +202,20 @@ class Converter:
                 )
             values = np.where(values >= bit, bit - values, values)
         described = self._arm.urdf.joints.get(joint) if self._arm else None
-        if channel.unit and applies(channel.unit, described.kind == "prismatic" if described else None):
-            return values * FACTORS[signal][channel.unit]
-        return values
+        slides = described.kind == "prismatic" if described else None
+        if channel.unit and contradicts(channel.unit, slides):
+            cause = (
+                f"'{channel.column}' is in {channel.unit}, but '{joint}' {'slides' if slides else 'turns'}."
+            )
+            mend = f"Correct the column's unit, or set [log.{signal}] unit and scale."
+            raise InputError(self._source.name, cause, mend, code="unknown-unit")
+        factor = FACTORS[signal][channel.unit] if channel.unit and applies(channel.unit, slides) else 1.0
+        # A scale that only repeats the header's unit must not convert it a second time.
+        if factor == 1 or (
+            not own.unit and math.isclose(self._each(signal, "scale", 1.0)[joint], factor, rel_tol=0.005)
+        ):
+            return values
+        return values * factor
 
     def _on_joints(self, signal: str, values: Columns, logged_as: str) -> Columns:
         if getattr(self._setup, logged_as).side == "motor":

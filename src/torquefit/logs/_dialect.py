@@ -5,12 +5,13 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from torquefit.base.errors import InputError
 from torquefit.base.limits import check_columns
 from torquefit.base.setup import LogSetup
-from torquefit.logs._names import FACTORS, unit_of
+from torquefit.logs._names import lists_joints
+from torquefit.logs._stamps import is_stamp
+from torquefit.logs._units import DRIVE_UNIT, FACTORS, unit_of
 
 # A spreadsheet's error cell starts with "#" too.
 is_comment = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)").match
@@ -21,7 +22,6 @@ _NUMBER = re.compile(
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(?:(?P=mark)\d{3})*(?:[.,]\d*)?")
 _ACCOUNTING_NEGATIVE = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*( ?[-+]\d\d:?\d\d)?")
 _BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
 # Where a spreadsheet would start a formula. Some split a line at semicolons or tabs, whatever its quotes.
 _CELL_START, _FORMULA = r"(^|[;\t\r\n])", r"""(?=['"\s]*[-=+@＝＋－＠]|'*[\t\r])"""
@@ -88,15 +88,6 @@ def unescape_formula(text: str) -> str:
     return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", text)
 
 
-def seconds(cell: str) -> float:
-    """Of an ISO date. One with no zone is taken as UTC, which has no jumps."""
-    try:
-        moment = datetime.fromisoformat(cell)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return math.nan
-
-
 def entries(cell: str) -> list[str] | None:
     """Of a cell that holds a list."""
     listed = cell[:1] + cell[-1:] in ("[]", "()") and not _ACCOUNTING_NEGATIVE.fullmatch(cell)
@@ -110,7 +101,7 @@ class Field:
     cell: int
     entry: int | None = None  # within a list
     entries: int = 0
-    date: bool = False
+    first_stamp: str = ""  # of a column of dates or times of day
 
 
 @dataclass(frozen=True)
@@ -121,6 +112,7 @@ class TableLayout:
     skipped: int  # lines before the first row
     header: tuple[str, ...]  # by cell; numbers from 1 where the file has no header
     fields: dict[str, Field]
+    joints: tuple[str, ...]  # the names that each row lists for its numbered columns, if any
 
 
 def find_layout(lines: list[str], setup: LogSetup, place: object) -> TableLayout:
@@ -145,23 +137,34 @@ def find_layout(lines: list[str], setup: LogSetup, place: object) -> TableLayout
     width = Counter(map(len, rows)).most_common(1)[0][0]
     check_columns(place, width)
     header = _header(dialect, lines[:first], width, all(not cells[-1] for cells in rows), place, first)
-    rows = [cells for cells in rows if len(cells) >= len(header)]
+    # The first row too, since a time of day counts from it.
+    rows = [cells for cells in [dialect.split(lines[first]), *rows] if len(cells) >= len(header)]
     dialect = Dialect(dialect.delimiter, setup.decimal or decimal_mark(rows, place))
-    return TableLayout(dialect, first, header, _fields(header, rows, place))
+    return TableLayout(
+        dialect, first, header, _fields(header, rows, place), _listed_joints(header, rows, place)
+    )
 
 
 def _is_value(cell: str) -> bool:
     cell = _with_leading_minus(cell)
     if len(listed := entries(cell) or []):
         return all(_NUMBER.fullmatch(entry) for entry in listed)
-    return bool(
-        _DATE.fullmatch(cell) or (_NUMBER.fullmatch(cell) and (" " not in cell or _GROUPED.fullmatch(cell)))
-    )
+    return bool(is_stamp(cell) or (_NUMBER.fullmatch(cell) and (" " not in cell or _GROUPED.fullmatch(cell))))
 
 
 def _is_row(cells: list[str]) -> bool:
     values = sum(map(_is_value, cells))
     return values > 0 and 2 * values >= sum(map(bool, cells))
+
+
+def _uncommented(line: str) -> str:
+    return line.lstrip().lstrip("#%/ ") if is_comment(line) else line
+
+
+def is_commented_row(dialect: Dialect, comment: str, width: int) -> bool:
+    """Whether a comment is a row that someone took out."""
+    cells = dialect.split(_uncommented(comment))
+    return len(cells) >= width and _is_row(cells)
 
 
 def _starts(dialect: Dialect, line: str, rows: list[list[str]]) -> bool:
@@ -188,8 +191,8 @@ def _header(
         commented = is_comment(line)
         if dialect.delimiter == " ":
             line = re.sub(r" +(?=[\[(])", "", line)
-        cells = dialect.split(line.lstrip().lstrip("#%/ ") if commented else line)
-        if not any(cells):
+        cells = dialect.split(_uncommented(line))
+        if not any(cells) or (commented and is_commented_row(dialect, line, width)):
             continue
         if len(cells) == width and not units and _are_units(cells):
             units = [cell.strip("[]()-") for cell in cells]
@@ -208,7 +211,9 @@ def _header(
 def _are_units(cells: list[str]) -> bool:
     """Other columns may have units that are not known. Names would not repeat, as units do."""
     texts = [text for cell in cells if (text := cell.strip("[]()-"))]
-    known = sum(any(unit_of(text, signal) for signal in FACTORS) for text in texts)
+    known = sum(
+        bool(DRIVE_UNIT.fullmatch(text)) or any(unit_of(text, signal) for signal in FACTORS) for text in texts
+    )
     return known == len(texts) or (2 * known > len(texts) > len(set(texts)))
 
 
@@ -242,5 +247,21 @@ def _fields(header: tuple[str, ...], rows: list[list[str]], place: object) -> di
             check_columns(place, len(fields) + count)
             fields |= {f"{name}[{entry}]": Field(k, entry, count) for entry in range(count)}
         else:
-            fields[name] = Field(k, date=2 * sum(bool(_DATE.fullmatch(cell)) for cell in cells) > len(cells))
+            stamps = list(filter(is_stamp, cells))
+            fields[name] = Field(k, first_stamp=stamps[0] if 2 * len(stamps) > len(cells) else "")
     return fields
+
+
+def _listed_joints(header: tuple[str, ...], rows: list[list[str]], place: object) -> tuple[str, ...]:
+    """As a table of JointState messages has them: a list in one cell, or a name in each of several."""
+    places = [k for k, name in enumerate(header) if lists_joints(re.sub(r"[_.\[]?\d+\]?$", "", name))]
+    lists = {
+        tuple(name.strip("'\"") for k in places for name in entries(cells[k]) or [cells[k]]) for cells in rows
+    }
+    lists = {names for names in lists if len(names) > 1 and all(names) and not any(map(_is_value, names))}
+    if len(lists) > 1 and len({frozenset(names) for names in lists}) == 1:
+        cause = "Its rows list the joints in different orders, so a column is not one joint's."
+        raise InputError(
+            place, cause, "Give the bag itself, or save a column for each joint.", code="ambiguous"
+        )
+    return lists.pop() if len(lists) == 1 else ()

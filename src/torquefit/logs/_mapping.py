@@ -1,17 +1,19 @@
-"""Decides which of a source's columns is which joint's signal. It never chooses between two readings."""
+"""Decides which of a source's columns is which joint's signal. It chooses only where the names are clear."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.findings import setup_lines
 from torquefit.base.setup import LogSetup, SignalSetup
 from torquefit.logs._clock import column_named, time_columns
-from torquefit.logs._names import FACTORS, SIGNALS, ParsedName, parse_name, plain, unit_of
+from torquefit.logs._names import SIGNALS, ParsedName, joint_number, parse_name, plain, stated_unit
+from torquefit.logs._questions import Question, UndecidedError
 from torquefit.logs._source import Source
+from torquefit.logs._units import FACTORS, unit_of
 
 ColumnGroup = dict[str, ParsedName]  # by column
 # In these formats, the reader has made each column's name from a joint's.
@@ -24,12 +26,6 @@ class Channel:
 
     column: str
     unit: str | None
-
-
-class UndecidedTorqueError(InputError):
-    """Only the torque's columns are in doubt. `candidates` are values for [log.torque] columns."""
-
-    candidates: list[Any]
 
 
 @dataclass
@@ -53,9 +49,11 @@ def map_columns(
     for signal in SIGNALS:
         if getattr(setup, signal).ignore:
             continue
-        options = _options(source, setup, signal, parsed_names, known)
+        options = _narrowed(every := _options(source, setup, signal, parsed_names, known), signal, known)
         if len(options) == 1:
             chosen[signal] = options[0]
+            if passed := [group for group in every if len(group) == len(options[0]) and group != options[0]]:
+                mapping.steps.append(f"Its other {signal}s are not read: {_either(passed)}.")
         elif options and signal == "command":
             mapping.steps.append(f"Commands are not read, since they could be {_either(options)}.")
         elif options or signal == "position":
@@ -82,6 +80,8 @@ def map_columns(
             source, chosen["position"], parsed_names, [j for j in free if j not in setup.ignore]
         )
 
+    if _only_numbered(chosen["position"], setup, free, known):
+        chosen = {signal: _by_number(group, known) for signal, group in chosen.items()}
     order = _joint_order(source, setup, chosen["position"], free, movable, mapping)
     for signal, group in chosen.items():
         listed = _channels(source, setup, signal, group, order, known)
@@ -114,7 +114,7 @@ def _options(
 ) -> list[ColumnGroup]:
     own: SignalSetup = getattr(setup, signal)
     prefix = f"{own.file}:" if own.file and own.file != setup.position.file else ""
-    other_files = tuple(f"{getattr(setup, s).file}:" for s in SIGNALS if getattr(setup, s).file)
+    other_files = tuple(f"{file}:" for s in (*SIGNALS, "time") if (file := getattr(setup, s).file))
     pool = [
         name
         for name in source.columns
@@ -140,13 +140,43 @@ def _options(
                 [name for name in pool if name.removeprefix(prefix) not in time_columns(bare)], signal, known
             )
         ]
-    options = list(groups.values())
-    for preferred in (
-        lambda group: any(parsed.joint in known for parsed in group.values()),
-        lambda group: any(parsed.pattern in (f"{{joint}}_{signal}", signal) for parsed in group.values()),
-    ):
-        options = [group for group in options if preferred(group)] or options  # type: ignore[no-untyped-call]
-    return options
+    return list(groups.values())
+
+
+def _narrowed(options: list[ColumnGroup], signal: str, known: Sequence[str]) -> list[ColumnGroup]:
+    """First the robot's joints, then torquefit's own layout, a set before a lone column, and directness."""
+
+    def rank(group: ColumnGroup) -> tuple[bool, bool, bool, int]:
+        return (
+            any(parsed.joint in known for parsed in group.values()),
+            any(parsed.pattern in (f"{{joint}}_{signal}", signal) for parsed in group.values()),
+            len(group) > 1,
+            max((parsed.directness for parsed in group.values()), default=0),
+        )
+
+    best = max(map(rank, options), default=None)
+    return [group for group in options if rank(group) == best]
+
+
+def _only_numbered(
+    positions: ColumnGroup, setup: LogSetup, free: Sequence[str], known: Sequence[str]
+) -> bool:
+    """Labels such as J1 to J6 are numbers too, for a robot of six joints that have other names."""
+    labels = [parsed.joint for parsed in positions.values()]
+    if all(isinstance(label, int) for label in labels):
+        return True
+    numbers = sorted(k for label in labels if label not in known and (k := joint_number(label)) is not None)
+    count = len(setup.joints or free)
+    return len(labels) == count and numbers in (list(range(count)), list(range(1, count + 1)))
+
+
+def _by_number(group: ColumnGroup, known: Sequence[str]) -> ColumnGroup:
+    numbers = [None if parsed.joint in known else joint_number(parsed.joint) for parsed in group.values()]
+    if len(set(numbers) - {None}) < len(group):
+        return group
+    return {
+        name: replace(parsed, joint=k or 0) for (name, parsed), k in zip(group.items(), numbers, strict=True)
+    }
 
 
 def _refuse_odd_spellings(
@@ -208,9 +238,9 @@ def _numbered(names: list[str], signal: str, known: Sequence[str]) -> ColumnGrou
 
 
 def _parsed_as(name: str, signal: str, joint: str | int, pattern: str) -> ParsedName:
-    guess = parse_name(name, ())
-    unit = unit_of(guess.unit, signal) if guess and guess.unit else None
-    return ParsedName(signal, joint, unit, guess.unknown_unit if guess else None, pattern)
+    stated = stated_unit(name, signal)
+    unit = stated and unit_of(stated, signal)
+    return ParsedName(signal, joint, unit, None if unit else stated, pattern)
 
 
 def _joint_order(
@@ -227,6 +257,11 @@ def _joint_order(
         return setup.joints
     if not all(isinstance(joint, int) for joint in joints):
         return list(map(str, joints))
+    if len(set(source.joints)) == len(source.joints) == len(joints):
+        mapping.steps.append(
+            f"Its numbered columns are the joints that it lists: {', '.join(source.joints)}."
+        )
+        return list(source.joints)
     if not free:
         return [f"joint_{k}" for k in range(1, len(joints) + 1)]
     # A model has locked the joints that its fit ignored, and a log still holds them.
@@ -235,12 +270,10 @@ def _joint_order(
     if len(free) != len(joints):
         cause = f"It has {len(joints)} joints without names, and the robot has {len(free)}."
         lines = setup_lines({"log": {"joints": list(free)}})
-        raise InputError(
-            source.name,
-            cause,
-            "List the logged ones, in order, in your setup file:\n" + "\n".join(lines),
-            code="mismatch",
-        )
+        mend = "List the logged ones, in order, in your setup file:\n" + "\n".join(lines)
+        example = [*free, *(f"extra_{k}" for k in range(len(joints)))][: len(joints)]
+        error = UndecidedError(source.name, cause, mend, code="mismatch")
+        raise error.asking(Question(("joints",), [example], example=True))
     mapping.steps.append(f"Its joints have no names, and are taken in the robot's order: {', '.join(free)}.")
     return list(free)
 
@@ -259,7 +292,8 @@ def _channels(
             f"Set [log] joints or [log.{signal}] columns in your setup file, "
             f"or  [log.{signal}]  ignore = true"
         )
-        raise InputError(source.name, cause, mend, code="mismatch")
+        error = UndecidedError(source.name, cause, mend, code="mismatch")
+        raise error.asking(*[Question((signal, "ignore"), [True])] * (signal not in ("position", "torque")))
     unit = own.unit and unit_of(own.unit, signal)
     if own.unit and not unit:
         raise InputError(
@@ -284,14 +318,11 @@ def _channels(
             raise InputError(
                 source.name, cause, f"Set [log.{signal}] columns, or correct the renaming.", code="ambiguous"
             )
-        if parsed.unknown_unit and not unit and own.scale == 1:
+        if parsed.unknown_unit and not unit and own.scale == 1 and getattr(own, "gain", None) is None:
             cause = f"'{name}' is in '{parsed.unknown_unit}', which is not a known unit of {signal}."
-            raise InputError(
-                source.name,
-                cause,
-                f"Give its factor to SI in your setup file:  [log.{signal}]  scale = 0.001",
-                code="unknown-unit",
-            )
+            mend = f"Give its factor to SI in your setup file:  [log.{signal}]  scale = 0.001"
+            error = UndecidedError(source.name, cause, mend, code="unknown-unit")
+            raise error.asking(Question((signal, "scale"), [0.001], example=True))
         channels[joint] = Channel(name, unit or parsed.unit)
     return channels
 
@@ -325,8 +356,7 @@ def _ambiguity(
             lines += ["[log.time]", "column = 1", "[log.position]", 'columns = "2-7"  # or names: ["a", "b"]']
             lines += [] if "torque" in chosen else ["[log.torque]", 'columns = "8-13"']
     said = source.name, " ".join(causes), "Edit this, and pass it with --setup:\n" + "\n".join(lines)
-    if list(undecided) != ["torque"]:
-        return InputError(*said, code="ambiguous" if all(undecided.values()) else "missing-signal")
-    error = UndecidedTorqueError(*said, code="ambiguous")
-    error.candidates = [key(group) for group in undecided["torque"]]
-    return error
+    if not all(undecided.values()):
+        return InputError(*said, code="missing-signal")
+    questions = (Question((signal, "columns"), list(map(key, own))) for signal, own in undecided.items())
+    return UndecidedError(*said, code="ambiguous").asking(*questions)

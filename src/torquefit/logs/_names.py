@@ -1,50 +1,14 @@
-"""Units, and what a column's name says: its signal, joint and unit, and whether it was measured."""
+"""What a column's name says: its signal, joint and unit, and whether it was measured."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_ANGLES = {"rad": 1.0, "mrad": 1e-3, "deg": math.pi / 180, "rev": 2 * math.pi}
-_LENGTHS = {"m": 1.0, "mm": 1e-3, "cm": 1e-2}
-_SPEEDS = {f"{unit}/s": factor for unit, factor in (_ANGLES | _LENGTHS).items()} | {"rpm": math.pi / 30}
-
-FACTORS = {
-    "time": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
-    "position": _ANGLES | _LENGTHS,
-    "command": _ANGLES | _LENGTHS,
-    "velocity": _SPEEDS,
-    "torque": {"nm": 1.0, "mnm": 1e-3, "ncm": 1e-2, "knm": 1e3, "n": 1.0},
-    "current": {"a": 1.0, "ma": 1e-3},
-}
-_SPELLINGS = {
-    r"°|degrees?": "deg",
-    r"radians?": "rad",
-    r"[µμ]": "u",
-    r"milli(?=s)": "m",
-    r"micro(?=s)": "u",
-    r"nano(?=s)": "n",
-    r"sec(ond)?s?": "s",
-    r"amp(ere)?s?": "a",
-    r"[ _]per[ _]|(?<=rad|deg)[ _]?p?(?=s$)|(?<=m)_(?=s$)": "/",
-    r"[ ·⋅*._-]": "",
-}
+from torquefit.logs._units import DRIVE_UNIT, unit_of
 
 
-def unit_of(text: str, signal: str) -> str | None:
-    """The plain spelling of a unit, or None if this signal has no such unit."""
-    text = text.strip().lower()
-    for pattern, plain in _SPELLINGS.items():
-        text = re.sub(pattern, plain, text)
-    if signal == "velocity" and text in _ANGLES | _LENGTHS:
-        text += "/s"
-    return text if text in FACTORS[signal] else None
-
-
-def applies(unit: str, slides: bool | None) -> bool:
-    """An angle's unit says nothing of a joint that slides, nor a length's of one that turns."""
-    base = unit.removesuffix("/s")
-    return slides is None or not (base in _LENGTHS if not slides else base in _ANGLES or base == "rpm")
+def _set(text: str) -> set[str]:
+    return set(text.split())
 
 
 SIGNALS = ("position", "velocity", "torque", "current", "command")
@@ -55,63 +19,26 @@ _WORDS = {
     "current": "current currents curr cur",
 }
 _SIGNAL_OF = {word: signal for signal, words in _WORDS.items() for word in words.split()}
-_COMMANDED = {
-    "command",
-    "commands",
-    "commanded",
-    "cmd",
-    "target",
-    "targets",
-    "desired",
-    "des",
-    "ref",
-    "reference",
-}
-_COMMANDED |= {"goal", "setpoint", "action", "actions", "planned", "demand", "demanded", "requested"}
-_MEASURED = {"actual", "act", "measured", "meas", "present", "feedback", "fb", "observation", "observations"}
-_NOT_JOINT_SIGNALS = {
-    "error",
-    "err",
-    "ext",
-    "external",
-    "tcp",
-    "ee",
-    "eef",
-    "cartesian",
-    "pose",
-    "wrench",
-    "ft",
-    "imu",
-}
-_NOT_JOINT_SIGNALS |= {
-    "limit",
-    "max",
-    "min",
-    "gravity",
-    "friction",
-    "ff",
-    "predicted",
-    "estimated",
-    "robot",
-    "scaling",
-}
-_NOT_JOINT_SIGNALS |= {
-    "acc",
-    "accel",
-    "acceleration",
-    "accelerations",
-    "qdd",
-    "ddq",
-    "jerk",
-    "gain",
-    "gains",
-    "temperature",
-}
-_NOT_JOINT_SIGNALS |= {"feedforward", "est", "pred", "hat"}
-_TIMES = {"time", "times", "t", "timestamp", "timestamps", "stamp", "stamps", "datetime", "clock", "elapsed"}
+_COMMANDED = _set(
+    "command commands commanded cmd target targets desired des ref reference goal setpoint action actions "
+    "planned demand demanded requested sent"
+)
+_MEASURED = _set("actual act measured meas present feedback fb observation observations")
+_NOT_JOINT_SIGNALS = _set(
+    "error err ext external tcp ee eef cartesian pose wrench ft imu limit max min gravity friction ff "
+    "predicted estimated scaling acc accel acceleration accelerations qdd ddq jerk gain gains temperature "
+    "feedforward est pred hat bus supply battery"
+)
+# Another account of a signal than its plain one.
+_SECONDARY = _set("raw filtered filt smoothed computed model prev previous")
+_TIMES = _set("time times t timestamp timestamps stamp stamps datetime clock elapsed")
+_ABOUT_A_SIGNAL = (_TIMES - {"t"}) | _set("valid flag flags status age")
+_KINDS_OF_CLOCK = _set("utc gmt local unix epoch posix relative rel absolute abs monotonic ros sim wall")
+_NO_SUFFIX = ("in", "ft", "turn", "rotation")  # At the end of a name, these are likelier words than units.
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|°")
-_PER_CENT = re.compile(r"(?i)%|(?<![a-z])(per_?cent|pct|per_?mille)(?![a-z])")
 _BRACKETED = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
+_NUMBERED = re.compile(r"(?i)(?:j|joint|jnt|a|ax|axis|m|motor|servo|actuator)[ _.-]?(\d{1,3})")
+_JOINT_LIST = re.compile(r"(?i)(.*[./])?((joint|motor)_?names?|joints|names?)")
 
 
 @dataclass(frozen=True)
@@ -123,6 +50,15 @@ class ParsedName:
     unit: str | None
     unknown_unit: str | None  # one that the header gives, and that is not known
     pattern: str  # the name with "{joint}" in the joint's place; the columns of one signal share it
+
+    @property
+    def directness(self) -> int:
+        """Of several accounts of one signal, the highest is the one to read."""
+        own = set(words(self.pattern.replace("{joint}", " ")))
+        if self.signal == "command":
+            return ("sent" in own) - ("state" in own) - 2 * bool(own & _SECONDARY)
+        # Beside q, a Franka's theta is the motor's angle.
+        return bool(own & _MEASURED) - bool(own & {"motor", "theta"}) - 2 * bool(own & _SECONDARY)
 
 
 def words(text: str) -> list[str]:
@@ -138,12 +74,35 @@ def is_commanded(name: str) -> bool:
     return not _COMMANDED.isdisjoint(words(name))
 
 
+def lists_joints(name: str) -> bool:
+    """Whether a list of text under this name would be the names of the joints."""
+    return bool(_JOINT_LIST.fullmatch(name))
+
+
+def joint_number(joint: str | int) -> int | None:
+    """Of a label that is only a number, such as J3 or axis_3."""
+    if isinstance(joint, int):
+        return joint
+    return int(match[1]) if (match := _NUMBERED.fullmatch(joint)) else None
+
+
 def time_unit(name: str) -> tuple[bool, str | None]:
     """Whether this names a clock, and in what unit if it says."""
     bracket = _BRACKETED.search(name)
     own = words((name[: bracket.start()] if bracket else name).replace("µ", "u").replace("μ", "u"))
-    unit = unit_of(bracket[1] if bracket else "".join(own[-1:]), "time")
+    stated = re.sub(r"(?i)^in ", "", bracket[1]) if bracket and not bracket[1].isdecimal() else ""
+    unit = unit_of(stated or "".join(own[-1:]), "time")
     return not _TIMES.isdisjoint(own) or (len(own) == 1 and len(own[0]) > 3 and unit is not None), unit
+
+
+def unknown_time_unit(name: str) -> str | None:
+    """A unit that a clock's name states, and that is not known."""
+    if time_unit(name)[1]:
+        return None
+    bracket = _BRACKETED.search(name)
+    if bracket and not bracket[1].isdecimal() and _KINDS_OF_CLOCK.isdisjoint(words(bracket[1])):
+        return bracket[1].strip(" -") or None
+    return match[0] if (match := DRIVE_UNIT.search(name.lstrip("%"))) else None
 
 
 def parse_name(name: str, joints: Sequence[str]) -> ParsedName | None:
@@ -151,63 +110,76 @@ def parse_name(name: str, joints: Sequence[str]) -> ParsedName | None:
     joint, _, signal = name.rpartition("_")
     if signal in SIGNALS and joint in joints:
         return ParsedName(signal, joint, None, None, f"{{joint}}_{signal}")
-    body, index, stated = name, None, None
-    while bracket := _BRACKETED.search(body):
-        body = body[: bracket.start()]
-        index, stated = (int(bracket[1]), stated) if bracket[1].isdecimal() else (index, bracket[1])
+    body, index, stated = _without_brackets(name)
     tokens = list(_TOKEN.finditer(body))
     own = [token[0].lower() for token in tokens]
     found = _known_joint(own, joints) if index is None else None
     inside = range(*found[1:]) if found else range(0)
     rest = [k for k in range(len(own)) if k not in inside]
-
     places = [k for k in rest if own[k] in _SIGNAL_OF] or [k for k in rest if own[k] in _COMMANDED]
-    if not places or not _NOT_JOINT_SIGNALS.isdisjoint(
-        own[k] for k in rest if found or index is not None or own[k] != "robot"
-    ):
+    if not places:
         return None
     # In "current_position" the later word is the signal; in "angular_velocity" too.
     at = places[-1]
-    signal = _SIGNAL_OF.get(own[at], "position")
+    signal, after = _SIGNAL_OF.get(own[at], "position"), [k for k in rest if k > at]
     placed = found is not None or index is not None  # so no other word is a joint's name
-    # Franka's desired values end in "_d".
-    if any(own[k] in _COMMANDED for k in rest) or (placed and own[rest[-1]] == "d"):
+    if signal == "current" and placed and own[at - 1 : at] == ["robot"]:  # the whole arm's
+        return None
+    # Franka's desired values have "_d" at their end, or before the joint's number.
+    desired = re.fullmatch("(.* )?d" if placed else r"(j )?d \d+", " ".join(own[k] for k in after))
+    if desired or any(own[k] in _COMMANDED for k in rest):
         if signal != "position":
             return None
         signal = "command"
-    # A unit ends the name, or else stands between the signal and the joint.
-    end = inside.start if found and inside.stop == len(own) else len(own)
 
-    def unit_for(signal: str) -> tuple[str | None, int]:
-        unit, length = _trailing_unit(own[:end], [k for k in rest if k > at], signal)
-        return unit_of(stated, signal) if stated else unit, length
-
-    unit, length = unit_for(signal)
-    if signal == "torque" and not unit and (placed or stated) and (amperes := unit_for("current"))[0]:
-        signal, (unit, length) = "current", amperes
-    odd = stated if stated and not unit else None
-    if signal == "torque" and not stated and _PER_CENT.search(body):
-        odd = "per cent"
+    unit, spelled = _unit_among(own, after, signal, placed)
+    if signal == "torque" and not unit and (placed or stated):
+        amperes = _unit_among(own, after, "current", placed)
+        if unit_of(stated, "current") if stated else amperes[0]:
+            signal, (unit, spelled) = "current", amperes
+    rest = [k for k in rest if k not in spelled]
+    if any(own[k] in _NOT_JOINT_SIGNALS or (k > at and own[k] in _ABOUT_A_SIGNAL) for k in rest):
+        return None
+    counted = [k for k in rest if DRIVE_UNIT.fullmatch(own[k])]
+    if stated:
+        odd = None if (unit := unit_of(stated, signal)) else stated
+    else:
+        odd = own[counted[0]] if counted else "per cent" if re.search(r"(?i)%|per[ _]cent", body) else None
     if index is not None:
         return ParsedName(signal, index, unit, odd, body)
 
     if not found:
-        spare = {*places, *range(len(own) - length, len(own))}
-        left = [k for k in rest if k not in spare and own[k] not in _COMMANDED | _MEASURED]
-        after = [k for k in left if k > at]
-        left = after or left
+        spare = {*places, *counted, *(k for k in after[:-1] if signal == "command" and own[k] == "d")}
+        left = [k for k in rest if k not in spare and own[k] not in _COMMANDED | _MEASURED | _SECONDARY]
+        left = [k for k in left if k > at] or left
         if not left:
             return None
         inside = range(left[0], left[-1] + 1)
     start, stop = tokens[inside[0]].start(), tokens[inside[-1]].end()
     leads = start == 0 or (inside[0] == 0 and name.startswith(tuple("=+-@'")))
-    if not found and name == f"{joint}_{signal}" and leads and own[-2] not in _MEASURED | _COMMANDED:
+    qualified = own[-2:-1] and own[-2] in _MEASURED | _COMMANDED | _SECONDARY
+    if not found and name == f"{joint}_{signal}" and leads and not qualified:
         start, stop = 0, len(joint)  # A joint's name may begin or end with punctuation.
     text = body[start:stop]
     pattern = f"{body[:start]}{{joint}}{body[stop:]}"
     return ParsedName(
         signal, found[0] if found else int(text) if text.isdecimal() else text, unit, odd, pattern
     )
+
+
+def stated_unit(name: str, signal: str) -> str | None:
+    """The unit, known or not, in the name of a column that the setup gives to `signal`."""
+    guess = parse_name(name, ()) or parse_name(f"{signal} 1 {name}", ())
+    return guess.unit or guess.unknown_unit if guess else _without_brackets(name)[2]
+
+
+def _without_brackets(name: str) -> tuple[str, int | None, str | None]:
+    """The name before its last brackets, and the index and the unit that those hold."""
+    index = stated = None
+    while bracket := _BRACKETED.search(name):
+        name = name[: bracket.start()]
+        index, stated = (int(bracket[1]), stated) if bracket[1].isdecimal() else (index, bracket[1])
+    return name, index, stated
 
 
 def _known_joint(own: list[str], joints: Sequence[str]) -> tuple[str, int, int] | None:
@@ -220,11 +192,14 @@ def _known_joint(own: list[str], joints: Sequence[str]) -> tuple[str, int, int] 
     return known["".join(own[a:b])], a, b
 
 
-def _trailing_unit(own: list[str], after: list[int], signal: str) -> tuple[str | None, int]:
-    """A unit that the last words spell, and how many they are. One letter may be a joint's name."""
-    for length in (3, 2, 1):
-        if len(after) >= length and after[-length:] == list(range(len(own) - length, len(own))):
-            text = " ".join(own[-length:])
-            if (len(text) > 1 or text == "°" or after[0] > 1) and (unit := unit_of(text, signal)):
-                return unit, length
-    return None, 0
+def _unit_among(own: list[str], after: list[int], signal: str, placed: bool) -> tuple[str | None, list[int]]:
+    """A unit that ends the words `after` the signal's or stands before the joint, and its words' places."""
+    for length in (4, 3, 2, 1):
+        for run in (after[-length:], after[:length]) if len(after) >= length else ():
+            text = " ".join(own[k] for k in run)
+            # One letter may be a joint's name, or its start, as in "current_A" and "q_m1".
+            ends, label = run[-1] == after[-1], own[after[length]] if len(after) > length else ""
+            sure = len(text) > 1 or text == "°" or (placed or after[0] > 1 if ends else label.isalpha())
+            if sure and text not in _NO_SUFFIX and (unit := unit_of(text, signal)):
+                return unit, run
+    return None, []

@@ -20,7 +20,7 @@ from torquefit.logs._episode import Episode
 from torquefit.logs._names import SIGNALS
 from torquefit.logs._recording import Recording, is_applied
 from torquefit.logs._source import Source
-from torquefit.logs.readers import READERS
+from torquefit.logs.readers import DOCUMENTS, READERS
 from torquefit.robot import Robot, arm_of
 
 _HEAD_BYTES = 8192
@@ -94,6 +94,7 @@ def _logs_at(path: Path, setup: LogSetup) -> list[tuple[Path, bool]]:
             return [(path, True)]
         inside = _entries(path)
     found = list(_logs_among(inside, setup))
+    found = [log for log in found if _reader(log[0]) not in DOCUMENTS] or found
     taken = {entry for entry, _ in found}
     notify(
         f"{entry}: It is passed over. If it is a log or holds some, name it too."
@@ -123,6 +124,8 @@ def _may_hold_logs(entry: Path, setup: LogSetup) -> bool:
     with suppress(OSError, InputError):
         if entry.is_dir():
             return any(_logs_among(_entries(entry), setup))
+        if entry.is_file() and _reader(entry) in DOCUMENTS:
+            return True
         # "run3" and "run.2", but no README or LICENSE.
         return not entry.suffix[1:2].isalpha() and not entry.name.isupper()
     return False
@@ -134,8 +137,8 @@ def _logs_among(entries: list[Path], setup: LogSetup) -> Iterator[tuple[Path, bo
         if _signal_files(setup):
             if entry.is_dir() and _has_signal_files(entry, setup):
                 yield entry, True
-        elif (entry.is_dir() or entry.is_file()) and _reader(entry):
-            yield entry, True
+        elif (entry.is_dir() or entry.is_file()) and (reader := _reader(entry)):
+            yield entry, reader not in DOCUMENTS
         elif entry.is_file() and name.endswith(_SURE_SUFFIXES + _LIKELY_SUFFIXES):
             yield entry, name.endswith(_SURE_SUFFIXES)
 
@@ -172,7 +175,9 @@ def _read(path: Path, sure: bool, setup: LogSetup) -> list[Source]:
 
 def _signal_files(setup: LogSetup) -> list[str]:
     """The position's file first."""
-    names = list(dict.fromkeys(name for signal in SIGNALS if (name := getattr(setup, signal).file)))
+    names = list(
+        dict.fromkeys(name for signal in (*SIGNALS, "time") if (name := getattr(setup, signal).file))
+    )
     if names and not setup.position.file:
         raise InputError(
             "[log.position] file",
@@ -188,10 +193,15 @@ def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Sou
     (_, main), *others = ((name, read(folder / name)) for name in _signal_files(setup))
     columns = main.load(main.columns).columns
     rows = len(columns[main.columns[0]])
-    for name, source in others:
-        own = source.load(source.columns).columns
-        if setup.rate is None and (setup.time.column is not None or time_columns(source)):
-            clocks = find_clock(main, setup), find_clock(source, setup)
+    seconds, apart = main.seconds, setup.time.file not in (None, setup.position.file)
+    for name, source in sorted(others, key=lambda other: other[0] != setup.time.file):
+        own, is_clock = source.load(source.columns).columns, name == setup.time.file
+        if is_clock:
+            seconds += tuple(f"{name}:{key}" for key in source.seconds)
+        stamped = time_columns(source) or (setup.time.column is not None and not apart)
+        if setup.rate is None and stamped and not is_clock:
+            so_far = Source.of(main.name, "", (), columns, seconds=seconds)
+            clocks = find_clock(so_far, setup), find_clock(source, LogSetup() if apart else setup)
             wanted, time = (c.seconds(x) for x, c in zip((columns, own), clocks, strict=True))
             order = np.argsort(time, kind="stable")[: np.isfinite(time).sum()]
             if not len(order) or time[order[0]] > np.nanmax(wanted) or time[order[-1]] < np.nanmin(wanted):
@@ -213,10 +223,14 @@ def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Sou
             raise InputError(
                 source.name, cause, "Cut both to the rows that belong together.", code="mismatch"
             )
-        columns |= {f"{name}:{key}": x for key, x in own.items() if key not in time_columns(source)}
+        columns |= {
+            f"{name}:{key}": x for key, x in own.items() if is_clock or key not in time_columns(source)
+        }
     sources = [main, *(source for _, source in others)]
     files = [file for source in sources for file in source.files]
-    joined = Source.of(str(folder), "one file per signal", files, columns, seconds=main.seconds)
+    joined = Source.of(
+        str(folder), "one file per signal", files, columns, seconds=seconds, joints=main.joints
+    )
     return replace(
         joined, digest=hashlib.sha256("".join(source.digest for source in sources).encode()).hexdigest()
     )

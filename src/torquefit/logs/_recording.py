@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from torquefit.base.arrays import Floats, Integers
+from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.progress import notify
 from torquefit.base.setup import LogSetup, PerJoint, Setup
@@ -33,6 +33,7 @@ class Cleaned:
     signals: dict[str, Columns]  # signal → joint → values; all NaN where a column is empty
     dropped: dict[str, tuple[Integers, Floats]] = field(default_factory=dict)  # why → row numbers, times
     reordered: int = 0
+    zeros: Flags | None = None  # before cleaning: the rows in which every position was saved as zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,12 @@ class Recording:
         """Spread the value of the setup's `key` over the joints that have `signal`."""
         return self._converter.per_joint(signal, value, default, key)
 
+    def as_saved(self, signal: str, part: int) -> Columns:
+        """Return one part of a measured signal by joint, before any conversion."""
+        channels = self.mapping.signals.get(signal, {})
+        columns = self.source.parts[part]([channel.column for channel in channels.values()]).columns
+        return {joint: columns[channel.column] for joint, channel in channels.items()}
+
     def has(self, signal: str, joints: Sequence[str]) -> bool:
         """Tell whether every one of `joints` has `signal`."""
         return all(joint in self._converter.outputs.get(signal, ()) for joint in joints)
@@ -184,6 +191,10 @@ class Recording:
                         code="not-finite",
                     )
             leaps = np.flatnonzero(_clean.glitches(np.column_stack(list(needed.values()))))
+            for row in np.setdiff1d(np.flatnonzero(self._unfilled(rows)), leaps)[:1]:
+                place = f"{self.name}, {self.source.row_word} {rows.numbers[row]}"
+                cause = "Every position is 0 here and then leaps, as before a driver is up."
+                raise DataError(place, cause, "Remove those rows.", code="not-finite")
             if len(leaps):
                 place = f"{self.name}, {self.source.row_word} {rows.numbers[leaps[0]]}"
                 notify([f"{place}: A position leaps away and back. {len(leaps)} such rows are interpolated."])
@@ -205,7 +216,9 @@ class Recording:
                 sound &= usable
             else:
                 values[:] = np.nan
-        kept, dropped = np.flatnonzero(sound), {"garbage": np.flatnonzero(~sound)}
+        unfilled = self._unfilled(rows)
+        kept = np.flatnonzero(sound & ~unfilled)
+        dropped = {"garbage": np.flatnonzero(~sound & ~unfilled), "unfilled": np.flatnonzero(unfilled)}
         position = np.nan_to_num(np.column_stack(list(rows.signals["position"].values())))
 
         def drop(reason: str, found: np.ndarray) -> None:
@@ -241,7 +254,21 @@ class Recording:
                 time = clock.seconds(raw.columns)
             else:
                 time = (self._first_rows[part] + np.arange(len(raw.numbers))) * clock.factor
-            return Cleaned(time, raw.numbers, self._converter.convert(raw.columns, time, signals))
+            zeros = np.ones(len(time), dtype=bool)
+            for channel in self.mapping.signals["position"].values():
+                zeros &= raw.columns[channel.column] == 0
+            return Cleaned(
+                time, raw.numbers, self._converter.convert(raw.columns, time, signals), zeros=zeros
+            )
+
+    def _unfilled(self, rows: Cleaned) -> Flags:
+        """The rows that a logger wrote before its driver had any values, or while it had lost them."""
+        if rows.zeros is None or not rows.zeros.any():
+            return np.zeros(len(rows.time), dtype=bool)
+        if rows.zeros.all():  # No leap shows in this part, but a real arm's torque is never constant.
+            loads = [x for signal in ("torque", "current") for x in rows.signals.get(signal, {}).values()]
+            return rows.zeros & (len(self.parts) > 1 and bool(loads) and not np.ptp(loads, axis=1).any())
+        return _clean.unfilled(np.column_stack(list(rows.signals["position"].values())), rows.zeros)
 
     @cached_property
     def _first_rows(self) -> list[int]:
@@ -265,7 +292,8 @@ class Recording:
     def _clock(self) -> Clock:
         position, velocity = (self.mapping.signals.get(signal, {}) for signal in ("position", "velocity"))
         pairs = [(position[joint].column, velocity[joint].column) for joint in position if joint in velocity]
-        return find_clock(self.source, self.setup, pairs[len(pairs) // 2] if pairs else None)
+        positions = [channel.column for channel in position.values()]
+        return find_clock(self.source, self.setup, positions, pairs[len(pairs) // 2] if pairs else None)
 
     @cached_property
     def _converter(self) -> Converter:
@@ -284,7 +312,7 @@ def _stacked(rows: Cleaned, joints: Sequence[str], signals: Sequence[str]) -> di
 def _refuse_late_keys(source: Source, setup: LogSetup) -> None:
     """For a setup that comes with the robot, after the file was opened without it."""
     late = {"topic": setup.topic, "delimiter": setup.delimiter, "decimal": setup.decimal}
-    late["position.file"] = setup.position.file
+    late |= {"position.file": setup.position.file, "time.file": setup.time.file}
     for key in filter(late.get, late) if source.files and source.applied is None else ():
         cause = f"It was opened without the robot's setup, whose [log] {key} says how to open it."
         raise InputError(source.name, cause, "Use torquefit.read(path, robot=robot).", code="bad-setting")

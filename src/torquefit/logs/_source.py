@@ -1,6 +1,7 @@
 """What every reader gives: one episode's columns, under the names and in the units that it was saved with."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -36,6 +37,7 @@ class Camera:
     time: Floats | None = None  # each frame's own stamp, in seconds
     received: Floats | None = None  # when each frame was recorded, on the clock of the joints' stamps
     calibration: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values
+    share: float = 1.0  # of the log's rows that it has images for; zero if its file is missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +60,12 @@ class Source:
     # commanded positions, as `<joint>_command` or `command[k]`.
     streams: Mapping[str, Columns] = field(default_factory=dict)
     cameras: tuple[Camera, ...] = ()
-    # What the file says of itself: "clock", "robot", "task", "software", "role", "frame:<stream>".
+    # What the file says of itself: "clock", "robot", "task", "software", "role", "frame:<stream>";
+    # and "nominal rate", if its times are only row numbers over that.
     facts: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what the reader guessed or left out, as sentences
     row_word: str = "row"
+    joints: tuple[str, ...] = ()  # the names that the file lists for its numbered columns
     applied: Setup | None = None  # of a dataset's episode: the setup that it was stored with
     overlaps: str | None = None  # of a dataset's episode: an earlier one in use that holds some of its rows
 
@@ -83,6 +87,12 @@ class Source:
             partial(_share, columns, k * rows // count, (k + 1) * rows // count) for k in range(count)
         )
         return cls(name, format, tuple(files), digest.hexdigest(), tuple(columns), parts, **others)
+
+    @property
+    def nominal_rate(self) -> float | None:
+        """In Hz, if the file's times were never measured."""
+        stated = self.facts.get("nominal rate", "")
+        return float(stated) or None if re.fullmatch(r"\d{1,9}(\.\d+)?", stated) else None
 
     def load(self, names: Sequence[str]) -> Part:
         """Every row of these columns."""

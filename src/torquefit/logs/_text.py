@@ -28,14 +28,16 @@ from torquefit.logs._dialect import (
     escape_formula,
     find_layout,
     is_comment,
-    seconds,
+    is_commented_row,
 )
 from torquefit.logs._source import Columns, Part, Source
+from torquefit.logs._stamps import seconds
 
 _PART_BYTES = 12 << 20
 _HEAD_BYTES = 2 * LONGEST_LINE
 _HEAD_LINES = 1000
 _LIST_DIALECT = Dialect(",")
+_COMMENT = re.compile(rb"(?m)^[ \t]*(#|%|//)")
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,12 @@ class _Span:
 class Table:
     """A text table. Opening it finds its layout and parts. A plain file is parsed only on demand."""
 
-    def __init__(self, path: Path, setup: LogSetup) -> None:
-        self.path = path
+    def __init__(self, path: Path, setup: LogSetup, content: bytes | None = None) -> None:
+        """`content` is the table as UTF-8, of a file that holds it in another form."""
+        self.path, self._rows_count_time = path, setup.rate is not None
         with reading(path):
             self._stamp = _stamp(path)
-            self._content = _converted(path, self._stamp[0])
+            self._content = content or _converted(path, self._stamp[0])
         with reading(path), self._open() as file:
             head = file.read(_HEAD_BYTES)
             lines = head.split(b"\n", _HEAD_LINES)
@@ -73,9 +76,17 @@ class Table:
     def source(self, format: str) -> Source:
         fields = self.layout.fields
         parts = tuple(partial(self._part, span) for span in self._spans)
-        dates = tuple(name for name, field in fields.items() if field.date)
+        dates = tuple(name for name, field in fields.items() if field.first_stamp)
         return Source(
-            str(self.path), format, (self.path,), self.digest, tuple(fields), parts, dates, row_word="line"
+            str(self.path),
+            format,
+            (self.path,),
+            self.digest,
+            tuple(fields),
+            parts,
+            dates,
+            row_word="line",
+            joints=self.layout.joints,
         )
 
     def _open(self) -> BinaryIO:
@@ -119,12 +130,14 @@ class Table:
 
     def _with_polars(self, span: _Span, content: bytes, fields: dict[str, Field]) -> Columns | None:
         """None unless every line is plainly a row."""
-        if not fields or any(field.date or field.entry is not None for field in fields.values()):
+        if not fields or any(field.first_stamp or field.entry is not None for field in fields.values()):
             return None
         dialect, cells = self.layout.dialect, {field.cell for field in fields.values()}
         schema = {str(k): pl.Float64 if k in cells else pl.String for k in range(len(self.layout.header))}
         rows = content.rstrip(b"\r\n")
         if dialect.decimal == "," and b"." in rows:
+            return None
+        if any(mark in rows for mark in (b"#", b"%", b"/")) and _COMMENT.search(rows):
             return None
         try:
             options = {"separator": dialect.delimiter, "decimal_comma": dialect.decimal == ","}
@@ -142,6 +155,8 @@ class Table:
         width = len(self.layout.header)
         for line, text in enumerate(_lines(content), span.first_line):
             if is_comment(text):
+                if self._rows_count_time and is_commented_row(self.layout.dialect, text, width):
+                    yield line, None  # The later rows must keep their times.
                 continue
             cells = self.layout.dialect.split(text.partition(" #")[0] if '"' not in text else text)
             if any(cells):
@@ -150,7 +165,7 @@ class Table:
     def _value(self, cells: list[str], field: Field) -> float:
         cell = cells[field.cell]
         if field.entry is None:
-            return seconds(cell) if field.date else self.layout.dialect.number(cell)
+            return seconds(cell, field.first_stamp) if field.first_stamp else self.layout.dialect.number(cell)
         listed = entries(cell) or []
         return _LIST_DIALECT.number(listed[field.entry]) if len(listed) == field.entries else math.nan
 
@@ -162,15 +177,19 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
 
 def has_header(head: bytes, pattern: re.Pattern[str]) -> bool:
     """Tell whether one of a text file's first lines matches, for readers that know a format by its header."""
+    return any(map(pattern.match, first_lines(head)))
+
+
+def first_lines(head: bytes) -> list[str]:
+    """Return some lines of a file that starts with these bytes."""
     if head.startswith(b"\x1f\x8b"):
         try:
             head = zlib.decompressobj(wbits=31).decompress(head, 8192)
         except zlib.error:
-            return False
-    lines = (
-        to_text(_whole_pairs(head)).splitlines() if _is_wide(head) else map(to_text, head.splitlines()[:20])
-    )
-    return any(map(pattern.match, lines))
+            return []
+    if _is_wide(head):
+        return to_text(_whole_pairs(head)).splitlines()
+    return list(map(to_text, head.splitlines()[:20]))
 
 
 def text_lines(path: Path) -> Iterator[str]:

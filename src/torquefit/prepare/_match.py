@@ -10,7 +10,7 @@ import msgspec
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.findings import Finding, setup_lines
 from torquefit.base.setup import LogSetup
-from torquefit.logs import Recording
+from torquefit.logs import Question, Recording, UndecidedError
 from torquefit.prepare._resample import measured
 from torquefit.prepare._split import without_folder
 from torquefit.robot import MOVABLE, Arm
@@ -83,7 +83,10 @@ def _check_joint_names(arm: Arm, logs: Sequence[Recording]) -> list[str]:
             other = " or, for joints that are no part of the arm,  ignore = [...]" if missing else ""
             mend = f"In your setup file, set  {'  '.join(setup_lines({'log': keys}))}{other}"
             mend = f"{suggest(unknown[0], missing or movable)} {mend}"
-            raise InputError(log.source.name, cause, mend, code="unknown-joint")
+            error = UndecidedError(log.source.name, cause, mend, code="unknown-joint")
+            if missing:
+                raise error.asking(Question(("rename",), [keys["rename"]]))
+            raise error.asking(Question(("ignore",), [[*log.setup.ignore, *unknown]]))
         if unknown:
             notices.append(f"Logged joints that {arm.urdf.source} lacks are not used: {', '.join(unknown)}.")
     return list(dict.fromkeys(notices))
@@ -162,7 +165,7 @@ def require_same_form(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None
         f"{signal}.{key}"
         for signal, setup in signals.items()
         for key in msgspec.to_builtins(setup)
-        if key in ("sign", "scale", "offset", "side", "gravity_removed", "direction_bit")
+        if key in ("sign", "scale", "offset", "side", "gravity_removed", "direction_bit", "twos_complement")
     ]
     for log in logs:
         if changed and log.given is None and log.source.applied is None and _may_be_raw(log, own, arm):

@@ -8,7 +8,6 @@ from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.findings import CODES, RESULT_CODES, Finding
 from torquefit.base.progress import notify
 from torquefit.logs import Recording
-from torquefit.prepare._candidates import require_known_torques
 from torquefit.prepare._match import (
     Needs,
     guesses,
@@ -17,6 +16,7 @@ from torquefit.prepare._match import (
     require_signals,
     with_gains,
 )
+from torquefit.prepare._proposal import require_readable
 from torquefit.prepare._resample import States, states_at_rows
 from torquefit.prepare._review import Diagnosis, Review, review
 from torquefit.prepare._split import labelled
@@ -98,8 +98,12 @@ def prepare(
     logs = labelled(list(logs))
     if arm is not None:
         logs = [log.on(arm, arm.setup if new_model else None) for log in logs]
-    if arm is not None and diagnose:
-        require_known_torques(logs, arm, diagnose)
+
+    def opened(log: Recording) -> Arm | None:
+        _ = log.guesses  # Its columns and its clock are found on first use.
+        return logged_arm(arm, [log], strict=False)[0] if arm is not None and new_model else arm
+
+    require_readable(logs, opened, diagnose)
     if arm is not None and not new_model and "no-setup" not in accept:
         require_same_form(logs, arm, needs)
     notices = guesses(logs)

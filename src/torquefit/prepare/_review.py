@@ -19,6 +19,7 @@ from torquefit.prepare.checks import (
     CHECKS,
     MOTION_CHECKS,
     View,
+    assumed_rate,
     composed,
     hidden_parameters,
     repaired,
@@ -36,8 +37,9 @@ _SEVERITIES = ("error", "warning", "info")
 class Diagnosis:
     """The checks that need the arm's dynamics, which live in a layer above this one."""
 
-    # From the named excerpts of logs to findings. One whose file is "" is of all those logs.
-    find: Callable[[Arm, Sequence[tuple[str, Samples]]], list[Finding]]
+    # From the named excerpts of logs, and any rate that their times assume, to findings. One whose file
+    # is "" is of all those logs.
+    find: Callable[[Arm, Sequence[tuple[str, Samples]], float | None], list[Finding]]
     rank: Callable[[Arm, Sequence[Sequence[Samples]]], list[Reading]]  # ways to read a log, the best first
 
 
@@ -143,13 +145,13 @@ def _excerpt(view: View, log: Recording, arm: Arm, rows: int) -> Samples | None:
 def _diagnosed(
     arm: Arm, logs: Sequence[Recording], excerpts: Mapping[int, Samples], diagnose: Diagnosis
 ) -> Iterator[Finding]:
-    """Logs that have the torques of the same joints are diagnosed together."""
-    groups: dict[tuple[bool, ...], list[int]] = {}
+    """Logs that have the torques of the same joints, and assume the same rate or none, are diagnosed together."""
+    groups: dict[tuple[tuple[bool, ...], float | None], list[int]] = {}
     for k, log in enumerate(logs):
-        groups.setdefault(tuple(measured(log, arm)), []).append(k)
-    for known, members in groups.items():
+        groups.setdefault((tuple(measured(log, arm)), assumed_rate(log)), []).append(k)
+    for (known, rate), members in groups.items():
         named = [(logs[k].name, excerpts[k]) for k in members if k in excerpts]
-        for finding in diagnose.find(arm, named) if any(known) and named else ():
+        for finding in diagnose.find(arm, named, rate) if any(known) and named else ():
             files = [finding.file] if finding.file else dict.fromkeys(logs[k].name for k in members)
             yield from (replace(finding, file=file) for file in files)
 

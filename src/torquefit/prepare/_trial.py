@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from torquefit.base.errors import TorquefitError
 from torquefit.base.findings import Finding, setup_lines
 from torquefit.logs import Recording
-from torquefit.prepare.checks import View, with_mend
+from torquefit.prepare.checks import View, with_keys
 from torquefit.prepare.signals import Samples
 
 _DECIDED = 10.0  # log odds
@@ -68,7 +68,7 @@ class Trial:
         tried = []
         for rival in rivals:
             try:
-                view, left = self.check(with_mend(log, rival))
+                view, left = self.check(with_keys(log, rival.setup["log"]))
             except TorquefitError:
                 continue
             if _fault(rival) not in _errors(left):

@@ -9,6 +9,7 @@ from types import ModuleType
 from torquefit.logs.readers import (
     _dataset,
     _hdf5,
+    _json,
     _lerobot,
     _matlab,
     _npz,
@@ -17,6 +18,7 @@ from torquefit.logs.readers import (
     _ros,
     _rostopic,
     _rtde,
+    _workbook,
 )
 
 # The first to claim a path reads it. Text comes last, and is not listed: it takes what is left.
@@ -28,7 +30,11 @@ READERS: tuple[ModuleType, ...] = (
     _hdf5,
     _matlab,
     _npz,
+    _workbook,
+    _json,
     _rtde,
     _rostopic,
     _plotjuggler,
 )
+# Beside other logs, these are likelier notes or copies.
+DOCUMENTS = (_workbook, _json)

@@ -14,6 +14,7 @@ from torquefit.logs._source import Camera, Columns
 from torquefit.logs.readers import _topics
 from torquefit.logs.readers._damage import first_few
 from torquefit.logs.readers._joint_states import MessageGroup, arm_table
+from torquefit.logs.readers._states import is_reference
 from torquefit.logs.readers._topics import Bag, Topic
 
 _COMMAND_WORDS = {"command", "commands", "commanded", "cmd", "desired", "des", "target", "targets"}
@@ -72,12 +73,12 @@ class BagStreams:
         self.streams: dict[str, Columns] = {}
         self.frames: dict[str, str] = {}
 
-    def add_all(self, joint_topics: dict[str, list[MessageGroup]], measured: Columns) -> None:
+    def add_all(self, joint_topics: list[tuple[Topic, list[MessageGroup]]], measured: Columns) -> None:
         commands: dict[str, Columns] = {}
-        for name, groups in joint_topics.items():
-            self._add_joints(self.bag.topics[name], groups)
-            if is_command(name) and name in self.streams:
-                commands[name] = self.streams[name]
+        for topic, groups in joint_topics:
+            self._add_joints(topic, groups)
+            if is_command(topic.name) and topic.name in self.streams:
+                commands[topic.name] = self.streams[topic.name]
         for topic in self.bag.of_kind(_topics.TRAJECTORY):
             self._add_waypoints(topic)
             if topic.name in self.streams:
@@ -88,7 +89,9 @@ class BagStreams:
             if topic.kind in _topics.NUMBER_LISTS and of_positions:
                 # Their order is the controller's, which the bag does not give.
                 self.notes.append(f"{topic.name} names no joints, so it is not compared with the motion.")
-        self._choose_command(commands, measured)
+        self._choose_command(
+            commands, measured, [topic.name for topic, _ in joint_topics if is_reference(topic)]
+        )
 
     def cameras(self) -> tuple[Camera, ...]:
         infos = {x.name.rpartition("/")[0]: x for x in self.bag.of_kind(_topics.CAMERA_INFO)}
@@ -123,15 +126,21 @@ class BagStreams:
             self.streams[name] = {"time": self.clock.place(stamps[rows], received[rows]), **columns}
 
     def _add_waypoints(self, topic: Topic) -> None:
-        """Trajectories of one point each are a stream of commands. Longer ones are plans."""
-        rows = []
+        """Trajectories of one point each are a stream of commands, each due after its `time_from_start`.
+
+        Longer ones are plans.
+        """
+        rows, waits = [], []
         for message in map(topic.message, range(len(topic.contents))):
             if len(message.points) != 1 or len(message.points[0].positions) != len(message.joint_names):
                 self.bag.unread[topic.name] = topic.kind
                 return
             names = [f"{joint}_position" for joint in message.joint_names]
             rows.append(dict(zip(names, message.points[0].positions, strict=True)))
-        self._add_rows(topic.name, self.clock.place(None, topic.received), rows)
+            wait = message.points[0].time_from_start
+            waits.append(wait.sec + 1e-9 * wait.nanosec)
+        # A controller starts a trajectory at its stamp, or on arrival if that is zero.
+        self._add_rows(topic.name, self.clock.place(topic.stamps(), topic.received) + np.array(waits), rows)
 
     def _add_numbers(self, topic: Topic) -> None:
         stamped = topic.kind.endswith("Stamped")
@@ -161,7 +170,9 @@ class BagStreams:
             columns = {name: np.array([row.get(name, np.nan) for row in rows], dtype=float) for name in names}
         self.streams[stream] = {"time": time, **columns}
 
-    def _choose_command(self, candidates: dict[str, Columns], measured: Columns) -> None:
+    def _choose_command(
+        self, candidates: dict[str, Columns], measured: Columns, references: list[str]
+    ) -> None:
         found = {}
         for name, stream in candidates.items():
             positions = {
@@ -172,6 +183,10 @@ class BagStreams:
             if positions:
                 found[name] = {"time": stream["time"], **positions}
         widest = [name for name in found if len(found[name]) == max(map(len, found.values()))]
+        # A controller's set point is what became of the goals that it was sent, under either of its names.
+        widest = (
+            list({name.rsplit("/", 2)[0]: name for name in widest if name in references}.values()) or widest
+        )
         if len(widest) == 1:
             self.streams["command"] = found[widest[0]]
             if len(found[widest[0]]) == len(self.streams[widest[0]]):

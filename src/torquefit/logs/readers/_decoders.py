@@ -1,4 +1,4 @@
-"""What the worker process runs: Polars on Parquet, SciPy on MAT-files, rosbags on ROS 1 and mcap on MCAP.
+"""What the worker process runs: the libraries for Parquet, workbooks, MAT-files, ROS 1 bags and MCAP.
 
 The worker loads this file alone, so it imports nothing from torquefit but `base`, and libraries on use.
 """
@@ -107,6 +107,22 @@ def _flat(path: Path, name: str, series: Any) -> Iterator[tuple[str, Any, bool]]
         yield name, ticks / _PER_SECOND[getattr(kind, "time_unit", "ns")], True
     else:
         yield name, series.cast(pl.Float64).to_numpy(), False
+
+
+def workbook_sheets(path: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield each visible sheet's name, and its cells as CSV. A formula gives the value that was saved."""
+    import fastexcel
+
+    stored = path.stat().st_size
+    check_unpacked(path, stored, stored)
+    book = fastexcel.read_excel(path.read_bytes())
+    for name in book.sheet_names:
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        check_columns(path, sheet.width)
+        if sheet.visible == "visible" and sheet.width:
+            content = sheet.to_polars().write_csv(include_header=False).encode()
+            check_unpacked(path, len(content), stored)
+            yield name, content
 
 
 def mat_arrays(path: Path) -> Iterator[tuple[str, Any]]:

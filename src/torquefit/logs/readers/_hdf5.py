@@ -1,14 +1,18 @@
 """HDF5: ALOHA episodes, MATLAB's version 7.3, and any other file of named arrays."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from torquefit.base.limits import check_nesting, check_unpacked
+import numpy as np
+
+from torquefit.base.files import to_text
+from torquefit.base.limits import check_columns, check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
+from torquefit.logs._names import lists_joints
 from torquefit.logs._source import Camera, Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, first_few
@@ -36,14 +40,20 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         with h5py.File(path, "r", locking=False) as file:
             elsewhere: list[str] = []
             arrays: list[Array] = []
-            cameras = []
+            cameras, joints = [], _listed_in_attributes(file)
             for name, dataset in _datasets(path, file, (), {file.id}, elsewhere):
                 if name.startswith(_IMAGES) or (dataset.ndim > 2 and min(dataset.shape[1:3]) > 16):
-                    cameras.append(Camera(name.rpartition("/")[2], f"{path}#{name}"))
+                    cameras.append((Camera(name.rpartition("/")[2], f"{path}#{name}"), len(dataset)))
                     continue
                 check_unpacked(path, math.prod(dataset.chunks or ()) * dataset.dtype.itemsize, size)
                 load = cache(partial(_load, path, size, dataset, matlab))
-                if not matlab:
+                if matlab and _is_struct_field(dataset):
+                    items = (file[reference] for reference in load().ravel("F"))
+                    arrays += _struct_rows(path, size, name.replace("/", "."), items)
+                elif h5py.check_string_dtype(dataset.dtype) and lists_joints(name):
+                    check_columns(path, dataset.size)
+                    joints = tuple(map(to_text, dataset[()].ravel()))
+                elif not matlab:
                     arrays += arrays_in(path, name, dataset.shape, dataset.dtype, load)
                 elif _is_matlab_number(dataset):
                     arrays.append(Array(name.replace("/", "."), dataset.shape[::-1], load))
@@ -54,7 +64,54 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
             qpos = next((x for x in arrays if _ALOHA.get(x.name) == "position" and len(x.shape) == 2), None)
             if qpos is not None:
                 format, rows, arrays = "ALOHA", qpos.shape[0], _as_aloha(arrays, qpos, notes)
-            return [tabulate(path, format, arrays, setup, notes, rows, cameras=tuple(cameras))]
+            filmed = tuple(
+                replace(x, share=min(1.0, frames / (rows or frames or 1))) for x, frames in cameras
+            )
+            return [tabulate(path, format, arrays, setup, notes, rows, cameras=filmed, joints=joints)]
+
+
+def _listed_in_attributes(file: Any) -> tuple[str, ...]:
+    names: list[Any] = next(
+        (np.ravel(file.attrs[key]).tolist() for key in file.attrs if lists_joints(key)), []
+    )
+    return tuple(to_text(x) if isinstance(x, bytes) else x for x in names if isinstance(x, bytes | str))
+
+
+def _is_struct_field(dataset: Any) -> bool:
+    """In an array of structs, a field is an array of references. So is a cell array, but that has a class."""
+    import h5py
+
+    return h5py.check_ref_dtype(dataset.dtype) is h5py.Reference and "MATLAB_class" not in dataset.attrs
+
+
+def _struct_rows(path: Path, stored: int, name: str, items: Iterable[Any], depth: int = 0) -> Iterator[Array]:
+    """One field of every struct, a row for each, if all of them hold vectors of one length."""
+    import h5py
+
+    check_nesting(path, depth)
+    rows: list[Any] = []
+    groups = []
+    for item in items:
+        if isinstance(item, h5py.Group):
+            groups.append(item)
+        elif item.is_virtual or item.external or not item.shape or item.size not in item.shape:
+            return
+        elif "MATLAB_empty" in item.attrs:  # as in structs that were allocated and never filled
+            rows.append(None)
+        elif _is_matlab_number(item):
+            check_unpacked(path, 8 * item.size * (len(rows) + 1), stored)
+            rows.append(item[()].ravel())
+        else:
+            return
+    for key in groups[0] if groups and not rows else ():
+        if all(isinstance(group.get(key, getlink=True), h5py.HardLink) for group in groups):
+            yield from _struct_rows(
+                path, stored, f"{name}.{key}", (group[key] for group in groups), depth + 1
+            )
+    if not groups and len(widths := {len(row) for row in rows if row is not None}) == 1:
+        check_unpacked(path, 8 * max(widths) * len(rows), stored)
+        table = np.array([np.full(max(widths), np.nan) if row is None else row for row in rows])
+        yield Array(name, table.shape, table.copy)
 
 
 def _datasets(
@@ -82,7 +139,7 @@ def _datasets(
 
 def _load(path: Path, stored: int, dataset: Any, matlab: bool) -> Any:
     check_unpacked(path, math.prod(dataset.shape) * dataset.dtype.itemsize, stored)
-    if dataset.dtype.hasobject:  # records with text in them
+    if dataset.dtype.hasobject and dataset.dtype.names:  # records with text in them
         return dataset.fields([key for key in dataset.dtype.names if not dataset.dtype[key].hasobject])[()]
     return dataset[()].T if matlab else dataset[()]  # MATLAB stores the axes in reverse
 

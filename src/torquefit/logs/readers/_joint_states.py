@@ -1,5 +1,6 @@
-"""One topic's JointState messages as a table, matched by name in every message."""
+"""One topic's joint states as a table, matched by name in every message."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,9 +12,9 @@ from torquefit.base.arrays import Floats, Integers
 from torquefit.base.errors import InputError
 from torquefit.logs._source import Columns
 from torquefit.logs.readers._damage import first_few
+from torquefit.logs.readers._states import states
 from torquefit.logs.readers._topics import Bag, Topic
 
-_SIGNALS = {"position": "position", "velocity": "velocity", "effort": "torque"}
 _MOST_GROUPS = 256
 _FEWEST_ARM_JOINTS = 3
 Joint = str | int  # a name, or else a place in the message
@@ -34,7 +35,7 @@ class MessageGroup:
     def columns(self) -> Columns:
         values = np.array(self.values, dtype=float).reshape(len(self.rows), len(self.fields), -1)
         return {
-            label(joint, _SIGNALS[name]): values[:, i, k]
+            label(joint, "torque" if name == "effort" else name): values[:, i, k]
             for i, name in enumerate(self.fields)
             for k, joint in enumerate(self.joints)
         }
@@ -67,21 +68,25 @@ def message_groups(bag: Bag, topic: Topic) -> tuple[list[MessageGroup], list[str
     """The topic's groups, and notes on what could not be matched to a joint."""
     groups: dict[object, MessageGroup] = {}
     layouts: dict[object, tuple[MessageGroup, Any]] = {}
-    mismatched = dict.fromkeys(["name", *_SIGNALS], 0)
-    for row, publisher in enumerate(topic.publishers):
-        message = topic.message(row)
-        sizes = [len(getattr(message, name)) for name in _SIGNALS]
-        count = len(message.name) or next((size for size in sizes if size), 0)
+    mismatched: Counter[str] = Counter()
+    for row, (publisher, (frame, names, values)) in enumerate(
+        zip(topic.publishers, states(topic), strict=True)
+    ):
+        count = len(names) or next(filter(None, map(len, values.values())), 0)
         bag.check_table(1, count)
-        joints = tuple(message.name or range(count))
-        fields = tuple(name for name, size in zip(_SIGNALS, sizes, strict=True) if size == count > 0)
-        for name, size in zip(_SIGNALS, sizes, strict=True):
-            mismatched[name] += size not in (0, count)
+        joints: tuple[Joint, ...] = tuple(names) or tuple(range(count))
+        fields = tuple(name for name, own in values.items() if len(own) == count > 0)
+        if len(fields) < len(values):
+            mismatched.update(name for name, own in values.items() if len(own) not in (0, count))
         if not fields:
             continue
         # Where publishers are not recorded, efforts that are all zero mark one that only relays positions.
-        relay = not publisher and count >= _FEWEST_ARM_JOINTS and not message.effort.any()
-        origin = (publisher, message.header.frame_id)
+        relay = (
+            not publisher
+            and count >= _FEWEST_ARM_JOINTS
+            and not ("effort" in fields and values["effort"].any())
+        )
+        origin = (publisher, frame)
         layout = (origin, joints, fields, relay)
         if layout not in layouts:
             places = {joint: k for k, joint in enumerate(joints)}
@@ -101,11 +106,10 @@ def message_groups(bag: Bag, topic: Topic) -> tuple[list[MessageGroup], list[str
                 )
         group, order = layouts[layout]
         group.rows.append(row)
-        group.values.append(np.array([getattr(message, name) for name in fields])[:, order])
+        group.values.append(np.array([values[name] for name in fields])[:, order])
     notes = [
         f"In {count:,} messages of {topic.name}, '{name}' is not one entry per joint, and is left out."
         for name, count in mismatched.items()
-        if count
     ]
     return list(groups.values()), notes
 
@@ -135,7 +139,7 @@ def arm_table(bag: Bag, topic: str, groups: list[MessageGroup], ignored: Collect
                 f"{len(group.rows):,} messages of {topic}{whose} give the arm's joints a second time, "
                 "without the same signals. Those values are left out."
             )
-        repeated = {label(joint, signal) for joint in shared for signal in _SIGNALS.values()}
+        repeated = {label(joint, signal) for joint in shared for signal in (*group.fields, "torque")}
         if columns := {name: x for name, x in group.columns.items() if name not in repeated}:
             others.append((group, columns))
     rows = np.sort(np.concatenate([group.rows for group in own]))

@@ -1,5 +1,7 @@
 """LeRobot datasets, versions 2 and 3: a folder with meta/info.json, and Parquet files under data/."""
 
+import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -123,14 +125,16 @@ def _episode(
     for name, values in saved.items():
         features.setdefault(name.partition("[")[0], {})[name] = values
     rows, notes = len(saved["episode_index"]), []
-    if "timestamp" in features:
-        time = next(iter(features["timestamp"].values()))
-    else:
-        time = saved.get("frame_index", np.arange(rows)) / info.fps
+    nominal = saved.get("frame_index", np.arange(rows)) / info.fps
+    time = next(iter(features["timestamp"].values())) if "timestamp" in features else nominal
+    # They are saved in single precision.
+    assumed = np.allclose(time - time[0], nominal - nominal[0], rtol=1e-6, atol=2e-4)
     if entry.get("length", rows) != rows:
         notes.append(f"The dataset lists {entry['length']} frames for it, and {rows} are present.")
     columns: Columns = {"time": time}
     joints = _names(info, _STATE, len(features.get(_STATE, ())))
+    if joints is None and len(listed := _in_order(info.features.get(_STATE, _Feature()).names)) > 1:
+        notes.append(f"The {len(listed)} names of '{_STATE}' are not one for each entry, and are not used.")
     for key, signal in _MEASURED.items():
         width = len(features.get(key, ()))
         same_joints = joints if joints and len(joints) == width else None
@@ -153,6 +157,7 @@ def _episode(
     tasks = entry.get("tasks") or []
     facts = {
         "clock": f"LeRobot frame times at {info.fps:g} Hz",
+        "nominal rate": f"{info.fps:g}" if assumed else "",
         "robot": info.robot_type or "",
         "task": tasks if isinstance(tasks, str) else "; ".join(map(str, tasks)),
         "software": f"LeRobot {info.codebase_version}",
@@ -164,7 +169,7 @@ def _episode(
         columns,
         seconds=("time",),
         streams=streams,
-        cameras=_cameras(folder, files[0], info, index, entry),
+        cameras=_cameras(folder, files[0], info, index, entry, rows),
         facts={key: value for key, value in facts.items() if value},
         notes=tuple(notes),
     )
@@ -172,14 +177,29 @@ def _episode(
 
 def _names(info: _Info, key: str, width: int) -> list[str] | None:
     """A feature's names, where there is one for each entry."""
-    names = info.features.get(key, _Feature()).names
-    if isinstance(names, dict) and len(names) == 1:  # {"motors": […]}
-        names = next(iter(names.values()))
-    if isinstance(names, list) and len(names) == 1 and isinstance(names[0], list):
-        names = names[0]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        return None
+    names = _in_order(info.features.get(key, _Feature()).names)
     return names if len(names) == len(set(names)) == width else None
+
+
+def _in_order(names: Any, depth: int = 0) -> list[str]:
+    """Names are saved as a list, in groups such as {"motors": […]}, or with their places either way round."""
+    if isinstance(names, str):
+        return [names]
+    if depth > 3 or not isinstance(names, list | dict):
+        return []
+    if isinstance(names, list):
+        return [name for item in names for name in _in_order(item, depth + 1)]
+    if all(isinstance(place, int) for place in names.values()):
+        return sorted(names, key=names.__getitem__) if len(set(names.values())) == len(names) else []
+    if all(place.isdecimal() for place in names):
+        return _in_order([names[place] for place in sorted(names, key=float)], depth + 1)
+    groups = {group: _in_order(item, depth + 1) for group, item in names.items()}
+    plain = [name for own in groups.values() for name in own]
+    return (
+        plain
+        if len(set(plain)) == len(plain)
+        else [f"{k}_{name}" for k, own in groups.items() for name in own]
+    )
 
 
 def _split(name: str) -> tuple[str, str | None]:
@@ -218,26 +238,46 @@ def _commands(
     return commands
 
 
-def _cameras(folder: Path, data_file: Path, info: _Info, index: int, entry: Entry) -> tuple[Camera, ...]:
+def _cameras(
+    folder: Path, data_file: Path, info: _Info, index: int, entry: Entry, rows: int
+) -> tuple[Camera, ...]:
     check_columns(folder, len(info.features))
     cameras = []
     for key, feature in info.features.items():
         if feature.dtype not in ("video", "image"):
             continue
-        reference = f"{data_file}#{key}"
+        reference, share = f"{data_file}#{key}", 1.0
         if feature.dtype == "video" and info.video_path:
             chunk = index // info.chunks_size
             values = {"video_key": key, "episode_index": index, "episode_chunk": chunk}
             values["chunk_index"] = entry.get(f"videos/{key}/chunk_index", chunk)
             values["file_index"] = entry.get(f"videos/{key}/file_index", 0)
-            reference = str(_filled(folder, info.video_path, values))
+            reference = str(video := _filled(folder, info.video_path, values))
             start, stop = (entry.get(f"videos/{key}/{end}_timestamp") for end in ("from", "to"))
             if start is not None and stop is not None:
                 reference += f"#t={start:.3f},{stop:.3f}"
+            seconds = min(_video_seconds(video), math.inf if stop is None else stop) - (start or 0.0)
+            # Containers differ on whether the last frame's own time counts.
+            frames = seconds * info.fps + 1.5
+            share = 1.0 if frames >= rows else max(frames - 1.5, 0.5) / rows
+            share *= os.path.isfile(video)  # noqa: PTH113 (Path's raises for a name that is too long)
         sides = _names(info, key, len(feature.shape)) or []
         size = {side: n for side, n in zip(sides, feature.shape, strict=False) if side in ("height", "width")}
-        cameras.append(Camera(key.rpartition(".")[2], reference, calibration=size))
+        cameras.append(Camera(key.rpartition(".")[2], reference, calibration=size, share=share))
     return tuple(cameras)
+
+
+def _video_seconds(path: Path) -> float:
+    """By its container's header: zero if that is damaged, and infinite if it does not say."""
+    from tinytag import TinyTag, TinyTagException
+
+    try:
+        if not path.is_file() or path.suffix != ".mp4":
+            return math.inf
+        seconds = TinyTag.get(path, tags=False).duration
+    except (OSError, TinyTagException):
+        return 0.0
+    return 0.0 if seconds is None else seconds or math.inf
 
 
 def _filled(folder: Path, template: str, values: Mapping[str, object]) -> Path:

@@ -9,8 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from torquefit.base.limits import check_unpacked
+from torquefit.base.limits import check_columns, check_unpacked
 from torquefit.base.setup import LogSetup
+from torquefit.logs._names import lists_joints
 from torquefit.logs._source import Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, first_few
@@ -40,7 +41,7 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
 
 def _source(path: Path, format: str, members: list[tuple[str, int, Opener]], setup: LogSetup) -> Source:
     arrays: list[Array] = []
-    pickled = []
+    pickled, joints = [], []
     for name, size, opener in members:
         with opener() as file:
             old = np.lib.format.read_magic(file) == (1, 0)
@@ -51,10 +52,13 @@ def _source(path: Path, format: str, members: list[tuple[str, int, Opener]], set
             pickled.append(name)
         elif declared != size:
             raise ValueError(f"'{name}' is not of its declared size")
+        elif dtype.kind in "US" and lists_joints(name):
+            check_columns(path, math.prod(shape))
+            joints = _load(opener).ravel().astype(str).tolist()
         else:
             arrays += arrays_in(path, name, shape, dtype, cache(partial(_load, opener)))
     notes = [f"Pickled objects are never loaded: {first_few(pickled)}."] if pickled else []
-    return tabulate(path, format, arrays, setup, notes)
+    return tabulate(path, format, arrays, setup, notes, joints=tuple(joints))
 
 
 def _load(opener: Opener) -> Any:

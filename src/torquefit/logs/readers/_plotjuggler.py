@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from torquefit.logs._names import is_commanded
 from torquefit.logs._source import Columns, Source
 from torquefit.logs._text import Table, has_header
 
-_HEADER = re.compile(r'\s*"?__time"? *[,;\t]')
+_HEADER = re.compile(r'\s*"?(__time"? *[,;\t]|time"? *[,;\t][ "]*/)')  # "time" since version 3.17
 _NAMED = re.compile(r"(?P<topic>.*)/(?P<joint>[^/]+)/(?P<field>position|velocity|effort)")
 _NUMBERED = re.compile(r"(?P<topic>.*)/(?P<field>position|velocity|effort)[.\[](?P<index>\d+)\]?")
 
@@ -23,7 +24,10 @@ def claims(path: Path, head: bytes) -> bool:
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
     table = Table(path, setup).source("PlotJuggler")
+    if "__time" not in table.columns and (setup.position.columns or setup.time.column):
+        return [replace(table, format="text")]
     series = table.load(table.columns).columns
+    received = series[table.columns[0]]
     topics: dict[str, dict[str, str]] = defaultdict(dict)
     for name in series:
         if match := _NUMBERED.fullmatch(name) or _NAMED.fullmatch(name):
@@ -41,9 +45,14 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         rows = np.flatnonzero(patterns[np.argmax(counts * patterns.any(axis=1))])
         latest = np.maximum.accumulate(filled * np.arange(filled.shape[1]), axis=1)
         latest = np.maximum(latest, filled.argmax(axis=1)[:, None])[:, rows]
-        stamp = series.get(f"{topic}/header/stamp", series["__time"])[rows]
+        key = f"{topic}/header/stamp"
+        stamp = series.get(key, received)
+        for whole, fine in (("sec", "nanosec"), ("sec", "nsec"), ("secs", "nsecs")):
+            if f"{key}/{whole}" in series and f"{key}/{fine}" in series:
+                stamp = series[f"{key}/{whole}"] + 1e-9 * series[f"{key}/{fine}"]
+        stamp = stamp[rows]
         held = {own: series[name][at] for (own, name), at in zip(names.items(), latest, strict=True)}
-        return {"time": stamp if (stamp > 0).all() else series["__time"][rows], **held}
+        return {"time": stamp if (stamp[1:] > 0).all() and np.ptp(stamp) else received[rows], **held}
 
     measured = [topic for topic in topics if not is_commanded(topic)]
     if setup.topic is not None and setup.topic not in topics:

@@ -1,11 +1,12 @@
 """A bag's messages, gathered by topic, whichever container they came from.
 
-Only ROS's standard types are decoded, by the definitions that rosbags ships. It turns a definition
-into Python and runs it, so those that a bag carries are never used.
+Only ROS's standard types are decoded, by the definitions that rosbags ships and those below. It turns a
+definition into Python and runs it, so those that a bag carries are never used.
 """
 
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,8 @@ from torquefit.base.limits import check_columns, check_unpacked
 from torquefit.logs.readers._decoders import Message, Wanted
 
 JOINT_STATE, TRAJECTORY = "sensor_msgs/JointState", "trajectory_msgs/JointTrajectory"
+DYNAMIC_STATE = "control_msgs/DynamicJointState"
+CONTROLLER_STATE = "control_msgs/JointTrajectoryControllerState"
 CAMERA_INFO, IMAGES = "sensor_msgs/CameraInfo", ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 NUMBER_LISTS = ("std_msgs/Float64MultiArray", "std_msgs/Float32MultiArray")
 NUMBERS = (
@@ -30,8 +33,19 @@ NUMBERS = (
 # Of an image, only the bytes as far as its stamp are kept.
 WANTED: Wanted = {
     spelling: 12 if kind in IMAGES else None
-    for kind in (JOINT_STATE, TRAJECTORY, CAMERA_INFO, *IMAGES, *NUMBERS)
+    for kind in (JOINT_STATE, DYNAMIC_STATE, CONTROLLER_STATE, TRAJECTORY, CAMERA_INFO, *IMAGES, *NUMBERS)
     for spelling in (kind, kind.replace("/", "/msg/"))
+}
+_NAMED = "std_msgs/Header header\nstring[] joint_names"
+_POINTS = [
+    f"trajectory_msgs/JointTrajectoryPoint {x}"
+    for x in ["reference", "feedback", "error", "output", "desired", "actual"]
+]
+_CONTROL_MSGS = {
+    "InterfaceValue": ["string[] interface_names", "float64[] values"],
+    "DynamicJointState": [_NAMED, "control_msgs/InterfaceValue[] interface_values"],
+    "ControllerStateStart": [_NAMED, *_POINTS[:2]],
+    "HumbleControllerStateStart": [_NAMED, *_POINTS],
 }
 _OVERHEAD = 100  # bytes that Python spends on keeping a message
 
@@ -52,9 +66,20 @@ class Topic:
         return np.array(self.nanoseconds, dtype=float) / 1e9
 
     def message(self, index: int) -> Any:
-        store = typestore(self.encoding)
+        store = _control_store(self.encoding) if self.kind == DYNAMIC_STATE else typestore(self.encoding)
         decode = store.deserialize_ros1 if self.encoding == "ros1" else store.deserialize_cdr
         return decode(self.contents[index], self.kind.replace("/", "/msg/"))
+
+    def start_of(self, index: int, kind: str, optional: bool = False) -> Any:
+        """A message's first fields, which are those of `kind`. If `optional`, None for a shorter one."""
+        store, content = _control_store(self.encoding), self.contents[index]
+        layout = store.get_msgdef(f"control_msgs/msg/{kind}")
+        with suppress(*(struct.error, ValueError) * optional):
+            if self.encoding == "ros1":
+                return layout.deserialize_ros1(content, 0, layout.cls, store)[0]
+            decode = layout.deserialize_cdr_le if content[1] & 1 else layout.deserialize_cdr_be
+            return decode(content[4:], 0, layout.cls, store)[0]
+        return None
 
     def stamps(self) -> Floats:
         """In seconds. Every type that has a header begins with it, after four bytes of other things."""
@@ -107,3 +132,13 @@ def typestore(encoding: str) -> Any:
     from rosbags.typesys import Stores, get_typestore
 
     return get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_HUMBLE)
+
+
+@cache
+def _control_store(encoding: str) -> Any:
+    """The same store, once it has those of control_msgs too."""
+    from rosbags.typesys import get_types_from_msg
+
+    for name, fields in _CONTROL_MSGS.items():
+        typestore(encoding).register(get_types_from_msg("\n".join(fields), f"control_msgs/msg/{name}"))
+    return typestore(encoding)

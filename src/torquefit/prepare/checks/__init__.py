@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable
 
 from torquefit.base.findings import Finding
-from torquefit.prepare.checks import _channels, _commands, _locks, _rows, _units
+from torquefit.prepare.checks import _channels, _clock, _commands, _locks, _rows, _units
 from torquefit.prepare.checks._camera import camera_findings
+from torquefit.prepare.checks._clock import assumed_rate
 from torquefit.prepare.checks._excitation import hidden_parameters, still_joints
-from torquefit.prepare.checks._mend import composed, repaired, with_mend
+from torquefit.prepare.checks._mend import composed, repaired, with_keys
 from torquefit.prepare.checks._view import View
 
 Check = Callable[[View], Iterable[Finding]]
 
 # Those that a prediction runs, which needs no torque and answers every row.
-MOTION_CHECKS: tuple[Check, ...] = (_units.units, _locks.locked_joints)
+MOTION_CHECKS: tuple[Check, ...] = (_units.units, _clock.assumed_clock, _locks.locked_joints)
 CHECKS: tuple[Check, ...] = (
     _rows.bad_values,
     _rows.gaps,
@@ -31,10 +32,11 @@ __all__ = [
     "CHECKS",
     "MOTION_CHECKS",
     "View",
+    "assumed_rate",
     "camera_findings",
     "composed",
     "hidden_parameters",
     "repaired",
     "still_joints",
-    "with_mend",
+    "with_keys",
 ]

@@ -27,6 +27,15 @@ def camera_findings(source: Source, name: str) -> list[Finding]:
 
 
 def _faults(camera: Camera) -> Iterator[Fault]:
+    if not camera.share:
+        yield "missing", "has no video: its file is missing or empty.", ()
+    elif camera.share < 1:
+        shown = f"{min(camera.share, 0.99):.0%}"
+        yield (
+            f"short, {shown}",
+            f"has a video that is shorter than the log: it covers {shown} of the rows.",
+            (),
+        )
     clocks = [clock for clock in (camera.time, camera.received) if clock is not None]
     if not clocks or len(clocks[0]) != len(clocks[-1]):
         return

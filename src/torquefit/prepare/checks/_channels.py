@@ -10,6 +10,7 @@ from torquefit.base.findings import Finding, Severity
 from torquefit.prepare.checks._view import View
 
 _DIRECTION_BITS = (1024, 2048, 32768)
+_WORDS = (8, 10, 12, 14, 16, 24, 32)  # bits
 _FEWEST_ROWS = 10  # so few may well be equal
 _LEFT_OUT = "The joint moves in the model, and only its own equation is left out."
 
@@ -107,8 +108,12 @@ def _spins(view: View, joint: str) -> bool:
 
 
 def unsigned(view: View) -> Iterator[Finding]:
-    """Find torques or currents that are magnitudes, or that have a direction bit."""
+    """Find torques or currents that are magnitudes or have a direction bit, and two's complement."""
     signal = view.loads
+    for wrapped in (wrapped for name in ("velocity", signal) if (wrapped := _wrapped(view, name))):
+        yield wrapped
+        if wrapped.subject == signal:
+            return
     varied = [joint for joint in view.has(signal) if view.span(signal, joint)]
     positive = [joint for joint in varied if view.ranges[signal, joint][0] >= 0]
     for bit in _DIRECTION_BITS:
@@ -140,6 +145,33 @@ def unsigned(view: View) -> Iterator[Finding]:
     for joint in (joint for joint in folded if _bounces(view.signals[signal][joint])):
         evidence = f"The {signal} of {joint} keeps returning to zero but never crosses it. {lost}"
         yield view.finding("unsigned", "error", joint, evidence)
+
+
+def _wrapped(view: View, signal: str) -> Finding | None:
+    """Negative numbers that were saved as unsigned ones. Those of 32 bits have been dropped as absurd."""
+    ranges = [view.ranges[signal, j] for j in view.joints if (signal, j) in view.ranges]
+    suspect = view.occurrences["garbage"].count or any(not low < 0 for low, _ in ranges)
+    if not suspect or getattr(view.recording.setup, signal).twos_complement:
+        return None
+    saved = view.recording.as_saved(signal, view.part) if ranges else {}
+    for bits in _WORDS:
+        if marked := [joint for joint, values in saved.items() if _wraps(values[np.isfinite(values)], bits)]:
+            evidence = (
+                f"The {signal} of {', '.join(marked)} jumps between small values and ones just under "
+                f"{2**bits}: negative numbers in two's complement."
+            )
+            setup = {"log": {signal: {"twos_complement": bits}}}
+            return view.finding("unsigned", "error", None, evidence, setup=setup, subject=signal)
+    return None
+
+
+def _wraps(values: Floats, bits: int) -> bool:
+    """Where the sign changes the value is small, so it jumps by the whole word. A direction bit's is half."""
+    upper = values >= 2.0 ** (bits - 1)
+    flips = np.abs(np.diff(values))[upper[1:] != upper[:-1]]
+    if not len(flips) or (values != np.round(values)).any() or values.min() < 0 or values.max() >= 2.0**bits:
+        return False
+    return bool(np.median(flips) > 0.8 * 2.0**bits)
 
 
 def _has_direction_bit(values: Floats, bit: int) -> bool:

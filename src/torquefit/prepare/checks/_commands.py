@@ -14,6 +14,7 @@ _LONGEST_LATENCY = 1.0  # s
 _SLOW = 0.25  # s
 _POOR = 0.1  # of the commanded range
 _MOST_POINTS = 4000
+_CLEARLY = 0.8  # of the misfit
 
 
 def commands(view: View) -> Iterator[Finding]:
@@ -34,23 +35,42 @@ def commands(view: View) -> Iterator[Finding]:
     shifts = np.unique(np.linspace(0, min(_LONGEST_LATENCY / step, len(time) / 4), 200).astype(int))
 
     def misfit(wanted: Floats, reached: Floats, shift: int) -> Floats:
-        return (reached[shift:] - wanted[: len(wanted) - shift])[::stride]
+        return (_later(reached, shift) - _later(wanted, -shift))[::stride]
 
     if _steps_not_targets(command, position, shifts[:20]):
         evidence = "The commands follow the changes of the position, not the position: they look relative."
         setup = {"log": {"command": {"relative": not view.recording.setup.command.relative}}}
         yield view.finding(_CODE, "warning", None, evidence, setup=setup)
         return
-    shift = int(min(shifts, key=lambda k: np.median(misfit(command, position, k).std(axis=0) / sizes)))
+    if (copied := _copied_state(command, position, sizes)) is not None:
+        evidence = (
+            f"Each command is only the {'next' if copied else 'current'} position, as in a hand-guided "
+            "recording. It says nothing of how the arm follows commands."
+        )
+        yield view.finding(_CODE, "warning", None, evidence, subject="copy")
+        return
+
+    def spread(shift: int) -> float:
+        return float(np.median(misfit(command, position, shift).std(axis=0) / sizes))
+
+    late, early = (int(min(way * shifts, key=spread)) for way in (1, -1))
+    # Motion that repeats also fits a lead of one period less its lag.
+    shift = early if spread(early) < _CLEARLY * spread(late) else late
     latency, errors = shift * step, misfit(command, position, shift)
     shares = np.sqrt(np.mean(errors**2, axis=0)) / sizes
-    evidence = (
-        f"The motion follows the commands {latency * 1000:.0f} ms later, "
-        f"within {np.median(shares):.1%} of their range."
+    closely = f"within {np.median(shares):.1%} of their range"
+    evidence = f"The motion follows the commands {latency * 1000:.0f} ms later, {closely}."
+    if shift < 0:
+        evidence = (
+            f"The arm moves {-latency * 1000:.0f} ms before its commands, {closely}. "
+            "They were saved late, or on another clock."
+        )
+    # The figures are this log's own, so they are its subject: no other log's may stand for them.
+    yield view.finding(
+        _CODE, "info" if 0 <= latency <= _SLOW else "warning", None, evidence, subject=evidence
     )
-    yield view.finding(_CODE, "warning" if latency > _SLOW else "info", None, evidence)
     for joint, wanted, error, share, size in zip(
-        joints, command[: len(time) - shift : stride].T, errors.T, shares, sizes, strict=True
+        joints, _later(command, -shift)[::stride].T, errors.T, shares, sizes, strict=True
     ):
         reached = wanted + error
         for side in (1, -1):
@@ -72,6 +92,21 @@ def commands(view: View) -> Iterator[Finding]:
                     f"which is {share:.0%} of their range."
                 )
                 yield view.finding(_CODE, "warning", joint, f"{evidence} Check their unit, zero and order.")
+
+
+def _later(values: Floats, shift: int) -> Floats:
+    """The rows that have a partner `shift` rows before them."""
+    return values[max(shift, 0) : len(values) + min(shift, 0)]
+
+
+def _copied_state(command: Floats, position: Floats, sizes: Floats) -> int | None:
+    """The rows, 1 or 0, by which the commands are ahead of the positions that they only repeat."""
+    moving = np.diff(position, axis=0) != 0
+    for shift in (1, 0) if moving.any() else ():
+        same = np.abs(position[shift : len(position) - 1 + shift] - command[:-1]) <= 1e-6 * sizes
+        if same[moving].mean() > 0.9:
+            return shift
+    return None
 
 
 def _steps_not_targets(command: Floats, position: Floats, shifts: np.ndarray) -> bool:

@@ -76,13 +76,13 @@ def repaired(recording: Recording, finding: Finding) -> Recording:
     """Return the recording with the repair of a composed finding, if it has one."""
     if finding.repaired and finding.code == "dead-channel" and finding.subject != "velocity":
         return replace(recording, unmeasured=recording.unmeasured | _spoiled(recording, finding))
-    return with_mend(recording, finding) if finding.repaired and finding.setup else recording
+    return with_keys(recording, finding.setup["log"]) if finding.repaired and finding.setup else recording
 
 
-def with_mend(recording: Recording, finding: Finding) -> Recording:
-    """Return the recording as the `[log]` keys of a composed finding would have it read."""
+def with_keys(recording: Recording, log: Mapping[str, Any]) -> Recording:
+    """Return the recording as it is read with these `[log]` keys too, such as a composed finding's."""
     keys = msgspec.to_builtins(recording.setup)
-    for name, value in finding.setup["log"].items():
+    for name, value in log.items():
         keys[name] = {**keys.get(name, {}), **value} if isinstance(value, Mapping) else value
     return recording.with_setup(msgspec.convert(keys, LogSetup))
 

@@ -12,7 +12,14 @@ _HOLDS_WORTH_A_WORD = 0.005
 
 def bad_values(view: View) -> Iterator[Finding]:
     """Find rows that are cut, empty or absurd."""
-    bad = view.occurrences["garbage"]
+    bad, unfilled = view.occurrences["garbage"], view.occurrences["unfilled"]
+    if unfilled.count:
+        evidence = (
+            f"Every position is 0 in {unfilled.count} rows and then leaps, as before a driver is up: "
+            f"{view.places(unfilled)}. They are left out."
+        )
+        more = {"repaired": True, "times": unfilled.times, "subject": "zeros"}
+        yield view.finding("bad-value", "warning", None, evidence, **more)
     if bad.count:
         many = bad.count > _MOST_BAD * (view.rows + bad.count)
         evidence = (

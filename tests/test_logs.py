@@ -158,7 +158,7 @@ def test_commanded_and_measured_signals_stay_apart(read):
 
 
 def test_two_readings_stop_with_a_setup_file_that_works(read):
-    text = "time,motor_pos[0],link_pos[0],tau[0]\n0,1,2,3\n"
+    text = "time,left_pos[0],right_pos[0],tau[0]\n0,1,2,3\n"
     with raises("ambiguous") as caught:
         _ = read(text).position
     setup = offered_setup(caught.value)
@@ -265,7 +265,7 @@ def test_plotjuggler_rows_of_other_topics_are_no_gaps(read, form):
         (CLEAN.replace("a_torque", "a_position"), {}, "ambiguous", None),
         (b"\x89PNG\xff\xfe\n\x00", {}, "unknown-format", None),
         (CLEAN.replace(".", ","), {}, "mismatch", "log.csv, line 2"),
-        (CLEAN.replace("a_torque", "a_torque [lbf ft]"), {}, "unknown-unit", None),
+        (CLEAN.replace("a_torque", "a_torque [% rated]"), {}, "unknown-unit", None),
         (CLEAN, {"position": {"columns": "a_positon"}}, "bad-setting", None),
         (CLEAN, {"position": {"unit": "dge"}}, "bad-setting", "[log.position] unit"),
         (CLEAN, {"torque": {"sign": {"b": -1}}}, "unknown-joint", "[log.torque] sign"),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torquefit.base.errors import InputError
 from torquefit.base.limits import check_columns
 from torquefit.base.setup import LogSetup
-from torquefit.logs._names import lists_joints
+from torquefit.logs._names import listed_joints, lists_joints
 from torquefit.logs._stamps import is_stamp
 from torquefit.logs._units import DRIVE_UNIT, FACTORS, unit_of
 
@@ -259,9 +259,4 @@ def _listed_joints(header: tuple[str, ...], rows: list[list[str]], place: object
         tuple(name.strip("'\"") for k in places for name in entries(cells[k]) or [cells[k]]) for cells in rows
     }
     lists = {names for names in lists if len(names) > 1 and all(names) and not any(map(_is_value, names))}
-    if len(lists) > 1 and len({frozenset(names) for names in lists}) == 1:
-        cause = "Its rows list the joints in different orders, so a column is not one joint's."
-        raise InputError(
-            place, cause, "Give the bag itself, or save a column for each joint.", code="ambiguous"
-        )
-    return lists.pop() if len(lists) == 1 else ()
+    return listed_joints(sorted(lists), place)

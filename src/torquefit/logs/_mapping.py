@@ -45,11 +45,13 @@ def map_columns(
     known += _joints_named_like_other_things(source, known)
     columns = [*source.columns, *(name for name in source.streams.get("command", {}) if name != "time")]
     parsed_names = {name: parsed for name in columns if (parsed := parse_name(name, known))}
-    mapping, chosen, undecided = ColumnMapping(), {}, {}
+    mapping, undecided = ColumnMapping(), {}
+    chosen: dict[str, ColumnGroup] = {}
     for signal in SIGNALS:
         if getattr(setup, signal).ignore:
             continue
-        options = _narrowed(every := _options(source, setup, signal, parsed_names, known), signal, known)
+        every = _options(source, setup, signal, parsed_names, known)
+        options = _narrowed(every, signal, known, len(chosen.get("position", ())))
         if len(options) == 1:
             chosen[signal] = options[0]
             if passed := [group for group in every if len(group) == len(options[0]) and group != options[0]]:
@@ -143,14 +145,14 @@ def _options(
     return list(groups.values())
 
 
-def _narrowed(options: list[ColumnGroup], signal: str, known: Sequence[str]) -> list[ColumnGroup]:
-    """First the robot's joints, then torquefit's own layout, a set before a lone column, and directness."""
+def _narrowed(options: list[ColumnGroup], signal: str, known: Sequence[str], width: int) -> list[ColumnGroup]:
+    """First the robot's joints, then torquefit's own layout, the positions' `width`, and directness."""
 
     def rank(group: ColumnGroup) -> tuple[bool, bool, bool, int]:
         return (
             any(parsed.joint in known for parsed in group.values()),
             any(parsed.pattern in (f"{{joint}}_{signal}", signal) for parsed in group.values()),
-            len(group) > 1,
+            len(group) == width if width else len(group) > 1,
             max((parsed.directness for parsed in group.values()), default=0),
         )
 
@@ -167,6 +169,10 @@ def _only_numbered(
         return True
     numbers = sorted(k for label in labels if label not in known and (k := joint_number(label)) is not None)
     count = len(setup.joints or free)
+    # Where the robot's names have numbers of their own, those may mean another order.
+    own = [int(match[1]) for name in setup.joints or free if (match := re.search(r"(\d{1,3})\D*$", name))]
+    if (len(set(own)) == count and own != sorted(own)) or any(x.endswith(str(labels[0])) for x in free):
+        return False
     return len(labels) == count and numbers in (list(range(count)), list(range(1, count + 1)))
 
 

@@ -1,9 +1,10 @@
 """What a column's name says: its signal, joint and unit, and whether it was measured."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from torquefit.base.errors import InputError
 from torquefit.logs._units import DRIVE_UNIT, unit_of
 
 
@@ -38,7 +39,7 @@ _NO_SUFFIX = ("in", "ft", "turn", "rotation")  # At the end of a name, these are
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|°")
 _BRACKETED = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
 _NUMBERED = re.compile(r"(?i)(?:j|joint|jnt|a|ax|axis|m|motor|servo|actuator)[ _.-]?(\d{1,3})")
-_JOINT_LIST = re.compile(r"(?i)(.*[./])?((joint|motor)_?names?|joints|names?)")
+JOINT_LIST = re.compile(r"(?i)(.*[./])?((joint|motor)_?names?|joints|names?)")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,15 @@ def is_commanded(name: str) -> bool:
 
 def lists_joints(name: str) -> bool:
     """Whether a list of text under this name would be the names of the joints."""
-    return bool(_JOINT_LIST.fullmatch(name))
+    return bool(JOINT_LIST.fullmatch(name))
+
+
+def listed_joints(lists: Collection[tuple[str, ...]], place: object) -> tuple[str, ...]:
+    """The joints of a table's numbered columns, from the different lists of names that its rows have."""
+    if len(lists) > 1 and len({frozenset(names) for names in lists}) < len(lists):
+        cause = "Its rows list the joints in different orders, so a column is not one joint's."
+        raise InputError(place, cause, "Give the bag itself, or save a column for each joint.", "ambiguous")
+    return max(lists, key=len, default=())
 
 
 def joint_number(joint: str | int) -> int | None:

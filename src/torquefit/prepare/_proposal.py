@@ -1,5 +1,6 @@
 """Stops once for a log that needs a setup, with all the keys that it needs, each of them tried."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from torquefit.prepare._trial import Reading
 from torquefit.prepare.checks import with_keys
 from torquefit.robot import Arm
 
-_MOST_QUESTIONS, _MOST_ANSWERS, _MOST_MENDS = 12, 6, 4
+_MOST_QUESTIONS, _MOST_READINGS, _MOST_MENDS = 12, 32, 4
 # Matches a log to the arm, and gives the arm of its joints. It raises what a job would.
 Opener = Callable[[Recording], Arm | None]
 
@@ -45,8 +46,7 @@ class _Proposal:
         log = self._answered(questions)
         # Nothing can be tried on a number that is only an example.
         if tried := last is None and not any(question.example for question in questions):
-            for k in range(len(questions)):
-                questions[k], remarks[questions[k].key] = self._ranked(questions, k)
+            questions, remarks = self._ranked(questions)
             log, mends, _ = self._mended(questions, self.diagnosis)
         if len(causes) == 1 and not mends and not any(remarks.values()) and not last:
             return first
@@ -98,26 +98,32 @@ class _Proposal:
                 log, mends = with_keys(log, errors[0].setup["log"]), [*mends, errors[0]]
         return log, mends, found
 
-    def _ranked(self, questions: Sequence[Question], k: int) -> tuple[Question, list[str]]:
-        """A question with its answers in the order of the arm's dynamics, and a remark on each."""
-        question, arm = questions[k], None
-        with suppress(TorquefitError):
-            arm = self.opener(self._answered(questions))
-        if not (self.diagnosis and arm and len(question.answers) > 1):
-            return question, []
-        answers, readings = question.answers[:_MOST_ANSWERS], []
-        for answer in answers:
-            *_, found = self._mended(
-                [*questions[:k], replace(question, answers=[answer]), *questions[k + 1 :]], None
-            )
-            readings.append(
-                [x for _, x in found.excerpts if x.position.shape[1] == len(arm.names)] if found else []
-            )
+    def _ranked(self, questions: list[Question]) -> tuple[list[Question], dict[tuple[str, ...], list[str]]]:
+        """The questions with their answers in the order of the arm's dynamics, and a remark on each answer.
+
+        One wrong answer spoils a reading, so they are tried in combination.
+        """
+        arm = self.opener(self._answered(questions))
+        every = itertools.product(*(range(len(question.answers)) for question in questions))
+        choices = sorted(itertools.islice(every, 100 * _MOST_READINGS), key=sum)[:_MOST_READINGS]
+        if not (self.diagnosis and arm and len(choices) > 1):
+            return questions, {}
+        readings = []
+        for choice in choices:
+            answered = [replace(x, answers=[x.answers[k]]) for x, k in zip(questions, choice, strict=True)]
+            excerpts = found.excerpts if (found := self._mended(answered, None)[2]) else []
+            readings.append([x for _, x in excerpts if x.position.shape[1] == len(arm.names)])
         if not any(readings):
-            return question, []
-        ranked = self.diagnosis.rank(arm, readings)
-        ordered = [*(answers[reading.index] for reading in ranked), *question.answers[len(answers) :]]
-        return replace(question, answers=ordered), list(map(_verdict, ranked))
+            return questions, {}
+        ranked, ordered, remarks = self.diagnosis.rank(arm, readings), [], {}
+        for place, question in enumerate(questions):
+            best: dict[int, Reading] = {}
+            for reading in ranked:
+                best.setdefault(choices[reading.index][place], reading)
+            order = [*best, *(k for k in range(len(question.answers)) if k not in best)]
+            ordered.append(replace(question, answers=[question.answers[k] for k in order]))
+            remarks[question.key] = [_verdict(reading) for reading in best.values() if len(best) > 1]
+        return ordered, remarks
 
 
 def _lines(

@@ -145,7 +145,7 @@ def _excerpt(view: View, log: Recording, arm: Arm, rows: int) -> Samples | None:
 def _diagnosed(
     arm: Arm, logs: Sequence[Recording], excerpts: Mapping[int, Samples], diagnose: Diagnosis
 ) -> Iterator[Finding]:
-    """Logs that have the torques of the same joints, and assume the same rate or none, are diagnosed together."""
+    """Logs with the torques of the same joints, and the same assumed rate, are diagnosed together."""
     groups: dict[tuple[tuple[bool, ...], float | None], list[int]] = {}
     for k, log in enumerate(logs):
         groups.setdefault((tuple(measured(log, arm)), assumed_rate(log)), []).append(k)

@@ -4,6 +4,7 @@ The worker loads this file alone, so it imports nothing from torquefit but `base
 """
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -23,17 +24,26 @@ _PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _BATCH_BYTES = 1 << 20
 
 
-def parquet_columns(path: Path) -> Iterator[tuple[str, Any, bool]]:
-    """Yield each flat column's name, its values (None unless they are numbers), and if they are seconds."""
+def parquet_columns(path: Path, joint_lists: str) -> Iterator[tuple[str, Any, bool]]:
+    """Yield each flat column's name, its values (None unless they are numbers), and if they are seconds.
+
+    A column of lists of text whose name matches `joint_lists` gives its different lists.
+    """
+    import polars as pl
+
     left: list[str] = []
 
     def wanted(name: str, kind: Any) -> bool:
         if not _holds_numbers(path, kind):
             left.append(name)
-        return _holds_numbers(path, kind)
+        return _holds_numbers(path, kind) or (
+            kind == pl.List(pl.String) and bool(re.fullmatch(joint_lists, name))
+        )
 
     frame, stored = _parquet_frame(path, wanted), path.stat().st_size
-    yield from ((name, None, False) for name in left)
+    for name in left:
+        lists = frame[name].drop_nulls().unique().head(100).to_list() if name in frame.columns else None
+        yield name, lists, False
     flat = (column for name in frame.columns for column in _flat(path, name, frame.drop_in_place(name)))
     for count, (name, values, is_time) in enumerate(flat, 1):
         check_columns(path, count)

@@ -42,13 +42,6 @@ def commands(view: View) -> Iterator[Finding]:
         setup = {"log": {"command": {"relative": not view.recording.setup.command.relative}}}
         yield view.finding(_CODE, "warning", None, evidence, setup=setup)
         return
-    if (copied := _copied_state(command, position, sizes)) is not None:
-        evidence = (
-            f"Each command is only the {'next' if copied else 'current'} position, as in a hand-guided "
-            "recording. It says nothing of how the arm follows commands."
-        )
-        yield view.finding(_CODE, "warning", None, evidence, subject="copy")
-        return
 
     def spread(shift: int) -> float:
         return float(np.median(misfit(command, position, shift).std(axis=0) / sizes))
@@ -58,17 +51,7 @@ def commands(view: View) -> Iterator[Finding]:
     shift = early if spread(early) < _CLEARLY * spread(late) else late
     latency, errors = shift * step, misfit(command, position, shift)
     shares = np.sqrt(np.mean(errors**2, axis=0)) / sizes
-    closely = f"within {np.median(shares):.1%} of their range"
-    evidence = f"The motion follows the commands {latency * 1000:.0f} ms later, {closely}."
-    if shift < 0:
-        evidence = (
-            f"The arm moves {-latency * 1000:.0f} ms before its commands, {closely}. "
-            "They were saved late, or on another clock."
-        )
-    # The figures are this log's own, so they are its subject: no other log's may stand for them.
-    yield view.finding(
-        _CODE, "info" if 0 <= latency <= _SLOW else "warning", None, evidence, subject=evidence
-    )
+    yield _latency(view, latency, float(np.median(shares)), _copied_state(command, position, sizes))
     for joint, wanted, error, share, size in zip(
         joints, _later(command, -shift)[::stride].T, errors.T, shares, sizes, strict=True
     ):
@@ -92,6 +75,26 @@ def commands(view: View) -> Iterator[Finding]:
                     f"which is {share:.0%} of their range."
                 )
                 yield view.finding(_CODE, "warning", joint, f"{evidence} Check their unit, zero and order.")
+
+
+def _latency(view: View, latency: float, share: float, copied: int | None) -> Finding:
+    if copied is not None:
+        evidence = (
+            f"Each command is only the {'next' if copied else 'current'} position, as in a hand-guided "
+            "recording. It says nothing of how the arm follows commands."
+        )
+        return view.finding(_CODE, "warning", None, evidence, subject="copy")
+    closely = f"within {share:.1%} of their range"
+    evidence = f"The motion follows the commands {latency * 1000:.0f} ms later, {closely}."
+    if latency < 0:
+        evidence = (
+            f"The arm moves {-latency * 1000:.0f} ms before its commands, {closely}. "
+            "They were saved late, or on another clock."
+        )
+    # The figures are this log's own, so they are its subject: no other log's may stand for them.
+    return view.finding(
+        _CODE, "info" if 0 <= latency <= _SLOW else "warning", None, evidence, subject=evidence
+    )
 
 
 def _later(values: Floats, shift: int) -> Floats:

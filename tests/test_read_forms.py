@@ -122,7 +122,16 @@ def test_a_column_that_the_setup_names_keeps_its_unit_and_is_converted_once(csv)
 
 @pytest.mark.parametrize(
     "form",
-    ["%d.%m.%Y %T.%f", "%m/%d/%Y %I:%M:%S.%f %p", "%d/%m/%y %T,%f", "%Y/%m/%d %T.%f", "%T.%f", "%M:%S.%f"],
+    [
+        "%d.%m.%Y %T.%f",
+        "%m/%d/%Y %I:%M:%S.%f %p",
+        "%d/%m/%y %T,%f",
+        "%Y/%m/%d %T.%f",
+        "%d-%b-%Y %T.%f",
+        "%B %d, %Y %T.%f",
+        "%T.%f",
+        "%M:%S.%f",
+    ],
 )
 @pytest.mark.parametrize("day", [4, 12, 31])
 def test_clock_stamps_across_midnight(csv, form, day):

@@ -7,10 +7,12 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 
 _STAMP = re.compile(
-    r"(?:(?P<date>\d{1,4}[-./]\d\d?[-./]\d{1,4})(?:[T_ ]|, ) *)?"
+    r"(?:(?P<date>\d{1,4}[-./]\d\d?[-./]\d{1,4}|(?:\d\d?[-. ]+[A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?)[-., ]+\d{4})"
+    r"(?:[T_ ]|, ) *)?"
     r"(?:(?P<hour>\d{1,3}):)?(?P<minute>\d\d?):(?P<second>\d\d)(?:(?:[.,]|:(?=\d{3}$))(?P<fraction>\d+))?"
     r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?"
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY = 86_400
 _MOST_LATE = 0.05  # of a clock's turn; a stamp that is earlier than the first by more is of the next turn
 
@@ -62,9 +64,12 @@ def _days(text: str, first: str) -> float:
 
 def _readings(text: str) -> dict[str, int]:
     """Days since 1970, by each order of day, month and year that gives a date."""
+    if name := re.search("[a-z]{3}", text.lower()):  # Another language's month gives no date.
+        day, year = re.findall(r"\d+", text)
+        text = f"{year}-{_MONTHS.index(name[0]) + 1 if name[0] in _MONTHS else 0}-{day}"
     numbers, found = re.findall(r"\d+", text), {}
     for order in ["ymd"] if len(numbers[0]) > 2 else ["dmy"] if "." in text else ["dmy", "mdy"]:
-        year, month, day = (int(numbers[order.index(key)]) for key in "ymd")
+        y, m, d = (int(numbers[order.index(key)]) for key in "ymd")
         with suppress(ValueError):
-            found[order] = (date(year + 2000 * (year < 100), month, day) - date(1970, 1, 1)).days
+            found[order] = (date(y + 2000 * (y < 100), m, d) - date(1970, 1, 1)).days
     return found

@@ -13,7 +13,7 @@ import numpy as np
 from torquefit.base.errors import InputError
 from torquefit.base.limits import check_columns, check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
-from torquefit.logs._dialect import Dialect
+from torquefit.logs._dialect import Dialect, is_comment
 from torquefit.logs._names import lists_joints
 from torquefit.logs._source import Source
 from torquefit.logs._stamps import is_stamp, seconds
@@ -26,11 +26,11 @@ _Row = dict[str, Any]
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return bool(_START.match(" ".join(first_lines(head))))
+    return bool(_START.match(" ".join(line for line in first_lines(head) if not is_comment(line))))
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
-    lines = [line for line in text_lines(path) if line.strip()]
+    lines = [line for line in text_lines(path) if line.strip() and not is_comment(line)]
     with decoding(path, "JSON file"):
         if len(lines) > 1 and isinstance(_record(lines[0]), dict):
             return [_from_records(path, "JSON Lines", map(_record, lines))]

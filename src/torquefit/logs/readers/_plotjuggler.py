@@ -13,7 +13,8 @@ from torquefit.logs._names import is_commanded
 from torquefit.logs._source import Columns, Source
 from torquefit.logs._text import Table, has_header
 
-_HEADER = re.compile(r'\s*"?(__time"? *[,;\t]|time"? *[,;\t][ "]*/)')  # "time" since version 3.17
+# The clock is "time" since version 3.17. A spreadsheet may have moved it.
+_HEADER = re.compile(r'\s*"?(__time"? *[,;\t]|time"? *[,;\t][ "]*/|/.*[,;\t][ "]*(__)?time[ "]*([,;\t]|$))')
 _NAMED = re.compile(r"(?P<topic>.*)/(?P<joint>[^/]+)/(?P<field>position|velocity|effort)")
 _NUMBERED = re.compile(r"(?P<topic>.*)/(?P<field>position|velocity|effort)[.\[](?P<index>\d+)\]?")
 
@@ -27,7 +28,7 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     if "__time" not in table.columns and (setup.position.columns or setup.time.column):
         return [replace(table, format="text")]
     series = table.load(table.columns).columns
-    received = series[table.columns[0]]
+    received = series.get("__time", series.get("time", series[table.columns[0]]))
     topics: dict[str, dict[str, str]] = defaultdict(dict)
     for name in series:
         if match := _NUMBERED.fullmatch(name) or _NAMED.fullmatch(name):

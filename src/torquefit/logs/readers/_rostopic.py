@@ -32,8 +32,11 @@ def claims(path: Path, head: bytes) -> bool:
     if any(map(_HEADER.match, lines)):
         return True
     rows = [line for line in lines if re.search(r"[,;\t].*\w", line) and not is_comment(line)]
-    found = _ROS2_ROW.match(rows[0]) if rows else None
-    return bool(found and _ros2_message(Dialect(found[1], "").split(rows[0]), Dialect(found[1], "")))
+    found = next(filter(None, map(_ROS2_ROW.match, rows)), None)
+    if not found or not rows[0].lstrip('" ')[:1].isdecimal():  # With a header, it is a table like any other.
+        return False
+    dialect = Dialect(found[1], "")
+    return 2 * sum(bool(_ros2_message(dialect.split(row), dialect)) for row in rows) >= len(rows)
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:

@@ -341,3 +341,14 @@ def test_a_value_that_the_log_cannot_tell_is_only_shown_as_an_example(csv, robot
     assert tomllib.loads(caught.value.mend.partition("--setup:")[2]) == {
         "log": {"torque": {"columns": "a_tau_{joint}"}}
     }
+
+
+@pytest.mark.parametrize("name", ["q_" + "9" * 5000, f"q[{'9' * 5000}]", "q_a" * 20_000], ids=range(3))
+def test_an_absurd_name_is_no_signal(csv, robot, name):
+    assert_same(csv({"time": TIME, name: TIME} | PLAIN), robot)
+
+
+def test_an_absurd_number_in_a_setup_is_refused(csv, tmp_path):
+    (tmp_path / "setup.toml").write_text("log.rate = " + "9" * 5000)
+    with raises("damaged-file"):
+        tf.read(csv(PLAIN), setup=tmp_path / "setup.toml")

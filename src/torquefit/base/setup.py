@@ -175,9 +175,10 @@ def read_table(given: SetupLike, source: str) -> dict[str, Any]:
     """Return the plain values of a TOML file or of a mapping. `source` is what errors call it."""
     if given is None or isinstance(given, Mapping):
         return dict(_plain(given or {}))
+    text = read_text(Path(given))
     try:
-        return tomllib.loads(read_text(Path(given)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         cause = f"It is not valid TOML: {error}."
         raise InputError(source, cause, "Correct the file there.", "damaged-file") from None
 

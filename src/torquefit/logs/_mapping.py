@@ -214,7 +214,7 @@ def _from_setup(
         matches = {name: match[1] for name in pool if (match := pattern.fullmatch(name))}
         if matches:
             return {
-                name: _parsed_as(name, signal, int(x) if x.isdecimal() else x, setting_value)
+                name: _parsed_as(name, signal, int(x) if x.isdecimal() and len(x) < 9 else x, setting_value)
                 for name, x in matches.items()
             }
     if isinstance(setting_value, str):

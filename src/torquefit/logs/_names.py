@@ -36,8 +36,9 @@ _TIMES = _set("time times t timestamp timestamps stamp stamps datetime clock ela
 _ABOUT_A_SIGNAL = (_TIMES - {"t"}) | _set("valid flag flags status age")
 _KINDS_OF_CLOCK = _set("utc gmt local unix epoch posix relative rel absolute abs monotonic ros sim wall")
 _NO_SUFFIX = ("in", "ft", "turn", "rotation")  # At the end of a name, these are likelier words than units.
+_LONGEST_NAME, _MOST_WORDS = 500, 40
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|°")
-_BRACKETED = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
+_BRACKETED = re.compile(r" {0,9}[\[(]([^\[\]()]{0,100})[\])]\s*$")
 _NUMBERED = re.compile(r"(?i)(?:j|joint|jnt|a|ax|axis|m|motor|servo|actuator)[ _.-]?(\d{1,3})")
 JOINT_LIST = re.compile(r"(?i)(.*[./])?((joint|motor)_?names?|joints|names?)")
 
@@ -119,6 +120,8 @@ def parse_name(name: str, joints: Sequence[str]) -> ParsedName | None:
     joint, _, signal = name.rpartition("_")
     if signal in SIGNALS and joint in joints:
         return ParsedName(signal, joint, None, None, f"{{joint}}_{signal}")
+    if len(name) > _LONGEST_NAME:
+        return None
     body, index, stated = _without_brackets(name)
     tokens = list(_TOKEN.finditer(body))
     own = [token[0].lower() for token in tokens]
@@ -193,9 +196,11 @@ def _without_brackets(name: str) -> tuple[str, int | None, str | None]:
 
 def _known_joint(own: list[str], joints: Sequence[str]) -> tuple[str, int, int] | None:
     """The longest of `joints` that a run of the words spells, and that run."""
+    if len(own) > _MOST_WORDS:
+        return None
     known = {plain(joint): joint for joint in joints}
     runs = [(a, b) for a in range(len(own)) for b in range(a + 1, len(own) + 1) if "".join(own[a:b]) in known]
-    if not runs or len(own) > 40:
+    if not runs:
         return None
     a, b = max(runs, key=lambda run: len("".join(own[slice(*run)])))
     return known["".join(own[a:b])], a, b

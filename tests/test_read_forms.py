@@ -352,3 +352,10 @@ def test_an_absurd_number_in_a_setup_is_refused(csv, tmp_path):
     (tmp_path / "setup.toml").write_text("log.rate = " + "9" * 5000)
     with raises("damaged-file"):
         tf.read(csv(PLAIN), setup=tmp_path / "setup.toml")
+
+
+def test_a_plotjuggler_topic_with_no_values_has_no_rows(csv):
+    with raises("no-rows"):
+        tf.read(
+            csv({"time": TIME, "/force/x": TIME, "/force/y": TIME, "/arm/waist/position": [None] * len(TIME)})
+        )

@@ -168,10 +168,9 @@ def _merged(by_log: list[list[Finding]]) -> list[Finding]:
     merged = []
     for first, *others in groups.values():
         names = ", ".join(finding.file for finding in others[:3]) + ", …" * (len(others) > 3)
-        also = (
-            f" The same holds for all {len(by_log)} logs."
-            if len(others) + 1 == len(by_log)
-            else f" Likewise in {names}."
-        )
+        same = all(finding.evidence == first.evidence for finding in others)
+        also = f" Likewise in {names}{'' if same else ', with other figures'}."
+        if len(others) + 1 == len(by_log):
+            also = f" The same holds for all {len(by_log)} logs{'' if same else ', with other figures'}."
         merged.append(replace(first, evidence=first.evidence + also) if others else first)
     return sorted(merged, key=lambda finding: _SEVERITIES.index(finding.severity))

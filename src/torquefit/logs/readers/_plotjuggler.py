@@ -53,7 +53,10 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
                 stamp = series[f"{key}/{whole}"] + 1e-9 * series[f"{key}/{fine}"]
         stamp = stamp[rows]
         held = {own: series[name][at] for (own, name), at in zip(names.items(), latest, strict=True)}
-        return {"time": stamp if (stamp[1:] > 0).all() and np.ptp(stamp) else received[rows], **held}
+        return {
+            "time": stamp if (stamp[1:] > 0).all() and len(np.unique(stamp)) > 1 else received[rows],
+            **held,
+        }
 
     measured = [topic for topic in topics if not is_commanded(topic)]
     if setup.topic is not None and setup.topic not in topics:

@@ -13,6 +13,7 @@ _CODE = "command-mismatch"
 _LONGEST_LATENCY = 1.0  # s
 _SLOW = 0.25  # s
 _POOR = 0.1  # of the commanded range
+_UNRELATED = 0.25  # likewise; a latency then means nothing
 _MOST_POINTS = 4000
 _CLEARLY = 0.8  # of the misfit
 
@@ -48,7 +49,7 @@ def commands(view: View) -> Iterator[Finding]:
 
     late, early = (int(min(way * shifts, key=spread)) for way in (1, -1))
     # Motion that repeats also fits a lead of one period less its lag.
-    shift = early if spread(early) < _CLEARLY * spread(late) else late
+    shift = early if spread(early) < min(_CLEARLY * spread(late), _POOR) else late
     latency, errors = shift * step, misfit(command, position, shift)
     shares = np.sqrt(np.mean(errors**2, axis=0)) / sizes
     yield _latency(view, latency, float(np.median(shares)), _copied_state(command, position, sizes))
@@ -84,6 +85,11 @@ def _latency(view: View, latency: float, share: float, copied: int | None) -> Fi
             "recording. It says nothing of how the arm follows commands."
         )
         return view.finding(_CODE, "warning", None, evidence, subject="copy")
+    if share > _UNRELATED:
+        evidence = (
+            f"The motion does not follow the commands: at any delay it is {share:.0%} of their range off."
+        )
+        return view.finding(_CODE, "warning", None, evidence, subject="unrelated")
     closely = f"within {share:.1%} of their range"
     evidence = f"The motion follows the commands {latency * 1000:.0f} ms later, {closely}."
     if latency < 0:

@@ -1,5 +1,6 @@
 """The data on which Mower, Zong and Bou-Ammar's variants are compared: a simulated Panda, and real arms."""
 
+import re
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
 
@@ -44,29 +45,34 @@ class Protocol:
     test: Split
 
 
-def simulated(folder, runs=_RUNS, seconds=_SECONDS):
-    """A Panda in MuJoCo under PID with gravity compensation, with joint damping and no noise."""
+def simulated(folder, runs=_RUNS, seconds=_SECONDS, hand=True, pace=1.0, seed=0, rows=_MOST_ROWS):
+    """A Panda in MuJoCo under PID with gravity compensation, with joint damping and no noise.
+
+    `pace` multiplies the motion's frequencies, and `rows` is the most that a split keeps.
+    """
     root = ET.parse(ARMS / "cases" / "panda" / "robot.urdf").getroot()
     for element in root.iter():
         for child in [x for x in element if x.tag in ("visual", "collision", "dynamics", "mimic")]:
             element.remove(child)
+        if not hand and element.tag == "link" and re.search("hand|finger", element.get("name")):
+            element[:] = []
         if element.get("type") == "prismatic":
             element.set("type", "fixed")
     (folder / "panda.urdf").write_text(text := ET.tostring(root, encoding="unicode"))
     engine, model = mujoco.MjModel.from_xml_string(text), pin.buildModelFromXML(text)
     engine.dof_damping, engine.opt.timestep = DAMPING, _STEP
     engine.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-    logs = [_run(engine, model, seed, seconds) for seed in range(2 * runs)]
+    logs = [_run(engine, model, 2 * runs * seed + k, seconds, pace) for k in range(2 * runs)]
     return Protocol(
-        tf.Robot.load(folder / "panda.urdf"), _split(model, logs[:runs]), _split(model, logs[runs:])
+        tf.Robot.load(folder / "panda.urdf"), _split(model, logs[:runs], rows), _split(model, logs[runs:])
     )
 
 
-def _run(engine, model, seed, seconds):
+def _run(engine, model, seed, seconds, pace):
     time = np.arange(round(seconds / _STEP)) * _STEP
     low, high = model.lowerPositionLimit, model.upperPositionLimit
-    wanted, speed, _ = (x * (high - low) / 8 for x in multisine(time, model.nv, seed))
-    wanted += (low + high) / 2
+    wanted, speed, _ = (x * (high - low) / 8 for x in multisine(pace * time, model.nv, seed))
+    wanted, speed = wanted + (low + high) / 2, pace * speed
     data, scratch, integral = mujoco.MjData(engine), model.createData(), 0.0
     data.qpos, data.qvel = wanted[0], speed[0]
     q, dq, ddq, torque = np.empty((4, *wanted.shape))
@@ -99,9 +105,9 @@ def real(name):
     return Protocol(robot, *(_split(model, [*map(differentiated, logs)]) for logs in (case.train, case.test)))
 
 
-def _split(model, logs):
+def _split(model, logs, most=_MOST_ROWS):
     """Evenly thinned, and without each log's ends."""
-    stride = sum(len(torque) for _, _, torque in logs) // _MOST_ROWS + 1
+    stride = sum(len(torque) for _, _, torque in logs) // most + 1
     rows = [slice(len(torque) // 40, -len(torque) // 40, stride) for _, _, torque in logs]
     thinned = [
         [x[own] for x in (*states, torque)] for (_, states, torque), own in zip(logs, rows, strict=True)

@@ -318,7 +318,7 @@ def test_a_tiny_family_admits_its_doubts(job, tmp_path, caplog):
     with raises("outside-family", kind=tf.DataError) as caught:
         run_estimate(*given, ())
     found = run_estimate(*given, ["outside-family"])
-    assert "--informed" in " ".join([caught.value.mend, *found["warnings"]])
+    assert "--paper-encoder" in " ".join([caught.value.mend, *found["warnings"]])
     assert (found["warning_codes"][-2:], found["level"]) == (["outside-family", "few-robots"], 0.8)
 
 

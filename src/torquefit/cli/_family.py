@@ -18,6 +18,7 @@ app = Typer(
     """,
 )
 _SHOWN_FAILURES = 3
+_NOISE = 0.02
 
 
 @app.command()
@@ -42,14 +43,25 @@ def generate(
     ] = None,
     waypoints: Annotated[int, Option(metavar="N", help="In each robot's run.")] = 16,
     noise: Annotated[
-        float, Option(metavar="SHARE", help="Sensor noise, over each velocity's and torque's deviation.")
-    ] = 0.0,
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="Sensor noise, over each velocity's and torque's deviation.  [default: 0.02 with --robot, else 0]",
+        ),
+    ] = None,
+    ideal_drives: Annotated[
+        bool,
+        Option("--ideal-drives", help="Leave out rotor inertia, offsets, gain errors and richer friction."),
+    ] = False,
+    published: Annotated[
+        bool, Option("--published", help="The paper's family with its authors' own tapers and scores.")
+    ] = False,
     engine: Annotated[Engine, Option(help="The simulator.")] = Engine.MUJOCO,
     scheduler: Scheduler = None,
 ) -> None:
     """Draw robots with the same kinematics, and simulate each. Run it again to resume.
 
-    Example: torquefit family generate --robot arm.urdf --robots 512 --noise 0.02 -o family/
+    Example: torquefit family generate --robot arm.urdf --robots 512 -o family/
     """
     import msgspec
 
@@ -71,8 +83,16 @@ def generate(
                 code="bad-argument",
             )
     ranges = {"mass": mass_spread, "friction": friction, "payload": max_payload}
-    spread = msgspec.structs.replace(Spread(), **{key: x for key, x in ranges.items() if x is not None})
-    spec = Spec(seed, spread if robot else None, engine.value, waypoints, noise)
+    if published and robot:
+        raise InputError(
+            "--published", "It is a form of the paper's family.", "Leave out --robot.", "bad-argument"
+        )
+    # A family that is being extended keeps what it was begun with.
+    usual = generation.begun(output) or Spec(spread=Spread(drives=True), noise=_NOISE if robot else 0.0)
+    spread = Spread(drives=not ideal_drives and bool(usual.spread and usual.spread.drives))
+    spread = msgspec.structs.replace(spread, **{key: x for key, x in ranges.items() if x is not None})
+    noise = usual.noise if noise is None else noise
+    spec = Spec(seed, spread if robot else None, engine.value, waypoints, noise, published)
     arm = tf.Robot.load(robot, setup=setup) if robot else None
     family = generation.generate(output, robots, spec, arm, scheduler)
     for number, reason in list(family.failures.items())[:_SHOWN_FAILURES]:
@@ -89,8 +109,13 @@ def train(
     family: Annotated[Path, Argument(metavar="DIR", help="The folder that `family generate` wrote.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The estimator file.")],
     informed: Annotated[
-        bool, Option("--informed", help="Give it the least-squares summary too, which is far more accurate.")
-    ] = False,
+        bool | None,
+        Option(
+            "--informed/--paper-encoder",
+            help="The estimator that starts from least squares, or the paper's far less accurate one.  "
+            "[default: informed, except with --paper]",
+        ),
+    ] = None,
     minutes: Annotated[
         float | None, Option(metavar="M", help="About how long the training may take.  [default: 10]")
     ] = None,
@@ -106,11 +131,12 @@ def train(
 ) -> None:
     """Train an estimator, and score it on robots that it never saw. Run it again to resume.
 
-    Example: torquefit family train family/ -o arm.tfam --informed --minutes 2
+    Example: torquefit family train family/ -o arm.tfam --minutes 2
     """
     require("neural", "family train", "torch")
     from torquefit.family.training import Budget, train_to_file
 
+    informed = not paper if informed is None else informed
     outcome = train_to_file(family, output, informed, Budget(minutes, steps, paper, seed, device))
     show(outcome.data(), as_json, outcome.text())
     tell_written([output])

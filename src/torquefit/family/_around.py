@@ -39,11 +39,17 @@ def draw(arm: Arm, spread: Spread, random: np.random.Generator) -> Floats:
 @lru_cache(1)
 def _usual_friction(arm: Arm) -> Floats:
     """(n, 2): viscous and dry. Most URDFs give none, and a multiple of none would not vary."""
-    plant = Plant.of(arm)
-    weight = np.abs(plant.gravity(random_poses(arm, 64, np.random.default_rng(0)))).max()
-    guess = _GUESSED_FRICTION * np.where(np.isfinite(plant.effort), plant.effort, max(weight, 1.0))
+    plant, guess = Plant.of(arm), _GUESSED_FRICTION * torque_scale(arm)
     given = np.column_stack([plant.viscous, plant.coulomb])
     return np.where((given > 0).all(axis=1, keepdims=True), given, np.maximum(given, guess[:, None]))
+
+
+@lru_cache(1)
+def torque_scale(arm: Arm) -> Floats:
+    """(n,): each joint's effort limit, or the arm's largest gravity torque where it has none."""
+    plant = Plant.of(arm)
+    weight = np.abs(plant.gravity(random_poses(arm, 64, np.random.default_rng(0)))).max()
+    return np.where(np.isfinite(plant.effort), plant.effort, max(weight, 1.0))
 
 
 def guess_notices(arm: Arm) -> list[str]:

@@ -37,6 +37,7 @@ class Spread(msgspec.Struct, frozen=True):
     mass: float = 0.3  # share, to either side; also of each body's shape and centre
     friction: tuple[float, float] = (0.3, 3.0)  # factors
     payload: float = 0.0  # kg, at most
+    drives: bool = False  # whether its robots have rotor inertia, offsets, gain errors and richer friction
 
 
 class Spec(msgspec.Struct, frozen=True):
@@ -47,6 +48,7 @@ class Spec(msgspec.Struct, frozen=True):
     engine: str = "mujoco"
     waypoints: int = 16
     noise: float = 0.0  # share of each velocity's and torque's deviation
+    published: bool = False  # of the paper's family: with its authors' tapers, and scored as they score it
 
 
 class Manifest(Header):

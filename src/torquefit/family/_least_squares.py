@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from torquefit.base.arrays import Floats
+from torquefit.family import _drives
+from torquefit.family._bodies import BodyPrior
 from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._folder import PERIOD
+from torquefit.family._parameters import to_linear
 from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
 from torquefit.model import Drive, terms
 from torquefit.prepare.signals import RowFilter, Samples, Smoothing
@@ -18,12 +21,11 @@ from torquefit.sim import motion_range
 _SMOOTHING = Smoothing(5.0, logged_velocity=True)
 _EDGE = math.ceil(2 * _SMOOTHING.width / PERIOD)
 _SLIDING = 0.025  # of a joint's top speed
-_TERMS = (
+_FRICTION = (
     terms.Viscous(side="joint"),
     terms.SoftCoulomb(1e-9, side="joint"),  # The engines do not round their dry friction off near rest.
-    terms.RotorInertia(side="joint"),
-    terms.Offset(side="joint"),
 )
+_WHERE_CLEAR = _drives.TERMS[:2]  # for a family that has none of them
 _ROUNDS, _DRAWS = 5, 64
 _CLEAR = 3.0  # standard deviations
 # Samples that the log counts as: few, so that a parameter that it fixes can still be corrected.
@@ -41,10 +43,16 @@ class TorqueConstraint:
     linear: Floats  # (n, 12), as least squares found them
     deviation: Floats
     normal: Floats  # (12n, 12n), per deviation: the squared change of the torques, over the unexplained
+    steps: Floats | None  # the coordinates' deviations, if the family has a prior in those
 
     def projected(self, linear: Floats) -> Floats:
         """The nearest parameters, in deviations, whose torques are about those of least squares."""
-        step = (linear - self.linear) / np.where(self.deviation > 0, self.deviation, 1)
+        deviation = np.where(self.deviation > 0, self.deviation, 1)
+        if self.steps is not None:
+            near = BodyPrior(to_coordinates(linear, self.linear), np.diag(self.steps.ravel()))
+            normal = _CONSTRAINT_WEIGHT * self.normal / np.outer(deviation, deviation)
+            return to_linear(as_table(near.most_probable(normal, self.linear, np.zeros(linear.size))[0]))
+        step = (linear - self.linear) / deviation
         kept = np.linalg.solve(
             np.eye(step.size) + _CONSTRAINT_WEIGHT * self.normal, step.ravel().clip(-_CLEAR, _CLEAR)
         )
@@ -99,14 +107,19 @@ class FamilyPrior:
     root: Floats  # (12n, 12n); times its transpose, the covariance
     # Of a family's run. A longer log counts as no more, since model errors do not average out.
     seconds: float
+    bodies: BodyPrior | None = None  # which refines the answer; an estimator of version 1 has none
+    drives: Floats | None = None  # (2, terms, n): the means and deviations of `_drives.TERMS`, if it has them
 
     @classmethod
-    def of(cls, arm: Arm, linear: Floats, seconds: float) -> "FamilyPrior":
-        """From (robots, n, 12) parameters."""
-        flat = linear.reshape(len(linear), -1)
-        scale = flat.std(axis=0)
-        variances, axes = np.linalg.eigh(np.cov((flat / np.where(scale > 0, scale, 1)).T))
-        return cls(arm, linear.mean(axis=0), scale[:, None] * axes * np.sqrt(variances.clip(0)), seconds)
+    def of(cls, arm: Arm, linear: Floats, seconds: float, drives: bool = False) -> "FamilyPrior":
+        """From (robots, n, 12) parameters, of a family with or without `drives`."""
+        mean, root = _gaussian(linear)
+        prior = cls(arm, mean, root, seconds, BodyPrior(*_gaussian(to_coordinates(linear, mean))))
+        if not drives:
+            return prior
+        random = np.random.default_rng(0)
+        drawn = np.array([_drives.draw(arm, table, random) for table in linear])
+        return replace(prior, drives=np.array([drawn.mean(axis=0), drawn.std(axis=0)]))
 
     def equations(self, signals: Floats) -> Equations:
         """Of (rows, 3, n) signals.
@@ -123,7 +136,7 @@ class FamilyPrior:
         time = samples.time[_EDGE:-_EDGE][centres]
         tables, ends = np.zeros((*layout.index.shape, len(time))), 10 * np.cumsum(tree.carries.sum(axis=1))
         channels = layout.drive.channels((q, dq, ddq), None, {})["joint"]
-        drives = np.array([term.column(channels) for term in _TERMS])
+        drives = np.array([term.column(channels) for term in layout.drive.terms])
         for k, carried in enumerate(np.split(rigid, ends[:-1])):
             columns = np.vstack([carried, drives[..., k], torque[:, k]])
             filtered = row_filter(columns * sliding[k])
@@ -136,8 +149,8 @@ class FamilyPrior:
     def posterior(self, summary: Summary) -> Posterior:
         """Bayes' rule, with each joint weighted by its own error.
 
-        The family has no rotor inertias or torque offsets, and a real arm does. So each of those is
-        left free where the log clearly shows it, lest it pass for a link.
+        A real arm has rotor inertias and torque offsets even if the family has none. Each of those is
+        then left free where the log clearly shows it, lest it pass for a link.
         """
         layout, count = self._layout, len(self.mean)
         seen = np.maximum(summary.weight, 0.1)
@@ -145,9 +158,12 @@ class FamilyPrior:
         floor = _FINEST * torque.max() + 1e-12
         order = np.arange(12 * count).reshape(count, 12)
         order = np.concatenate([order[:, :10].ravel(), order[:, 10:].T.ravel()])
-        mean, root = np.pad(self.mean.ravel()[order], (0, 2 * count)), np.zeros((layout.size, layout.size))
+        others, sizes = (
+            np.multiply.outer([[0, 0], [1, 1]], torque + floor) if self.drives is None else self.drives
+        )
+        mean, root = np.append(self.mean.ravel()[order], others), np.zeros((layout.size, layout.size))
         root[: len(order), : len(order)] = self.root[order]
-        root[len(order) :, len(order) :] = np.diag(np.tile(torque + floor, 2))
+        root[len(order) :, len(order) :] = np.diag(sizes.ravel())
         worth = INDEPENDENT_PER_CYCLE * _SMOOTHING.band * min(1, self.seconds / summary.seconds)
         error = 0.05 * torque + floor
         for attempt in range(_ROUNDS):
@@ -155,26 +171,52 @@ class FamilyPrior:
             covariance = invert_positive(root.T @ normal[:-1, :-1] @ root + np.eye(layout.size))
             shift = covariance @ root.T @ (normal[:-1, -1] - normal[:-1, :-1] @ mean)
             error = np.sqrt(layout.squared_errors(summary.grams, mean + root @ shift) / seen) + floor
-            if attempt == _ROUNDS - 2:
+            if attempt == _ROUNDS - 2 and self.drives is None:
                 unclear = np.abs(shift) < _CLEAR * np.sqrt(np.diag(covariance))
                 root[len(order) :, unclear] = 0
 
         variances, axes = np.linalg.eigh(covariance)
         draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
         linear = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
-        coordinates = to_coordinates(linear, self.mean)
+        coordinates, places = to_coordinates(linear, self.mean), np.ix_(*[np.argsort(order)] * 2)
+        if self.bodies:
+            own, pull = _without_drives(normal, mean + root @ shift, root[len(order) :, len(order) :])
+            best, spread = self.bodies.most_probable(own[places], linear[0], pull[np.argsort(order)])
+            steps = self._draws[:, : len(order)] @ spread.T
+            coordinates = best + np.vstack([0 * steps[0], steps]).reshape(-1, count, 12)
+            linear = to_linear(as_table(coordinates))
         deviations = coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0)
-        spread, places = linear[1:].std(axis=0), np.ix_(*[np.argsort(order)] * 2)
+        spread = linear[1:].std(axis=0)
         normal = layout.normal_matrix(summary.grams, 1 / (seen * error**2))[places] * np.outer(spread, spread)
         distance = float(np.linalg.norm(shift[: len(order)]))
-        return Posterior(
-            coordinates[0], *deviations, error, torque, distance, TorqueConstraint(linear[0], spread, normal)
-        )
+        constraint = TorqueConstraint(linear[0], spread, normal, deviations[0] if self.bodies else None)
+        return Posterior(coordinates[0], *deviations, error, torque, distance, constraint)
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(Drive(self.arm, _TERMS, self.arm.prior, np.zeros(len(self.mean))))
+        if self.drives is None:
+            return Layout(Drive(self.arm, _FRICTION + _WHERE_CLEAR, self.arm.prior, np.zeros(len(self.mean))))
+        return Layout(Drive(self.arm, _FRICTION + _drives.TERMS, self.mean[:, :10], np.zeros(len(self.mean))))
 
     @cached_property
     def _draws(self) -> Floats:
         return np.random.default_rng(0).standard_normal((_DRAWS, self._layout.size))
+
+
+def _gaussian(samples: Floats) -> tuple[Floats, Floats]:
+    """The mean of (robots, n, 12) values, and a root of their covariance."""
+    flat = samples.reshape(len(samples), -1)
+    scale = flat.std(axis=0)
+    variances, axes = np.linalg.eigh(np.cov((flat / np.where(scale > 0, scale, 1)).T))
+    return samples.mean(axis=0), scale[:, None] * axes * np.sqrt(variances.clip(0))
+
+
+def _without_drives(normal: Floats, best: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The table's normal matrix and half the cost's gradient at `best`, once the drives have adapted.
+
+    `sizes` is the root of the drives' prior, and `best` has them at their most probable.
+    """
+    own = len(best) - len(sizes)
+    across = normal[:own, own:-1] @ sizes
+    taken = across @ invert_positive(sizes.T @ normal[own:-1, own:-1] @ sizes + np.eye(len(sizes))) @ across.T
+    return normal[:own, :own] - taken, normal[:own] @ np.append(best, -1.0)

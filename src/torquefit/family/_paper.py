@@ -15,6 +15,7 @@ _DIAMETERS = (0.06, 0.12)  # m, at the base
 _DENSITY = 600.0  # kg/m³
 _MOST_COULOMB = 0.5 * 0.625 ** np.arange(6)
 _MOST_VISCOUS = 0.1
+_MOST_LOSS = 0.7 / 6  # of the base's diameter, along a link
 # These are our own choices.
 _TAPERS = (0.85, 1.0)  # a link's far diameter over its near one
 _LIMITS = (2.0, 1.5, 2.0, 2.0, 1.8, 2.0)  # rad
@@ -22,9 +23,17 @@ _TOP_SPEED, _EFFORT = 3.0, 100.0
 _NAME = "the paper's arm"
 
 
-def draw(random: np.random.Generator) -> tuple[Floats, Floats, bool]:
-    """A robot's table, the (8,) diameters at the ends of its base and links, and whether they are square."""
-    diameters = random.uniform(*_DIAMETERS) * np.cumprod([1, *random.uniform(*_TAPERS, len(_LENGTHS))])
+def draw(random: np.random.Generator, published: bool = False) -> tuple[Floats, Floats, bool]:
+    """A robot's table, the (8,) diameters at the ends of its base and links, and whether they are square.
+
+    If `published`, the links taper as the authors' generator has it.
+    """
+    base = random.uniform(*_DIAMETERS)
+    if published:
+        losses = random.uniform(0, _MOST_LOSS, len(_LENGTHS))
+        diameters = base * (1 + losses[0] / 2 - np.cumsum([0, *losses]))
+    else:
+        diameters = base * np.cumprod([1, *random.uniform(*_TAPERS, len(_LENGTHS))])
     square = bool(random.integers(2))
     friction = random.uniform(0, _MOST_VISCOUS, 6), random.uniform(0, _MOST_COULOMB)
     return np.column_stack([_links(diameters, square), *friction]), diameters, square

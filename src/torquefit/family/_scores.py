@@ -36,6 +36,8 @@ class TrainingResult(msgspec.Struct, frozen=True):
     whole_run: Scores
     one_window: Scores
     family_mean: Scores  # of answering with each target's mean
+    kept_steps: int | None = None  # after which the validation robots were estimated best
+    least_squares: Scores | None = None  # of an informed estimator without its network, on whole runs
 
     def data(self) -> dict[str, Any]:
         """As `family train --json` prints it: the scores of whole runs stand at the top."""
@@ -47,11 +49,21 @@ class TrainingResult(msgspec.Struct, frozen=True):
         rows = {
             "a whole run": self.whole_run,
             "one window": self.one_window,
+            **({"a whole run, by least squares alone": self.least_squares} if self.least_squares else {}),
             "the family's mean": self.family_mean,
         }
         table = [["from", "pooled R²", "RMSE", "mean R²", *kinds, "in the intervals"]]
         table += [[name, *scores.cells()] for name, scores in rows.items()]
         trained = f"Trained for {self.steps} steps on {self.robots['training']} robots."
+        if self.kept_steps == 0:
+            alone = "least squares' alone" if self.least_squares else "the family's mean"
+            trained += (
+                f" No step helped on the validation robots, so none is kept, and the answer is {alone}."
+            )
+        elif self.kept_steps not in (None, self.steps):
+            trained += (
+                f" The weights after {self.kept_steps} were best on the validation robots, and are kept."
+            )
         return f"{trained} On {self.robots['test']} others, with R² by kind of parameter:\n\n{aligned(table)}"
 
 
@@ -65,11 +77,22 @@ class Scorer:
     high: Floats
 
     @classmethod
-    def of(cls, family: Family) -> "Scorer":
+    def of(cls, family: Family, grouped: bool | None = None) -> "Scorer":
+        """If `grouped`, as in a published family, a link's inertias share one range, as does its centre.
+
+        That is how the paper's authors scale them. Each range then starts near zero, and is far wider.
+        """
         tables = family.tables[family.split("training")]
         targets = _paper.targets() if family.spec.spread is None else np.ptp(tables, axis=0) > 1e-14
         names = [f"{family.arm.names[joint]}.{NAMES[k]}" for joint, k in np.argwhere(targets)]
-        return cls(names, targets, tables[:, targets].min(axis=0), tables[:, targets].max(axis=0))
+        low, high = tables.min(axis=0), tables.max(axis=0)
+        if family.spec.published if grouped is None else grouped:
+            for own in (np.equal(KINDS, kind) for kind in ("centre", "inertia")):
+                low[:, own], high[:, own] = (
+                    low[:, own].min(axis=1)[:, None],
+                    high[:, own].max(axis=1)[:, None],
+                )
+        return cls(names, targets, low[targets], high[targets])
 
     def scores(
         self, truth: Floats, value: Floats, low: Floats | None = None, high: Floats | None = None

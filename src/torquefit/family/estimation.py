@@ -128,7 +128,7 @@ def _disagreement(found: Estimate, posterior: Posterior) -> list[tuple[str, str]
     if missed <= _MOST_MISSED * known.sum():
         return []
     cause = f"Of {known.sum()} parameters that least squares finds clearly, {missed} miss their intervals"
-    return [(f"{cause}, so the encoder is misled by this log.", "Train one with --informed.")]
+    return [(f"{cause}, so the encoder is misled by this log.", "Train one without --paper-encoder.")]
 
 
 def _moving(signals: Floats, arm: Arm) -> Iterator[Floats]:

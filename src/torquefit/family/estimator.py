@@ -10,6 +10,8 @@ import torch
 from torquefit.base.archive import Format, Header, pack
 from torquefit.base.arrays import Floats
 from torquefit.base.setup import Setup
+from torquefit.family import _drives
+from torquefit.family._bodies import BodyPrior
 from torquefit.family._coordinates import as_table, from_coordinates, to_coordinates
 from torquefit.family._least_squares import FamilyPrior, Posterior
 from torquefit.family._network import Design, Encoder, Features, varying_entries
@@ -27,7 +29,7 @@ _OFTEN = 0.05  # of the time
 _SLOWER = 0.5  # times the slowest run's RMS speed
 _ROUGHER = 2.0  # times the largest misfit
 _FARTHER = 1.2  # times the largest distance
-_FORMAT = Format("torquefit estimator", 1, "Give the file that `torquefit family train` wrote.")
+_FORMAT = Format("torquefit estimator", 2, "Give the file that `torquefit family train` wrote.")
 _MOST_WIDTH, _MOST_LAYERS, _MOST_LENGTHS = 512, 16, 16
 
 
@@ -202,14 +204,17 @@ def encode(trained: TrainedEstimator) -> bytes:
     """Return the content of an estimator's file."""
     estimator, calibration = trained.estimator, trained.calibration
     arm, features, prior = estimator.arm, estimator.features, estimator.prior
+    assert prior.bodies
     # The keys are those of the format's version 1, whatever the classes are called.
-    groups = {
+    groups: dict[str, dict[str, Floats]] = {
         "features": {"centre": features.centre, "scale": features.scale},
         "belief": {"mean": prior.mean, "root": prior.root, "seconds": np.array([prior.seconds])},
         "population": vars(estimator.population),
         "familiar": vars(trained.training_range),
         "weights": {name: value.cpu().numpy() for name, value in estimator.network.state_dict().items()},
     }
+    groups["bodies"] = vars(prior.bodies)
+    groups["belief"] |= {} if prior.drives is None else {"drives": prior.drives}
     arrays = {f"{group}/{name}": array for group, own in groups.items() for name, array in own.items()}
     arrays |= {"clue_scaling": estimator.statistics_scaling, "factors": calibration.factors}
     described = arm.names, arm.setup, estimator.design, calibration.seconds.tolist(), trained.outcome
@@ -245,7 +250,10 @@ def decode(path: Path) -> TrainedEstimator:
         if min(x.min() for x in sizes) <= 0 or min(factors.min(), population.deviation.min()) < 0:
             raise ValueError("a scale or an inertia is not positive")
 
-        prior = FamilyPrior(arm, mean, root, float(seconds[0]))
+        spread, shape = manifest.outcome.family.spread, (2, len(_drives.TERMS), count)
+        refined = BodyPrior(**group("bodies", mean=table, root=square)) if manifest.version > 1 else None
+        drives = archive.array("belief/drives", *shape) if spread and spread.drives else None
+        prior = FamilyPrior(arm, mean, root, float(seconds[0]), refined, drives)
         estimator = Estimator.untrained(design, features, prior, population, statistics_scaling)
         shapes = {name: tuple(value.shape) for name, value in estimator.network.state_dict().items()}
         estimator.network.load_state_dict(

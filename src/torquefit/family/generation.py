@@ -16,7 +16,7 @@ from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.files import read_bytes, write_files
 from torquefit.base.progress import notify, track, untracked
 from torquefit.excitation import collision_free, without_grippers
-from torquefit.family import _around, _folder, _paper
+from torquefit.family import _around, _drives, _folder, _paper
 from torquefit.family._folder import PERIOD, SHARD, Family, Manifest, Run, Spec
 from torquefit.family._parameters import as_urdf, to_linear
 from torquefit.robot import Arm, Robot
@@ -83,6 +83,11 @@ def generate(
     return Family.open(folder)
 
 
+def begun(folder: Path) -> Spec | None:
+    """Return the options of the family that a folder holds, or None if it holds none."""
+    return _folder.read_manifest(folder).spec if (folder / _folder.MANIFEST).exists() else None
+
+
 def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard:
     """Draw the robots of these numbers, and drive each through some of the (count, n) poses."""
     drawn, urdfs = [], []
@@ -117,6 +122,12 @@ def simulate_shard(arm: Arm, spec: Spec, poses: Floats, numbers: range) -> Shard
             else:
                 runs.append(msgspec.structs.replace(drawn[k], rows=len(outcome.time)))
                 exact = np.stack([outcome.position, outcome.velocity, outcome.torque], axis=1)
+                if spec.spread and spec.spread.drives:
+                    table, random = (
+                        np.array(drawn[k].parameters),
+                        np.random.default_rng([spec.seed, drawn[k].robot, 3]),
+                    )
+                    exact[:, 2] += _drives.added_torque(arm, table, _drives.draw(arm, table, random), exact)
                 signals.append(sensed(exact, spec, drawn[k].robot))
     return Shard(runs, urdfs, np.concatenate(signals).astype(np.float32))
 
@@ -135,13 +146,13 @@ def some_tables(arm: Arm, spec: Spec, count: int) -> Floats:
     """(count, n, 12), of robots that are drawn as the family's are, and are none of them."""
     random = np.random.default_rng([spec.seed, _MOST_ROBOTS])
     if spec.spread is None:
-        return np.array([_paper.draw(random)[0] for _ in range(count)])
+        return np.array([_paper.draw(random, spec.published)[0] for _ in range(count)])
     return np.array([_around.draw(arm, spec.spread, random) for _ in range(count)])
 
 
 def _draw(arm: Arm, spec: Spec, random: np.random.Generator) -> tuple[Floats, bytes]:
     if spec.spread is None:
-        table, diameters, square = _paper.draw(random)
+        table, diameters, square = _paper.draw(random, spec.published)
         return table, _paper.urdf(table, diameters, square)
     table = _around.draw(arm, spec.spread, random)
     return table, as_urdf(arm, table)

@@ -13,6 +13,7 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify, track
+from torquefit.family._coordinates import as_table
 from torquefit.family._folder import PERIOD, SPAN, Family
 from torquefit.family._least_squares import FamilyPrior, Posterior
 from torquefit.family._network import (
@@ -229,6 +230,7 @@ def train_estimator(
         test = spans_of(family, places["test"], prior)
         one_window, whole_run = (scores(family, estimator, calibration, test[k], scorer) for k in (0, -1))
     truth = family.tables[places["test"]]
+    alone = [span.posterior.coordinates for span in test[-1] if span.posterior]
     outcome = TrainingResult(
         family=family.spec,
         robots={name: len(own) for name, own in places.items()},
@@ -239,6 +241,8 @@ def train_estimator(
         whole_run=whole_run,
         one_window=one_window,
         family_mean=scorer.scores(truth, np.broadcast_to(estimator.population.mean, truth.shape)),
+        kept_steps=int(history.kept) * schedule.steps,
+        least_squares=scorer.scores(truth, as_table(np.array(alone))) if alone else None,
     )
     trained = TrainedEstimator(estimator, calibration, training_range, outcome)
     if path and checkpoint:
@@ -261,7 +265,9 @@ def _prepare(
 ) -> tuple[Estimator, list[list[Span]], TrainingRange]:
     tables, some = some_tables(family.arm, family.spec, _DRAWN), places[:_SAMPLED]
     seconds = PERIOD * float(np.mean([family.members[place].rows for place in places]))
-    prior = FamilyPrior.of(family.arm, to_linear(tables), seconds)
+    prior = FamilyPrior.of(
+        family.arm, to_linear(tables), seconds, bool(family.spec.spread and family.spec.spread.drives)
+    )
     spans = spans_of(family, places, prior if design.informed else None, constrained=False)
     sampled = spans if design.informed else spans_of(family, some, prior)
     posteriors = [span.posterior for own in sampled for span in own if span.posterior]

@@ -18,6 +18,7 @@ from torquefit.model.terms._library import (
     Sine,
     SoftCoulomb,
     Spring,
+    Stribeck,
     TorqueGain,
     Viscous,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "Sine",
     "SoftCoulomb",
     "Spring",
+    "Stribeck",
     "Term",
     "TorqueGain",
     "Viscous",

@@ -46,7 +46,8 @@ def generate(
         float | None,
         Option(
             metavar="SHARE",
-            help="Sensor noise, over each velocity's and torque's deviation.  [default: 0.02 with --robot, else 0]",
+            help="Sensor noise, over each velocity's and torque's deviation.  "
+            "[default: 0.02 with --robot, else 0]",
         ),
     ] = None,
     ideal_drives: Annotated[

@@ -28,7 +28,7 @@ class BodyPrior:
     root: Floats  # (12n, 12n)
 
     def most_probable(self, normal: Floats, target: Floats, slope: Floats) -> tuple[Floats, Floats]:
-        """Return the coordinates with the least |z|² + rᵀ·(normal·r + 2·slope), and a root of their covariance.
+        """Return the coordinates of least |z|² + rᵀ·(normal·r + 2·slope), and their covariance's root.
 
         r is their linear parameters less the (n, 12) `target`, flattened.
         """

@@ -13,7 +13,7 @@ from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._folder import PERIOD
 from torquefit.family._parameters import to_linear
 from torquefit.identify import INDEPENDENT_PER_CYCLE, Layout, Rows, Summary, invert_positive
-from torquefit.model import Drive, terms
+from torquefit.model import Drive
 from torquefit.prepare.signals import RowFilter, Samples, Smoothing
 from torquefit.robot import Arm
 from torquefit.sim import motion_range
@@ -21,10 +21,6 @@ from torquefit.sim import motion_range
 _SMOOTHING = Smoothing(5.0, logged_velocity=True)
 _EDGE = math.ceil(2 * _SMOOTHING.width / PERIOD)
 _SLIDING = 0.025  # of a joint's top speed
-_FRICTION = (
-    terms.Viscous(side="joint"),
-    terms.SoftCoulomb(1e-9, side="joint"),  # The engines do not round their dry friction off near rest.
-)
 _WHERE_CLEAR = _drives.TERMS[:2]  # for a family that has none of them
 _ROUNDS, _DRAWS = 5, 64
 _CLEAR = 3.0  # standard deviations
@@ -135,8 +131,7 @@ class FamilyPrior:
         centres, rigid = row_filter.centres(len(q)), tree.regressor(q, dq, ddq)
         time = samples.time[_EDGE:-_EDGE][centres]
         tables, ends = np.zeros((*layout.index.shape, len(time))), 10 * np.cumsum(tree.carries.sum(axis=1))
-        channels = layout.drive.channels((q, dq, ddq), None, {})["joint"]
-        drives = np.array([term.column(channels) for term in layout.drive.terms])
+        drives = _drives.columns(layout.drive, q, dq, ddq)
         for k, carried in enumerate(np.split(rigid, ends[:-1])):
             columns = np.vstack([carried, drives[..., k], torque[:, k]])
             filtered = row_filter(columns * sliding[k])
@@ -177,7 +172,7 @@ class FamilyPrior:
 
         variances, axes = np.linalg.eigh(covariance)
         draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
-        linear = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
+        linear: Floats = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
         coordinates, places = to_coordinates(linear, self.mean), np.ix_(*[np.argsort(order)] * 2)
         if self.bodies:
             own, pull = _without_drives(normal, mean + root @ shift, root[len(order) :, len(order) :])
@@ -194,9 +189,8 @@ class FamilyPrior:
 
     @cached_property
     def _layout(self) -> Layout:
-        if self.drives is None:
-            return Layout(Drive(self.arm, _FRICTION + _WHERE_CLEAR, self.arm.prior, np.zeros(len(self.mean))))
-        return Layout(Drive(self.arm, _FRICTION + _drives.TERMS, self.mean[:, :10], np.zeros(len(self.mean))))
+        others = _WHERE_CLEAR if self.drives is None else _drives.TERMS
+        return Layout(Drive(self.arm, _drives.FRICTION + others, self.mean[:, :10], np.zeros(len(self.mean))))
 
     @cached_property
     def _draws(self) -> Floats:

@@ -255,7 +255,7 @@ def scores(
     family: Family, estimator: Estimator, calibration: Calibration, spans: list[Span], scorer: Scorer
 ) -> Scores:
     """Return how near an estimator comes to the truth on these parts of the robots' runs."""
-    tables, deviations = _answers(family, estimator, spans)
+    tables, deviations = answers(family, estimator, spans)
     factors = np.array([calibration.factor(span.length * PERIOD) for span in spans])
     return scorer.scores(_truth(family, spans), *estimator.with_intervals(tables, deviations * factors))
 
@@ -330,13 +330,13 @@ def _validation(
 def _calibrate(family: Family, estimator: Estimator, spans: list[list[Span]]) -> Calibration:
     factors = []
     for own in spans:
-        tables, deviations = _answers(family, estimator, own)
+        tables, deviations = answers(family, estimator, own)
         factors.append(Calibration.needed((tables - _truth(family, own)) / deviations))
     seconds = [PERIOD * np.mean([span.length for span in own]) for own in spans]
     return Calibration(np.array(seconds), np.array(factors))
 
 
-def _answers(family: Family, estimator: Estimator, spans: list[Span]) -> Floats:
+def answers(family: Family, estimator: Estimator, spans: list[Span]) -> Floats:
     """(2, spans, n, 12): tables and deviations."""
     outputs = (
         estimator.mean_output(x.windows(family, x.starts()), x.posterior) for x in track(spans, "Scoring")

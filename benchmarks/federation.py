@@ -123,16 +123,20 @@ def _in_one_place(settings, sites, rounds=10):
     return replace(settings, rounds=rounds, steps=steps // rounds, quorum=1)
 
 
-def elastic(seed, folder):
-    """Each client has one to three runs of 20 s, and the test has 20 s of other motion in every workspace."""
+def elastic(seed, folder, longer=1):
+    """Each client has one to three runs of 20 s, and the test has 20 s of other motion in every workspace.
+
+    In the two workspaces that most clients share, their runs are `longer` times as long.
+    """
     (folder / "arm.urdf").write_text(elastic_arm.urdf(tip=True))
     random = np.random.default_rng(seed)
 
-    def runs(centre, count):
-        return [elastic_arm.record(random.integers(1 << 32), 20, centre=centre) for _ in range(count)]
+    def runs(centre, count, seconds=20):
+        return [elastic_arm.record(random.integers(1 << 32), seconds, centre=centre) for _ in range(count)]
 
     centres = [centre for centre, clients in WORKSPACES.items() for _ in range(clients)]
-    logs = {f"site {k:02}": runs(centre, random.integers(1, 4)) for k, centre in enumerate(centres)}
+    seconds = {centre: 20 * (longer if clients > 2 else 1) for centre, clients in WORKSPACES.items()}
+    logs = {f"site {k:02}": runs(x, random.integers(1, 4), seconds[x]) for k, x in enumerate(centres)}
     return Scenario(tf.Robot.load(folder / "arm.urdf"), logs, [runs(centre, 1)[0] for centre in WORKSPACES])
 
 

@@ -45,10 +45,10 @@ class Protocol:
     test: Split
 
 
-def simulated(folder, runs=_RUNS, seconds=_SECONDS, hand=True, pace=1.0, seed=0, rows=_MOST_ROWS):
+def simulated(folder, runs=_RUNS, seconds=_SECONDS, hand=True, pace=1.0, seed=0):
     """A Panda in MuJoCo under PID with gravity compensation, with joint damping and no noise.
 
-    `pace` multiplies the motion's frequencies, and `rows` is the most that a split keeps.
+    `pace` multiplies the motion's frequencies.
     """
     root = ET.parse(ARMS / "cases" / "panda" / "robot.urdf").getroot()
     for element in root.iter():
@@ -64,7 +64,7 @@ def simulated(folder, runs=_RUNS, seconds=_SECONDS, hand=True, pace=1.0, seed=0,
     engine.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     logs = [_run(engine, model, 2 * runs * seed + k, seconds, pace) for k in range(2 * runs)]
     return Protocol(
-        tf.Robot.load(folder / "panda.urdf"), _split(model, logs[:runs], rows), _split(model, logs[runs:])
+        tf.Robot.load(folder / "panda.urdf"), _split(model, logs[:runs]), _split(model, logs[runs:])
     )
 
 
@@ -105,9 +105,9 @@ def real(name):
     return Protocol(robot, *(_split(model, [*map(differentiated, logs)]) for logs in (case.train, case.test)))
 
 
-def _split(model, logs, most=_MOST_ROWS):
+def _split(model, logs):
     """Evenly thinned, and without each log's ends."""
-    stride = sum(len(torque) for _, _, torque in logs) // most + 1
+    stride = sum(len(torque) for _, _, torque in logs) // _MOST_ROWS + 1
     rows = [slice(len(torque) // 40, -len(torque) // 40, stride) for _, _, torque in logs]
     thinned = [
         [x[own] for x in (*states, torque)] for (_, states, torque), own in zip(logs, rows, strict=True)

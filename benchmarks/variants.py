@@ -20,7 +20,7 @@ def _some(count, *arrays):
     return [array[rows] for array in arrays]
 
 
-def sindy(features, targets, degree=2):
+def sindy(features, targets, degree=2, ridge=1e-4):
     """Polynomials, and sequentially thresholded least squares."""
     from pysindy import STLSQ, PolynomialLibrary
 
@@ -30,7 +30,7 @@ def sindy(features, targets, degree=2):
     columns, targets = np.hsplit(triangle, [library.n_output_features_])
     # The guess only spares a first solve, whose result is not used.
     optimizer = STLSQ(
-        threshold=0.01, alpha=1e-4, initial_guess=np.zeros((targets.shape[1], columns.shape[1]))
+        threshold=0.01, alpha=ridge, initial_guess=np.zeros((targets.shape[1], columns.shape[1]))
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -1,20 +1,32 @@
 """Reading and editing users' XML files, keeping their comments and layout."""
 
 import math
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from lxml import etree
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
-from torquefit.base.files import lacks_memory, out_of_memory
+from torquefit.base.files import lacks_memory, out_of_memory, to_text
 
 Element = Any  # lxml ships no types
 
+# Each kind matches even if it is never closed, so that no text is scanned twice.
+_MARKUP = re.compile(
+    r"""<!--(?P<comment>.*?)(?P<closed>-->|\Z) | <!\[CDATA\[.*?(?:\]\]>|\Z) | (?P<declaration><\?xml\s[^>]*>?)
+    | (?P<tag><[^\s<>!?/](?:[^"'<>]++|"[^"]*+"|'[^']*+')*+>?) | (?P<text>[^<]+)""",
+    re.DOTALL | re.VERBOSE,
+)
+_ATTRIBUTE = re.compile(r"""(?<![^\s"'])([^\s="']++)(\s*+=\s*+)("[^"]*+"|'[^']*+')""")
+_BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[\da-fA-F]+);)")
 
-def parse(content: bytes, source: str, root_tag: str) -> Element:
+
+def parse(content: bytes, source: str, root_tag: str | None = None) -> Element:
     """Return the top element of a user's XML. No entity is expanded, and nothing is fetched.
 
     Raises:
@@ -34,10 +46,52 @@ def parse(content: bytes, source: str, root_tag: str) -> Element:
     if declared is not None and declared.entities():
         cause = "It declares XML entities, which are not expanded."
         raise InputError(source, cause, "Write their values in place.", "unsupported")
-    if root.tag != root_tag:
+    if root_tag not in (None, root.tag):
         cause = f"Its top element is <{root.tag}>, not <{root_tag}>."
         raise InputError(place(source, root), cause, "Check that this is the right file.", "unknown-format")
     return root
+
+
+def standard(content: bytes) -> bytes:
+    """Return a file of ROS or MuJoCo as standard XML with no default namespace. Lines keep their numbers.
+
+    Both read with TinyXML, which knows no namespaces or encodings and forgives slips that change no
+    meaning. A file that needs no change is returned as it is, and what is truly broken stays broken.
+    """
+    with suppress(InputError):
+        if not parse(content, "").xpath("//*[namespace-uri() and name() = local-name()]"):
+            return content
+    text = _MARKUP.sub(_standard_markup, to_text(content).rstrip("\0"))
+    return _with_prefixes_declared(text).encode()
+
+
+def _standard_markup(found: re.Match[str]) -> str:
+    def attribute(parts: re.Match[str]) -> str:
+        if parts[1] == "xmlns":
+            return "\n" * parts[0].count("\n")
+        return " " * (parts.string[parts.start() - 1] in "\"'") + parts[0].replace("<", "&lt;")
+
+    if found["closed"]:
+        return "<!--" + re.sub(r"(?<=-)(?=-|\Z)|[\0-\x08\x0b\x0c\x0e-\x1f]", " ", found["comment"]) + "-->"
+    if found["declaration"]:
+        return "\n" * found[0].count("\n")
+    if found["tag"]:
+        return _ATTRIBUTE.sub(attribute, _BARE_AMPERSAND.sub("&amp;", found[0]))
+    return _BARE_AMPERSAND.sub("&amp;", found[0]) if found["text"] else found[0]
+
+
+def _with_prefixes_declared(text: str) -> str:
+    def names(tag: str) -> list[str]:
+        return [re.split(r"[\s/>]", tag[1:], maxsplit=1)[0], *(x[1] for x in _ATTRIBUTE.finditer(tag))]
+
+    tags = [found for found in _MARKUP.finditer(text) if found["tag"]]
+    if not tags:
+        return text
+    top = names(tags[0][0])
+    used = {name.partition(":")[0] for tag in tags for name in names(tag[0]) if ":" in name}
+    missing = used - {"xml", "xmlns", *(name.removeprefix("xmlns:") for name in top if ":" in name)}
+    at = tags[0].start() + 1 + len(top[0])
+    return text[:at] + "".join(f' xmlns:{x}="urn:{quote(x)}"' for x in sorted(missing)) + text[at:]
 
 
 def serialise(root: Element) -> bytes:

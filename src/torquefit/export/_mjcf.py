@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pinocchio as pin
@@ -11,6 +12,7 @@ from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.xml import Element, append, child, spell
+from torquefit.export._check import check_mjcf, fitted_torque
 from torquefit.export._urdf import link_inertias
 from torquefit.model import Dynamics, terms
 from torquefit.robot import Arm, Joint, inertia, origin_pose
@@ -23,6 +25,17 @@ _SHAPES = {
     "cylinder": [("radius", 1, 1.0), ("length", 1, 0.5)],
     "sphere": [("radius", 1, 1.0)],
 }
+
+
+def mjcf_files(dynamics: Dynamics, destination: Path) -> dict[Path, bytes]:
+    """Return the new MJCF for `destination`.
+
+    Raises:
+        InputError: If MuJoCo does not read the file to the fit's torques.
+    """
+    content, arm = to_mjcf(dynamics), dynamics.drive.arm
+    check_mjcf(arm, fitted_torque(dynamics), content, destination)
+    return {destination: content}
 
 
 def to_mjcf(dynamics: Dynamics) -> bytes:
@@ -108,6 +121,13 @@ def set_inertial(body: Element, pseudo: Floats) -> None:
     inertial.attrib.clear()
     _set_pose(inertial, pose)
     inertial.attrib.update({"mass": spell(mass), "diaginertia": spell(moments)})
+
+
+def is_fitted(arm: Arm, element: Element, attribute: str) -> bool:
+    """Tell whether `set_drives` writes this attribute."""
+    name = element.get("name", "")
+    ours = name.startswith(_PREFIX) or (element.tag == "joint" and name in arm.names)
+    return ours and attribute in (*_ATTRIBUTES, "stiffness", "springref")
 
 
 def set_drives(

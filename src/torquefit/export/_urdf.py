@@ -7,14 +7,23 @@ import numpy as np
 from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.xml import child, spell
+from torquefit.export._check import check_urdf
 from torquefit.export._meshes import with_meshes
 from torquefit.model import Dynamics, terms
 from torquefit.robot import inertia
 
 
-def urdf_files(dynamics: Dynamics, destination: Path) -> dict[Path, bytes]:
-    """Return the fitted URDF for `destination`, and any meshes that must be copied beside it."""
-    return with_meshes(to_urdf(dynamics), dynamics.drive.arm.urdf.path, destination)
+def urdf_files(dynamics: Dynamics, destination: Path, origin: Path | None = None) -> dict[Path, bytes]:
+    """Return the fitted URDF for `destination`, and any meshes that must be copied beside it.
+
+    Meshes are looked for beside the arm's description, or beside `origin` if that has no path.
+
+    Raises:
+        InputError: If Pinocchio does not read the file to the fit's torques.
+    """
+    files = with_meshes(to_urdf(dynamics), dynamics.drive.arm.urdf.path or origin, destination)
+    check_urdf(dynamics, files[destination], destination)
+    return files
 
 
 def to_urdf(dynamics: Dynamics) -> bytes:
@@ -56,6 +65,7 @@ def strictly_possible(pseudo: Floats) -> Floats:
 
 
 def _set_inertial(inertial: xml.Element, mass: float, centre: np.ndarray, tensor: np.ndarray) -> None:
+    child(inertial, "origin").attrib.clear()
     child(inertial, "origin").attrib.update({"xyz": spell(centre), "rpy": "0 0 0"})
     child(inertial, "mass").set("value", spell(mass))
     for row, column in zip(*np.triu_indices(3), strict=True):

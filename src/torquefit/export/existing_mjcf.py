@@ -5,6 +5,9 @@ the two arms are laid over each other by their joint axes, and the inertias are 
 """
 
 import os
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +19,38 @@ from scipy.spatial.transform import Rotation
 from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError, suggest
-from torquefit.base.files import lacks_memory, out_of_memory, read_bytes
+from torquefit.base.files import read_bytes
 from torquefit.base.progress import notify
 from torquefit.base.xml import Element
-from torquefit.export._mjcf import set_drives, set_inertial
+from torquefit.export._check import check_mjcf, fitted_torque
+from torquefit.export._mjcf import is_fitted, set_drives, set_inertial
 from torquefit.export._urdf import strictly_possible
+from torquefit.kernels import Tree
 from torquefit.model import Dynamics
-from torquefit.robot import Arm, inertia
+from torquefit.robot import Arm, gravity_of, inertia, mujoco_errors, probe_states, put_includes_in_place
 
 _MISMATCH = 0.005  # m and rad; files of one arm often round their dimensions differently
+_NOTICEABLE = 1e-3  # of the largest torque
+# What adds inertia, friction or a spring to a drive, and how many numbers each takes at most.
+_DRIVE_SETTINGS = {
+    "joint": {"damping": 3, "stiffness": 3, "springdamper": 2, "springyield": 1},
+    "tendon": {"damping": 3, "stiffness": 3, "armature": 1, "frictionloss": 1},
+    "actuator": {"damping": 3, "armature": 1},
+}
 
 
 def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
     """Return a copy of the MJCF at `existing` with the fitted values, for the file `destination`.
 
     Raises:
-        InputError: With the code `mismatch` if it is another arm, and `unsupported` if it cannot be edited.
+        InputError: With the code `mismatch` if it is another arm, and `unsupported` if it cannot be edited
+            or a setting keeps the copy from giving the fit's torques.
     """
     arm, source = dynamics.drive.arm, str(existing)
-    document = xml.parse(read_bytes(existing), source, "mujoco")
+    document = xml.parse(xml.standard(read_bytes(existing)), source, "mujoco")
     joints = _joint_elements(document, arm, source)
+    put_includes_in_place(whole_file := deepcopy(document), existing)
     spec, model = _compile(existing)
-    from_geoms = int(spec.compiler.inertiafromgeom) == int(mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE)
-    if from_geoms or spec.compiler.settotalmass > 0:
-        cause = (
-            f"Its '{'inertiafromgeom' if from_geoms else 'settotalmass'}' would override the fitted inertias."
-        )
-        raise InputError(f"{source}, <compiler>", cause, "Remove that attribute.", "unsupported")
     data = _at_zero(model, arm)
     _check_tree(model, arm, source)
     base = _base_pose(model, data, arm, source)
@@ -56,10 +64,86 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
             pose = _pose(data.xmat[member], data.xpos[member])
             set_inertial(elements[member], strictly_possible(inertia.moved(part, np.linalg.inv(pose))))
     set_drives(document, joints, dynamics, degrees=bool(spec.compiler.degree))
+    notices = _override_other_drives(document, whole_file, arm) + _kept(whole_file, model, arm)
+
+    # The file's own gravity and joint axes stay, so the copy is held to the fitted links on those.
+    tree, links = _on_their_axes(dynamics, model, data, base)
+    if np.linalg.norm(tree.gravity - arm.tree.gravity) > 0.05:
+        notices.append("Gravity acts on this arm otherwise than in the fit. It was left as it is.")
+    states, ours = probe_states(arm.joints), fitted_torque(dynamics)
+    shift = replace(tree, gravity=arm.tree.gravity).torque(links, *states) - arm.tree.torque(
+        dynamics.links, *states
+    )
+    if (share := np.abs(shift).max() / np.abs(ours).max()) > _NOTICEABLE:
+        notices.append(f"Its joint axes lie a little off the URDF's, which changes torques by {share:.1%}.")
+    ours += tree.torque(links, *states) - arm.tree.torque(dynamics.links, *states)
+
+    editable = deepcopy(document), existing
     _repoint_files(document, spec, existing.parent, destination.parent)
-    if np.linalg.norm(base[:3, :3] @ arm.tree.gravity - model.opt.gravity) > 0.05:
-        notify([f"{source}: Gravity acts on this arm otherwise than in the fit. It was left as it is."])
-    return xml.serialise(document)
+    content = xml.serialise(document)
+    check_mjcf(arm, ours, content, destination, editable, partial(is_fitted, arm))
+    notify(f"{source}: {notice}" for notice in notices)
+    return content
+
+
+def _override_other_drives(document: Element, whole_file: Element, arm: Arm) -> list[str]:
+    """The fitted values are the whole of each drive, so what else would add to them is set to zero.
+
+    Args:
+        document: The copy, with the fitted values in it.
+        whole_file: The user's file with its includes in place, for the defaults.
+        arm: The fitted arm.
+    """
+    tendons = [x for x in document.xpath("tendon/fixed") if {*x.xpath("joint/@joint")} <= {*arm.names}]
+    targets = {"joint": arm.names, "jointinparent": arm.names, "tendon": [x.get("name") for x in tendons]}
+    elements = {
+        "joint": [x for x in document.xpath("worldbody//joint") if x.get("name") in arm.names],
+        "tendon": tendons,
+        "actuator": [
+            x for x in document.xpath("actuator/*") if any(x.get(k, "") in targets[k] for k in targets)
+        ],
+    }
+    zeroed = set()
+    for kind, lengths in _DRIVE_SETTINGS.items():
+        tags = "*[not(self::joint or self::tendon)]" if kind == "actuator" else kind
+        for key, length in lengths.items():
+            inherited = whole_file.xpath(f"default/descendant-or-self::default/{tags}/@{key}")
+            for element in elements[kind]:
+                stated = [text.split() for text in (element.get(key, ""), *inherited)]
+                # A shorter list of numbers leaves the rest to the defaults.
+                zeros = ["0"] * min(length, max(map(len, stated)))
+                if is_fitted(arm, element, key):
+                    element.set(key, " ".join([stated[0][0], *zeros[1:]]))
+                elif any(word.strip("+-0.") for words in stated for word in words):
+                    element.set(key, " ".join(zeros))
+                    zeroed.add(f"{kind} {key}")
+    said = f"The fitted values replace its {', '.join(sorted(zeroed))}, which the copy sets to zero."
+    return [said] * bool(zeroed)
+
+
+def _kept(whole_file: Element, model: Any, arm: Arm) -> list[str]:
+    """Notices of what the user has added to the arm on purpose, and the fit knows nothing of."""
+    notices = []
+    if model.body_gravcomp[np.array(_carriers(model, arm)) >= 0].any():
+        notices.append("Its gravcomp was kept, so MuJoCo carries weight that the fit's torques include.")
+    ties = whole_file.xpath("equality/*[not(@active='false')]")
+    if any(x.tag != "joint" or {x.get("joint1"), x.get("joint2")} & {*arm.names} for x in ties):
+        notices.append("Its equality constraints were kept. Their forces are no part of the fit.")
+    return notices
+
+
+def _on_their_axes(dynamics: Dynamics, model: Any, data: Any, base: Floats) -> tuple[Tree, Floats]:
+    """The arm's tree with the MJCF's joint axes and gravity, and the fitted links in its frames."""
+    arm = dynamics.drive.arm
+    frames = np.array([base @ arm.frames[joint.child].in_base for joint in arm.joints])
+    theirs = frames.copy()
+    theirs[:, :3, 3] = [data.joint(name).xanchor for name in arm.names]
+    axes = np.einsum("nji,nj->ni", frames[:, :3, :3], [data.joint(name).xaxis for name in arm.names])
+    placements = np.linalg.solve(np.array([*theirs, base])[arm.tree.parents], theirs)
+    gravity = base[:3, :3].T @ gravity_of(model)
+    moves = zip(inertia.to_pseudo(dynamics.links), np.linalg.solve(theirs, frames), strict=True)
+    links = inertia.from_pseudo(np.array([inertia.moved(*x) for x in moves]))
+    return replace(arm.tree, placements=placements, axes=axes, gravity=gravity), links
 
 
 def _joint_elements(document: Element, arm: Arm, source: str) -> list[Element]:
@@ -77,17 +161,11 @@ def _joint_elements(document: Element, arm: Arm, source: str) -> list[Element]:
 
 
 def _compile(path: Path) -> tuple[Any, Any]:
-    try:
-        spec = mujoco.MjSpec.from_file(str(path))
+    with mujoco_errors(path):
+        # From a relative path, MuJoCo does not find the meshes that lie beside an included file.
+        spec = mujoco.MjSpec.from_file(str(path.absolute()))
         spec.compiler.fusestatic = False
         return spec, spec.compile()
-    except (ValueError, mujoco.FatalError) as error:
-        if lacks_memory(error):
-            raise out_of_memory(path) from None
-        cause = f"MuJoCo cannot load it ({' '.join(str(error).split())})."
-        raise InputError(
-            path, cause, "Mend that first; its meshes and includes must be in place.", "damaged-file"
-        ) from None
 
 
 def _at_zero(model: Any, arm: Arm) -> Any:

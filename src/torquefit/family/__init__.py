@@ -5,7 +5,7 @@ The steps load MuJoCo or PyTorch, so each is a module to import on use: `generat
 """
 
 from torquefit.family._folder import Spec, Spread
-from torquefit.family._parameters import as_urdf
+from torquefit.family._parameters import as_dynamics, as_urdf
 from torquefit.family._result import (
     OUTPUTS,
     described,
@@ -20,6 +20,7 @@ __all__ = [
     "OUTPUTS",
     "Spec",
     "Spread",
+    "as_dynamics",
     "as_urdf",
     "described",
     "estimate_text",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, read_bytes, write_files
-from torquefit.export import to_mjcf, urdf_files
+from torquefit.export import mjcf_files, urdf_files
 from torquefit.export.c import to_c
 from torquefit.model import Model, fitted_of, to_onnx
 
@@ -17,7 +17,8 @@ def export_urdf(model: Model, path: PathLike) -> None:
         path: The file to write. Relative meshes stay found from there, if need be as copies beside it.
 
     Raises:
-        InputError: If the file cannot be written, or is one of the model's inputs.
+        InputError: If the file cannot be written, is one of the model's inputs, or would not give
+            the fit's torques in Pinocchio.
     """
     write_files(urdf_files(fitted_of(model).variants["urdf_export"], Path(path)), model._files)
 
@@ -32,10 +33,11 @@ def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -
 
     Raises:
         InputError: If the file cannot be written, or with the code `mismatch` if `into` is another arm.
+            With the code `unsupported` if a setting keeps MuJoCo from giving the fit's torques.
     """
     dynamics = fitted_of(model).variants["mjcf_export"]
     if into is None:
-        write_files({Path(path): to_mjcf(dynamics)}, model._files)
+        write_files(mjcf_files(dynamics, Path(path)), model._files)
     else:
         from torquefit.export.existing_mjcf import into_mjcf
 

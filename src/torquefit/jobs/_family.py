@@ -12,8 +12,8 @@ from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify
 from torquefit.base.setup import Setup
 from torquefit.diagnose import DIAGNOSIS
-from torquefit.export import with_meshes
-from torquefit.family import OUTPUTS, as_urdf, described, kinematics, require_kinematics
+from torquefit.export import urdf_files
+from torquefit.family import OUTPUTS, as_dynamics, described, kinematics, require_kinematics
 from torquefit.logs import Episodes, recordings
 from torquefit.prepare import prepare
 from torquefit.report import as_json, render_estimate
@@ -64,9 +64,9 @@ def run_estimate(
     data = described(arm, found.estimate, trained.estimator.population, found.seconds, level, found.warnings)
     if folder:
         page = render_estimate(arm, data, *found.torques(arm))
-        contents = as_json(data), page, as_urdf(target, found.estimate.value)
-        files = {folder / name: content for name, content in zip(OUTPUTS, contents, strict=True)}
-        write_files(files | with_meshes(contents[-1], target.urdf.path or path, folder / OUTPUTS[-1]), inputs)
+        files = {folder / name: x for name, x in zip(OUTPUTS[:-1], (as_json(data), page), strict=True)}
+        files |= urdf_files(as_dynamics(target, found.estimate.value), folder / OUTPUTS[-1], path)
+        write_files(files, inputs)
     return data
 
 

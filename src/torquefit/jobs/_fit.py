@@ -14,7 +14,7 @@ from torquefit.base.files import PathLike, check_outputs, read_bytes, write_file
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
 from torquefit.diagnose import implausibility
-from torquefit.export import to_mjcf, urdf_files
+from torquefit.export import mjcf_files, urdf_files
 from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify, left_out_run
 from torquefit.jobs._method import Method
@@ -87,16 +87,30 @@ class FitResult:
         result = FitResult(self.fitted, excerpts).changing(test=errors)
         return result.noting([*tests.notices, *notices], tests.faults, inputs)
 
-    def files(self, folder: Path, truth: Mapping[str, float] | None = None) -> dict[Path, bytes]:
-        """Return the content of each of `OUTPUTS` in `folder`. `truth` is a simulated arm's parameters."""
+    def write(
+        self, folder: Path, inputs: Iterable[Path] = (), truth: Mapping[str, float] | None = None
+    ) -> None:
+        """Write `OUTPUTS` in `folder`. `truth` is a simulated arm's parameters.
+
+        Raises:
+            InputError: If a simulator file is refused. The others are written first, so the fit is not lost.
+        """
         contents = (
             encode(self.fitted),
             render(self.fitted, self.excerpts, truth),
             as_json(summary_data(self.fitted)),
         )
         files = {folder / name: content for name, content in zip(OUTPUTS[:3], contents, strict=True)}
-        files |= urdf_files(self.fitted.variants["urdf_export"], folder / "robot.urdf")
-        return files | {folder / "robot.xml": to_mjcf(self.fitted.variants["mjcf_export"])}
+        refusal = None
+        for export, kind, name in zip((urdf_files, mjcf_files), ("urdf", "mjcf"), OUTPUTS[3:], strict=True):
+            try:
+                files |= export(self.fitted.variants[f"{kind}_export"], folder / name)
+            except InputError as error:
+                mend = f"{error.mend} The model and its report were written, but no new {name}."
+                refusal = InputError(error.place, error.cause, mend, error.code)
+        write_files(files, inputs)
+        if refusal:
+            raise refusal
 
 
 def fit(
@@ -160,7 +174,7 @@ def fit(
     with using(method.scheduler):
         result = run_fit(robot, episodes, test, method, accepted(accept), estimate_gains)
     if output is not None:
-        write_files(result.files(Path(output)), inputs)
+        result.write(Path(output), inputs)
     return Model(result.fitted, inputs)
 
 

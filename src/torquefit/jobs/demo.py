@@ -63,7 +63,7 @@ def run_demo(folder: Path) -> Demo:
         run_fit(robot, read(train), read(test)),
         SimulatedArm.load(robot._arm, scenario).bare.truth(),
     )
-    write_files(outcome.files(folder, truth))
+    outcome.write(folder, truth=truth)
     results = outcome.fitted.results
     compared = [(estimate, true_value(estimate, truth)) for estimate in _best_known(results)]
     return Demo(

@@ -81,7 +81,7 @@ def write_merged(
     result = FitResult(fitted, []).noting(notices, inputs=[description_input(fitted.arm)])
     notify(result.fitted.results.remarks)
     result = result.judged(accept).tested_on(held_out(recordings(test)) if test else [], accept)
-    write_files(result.files(output), inputs)
+    result.write(output, inputs)
     return result.fitted
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from torquefit.base.archive import LARGEST_MEMBER, Archive, Format, Header, pack
 from torquefit.base.arrays import Floats, Integers
+from torquefit.base.progress import notify
 from torquefit.base.setup import Setup
 from torquefit.model._band import SOURCES, Band
 from torquefit.model._dynamics import Drive, Dynamics
@@ -105,6 +106,7 @@ def decode(path: Path) -> Fitted:
 def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
     array = archive.array
     urdf = read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf", path)
+    notify(urdf.notes)
     arm = Arm(urdf, manifest.setup, str(path))
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")

@@ -3,6 +3,11 @@
 from torquefit.robot import _inertia as inertia
 from torquefit.robot._description import read_geometry
 from torquefit.robot._geometry import MESH_NOT_FOUND, MESH_UNREADABLE, NO_SHAPE, Geom
+from torquefit.robot._mjcf import gravity_of
+from torquefit.robot._mjcf_compile import mujoco_errors, put_includes_in_place, quiet_mujoco, to_spec
+from torquefit.robot._reference import Reference, probe_states
+from torquefit.robot._reference_mjcf import mujoco_torque
+from torquefit.robot._reference_urdf import completed, pinocchio_torque
 from torquefit.robot._robot import Arm, Robot, arm_of
 from torquefit.robot._urdf import MOVABLE, Joint, Urdf, origin_pose, read_urdf
 
@@ -14,11 +19,21 @@ __all__ = [
     "Arm",
     "Geom",
     "Joint",
+    "Reference",
     "Robot",
     "Urdf",
     "arm_of",
+    "completed",
+    "gravity_of",
     "inertia",
+    "mujoco_errors",
+    "mujoco_torque",
     "origin_pose",
+    "pinocchio_torque",
+    "probe_states",
+    "put_includes_in_place",
+    "quiet_mujoco",
     "read_geometry",
     "read_urdf",
+    "to_spec",
 ]

@@ -1,32 +1,41 @@
 """Reads a robot description of any kind, chosen by content, as a plain URDF."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from torquefit.base import xml
 from torquefit.base.files import read_bytes
-from torquefit.robot._files import top_tag
 from torquefit.robot._geometry import Geometry, urdf_geometry
 from torquefit.robot._mjcf import mjcf_as_urdf
 from torquefit.robot._mjcf_compile import read_mjcf
 from torquefit.robot._mjcf_geometry import mjcf_geometry
-from torquefit.robot._urdf import MOVABLE, Urdf, read_urdf
+from torquefit.robot._reference_mjcf import check_mjcf
+from torquefit.robot._reference_urdf import check_urdf
+from torquefit.robot._urdf import MOVABLE, Urdf, read_urdf, with_rpy
 from torquefit.robot._xacro import expand_xacro, is_xacro
 
 
-def read_description(path: Path, source: str) -> tuple[Urdf, list[Path]]:
-    """Return the URDF, and the other files that it was made from."""
-    content, mjcf = read_bytes(path), None
-    if top_tag(content) == "mujoco":
+def read_description(path: Path, source: str) -> tuple[Urdf, list[Path], Callable[..., None]]:
+    """Return the URDF, the files that it was made from, and the check of its arm by the reference loader."""
+    written = content = xml.standard(read_bytes(path))
+    document, mjcf, files, notes = xml.parse(content, source), None, list[Path](), list[str]()
+    named = f"{source} (as a URDF)"  # A line number in a message is one of the URDF that was made.
+    if document.tag == "mujoco":
         mjcf, files = read_mjcf(path)
         content, notes = mjcf_as_urdf(mjcf, path)
-    elif is_xacro(xml.parse(content, source, "robot")):
+    elif document.tag == "robot" and is_xacro(document):
         content, files, notes = expand_xacro(path)
     else:
-        return read_urdf(content, source, path), []
-    # A line number in a message is one of the URDF that was made, not of the file.
-    urdf = read_urdf(content, f"{source} (as a URDF)", path)
-    return replace(urdf, source=source, notes=tuple(f"{source}: {note}" for note in notes), mjcf=mjcf), files
+        named = source
+    urdf = read_urdf(content, named, path)
+    if (plain := with_rpy(content, named)) != content:
+        urdf = read_urdf(plain, named, path)
+    urdf = replace(urdf, source=source, notes=tuple(f"{source}: {note}" for note in notes), mjcf=mjcf)
+    if mjcf:
+        return urdf, files, partial(check_mjcf, content=written, source=source)
+    return urdf, files, partial(check_urdf, content=content, source=named)
 
 
 def read_geometry(urdf: Urdf) -> Geometry:

@@ -8,6 +8,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 LARGEST_VALUE = 200_000  # characters and items
@@ -29,6 +30,9 @@ _OPERATORS: dict[type, Function] = {
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
     ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.Invert: operator.invert,
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
     ast.Not: operator.not_,
@@ -43,27 +47,40 @@ _OPERATORS: dict[type, Function] = {
     ast.In: lambda item, group: item in group,
     ast.NotIn: lambda item, group: item not in group,
 }
+# None makes a value grow in place, which would slip past the bound on its size.
+_SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset")
 _METHODS: dict[type, tuple[str, ...]] = {
     str: (
-        "split",
-        "strip",
-        "lstrip",
-        "rstrip",
-        "lower",
-        "upper",
-        "startswith",
-        "endswith",
-        "find",
-        "replace",
+        *("split", "rsplit", "splitlines", "partition", "rpartition", "strip", "lstrip", "rstrip", "replace"),
+        *("removeprefix", "removesuffix", "lower", "upper", "title", "capitalize", "swapcase", "casefold"),
+        *("startswith", "endswith", "find", "rfind", "index", "rindex", "count", "zfill", "ljust", "rjust"),
+        *(
+            "center",
+            "isdigit",
+            "isdecimal",
+            "isnumeric",
+            "isalpha",
+            "isalnum",
+            "isspace",
+            "islower",
+            "isupper",
+        ),
     ),
-    list: ("index", "count", "pop"),
-    dict: ("get", "keys", "values", "items", "pop"),
+    float: ("is_integer",),
+    tuple: ("index", "count"),
+    list: ("index", "count", "pop", "copy", "remove", "reverse"),
+    dict: ("get", "keys", "values", "items", "pop", "copy"),
+    set: _SET_METHODS,
+    frozenset: _SET_METHODS,
 }
 _MATH = (
     *("pi", "e", "tau", "inf", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
     *("sqrt", "pow", "exp", "log", "log2", "log10", "hypot", "radians", "degrees", "fabs", "floor", "ceil"),
-    *("trunc", "fmod", "copysign", "isclose", "isnan", "isinf"),
+    *("trunc", "fmod", "copysign", "isclose", "isnan", "isinf", "isfinite", "nan", "asinh", "acosh", "atanh"),
+    *("cbrt", "exp2", "expm1", "log1p", "erf", "erfc", "gamma", "lgamma", "frexp", "ldexp", "modf", "dist"),
+    *("remainder", "nextafter", "ulp", "fsum", "gcd", "isqrt"),
 )
+_GROUPS = (list, tuple, set, frozenset)
 
 
 class Refused(Exception):
@@ -76,17 +93,23 @@ class Interpreter:
         plain: dict[str, Any] = {f.__name__: f for f in (abs, all, any, bool, dict, float, int, isinstance)}
         plain |= {f.__name__: f for f in (len, list, max, min, sorted, str, tuple)}
         plain |= {
-            "enumerate": lambda items: list(enumerate(items)),
-            "map": lambda function, items: [self._call(function, [item], {}) for item in items],
+            "enumerate": lambda items, start=0: list(enumerate(items, start)),
+            "map": lambda f, *lists: [self._call(f, list(row), {}) for row in zip(*lists, strict=False)],
             "range": _range,
             "reversed": lambda items: list(reversed(items)),
             "round": _round,
             "sum": _sum,
             "zip": lambda *lists: list(zip(*lists, strict=False)),
         }
+        # As in xacro, these have no name outside `python`, where they would hide a property's default.
+        python = plain | {f.__name__: f for f in (complex, divmod, frozenset, hash, issubclass, ord, repr)}
+        python |= {"set": set, "slice": slice, "type": lambda value: type(value), "filter": self._filter}
         maths = {name: getattr(math, name) for name in _MATH}
-        self.names: dict[str, Any] = {**plain, **maths, "python": plain, "math": maths}
-        self._functions = [value for value in self.names.values() if callable(value)]
+        maths |= {f.__name__: partial(_counting, f) for f in (math.factorial, math.comb, math.perm)}
+        maths["lcm"] = lambda *numbers: self._fold(math.lcm, numbers, 1)
+        maths["prod"] = lambda items, start=1: self._fold(partial(_combine, ast.Mult()), items, start)
+        self.names: dict[str, Any] = {**plain, **maths, "python": python, "math": maths}
+        self._functions = [value for value in (python | maths).values() if callable(value)]
 
     def expose(self, functions: dict[str, Function], namespace: str) -> None:
         self.names[namespace] = functions
@@ -102,13 +125,15 @@ class Interpreter:
         size, waiting = 0, [value]
         while waiting:
             item = waiting.pop()
-            size += len(item) if isinstance(item, str | bytes | list | tuple | dict) else 1
+            size += len(item) if isinstance(item, (str, bytes, dict, *_GROUPS)) else 1
             if size > LARGEST_VALUE or (isinstance(item, int) and item.bit_length() > _WIDEST_INTEGER):
                 raise Refused("A value is too large")
             if isinstance(item, dict):
                 waiting += [*item, *dict.values(item)]
-            elif isinstance(item, list | tuple):
+            elif isinstance(item, _GROUPS):
                 waiting += item
+            elif isinstance(item, slice):
+                waiting += [item.start, item.stop, item.step]
             self._steps += 1
         self.spend(size // 16)
         return value
@@ -137,11 +162,11 @@ class Interpreter:
                 return self.bounded(of(owner)[of(lower) : of(upper) : of(step)])
             case ast.Subscript(value=owner, slice=index):
                 group = of(owner)
-                return _member(group, of(index)) if isinstance(group, dict) else group[of(index)]
+                return _member(group, of(index)) if isinstance(group, dict) else self._item(group, of(index))
             case ast.List(elts=items):
-                return self.bounded([of(item) for item in items])
+                return self.bounded(self._values(items, lookup))
             case ast.Tuple(elts=items):
-                return self.bounded(tuple(of(item) for item in items))
+                return self.bounded(tuple(self._values(items, lookup)))
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)](of(operand))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
@@ -159,17 +184,38 @@ class Interpreter:
                 return True
             case ast.IfExp(test=condition, body=body, orelse=otherwise):
                 return of(body if of(condition) else otherwise)
-            case ast.ListComp(elt=item, generators=[loop]) | ast.GeneratorExp(elt=item, generators=[loop]):
-                return self.bounded([self._value(item, inner) for inner in self._scopes(loop, lookup)])
+            case ast.ListComp(elt=item, generators=loops) | ast.GeneratorExp(elt=item, generators=loops):
+                return self.bounded([self._value(item, inner) for inner in self._scopes(loops, lookup)])
             case ast.Call(func=function, args=arguments, keywords=keywords) if all(k.arg for k in keywords):
-                values = self.bounded([of(argument) for argument in arguments])
+                values = self.bounded(self._values(arguments, lookup))
                 named = self.bounded({keyword.arg: of(keyword.value) for keyword in keywords})
                 if not isinstance(function, ast.Attribute):
                     return self._call(of(function), values, named)
                 return self._call_member(of(function.value), function.attr, values, named)
         raise Refused(f"'{ast.unparse(node)[:60]}' is not among the expressions that are worked out")
 
-    def _scopes(self, loop: ast.comprehension, outer: Lookup) -> Iterator[Lookup]:
+    def _values(self, nodes: list[ast.expr], lookup: Lookup) -> list[Any]:
+        values = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                values += self.bounded(self._value(node.value, lookup))
+            else:
+                values.append(self._value(node, lookup))
+        return values
+
+    def _item(self, group: Any, index: Any) -> Any:
+        return self.bounded(group[index]) if isinstance(index, slice) else group[index]
+
+    def _filter(self, test: Any, items: Any) -> list[Any]:
+        return [item for item in items if (item if test is None else self._call(test, [item], {}))]
+
+    def _fold(self, function: Function, items: Any, result: Any) -> Any:
+        for item in items:
+            result = self.bounded(function(result, item))
+        return result
+
+    def _scopes(self, loops: list[ast.comprehension], outer: Lookup) -> Iterator[Lookup]:
+        loop, *inner = loops
         names = loop.target.elts if isinstance(loop.target, ast.Tuple) else None
         own: dict[str, Any] = {}
 
@@ -179,12 +225,15 @@ class Interpreter:
         for item in list(self._value(loop.iter, outer)):
             pairs = zip(names, item, strict=True) if names else [(loop.target, item)]
             own.update({ast.unparse(name): value for name, value in pairs})
+            self.spend(1)
             if all(self._value(condition, lookup) for condition in loop.ifs):
-                yield lookup
+                yield from self._scopes(inner, lookup) if inner else [lookup]
 
     def _call(self, function: Any, values: list[Any], named: dict[str, Any]) -> Any:
-        if not any(function is known for known in self._functions) or "key" in named:
+        if not any(function is known for known in self._functions):
             raise Refused("Only the listed functions can be called")
+        if function in (min, max, sorted) and (key := named.get("key")) is not None:
+            named = named | {"key": lambda item: self._call(key, [item], {})}
         return self.bounded(function(*values, **named))
 
     def _call_member(self, owner: Any, name: str, values: list[Any], named: dict[str, Any]) -> Any:
@@ -194,12 +243,16 @@ class Interpreter:
             return self._call(_member(owner, name), values, named)
         elif name == "replace":
             _check_size(owner.count(values[0]) * len(values[1]))
+        elif name in ("zfill", "ljust", "rjust", "center"):
+            _check_size(values[0])
         result = getattr(self.bounded(owner), name)(*values, **named)
         return self.bounded(list(result) if name in ("keys", "values", "items") else result)
 
 
 def _member(owner: Any, key: Any) -> Any:
     """A dot looks into a mapping or a namespace. It never reaches a Python attribute."""
+    if isinstance(owner, complex) and key in ("real", "imag"):
+        return owner.real if key == "real" else owner.imag
     if not isinstance(owner, dict):
         raise Refused(f"'.{key}' is not allowed on a {type(owner).__name__}")
     try:
@@ -211,6 +264,8 @@ def _member(owner: Any, key: Any) -> Any:
 def _combine(op: ast.operator, left: Any, right: Any) -> Any:
     if isinstance(op, ast.Pow) and isinstance(left, int) and isinstance(right, int):
         _check_size(left.bit_length() * right)
+    if isinstance(op, ast.LShift):
+        _check_size(right)
     if isinstance(op, ast.Mult):
         for items, count in ((left, right), (right, left)):
             if isinstance(items, str | bytes | list | tuple) and isinstance(count, int):
@@ -237,6 +292,12 @@ def _round(number: float, ndigits: int | None = None) -> float:
     return round(number, ndigits)
 
 
-def _sum(numbers: list[float]) -> float:
-    """With no start value, which would let it join lists in quadratic time."""
-    return sum(numbers)
+def _sum(numbers: list[float], start: float = 0) -> float:
+    """From a number only, since it would join lists in quadratic time."""
+    return sum(numbers, start + 0)
+
+
+def _counting(function: Function, *numbers: int) -> int:
+    """A factorial or the like, whose result could take hours before it was found too large."""
+    _check_size(100 * max(numbers))
+    return function(*numbers)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from xml.parsers import expat
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import read_bytes
@@ -112,25 +111,3 @@ class Included:
             cause = f"The description includes more than {MOST_FILES:,} files or {MOST_BYTES >> 20} MiB."
             raise InputError(self.files[0], cause, "Look for a file that includes itself.", "too-large")
         return read_bytes(path)
-
-
-class _Found(Exception):
-    pass
-
-
-def top_tag(content: bytes) -> str:
-    """The name of an XML file's top element, or nothing if there is none or entities come before it."""
-    tags = [""]
-
-    def start(tag: str, _: object) -> None:
-        tags.append(tag)
-        raise _Found
-
-    def entity(*_: object) -> None:
-        raise _Found
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EntityDeclHandler = start, entity
-    with suppress(_Found, expat.ExpatError, ValueError, LookupError):
-        parser.Parse(content, True)
-    return tags[-1]

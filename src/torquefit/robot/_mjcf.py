@@ -13,6 +13,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.setup import Setup
 from torquefit.base.xml import Element
 from torquefit.robot._mjcf_compile import compile_dynamics
+from torquefit.robot._urdf import rpy_of
 
 _SLIDE, _HINGE = 2, 3  # of mjtJoint
 _NONE, _FIXED, _AFFINE = 0, 0, 1  # of mjtBias, of mjtGain, and of mjtBias
@@ -22,8 +23,6 @@ _UNLIMITED = (-np.inf, np.inf)
 
 def mjcf_as_urdf(content: bytes, path: Path) -> tuple[bytes, list[str]]:
     """Return the URDF of an MJCF whose includes are in place, and notes on what a URDF cannot say."""
-    import mujoco
-
     model, notes = compile_dynamics(content, path)
     robot = etree.Element("robot", name=model.names.partition(b"\0")[0].decode(errors="replace"))
     links = Names([model.body(k).name for k in range(model.nbody)], "body")
@@ -52,13 +51,20 @@ def mjcf_as_urdf(content: bytes, path: Path) -> tuple[bytes, list[str]]:
         if parent != links.of[body]:
             _joint(robot, joints.new(f"{links.of[body]}_fixed"), parent, links.of[body], pose)
         _add_inertial(_add(robot, "link", name=links.of[body]), model, body)
-    gravity = model.opt.gravity * (not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY))
+    gravity = gravity_of(model)
     if tuple(gravity) != Setup().gravity:
         _add(_add(robot, "mujoco"), "option", gravity=gravity)  # MuJoCo's own extension of the URDF
     if not gravity.any():
         notes.append("It has no gravity, and so has the model. If the logs have, give gravity in the setup.")
     etree.indent(robot)
     return xml.serialise(robot), notes + _left_out(model)
+
+
+def gravity_of(model: Any) -> Floats:
+    """Return the gravity in m/s² that acts in a compiled model, which a flag may have turned off."""
+    import mujoco
+
+    return model.opt.gravity * (not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY))
 
 
 class Names:
@@ -91,18 +97,11 @@ def _at_zero(model: Any, joint: int) -> Any:
     return pose_of(move) if model.jnt_type[joint] == _SLIDE else pin.SE3(pin.exp3(move), np.zeros(3))
 
 
-def _rpy(rotation: Floats) -> list[float]:
-    """Roll is taken from what the yaw leaves, which stays exact at a pitch of a quarter turn."""
-    yaw = np.arctan2(rotation[1, 0], rotation[0, 0]) if np.hypot(*rotation[:2, 0]) > 1e-14 else 0.0
-    rest = pin.rpy.rpyToMatrix(0.0, 0.0, -float(yaw)) @ rotation
-    return [np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw]
-
-
 def _joint(robot: Element, name: str, parent: str, child: str, pose: Any) -> Element:
     joint = _add(robot, "joint", name=name, type="fixed")
     _add(joint, "parent", link=parent)
     _add(joint, "child", link=child)
-    _add(joint, "origin", xyz=pose.translation, rpy=_rpy(pose.rotation))
+    _add(joint, "origin", xyz=pose.translation, rpy=rpy_of(pose.rotation))
     return joint
 
 
@@ -195,8 +194,11 @@ def _add_inertial(link: Element, model: Any, body: int) -> None:
 def _left_out(model: Any) -> list[str]:
     notes = []
     extras = {
-        "armature": model.dof_armature,
-        "stiffness": model.jnt_stiffness,
+        "armature": np.append(model.dof_armature, model.actuator_armature),
+        "stiffness": np.append(model.jnt_stiffness, model.jnt_stiffnesspoly),
+        "nonlinear damping": model.dof_dampingpoly,
+        "actuators' damping": np.append(model.actuator_damping, model.actuator_dampingpoly),
+        "fluid": np.array([model.opt.density, model.opt.viscosity]),
         "gravcomp": model.body_gravcomp,
     }
     if present := [name for name, values in extras.items() if values.any()]:

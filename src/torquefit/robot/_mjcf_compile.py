@@ -1,6 +1,8 @@
 """Compiles the part of an MJCF file that is needed, so that its other meshes and textures can be absent."""
 
 import math
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +12,14 @@ from torquefit.base import xml
 from torquefit.base.errors import InputError
 from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
-from torquefit.robot._files import Included, top_tag
+from torquefit.robot._files import Included
+from torquefit.robot._reference import loader_messages
 
 _SECTIONS = ("compiler", "option", "default", "asset", "worldbody", "equality", "actuator")
 _UNUSED = ("site", "camera", "light", "plugin", "texture", "material", "hfield", "skin", "model")
+_TENDON_FORCES = (
+    "(tendon/* | self::*[tendon/*]//default/tendon)[@stiffness or @damping or @frictionloss or @armature]"
+)
 _MOST_ELEMENTS = 20_000
 _MOST_JOINTS = 1000
 
@@ -21,7 +27,26 @@ _MOST_JOINTS = 1000
 def read_mjcf(path: Path) -> tuple[bytes, list[Path]]:
     """Return the MJCF with its includes in place, and the files that it was made from."""
     included = Included()
-    return xml.serialise(_with_includes(path, path.parent, included, ())), included.files
+    root = xml.parse(xml.standard(included.read(path)), str(path), "mujoco")
+    put_includes_in_place(root, path, included)
+    return xml.serialise(root), included.files
+
+
+def put_includes_in_place(root: Element, path: Path, included: Included | None = None) -> dict[Element, Path]:
+    """Replace each <include> in the document of `path`, and return the file of each element that came in."""
+    origins: dict[Element, Path] = {}
+    _include(root, path, path.parent, included or Included(), origins, (path.resolve(),))
+    for asset in [x for x in root.xpath("asset/*[@file]") if x in origins]:
+        # As in MuJoCo, an included file's asset that is not in the assets' folder may lie beside that file.
+        key, name = (
+            "texturedir" if asset.tag == "texture" else "meshdir",
+            asset.get("file").replace("\\", "/"),
+        )
+        folders = [x.get(key, x.get("assetdir")) for x in root.xpath(f"compiler[@{key} or @assetdir]")]
+        usual, beside = path.parent.joinpath(*folders[-1:], name), origins[asset].parent / name
+        if not os.path.isfile(usual) and os.path.isfile(beside):  # noqa: PTH113 (it never raises)
+            asset.set("file", str(beside.absolute()))
+    return origins
 
 
 def compile_dynamics(content: bytes, path: Path) -> tuple[Any, list[str]]:
@@ -58,13 +83,35 @@ def mesh_file(spec: Any, mesh: Any, path: Path) -> Path:
     return path.absolute().parent / spec.meshdir / (Path(file).name if spec.strippath else file)
 
 
+def make_ball(geom: Any, radius: float) -> None:
+    """Turn a geom of an editable model into a ball, which needs no asset."""
+    import mujoco
+
+    geom.type, geom.meshname, geom.hfieldname = mujoco.mjtGeom.mjGEOM_SPHERE, "", ""
+    geom.size, geom.fromto = [radius] * 3, [math.nan, 0, 0, 0, 0, 0]
+
+
+@contextmanager
+def quiet_mujoco() -> Iterator[None]:
+    """MuJoCo would print its warnings, and leave a log file in the working folder."""
+    import mujoco
+
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)
+
+
 @contextmanager
 def mujoco_errors(path: Path) -> Iterator[None]:
-    """Turn MuJoCo's refusal of a model into an `InputError`."""
+    """Turn MuJoCo's refusal of a model into an `InputError`, and keep its remarks from the terminal."""
     import mujoco
 
     try:
-        yield
+        with quiet_mujoco(), loader_messages(), warnings.catch_warnings(action="ignore"):
+            yield
     except InputError:
         raise
     except (ValueError, mujoco.FatalError) as error:
@@ -76,22 +123,26 @@ def mujoco_errors(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _with_includes(path: Path, folder: Path, included: Included, above: tuple[Path, ...]) -> Element:
-    if path.resolve() in above or len(above) > 32:
-        raise InputError(path, "Its includes nest without end.", "Break the cycle.", "too-large")
-    content = included.read(path)
-    root = xml.parse(content, str(path), top_tag(content) or "mujoco")
-    for mesh in root.xpath("//mesh[@file]") if path.parent != folder else ():
-        # As in MuJoCo, an included file's meshes may lie beside it.
-        if (beside := path.parent / mesh.get("file")).is_file() and not (folder / mesh.get("file")).exists():
-            mesh.set("file", str(beside.absolute()))
+def _include(
+    root: Element,
+    path: Path,
+    folder: Path,
+    included: Included,
+    origins: dict[Element, Path],
+    above: tuple[Path, ...],
+) -> None:
     for include in list(root.iterdescendants("include")):
         name = include.get("file", "")
-        file = folder / name if (folder / name).exists() else path.parent / name
-        for element in list(_with_includes(file, folder, included, (*above, path.resolve()))):
+        file = folder / name if os.path.exists(folder / name) else path.parent / name  # noqa: PTH110
+        content = included.read(file)
+        if file.resolve() in above or len(above) > 32:
+            raise InputError(file, "Its includes nest without end.", "Break the cycle.", "too-large")
+        inner = xml.parse(xml.standard(content), str(file))
+        origins |= dict.fromkeys(inner.iter(), file)
+        _include(inner, file, folder, included, origins, (*above, file.resolve()))
+        for element in list(inner):
             include.addprevious(element)
         include.getparent().remove(include)
-    return root
 
 
 def strip(source: str, root: Element, keep_shapes: bool) -> list[str]:
@@ -100,7 +151,7 @@ def strip(source: str, root: Element, keep_shapes: bool) -> list[str]:
         mend = "Remove it, or save the compiled model from MuJoCo and give that file."
         raise InputError(source, f"<{element.tag}> is not read.", mend, "unsupported")
     notes = []
-    if root.xpath("equality/*[not(self::joint)] | tendon/*[@stiffness or @damping or @frictionloss]"):
+    if root.xpath(f"equality/*[not(self::joint)] | {_TENDON_FORCES}"):
         notes.append("Its closed loops and the forces of its tendons are left out: only trees can be fitted.")
     unused = [x for x in root if x.tag not in _SECTIONS]
     unused += [*root.iter(*_UNUSED), *root.xpath("equality/*[not(self::joint)]")]
@@ -109,9 +160,10 @@ def strip(source: str, root: Element, keep_shapes: bool) -> list[str]:
     # In the dynamics, shapes count only where they give a body that moves its inertia.
     from_shapes = root.xpath("compiler/@inertiafromgeom")[-1:] == ["true"]
     rescaled = bool(root.xpath("compiler[@settotalmass > 0]"))
+    jointed = {_body_of(joint) for joint in root.xpath("worldbody//joint")}
     for geom in () if keep_shapes else root.xpath("worldbody//geom"):
-        body = next(geom.iterancestors("body"), None)
-        moves = rescaled or geom.xpath("ancestor::body[joint or frame/joint]")
+        body = _body_of(geom)
+        moves = rescaled or not jointed.isdisjoint(geom.iterancestors("body"))
         if body is None or not moves or (body.find("inertial") is not None and not from_shapes):
             unused.append(geom)
     for element in unused:
@@ -124,13 +176,18 @@ def strip(source: str, root: Element, keep_shapes: bool) -> list[str]:
             notes.append(f"The free joint of body '{body.get('name', '')}' is taken as fixed.")
             for joint in body.xpath("freejoint | joint[@type='free']"):
                 body.remove(joint)
-        elif not keep_shapes:  # a loose object in the scene
-            body.getparent().remove(body)
+        elif not keep_shapes:  # a loose object in the scene, whose mass may count towards the total
+            loose = body.xpath("freejoint | joint") if rescaled else [body]
+            loose[0].getparent().remove(loose[0])
     for element in reversed(list(root.iter("replicate"))):
         if not len(element):
             element.getparent().remove(element)
     _check_size(source, root)
     return notes
+
+
+def _body_of(element: Element) -> Element | None:
+    return next(element.iterancestors("body"), None)
 
 
 def _check_size(source: str, root: Element) -> None:

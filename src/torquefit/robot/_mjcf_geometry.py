@@ -17,7 +17,7 @@ from torquefit.robot._geometry import (
     Geometry,
 )
 from torquefit.robot._mjcf import Names, pose_of
-from torquefit.robot._mjcf_compile import mesh_file, mujoco_errors, strip, to_spec
+from torquefit.robot._mjcf_compile import make_ball, mesh_file, mujoco_errors, strip, to_spec
 
 # By mjtGeom: the kind, and the factors from MuJoCo's half-sizes.
 _KINDS = {
@@ -137,8 +137,6 @@ def _collision_geoms(spec: Any, paired: set[str], exported: bool) -> list[bool]:
 
 def _drop_unusable(spec: Any, used: list[bool], path: Path, geometry: Geometry) -> dict[int, str]:
     """Puts a speck in place of each geom that is not used or cannot be read, and says why of the latter."""
-    import mujoco
-
     needed = {geom.meshname for geom, counts in zip(spec.geoms, used, strict=True) if counts}
     by_mesh = {
         mesh.name: _mesh_fault(spec, mesh, path, geometry) for mesh in spec.meshes if mesh.name in needed
@@ -149,8 +147,7 @@ def _drop_unusable(spec: Any, used: list[bool], path: Path, geometry: Geometry) 
         if fault := fault if int(geom.type) in _KINDS else UNKNOWN_KIND:
             faults[k] = fault
         if fault or not used[k]:
-            geom.type, geom.meshname, geom.hfieldname = mujoco.mjtGeom.mjGEOM_SPHERE, "", ""
-            geom.size, geom.fromto = [1e-3] * 3, [np.nan, 0, 0, 0, 0, 0]
+            make_ball(geom, 1e-3)
     for mesh in list(spec.meshes):
         if by_mesh.get(mesh.name, "not needed"):
             spec.delete(mesh)

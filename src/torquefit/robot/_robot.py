@@ -41,11 +41,14 @@ class Robot:
 
         Raises:
             InputError: If a file cannot be read, or the arm is not a tree of turning and sliding joints.
+                Also if Pinocchio reads the URDF, or MuJoCo the MJCF, to other torques than torquefit does.
         """
-        urdf, included = read_description(Path(path), str(path))
+        urdf, included, check = read_description(Path(path), str(path))
         given = (Path(x).absolute() for x in (path, setup) if x is not None and not isinstance(x, Mapping))
         inputs = tuple(dict.fromkeys([*given, *included]))
-        return cls(Arm(urdf, load_setup(setup, urdf.gravity), setup_name(setup)), inputs)
+        arm = Arm(urdf, load_setup(setup, urdf.gravity), setup_name(setup))
+        check(arm)
+        return cls(arm, inputs)
 
     @property
     def name(self) -> str:
@@ -138,12 +141,12 @@ class Arm:
     @cached_property
     def written(self) -> Floats:
         """(bodies, 10): each body's parameters exactly as the URDF gives them."""
-        return from_pseudo(self._weld({name: link.pseudo for name, link in self.urdf.links.items()}))
+        return from_pseudo(self.weld({name: link.pseudo for name, link in self.urdf.links.items()}))
 
     @cached_property
     def prior(self) -> Floats:
         """(bodies, 10): the repaired bodies. None is quite flat, or a fit could never thicken it."""
-        return from_pseudo(np.array([thickened(body, 0.01) for body in self._weld(self.repaired)]))
+        return from_pseudo(np.array([thickened(body, 0.01) for body in self.weld(self.repaired)]))
 
     @property
     def typical_length(self) -> float:
@@ -197,7 +200,8 @@ class Arm:
         flat = [(x if x.shape == shape else np.broadcast_to(x, shape)).reshape(-1, count) for x in arrays]
         return shape, (flat[0], flat[1], flat[2])
 
-    def _weld(self, links: dict[str, Floats]) -> Floats:
+    def weld(self, links: dict[str, Floats]) -> Floats:
+        """(bodies, 4, 4): each body's pseudo-inertia, from those of links in their own frames."""
         bodies = np.zeros((len(self.tree_joints) + 1, 4, 4))
         for name, pseudo in links.items():
             bodies[self.frames[name].body] += moved(pseudo, self.frames[name].in_body)

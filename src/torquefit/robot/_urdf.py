@@ -1,5 +1,7 @@
 """Reads a URDF's links and joints, and names the line of anything that is wrong with them."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from torquefit.robot._inertia import from_central
 MOVABLE = ("revolute", "continuous", "prismatic")
 _KINDS = (*MOVABLE, "fixed", "floating", "planar")
 _ZERO = [0.0, 0.0, 0.0]
+_SAME_ROTATION = 1e-4  # rad; files round their angles
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +74,10 @@ class Urdf:
     root: str
     links: dict[str, Link]
     joints: dict[str, Joint]  # parents before children, in Pinocchio's order
-    notes: tuple[str, ...] = ()  # what was lost in making it from another kind of description
+    notes: tuple[str, ...] = ()  # what was lost in reading it
     path: Path | None = None  # absolute: the file that it came from, beside which its meshes are looked for
     mjcf: bytes | None = None  # the MJCF that it was made from, which alone has the shapes
+    unturned: tuple[str, ...] = ()  # joints with a quat_xyzw that was not applied; see `with_rpy`
 
     @property
     def gravity(self) -> list[float] | None:
@@ -87,7 +91,7 @@ class Urdf:
 
 
 def read_urdf(content: bytes, source: str, path: Path | None = None) -> Urdf:
-    """Read a plain URDF.
+    """Read a plain URDF, whose rotations are all given as rpy.
 
     Args:
         content: Its bytes.
@@ -109,15 +113,66 @@ def read_urdf(content: bytes, source: str, path: Path | None = None) -> Urdf:
         cause = "It has no revolute, continuous or prismatic joint."
         raise InputError(source, cause, "Check that this is the arm's URDF.", "unsupported")
     root, ordered = _as_tree(source, links, joints, elements)
-    return Urdf(
-        source, content, document.get("name") or "robot", root, links, ordered, path=path and path.absolute()
-    )
+    unturned = tuple(x for x in ordered if _is_turned_by_quaternion(elements[x].find("origin")))
+    name = document.get("name") or "robot"
+    notes = tuple(f"{source}: Joint '{x}' was fitted without its quat_xyzw. Fit again." for x in unturned)
+    return Urdf(source, content, name, root, links, ordered, notes, path and path.absolute(), None, unturned)
+
+
+def with_rpy(content: bytes, source: str) -> bytes:
+    """Return a URDF with each quat_xyzw of version 1.1 written as rpy, which every reader knows.
+
+    This is done once, as a description is loaded. So a quaternion in a saved file is one that its fit
+    did not apply, and that file keeps its meaning.
+
+    Raises:
+        InputError: If a quaternion is zero, or readers would disagree on the rotation.
+    """
+    document = xml.parse(content, source, "robot")
+    origins = document.xpath("(joint | link/*)/origin[@quat_xyzw]")
+    for origin in origins:
+        place, quaternion = xml.place(source, origin), xml.numbers(source, origin, "quat_xyzw", [0.0] * 4)
+        if not quaternion.any():
+            raise InputError(
+                place, "Its quat_xyzw is zero.", "For no rotation, write 0 0 0 1.", "damaged-file"
+            )
+        rotation = pin.Quaternion(quaternion / np.abs(quaternion).max()).normalized().matrix()
+        if "rpy" not in origin.attrib and version_of(document) >= (1, 1):
+            origin.set("rpy", xml.spell(rpy_of(rotation)))
+        elif np.abs(rotation - origin_pose(source, origin.getparent())[:3, :3]).max() > _SAME_ROTATION:
+            if "rpy" in origin.attrib:
+                raise InputError(place, "Its rpy and its quat_xyzw differ.", "Remove one.", "damaged-file")
+            cause = "ROS and Pinocchio ignore quat_xyzw in a URDF of version 1.0, which this one is."
+            mend = 'Write <robot version="1.1">, or give the rotation as rpy.'
+            raise InputError(place, cause, mend, "unsupported")
+        del origin.attrib["quat_xyzw"]
+    return xml.serialise(document) if origins else content
+
+
+def version_of(document: Element) -> tuple[int, int]:
+    """The version of the URDF format that a document states as x.y, or else 1.0."""
+    stated = re.fullmatch(r"\s*([0-9]{1,9})\.([0-9]{1,9})", document.get("version", ""))
+    return max((int(stated[1]), int(stated[2])), (1, 0)) if stated else (1, 0)
+
+
+def rpy_of(rotation: Floats) -> list[float]:
+    """Roll is taken from what the yaw leaves, which stays exact at a pitch of a quarter turn."""
+    yaw = np.arctan2(rotation[1, 0], rotation[0, 0]) if np.hypot(*rotation[:2, 0]) > 1e-14 else 0.0
+    rest = pin.rpy.rpyToMatrix(0.0, 0.0, -float(yaw)) @ rotation
+    return [np.arctan2(-rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw]
 
 
 def origin_pose(source: str, parent: Element) -> Floats:
     """The 4×4 pose that an element's <origin> gives."""
     xyz, rpy = (xml.numbers(source, parent.find("origin"), key, _ZERO) for key in ("xyz", "rpy"))
     return pin.SE3(pin.rpy.rpyToMatrix(rpy), xyz).homogeneous
+
+
+def _is_turned_by_quaternion(origin: Element | None) -> bool:
+    with suppress(InputError):  # Saved files were never held to its form.
+        *axis, scalar = np.abs(xml.numbers("", origin, "quat_xyzw", [0.0, 0.0, 0.0, 1.0]))
+        return bool(origin is not None and "rpy" not in origin.attrib and max(axis) > _SAME_ROTATION * scalar)
+    return False
 
 
 def _named(source: str, document: Element, tag: str) -> dict[str, Element]:

@@ -14,7 +14,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
 from torquefit.robot._expressions import LARGEST_VALUE, Interpreter, Refused
-from torquefit.robot._files import Included, find_package, top_tag
+from torquefit.robot._files import Included, find_package
 
 _UNITS = {"radians": 1.0, "degrees": math.pi / 180, "meters": 1.0, "millimeters": 1e-3}
 _UNITS |= {"foot": 0.3048, "inches": 0.0254}
@@ -133,7 +133,7 @@ class _Expansion:
 
     def _parse(self, name: str) -> Any:
         content = self._read(name)
-        root = xml.parse(content, name, top_tag(content) or "robot")  # refuses entities
+        root = xml.parse(xml.standard(content), name)  # refuses entities
         self.interpreter.spend(len(content) // 64)
         return minidom.parseString(xml.serialise(root))
 

@@ -5,9 +5,10 @@ from itertools import islice
 
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.kernels import in_threads, thread_count
+from torquefit.robot import quiet_mujoco
 from torquefit.sim._gazebo import gazebo
 from torquefit.sim._loop import check_stable, run_in_python
-from torquefit.sim._mujoco import MujocoStepper, quiet, run_in_mujoco
+from torquefit.sim._mujoco import MujocoStepper, run_in_mujoco
 from torquefit.sim._run import Record, Run
 
 ENGINES = ("mujoco", "gazebo")
@@ -53,7 +54,7 @@ def record_many(runs: Iterable[Run], engine: str = "mujoco") -> Iterator[Record 
     waiting = iter(runs)
     while group := list(islice(waiting, _RUNS_PER_THREAD * thread_count())):
         shared = [run for run in group if engine == "gazebo" or not run.needs_python]
-        with quiet():
+        with quiet_mujoco():
             done = dict(zip(shared, in_threads(attempt, shared), strict=True))
             outcomes = [done[run] if run in done else attempt(run) for run in group]
         yield from outcomes

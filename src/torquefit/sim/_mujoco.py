@@ -1,7 +1,6 @@
 """MuJoCo as the engine: a plant's model, whole runs in its own loop, single steps, and replays of logs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import mujoco
 import numpy as np
@@ -10,7 +9,7 @@ from mujoco.rollout import Rollout
 from torquefit.base.arrays import Floats, Integers
 from torquefit.base.files import to_text
 from torquefit.base.progress import track
-from torquefit.robot import inertia
+from torquefit.robot import inertia, quiet_mujoco
 from torquefit.sim._loop import State, check_following
 from torquefit.sim._plans import TIMESTEP, Plan
 from torquefit.sim._plant import Plant
@@ -75,17 +74,6 @@ def compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:
 def dof_addresses(model: mujoco.MjModel, joints: Sequence[str]) -> Integers:
     """In positions and velocities alike, as every joint has one degree of freedom."""
     return np.array([model.joint(name).dofadr[0] for name in joints], dtype=np.int64)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """MuJoCo would print of a run that diverges, and leave a log file in the working folder."""
-    before = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
-    try:
-        yield
-    finally:
-        mujoco.set_mju_user_warning(before)
 
 
 def _quaternion(rotation: Floats) -> Floats:
@@ -217,6 +205,6 @@ class ReplayedArm:
         data = mujoco.MjData(self._model)
         data.qpos[self._places], data.qvel[self._places] = logged.q[0], logged.dq[0]
         controls = np.pad(servo_inputs(logged, torque), ((0, 0), (self._own_inputs, 0)))
-        with quiet():
+        with quiet_mujoco():
             states = roll_out(self._model, data, controls)
         return states[:-1, 1 + self._places] - logged.q

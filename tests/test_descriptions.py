@@ -83,6 +83,13 @@ def test_xacro_gives_what_xacro_itself_gives(tmp_path):
         "'%s_%.2f' % ('a', math.atan2(1, 2))",
         "list(map(float, xacro.tokenize('1, 2')))[::-1]",
         "dict(a=1)['a'] + python.sum(python.range(4)) + round(pi, 2) + max(1, 2)",
+        "python.divmod(-7.5, 2) + math.frexp(10) + (math.asinh(1), math.cbrt(8), erf(1), math.gamma(4.5))",
+        "[math.factorial(5), math.comb(5, 2), math.perm(4), math.lcm(4, 6), math.prod([1.5, 2], start=3)]",
+        "python.sorted(python.set('abc') - python.frozenset('b')) + list(python.filter(None, [0, 1]))",
+        "python.type(1.0) == float and python.repr('a') + str(python.ord('a') &lt;&lt; 2 | ~5)",
+        "python.abs(python.complex(3, 4)) + python.complex(1, 2).imag + python.sum([1, 2], 0.5)",
+        "[a * b for a in [1, 2] for b in [3, a]][python.slice(1, 3)] + [*map(max, [1], [2])]",
+        "max(*['a', 'bcd', 'ef'], key=len).title().zfill(5).rpartition('c')",
     ],
 )
 def test_expressions_mean_what_they_do_in_xacro(tmp_path, expression):
@@ -109,6 +116,15 @@ def test_expressions_mean_what_they_do_in_xacro(tmp_path, expression):
         "round(1, -10 ** 9)",
         "python.range(10 ** 10)",
         "('a' * 10 ** 5).replace('a', 'b' * 10 ** 4)",
+        "python.type(python.type(1))('a', (), dict())",
+        "python.type('a', (), dict())",
+        "python.vars(data)",
+        "sorted([1], key=python.type(b''))",
+        "math.factorial(10 ** 9)",
+        "math.comb(10 ** 9, 10 ** 8)",
+        "math.prod(['a', 10 ** 10])",
+        "math.lcm(*python.range(1, 40000))",
+        "'a'.zfill(10 ** 10)",
         "xacro.load_yaml('object.yaml')",
         "xacro.load_yaml('laughs.yaml')",
     ],
@@ -118,6 +134,11 @@ def test_an_expression_can_neither_reach_python_nor_run_away(tmp_path, expressio
     files = {"object.yaml": "!!python/name:os.getcwd", "laughs.yaml": laughs}
     error = refusal(xacro_arm(tmp_path, with_lines(f'<x y="${{{expression}}}"/>'), **files))
     assert error.code == "damaged-file"
+
+
+def test_a_property_may_have_the_name_of_one_of_pythons_functions(tmp_path):
+    path = xacro_arm(tmp_path, with_lines('<xacro:property name="type" default="ur5"/><x y="${type}"/>'))
+    assert tf.Robot.load(path)._arm.urdf.document().find("x").get("y") == "ur5"
 
 
 DOUBLING = '<xacro:property name="p0" value="ab"/>' + "".join(
@@ -182,6 +203,9 @@ MJCF = """<mujoco model="arm"><default>
       <body name="tool" pos="0.2 0 0" euler="0 -90 30"><geom type="box" size="0.01 0.02 0.05"/></body>
     </body></frame></body></body></worldbody>
 <actuator><motor joint="a" gear="10" forcerange="-3 3"/></actuator></mujoco>"""
+
+
+MESHED = '<body><joint/><geom type="mesh" mesh="m"/></body>'
 
 
 def mujoco_torque(text, q, dq, ddq):
@@ -253,8 +277,15 @@ def test_what_a_urdf_cannot_say_is_reported(tmp_path):
         ("<!--shape-->", '<replicate count="999999999"><body/></replicate>', "too-large"),
         ("<!--shape-->", '<include file="arm"/>', "too-large"),
         ('mass="2"', 'weight="2"', "damaged-file"),
+        ("<!--shape-->", f'<include file="{"a" * 300}"/>', "unreadable"),
+        (
+            "<worldbody>",
+            f'<asset><mesh name="m" file="{"a" * 300}.obj"/></asset><worldbody>{MESHED}',
+            "not-found",
+        ),
         ("<mujoco", '<!DOCTYPE mujoco [<!ENTITY a "b">]><mujoco', "unsupported"),
     ],
+    ids=lambda value: value[:16],
 )
 def test_an_mjcf_that_cannot_be_used_says_why(tmp_path, old, new, code):
     assert refusal(write(tmp_path, {"arm": MJCF.replace(old, new)})).code == code

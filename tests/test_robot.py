@@ -37,7 +37,7 @@ def test_an_unlogged_mimic_follows_its_locked_leader(load_urdf):
 def test_what_does_not_bear_on_dynamics_may_be_missing_or_odd(load_urdf, capfd):
     text = edited("<limit [^>]*>", "").replace('"l2"', '"j1"')
     mesh = '<visual><geometry><mesh filename="package://nowhere/a.stl"/></geometry></visual>'
-    text = edited("</inertial>", f"</inertial>{mesh}", text)
+    text = edited("</inertial>", f"</inertial>{mesh}<?editor fold?>", text)
     states = np.random.default_rng(0).normal(size=(3, 5, 4))
     assert_allclose(load_urdf(text).torque(*states), rnea(pin.buildModelFromXML(TEXT), *states), atol=1e-10)
     assert "Error" not in capfd.readouterr().err
@@ -94,6 +94,9 @@ def test_bad_inertias_are_repaired_with_a_notice(load_urdf, pattern, replacement
         ('<mass value="[^"]*"', '<mass value="nan"', "damaged-file", 13),
         ('<mass value="[^"]*"', '<mass value="${m}"', "damaged-file", 13),
         ('<origin xyz="[^"]*"', '<origin xyz="1 2"', "damaged-file", 6),
+        ('<origin xyz="[^"]*"', '<origin xyz="1e200 0 0"', "damaged-file", 6),
+        ('<axis xyz="[^"]*"', '<axis xyz="1e200 1e200 0"', "damaged-file", 7),
+        ('<mass value="[^"]*"', '<mass value="1e308"', "damaged-file", 13),
     ],
 )
 def test_a_bad_urdf_is_named_with_its_place(load_urdf, pattern, replacement, code, line):

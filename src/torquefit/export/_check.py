@@ -96,5 +96,6 @@ def check_mjcf(
     with mujoco_errors(destination):
         found = torque(mujoco.MjSpec.from_file(name, include={name: content}))
     origins = put_includes_in_place(document, path)
-    judge = Reference("MuJoCo", str(path), document, edited_torque, origins, is_fitted)
+    mend = "" if editable else "MuJoCo cannot simulate this fit. Use the URDF, or the model itself."
+    judge = Reference("MuJoCo", str(path), document, edited_torque, origins, is_fitted, mend)
     judge.require(arm.joints, ours, _WHOSE, found)

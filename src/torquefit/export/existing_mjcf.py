@@ -147,7 +147,7 @@ def _on_their_axes(dynamics: Dynamics, model: Any, data: Any, base: Floats) -> t
 
 
 def _joint_elements(document: Element, arm: Arm, source: str) -> list[Element]:
-    named = {joint.get("name", ""): joint for joint in document.xpath("worldbody//body/joint")}
+    named = {joint.get("name", ""): joint for joint in document.xpath("worldbody//body//joint")}
     for name in arm.names:
         if name not in named:
             mend = "Give the file that holds the arm's bodies, with the URDF's joint names."
@@ -217,6 +217,7 @@ def _base_pose(model: Any, data: Any, arm: Arm, source: str) -> Floats:
         return np.hstack([axes @ pose[:3, :3].T - their_axes, across])
 
     # Axes that are all parallel leave a slide or a turn open, so the bodies' own frames go first.
+    # Where those differ, gravity settles the turn, with too little weight to move what the axes fix.
     first = int(model.joint(arm.names[0]).bodyid[0])
     best = start = _pose(data.xmat[first], data.xpos[first]) @ np.linalg.inv(frames[0])
     if np.abs(mismatch(start)).max() > 1e-9:
@@ -225,10 +226,11 @@ def _base_pose(model: Any, data: Any, arm: Arm, source: str) -> Floats:
             return start @ _pose(Rotation.from_rotvec(x[:3]).as_matrix(), x[3:])
 
         def cost(x: Floats) -> Floats:
-            return np.append(mismatch(nudged(x)), 1e-6 * x)
+            tilt = nudged(x)[:3, :3] @ arm.tree.gravity - gravity_of(model)
+            return np.concatenate([mismatch(nudged(x)).ravel(), 1e-5 * tilt, 1e-8 * x])
 
         turns = np.vstack([np.zeros(3), 3 * np.eye(3), 1.5 * np.eye(3)])
-        fits = [least_squares(cost, np.append(turn, np.zeros(3))) for turn in turns]
+        fits = [least_squares(cost, np.append(turn, np.zeros(3)), gtol=1e-15) for turn in turns]
         best = nudged(min(fits, key=lambda fit: fit.cost).x)
     errors = np.abs(mismatch(best)).max(axis=1)
     if errors.max() > _MISMATCH:
@@ -250,9 +252,9 @@ def _body_elements(
     elements: dict[int, Element] = {}
     for joint, name in zip(joints, arm.names, strict=True):
         if generated := joint.getparent().xpath(
-            ".//include | .//attach | .//replicate | .//composite | .//frame"
+            "self::*[not(self::body)] | .//include | .//attach | .//replicate | .//composite | .//frame"
         ):
-            cause = f"Bodies inside <{generated[0].tag}> cannot be edited in place."
+            cause = f"Bodies and joints inside <{generated[0].tag}> cannot be edited in place."
             raise InputError(
                 xml.place(source, generated[0]), cause, "Save the file from MuJoCo, flattened.", "unsupported"
             )

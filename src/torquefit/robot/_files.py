@@ -2,13 +2,14 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from torquefit.base.errors import InputError
-from torquefit.base.files import read_bytes
+from torquefit.base.files import read_bytes, reading
 
 MOST_FILES = 2000  # counted each time that one is included
 MOST_BYTES = 32 << 20  # of them all
@@ -101,12 +102,14 @@ class Included:
 
     def read(self, path: Path) -> bytes:
         """Return a file's content, and count it."""
-        if path.exists() and not path.is_file():
+        with reading(path):
+            status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise InputError(
                 path, "This is not an ordinary file.", "Correct the line that includes it.", "unreadable"
             )
         self.files.append(path.absolute())
-        self._bytes += path.stat().st_size if path.exists() else 0
+        self._bytes += status.st_size
         if len(self.files) > MOST_FILES or self._bytes > MOST_BYTES:
             cause = f"The description includes more than {MOST_FILES:,} files or {MOST_BYTES >> 20} MiB."
             raise InputError(self.files[0], cause, "Look for a file that includes itself.", "too-large")

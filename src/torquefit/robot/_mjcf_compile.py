@@ -55,11 +55,12 @@ def compile_dynamics(content: bytes, path: Path) -> tuple[Any, list[str]]:
     notes = strip(str(path), root, keep_shapes=False)
     with mujoco_errors(path):
         spec = to_spec(root, path)
+        spec.compiler.fusestatic = False  # Each body becomes a link.
         used = {geom.meshname for geom in spec.geoms}
         for mesh in list(spec.meshes):
             if mesh.name not in used:
                 spec.delete(mesh)
-            elif mesh.file and not mesh_file(spec, mesh, path).is_file():
+            elif mesh.file and not mesh_file(spec, mesh, path):
                 cause = f"The mesh file {mesh.file} gives a body its inertia, and was not found."
                 raise InputError(
                     path, cause, "Restore the file, or give the body an <inertial>.", "not-found"
@@ -73,14 +74,14 @@ def to_spec(root: Element, path: Path) -> Any:
 
     spec = mujoco.MjSpec.from_string(xml.serialise(root).decode())
     spec.modelfiledir = f"{path.absolute().parent}/"
-    spec.compiler.fusestatic = False  # Each body becomes a link.
     return spec
 
 
-def mesh_file(spec: Any, mesh: Any, path: Path) -> Path:
-    """Return where MuJoCo looks for a mesh's file."""
-    file = mesh.file.replace("\\", "/")
-    return path.absolute().parent / spec.meshdir / (Path(file).name if spec.strippath else file)
+def mesh_file(spec: Any, mesh: Any, path: Path) -> Path | None:
+    """Return a mesh's file, if it is where MuJoCo looks for it."""
+    name = mesh.file.replace("\\", "/")
+    file = path.absolute().parent / spec.meshdir / (Path(name).name if spec.strippath else name)
+    return file if os.path.isfile(file) else None  # noqa: PTH113 (it never raises)
 
 
 def make_ball(geom: Any, radius: float) -> None:

@@ -51,7 +51,7 @@ def mjcf_geometry(content: bytes, path: Path) -> Geometry:
         # Only the shapes matter here, so no body may fail for the lack of a mass.
         spec.compiler.boundmass = spec.compiler.boundinertia = 1e-9
         spec.compiler.settotalmass = -1
-        spec.compiler.discardvisual = False
+        spec.compiler.discardvisual = spec.compiler.fusestatic = False
         used = _collision_geoms(spec, paired, exported)
         faults = _drop_unusable(spec, used, path, geometry)
         model = spec.compile()
@@ -162,7 +162,7 @@ def _mesh_fault(spec: Any, mesh: Any, path: Path, geometry: Geometry) -> str | N
     alone = mujoco.MjSpec()
     if not mesh.file:
         alone.add_mesh(uservert=list(mesh.uservert), userface=list(mesh.userface), **settings)
-    elif (file := mesh_file(spec, mesh, path)).is_file():
+    elif file := mesh_file(spec, mesh, path):
         alone.add_mesh(file=str(file), content_type=mesh.content_type, **settings)
         geometry.files.append(file)
     else:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,37 @@ _TOLERANCE = 1e-5  # of a joint's largest torque
 _LEAST_SCALE = 1e-4  # of the arm's largest torque, for a joint that feels next to nothing
 _SEARCH_SECONDS = 20.0
 # What draws the arm is no setting: to take it out would give another arm.
-_STRUCTURE = {"name", "class", "childclass", "type", "link", "joint", "coef", "gear", "file", "mesh"}
-_STRUCTURE |= {"pos", "quat", "euler", "axis", "size", "fromto", "mass", "diaginertia", "gravity", "angle"}
-_STRUCTURE |= {"xyz", "rpy", "value", "ixx", "ixy", "ixz", "iyy", "iyz", "izz"}
+_STRUCTURE = {
+    *(
+        "name",
+        "class",
+        "childclass",
+        "type",
+        "link",
+        "joint",
+        "jointinparent",
+        "coef",
+        "gear",
+        "file",
+        "mesh",
+    ),
+    *(
+        "pos",
+        "quat",
+        "euler",
+        "axisangle",
+        "xyaxes",
+        "zaxis",
+        "angle",
+        "eulerseq",
+        "xyz",
+        "rpy",
+        "axis",
+        "ref",
+    ),
+    *("size", "fromto", "gravity", "mass", "value", "diaginertia", "fullinertia"),
+    *("ixx", "ixy", "ixz", "iyy", "iyz", "izz"),
+}
 _STDERR = threading.RLock()
 
 
@@ -71,6 +100,7 @@ class Reference:
         torque: Gives the loader's (samples, n) torques for a document, or raises an `InputError`.
         origins: The file of each element that an include brought in.
         trusted: Tells the settings that cannot be at fault.
+        mend: What a refusal advises, for a document that is not the user's to change.
     """
 
     loader: str
@@ -79,6 +109,7 @@ class Reference:
     torque: Callable[[Element], Floats]
     origins: Mapping[Element, Path] = field(default_factory=dict)
     trusted: Callable[[Element, str], bool] = lambda element, attribute: False
+    mend: str = ""
 
     def require(self, joints: Sequence[Joint], ours: Floats, whose: str, found: Floats | None = None) -> None:
         """Refuse the document unless the loader gives our torques.
@@ -108,11 +139,13 @@ class Reference:
         culprits = self._culprits(excess)
         if not culprits:
             mend = "Look for what is unusual in that joint and the links that it carries."
-            raise InputError(self.source, f"{effect}.", mend, "unsupported")
+            raise InputError(self.source, f"{effect}.", self.mend or mend, "unsupported")
         places = [xml.place(str(self.origins.get(x, self.source)), x) for x, _ in culprits]
         names = [culprits[0][1], *(f"{x[1]} ({at})" for x, at in zip(culprits[1:], places[1:], strict=True))]
         mend = f"Remove or change {'it' if len(names) == 1 else 'them'}."
-        raise InputError(places[0], f"With {' and '.join(names)}, {effect}.", mend, "unsupported")
+        raise InputError(
+            places[0], f"With {' and '.join(names)}, {effect}.", self.mend or mend, "unsupported"
+        )
 
     def _culprits(self, excess: Callable[[Floats], Floats]) -> list[tuple[Element, str]]:
         """Takes out the kind of setting that helps most, until the torques agree or none helps."""
@@ -124,20 +157,26 @@ class Reference:
                     return float((excess(self.torque(self.document)) - 1).clip(0).sum())
             return np.inf
 
-        left = without([])
-        while kinds and 0 < left < np.inf:
+        def next_kinds(left: float) -> list[list[Setting]]:
             scores = []
             for kind in kinds:
                 scores.append(without(kind))
                 if not scores[-1]:
-                    break
-            if min(scores) >= 0.99 * left:
-                break
-            left, kind = min(scores), kinds.pop(int(np.argmin(scores)))
-            element, key = min(kind, key=lambda setting: without([setting]))
-            shown = f' {key}="{element.get(key)[:40]}"' if key else "/"
-            culprits.append((element, f"<{element.tag}{shown}>"))
-            _take_out(kind)
+                    return [kind]
+            # One setting can hide another, so that neither helps alone.
+            felt = [kind for kind, score in zip(kinds, scores, strict=True) if score not in (left, np.inf)]
+            for first, second in product(felt, kinds):
+                if first is not second and not without(first + second):
+                    return [first, second]
+            return [kinds[int(np.argmin(scores))]] if min(scores) < 0.99 * left else []
+
+        while kinds and 0 < (left := without([])) < np.inf and (found := next_kinds(left)):
+            for kind in found:
+                element, key = min(kind, key=lambda setting: without([setting]))
+                shown = f' {key}="{element.get(key)[:40]}"' if key else "/"
+                culprits.append((element, f"<{element.tag}{shown}>"))
+                kinds.remove(kind)
+                _take_out(kind)
         return culprits
 
     def _suspects(self) -> list[list[Setting]]:

@@ -11,7 +11,7 @@ from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.xml import Element, child
-from torquefit.robot._inertia import from_pseudo
+from torquefit.robot._inertia import from_central, from_pseudo
 from torquefit.robot._reference import Reference, loader_messages, probe_states
 from torquefit.robot._urdf import MOVABLE, version_of
 
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from torquefit.robot._robot import Arm
 
 _WITHOUT_TORQUE = (
-    "material | link/*[self::visual or self::collision]"
+    ".//processing-instruction() | material | link/*[self::visual or self::collision]"
     " | joint/*[self::limit or self::safety_controller or self::calibration or self::mimic]"
 )
+_BALL = """<inertial><origin xyz="0.1 0.2 0.3"/><mass value="1"/>
+<inertia ixx="0.01" ixy="0" ixz="0" iyy="0.01" iyz="0" izz="0.01"/></inertial>"""
 _NUMBERS = {
     "link/inertial/mass": ["value"],
     "link/inertial/inertia": ["ixx", "ixy", "ixz", "iyy", "iyz", "izz"],
@@ -32,13 +34,17 @@ _NUMBERS = {
 def check_urdf(arm: "Arm", content: bytes, source: str) -> None:
     """Refuse a URDF that Pinocchio reads to other rigid-body torques than the arm has.
 
-    A link with a negative mass is left out of both, since Pinocchio has no answer for it.
+    In both, a ball stands in for a negative mass, to which Pinocchio has no answer, and for the missing
+    mass of a joint's child, whose motion would otherwise not show.
     """
     document, links = completed(xml.parse(content, source, "robot")), arm.urdf.links
+    pseudo, moved = {name: link.pseudo for name, link in links.items()}, {x.child for x in arm.joints}
     for link in document.findall("link"):
-        for inertial in link.findall("inertial") if links[link.get("name")].mass < 0 else ():
-            link.remove(inertial)
-    bodies = from_pseudo(arm.weld({name: link.pseudo for name, link in links.items() if link.mass >= 0}))
+        name = link.get("name")
+        if links[name].mass < 0 or (not links[name].mass and name in moved):
+            link.insert(0, etree.fromstring(_BALL))
+            pseudo[name] = from_central(1.0, np.array([0.1, 0.2, 0.3]), 0.01 * np.eye(3))
+    bodies = from_pseudo(arm.weld(pseudo))
     ours = arm.tree.torque(bodies, *probe_states(arm.joints))
     reference = Reference("Pinocchio", source, document, partial(pinocchio_torque, arm, source))
     reference.require(arm.joints, ours, "torquefit's")

@@ -17,6 +17,8 @@ from torquefit.robot._inertia import from_central
 MOVABLE = ("revolute", "continuous", "prismatic")
 _KINDS = (*MOVABLE, "fixed", "floating", "planar")
 _ZERO = [0.0, 0.0, 0.0]
+_LARGEST = 1e15
+_IN_THE_DYNAMICS = "link/inertial/*/@* | joint/*/@xyz | mujoco/option/@gravity"
 _SAME_ROTATION = 1e-4  # rad; files round their angles
 
 
@@ -117,6 +119,18 @@ def read_urdf(content: bytes, source: str, path: Path | None = None) -> Urdf:
     name = document.get("name") or "robot"
     notes = tuple(f"{source}: Joint '{x}' was fitted without its quat_xyzw. Fit again." for x in unturned)
     return Urdf(source, content, name, root, links, ordered, notes, path and path.absolute(), None, unturned)
+
+
+def check_magnitudes(content: bytes, source: str) -> None:
+    """Refuse a length, mass, inertia or gravity so large that the dynamics would overflow."""
+    for text in xml.parse(content, source, "robot").xpath(_IN_THE_DYNAMICS):
+        largest = 0.0
+        with suppress(ValueError):  # What is no finite number is named where it is read.
+            largest = max(abs(float(word)) for word in text.split())
+        if _LARGEST < largest < np.inf:
+            element = text.getparent()
+            cause = f"<{element.tag}> has {text.attrname}='{text[:80]}', which is too large for any robot."
+            raise InputError(xml.place(source, element), cause, "Correct the value.", "damaged-file")
 
 
 def with_rpy(content: bytes, source: str) -> bytes:

@@ -106,6 +106,13 @@ def test_a_bad_urdf_is_named_with_its_place(load_urdf, pattern, replacement, cod
     assert caught.value.place.endswith(f"arm.urdf, line {line}" if line else "arm.urdf")
 
 
+@pytest.mark.parametrize(("count", "kind"), [(201, "revolute"), (1001, "fixed")])
+def test_a_urdf_too_large_for_pinocchio_is_refused(load_urdf, count, kind):
+    with pytest.raises(tf.InputError) as caught:
+        load_urdf(random_urdf(0, count, (kind,)).replace('"fixed"', '"revolute"', 1))
+    assert caught.value.code == "too-large"
+
+
 @pytest.mark.parametrize(
     ("setup", "code", "named"),
     [

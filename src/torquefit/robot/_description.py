@@ -13,7 +13,7 @@ from torquefit.robot._mjcf_compile import read_mjcf
 from torquefit.robot._mjcf_geometry import mjcf_geometry
 from torquefit.robot._reference_mjcf import check_mjcf
 from torquefit.robot._reference_urdf import check_urdf
-from torquefit.robot._urdf import MOVABLE, Urdf, check_magnitudes, read_urdf, with_rpy
+from torquefit.robot._urdf import MOVABLE, Urdf, check_size, read_urdf, with_rpy
 from torquefit.robot._xacro import expand_xacro, is_xacro
 
 
@@ -29,7 +29,7 @@ def read_description(path: Path, source: str) -> tuple[Urdf, list[Path], Callabl
         content, files, notes = expand_xacro(path)
     else:
         named = source
-    check_magnitudes(content, named)
+    check_size(content, named)
     urdf = read_urdf(content, named, path)
     if (plain := with_rpy(content, named)) != content:
         urdf = read_urdf(plain, named, path)

@@ -17,6 +17,8 @@ from torquefit.robot._inertia import from_central
 MOVABLE = ("revolute", "continuous", "prismatic")
 _KINDS = (*MOVABLE, "fixed", "floating", "planar")
 _ZERO = [0.0, 0.0, 0.0]
+_MOST_JOINTS = 1000  # Pinocchio's parser recurses along the chain.
+_MOST_MOVABLE = 200  # Its memory grows with the cube of these.
 _LARGEST = 1e15
 _IN_THE_DYNAMICS = "link/inertial/*/@* | joint/*/@xyz | mujoco/option/@gravity"
 _SAME_ROTATION = 1e-4  # rad; files round their angles
@@ -121,9 +123,14 @@ def read_urdf(content: bytes, source: str, path: Path | None = None) -> Urdf:
     return Urdf(source, content, name, root, links, ordered, notes, path and path.absolute(), None, unturned)
 
 
-def check_magnitudes(content: bytes, source: str) -> None:
-    """Refuse a length, mass, inertia or gravity so large that the dynamics would overflow."""
-    for text in xml.parse(content, source, "robot").xpath(_IN_THE_DYNAMICS):
+def check_size(content: bytes, source: str) -> None:
+    """Refuse more joints than Pinocchio can hold, and numbers so large that the dynamics would overflow."""
+    document = xml.parse(content, source, "robot")
+    kinds = document.xpath("joint/@type")
+    if len(kinds) > _MOST_JOINTS or sum(kind != "fixed" for kind in kinds) > _MOST_MOVABLE:
+        cause = f"It has more than {_MOST_JOINTS:,} joints, or more than {_MOST_MOVABLE} that move."
+        raise InputError(source, cause, "Give the arm's own file, without the scene.", "too-large")
+    for text in document.xpath(_IN_THE_DYNAMICS):
         largest = 0.0
         with suppress(ValueError):  # What is no finite number is named where it is read.
             largest = max(abs(float(word)) for word in text.split())

@@ -99,6 +99,16 @@ def test_a_urdf_that_readers_disagree_on_is_refused(
     assert capfd.readouterr() == ("", "")
 
 
+def test_no_flood_of_the_loaders_messages_reaches_the_terminal(job, load_urdf, tmp_path, capfd):
+    links = "".join(
+        f'<link name="{"x" * 500}{k}"><visual/></link>'
+        f'<joint name="f{k}" type="fixed"><parent link="l0"/><child link="{"x" * 500}{k}"/></joint>'
+        for k in range(300)
+    )
+    tf.export_urdf(model_of(load_urdf(ending(links)), job.model._fitted), tmp_path / "new.urdf")
+    assert capfd.readouterr() == ("", "")
+
+
 def test_the_motion_of_a_urdf_without_masses_is_judged_too(load_urdf):
     text = re.sub("(?s)<inertial>.*?</inertial>", "", TEXT)
     assert load_urdf(text).joints == tuple(JOINTS)

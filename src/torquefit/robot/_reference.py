@@ -5,7 +5,6 @@ by name: it takes each out of the document in turn, and sees which brings the to
 """
 
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -77,16 +76,16 @@ def probe_states(joints: Sequence[Joint]) -> States:
 def loader_messages() -> Iterator[list[str]]:
     """Keep what C++ prints to stderr from the terminal. The list has its lines once the block ends."""
     lines: list[str] = []
-    with _STDERR, tempfile.TemporaryFile() as file:
-        terminal = os.dup(2)
+    inlet, outlet = os.pipe()
+    with _STDERR, open(inlet, "rb", 0) as pipe, open(outlet, "wb", 0), open(os.dup(2), "wb", 0) as terminal:
+        for end in (inlet, outlet):  # What a full pipe cannot take is dropped.
+            os.set_blocking(end, False)
         try:
-            os.dup2(file.fileno(), 2)
+            os.dup2(outlet, 2)
             yield lines
         finally:
-            os.dup2(terminal, 2)
-            os.close(terminal)
-            file.seek(0)
-            lines += file.read(1 << 16).decode(errors="replace").splitlines()
+            os.dup2(terminal.fileno(), 2)
+            lines += (pipe.read() or b"").decode(errors="replace").splitlines()
 
 
 @dataclass(frozen=True, eq=False)

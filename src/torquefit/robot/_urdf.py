@@ -190,9 +190,10 @@ def origin_pose(source: str, parent: Element) -> Floats:
 
 
 def _is_turned_by_quaternion(origin: Element | None) -> bool:
-    with suppress(InputError):  # Saved files were never held to its form.
-        *axis, scalar = np.abs(xml.numbers("", origin, "quat_xyzw", [0.0, 0.0, 0.0, 1.0]))
-        return bool(origin is not None and "rpy" not in origin.attrib and max(axis) > _SAME_ROTATION * scalar)
+    if origin is not None and "quat_xyzw" in origin.attrib and "rpy" not in origin.attrib:
+        with suppress(InputError):  # Saved files were never held to its form.
+            *axis, scalar = np.abs(xml.numbers("", origin, "quat_xyzw", [0.0] * 4))
+            return bool(max(axis) > _SAME_ROTATION * scalar)
     return False
 
 

@@ -156,6 +156,8 @@ BRANCHING = """<xacro:macro name="m" params="n"><xacro:if value="${n}">
         (BRANCHING, "damaged-file", "200,000"),
         ('<xacro:include filename="entity.xacro"/>', "unsupported", "entity.xacro"),
         ('<xacro:include filename="$(find absent_pkg)/a.xacro"/>', "not-found", "'absent_pkg'"),
+        (f'<xacro:include filename="{"[" * 100_000}"/>', "damaged-file", "2,000"),
+        (f'<xacro:if value="1">{"<x/>" * 4000}</xacro:if>', "damaged-file", "200,000"),
         ('<x y="$(arg size)"/>', "not-found", "'size'"),
         ('<x y="${weight}"/>', "damaged-file", "'weight'"),
     ],

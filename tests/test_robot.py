@@ -97,6 +97,7 @@ def test_bad_inertias_are_repaired_with_a_notice(load_urdf, pattern, replacement
         ('<origin xyz="[^"]*"', '<origin xyz="1e200 0 0"', "damaged-file", 6),
         ('<axis xyz="[^"]*"', '<axis xyz="1e200 1e200 0"', "damaged-file", 7),
         ('<mass value="[^"]*"', '<mass value="1e308"', "damaged-file", 13),
+        ("<limit ", '<dynamics damping="1e308"/><limit ', "damaged-file", 8),
     ],
 )
 def test_a_bad_urdf_is_named_with_its_place(load_urdf, pattern, replacement, code, line):

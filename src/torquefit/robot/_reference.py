@@ -5,6 +5,7 @@ by name: it takes each out of the document in turn, and sees which brings the to
 """
 
 import os
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ from lxml import etree
 from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.files import writing
 from torquefit.base.xml import Element
 from torquefit.robot._urdf import Joint
 
@@ -76,16 +78,17 @@ def probe_states(joints: Sequence[Joint]) -> States:
 def loader_messages() -> Iterator[list[str]]:
     """Keep what C++ prints to stderr from the terminal. The list has its lines once the block ends."""
     lines: list[str] = []
-    inlet, outlet = os.pipe()
-    with _STDERR, open(inlet, "rb", 0) as pipe, open(outlet, "wb", 0), open(os.dup(2), "wb", 0) as terminal:
-        for end in (inlet, outlet):  # What a full pipe cannot take is dropped.
-            os.set_blocking(end, False)
+    # No pipe would do: once one is full, C++ gives up its stream for good.
+    with writing(Path("$TMPDIR")):
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    with _STDERR, file, os.fdopen(os.dup(2), "wb") as terminal:
         try:
-            os.dup2(outlet, 2)
+            os.dup2(file.fileno(), 2)
             yield lines
         finally:
             os.dup2(terminal.fileno(), 2)
-            lines += (pipe.read() or b"").decode(errors="replace").splitlines()
+            file.seek(0)
+            lines += file.read(1 << 16).decode(errors="replace").splitlines()
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ _ZERO = [0.0, 0.0, 0.0]
 _MOST_JOINTS = 1000  # Pinocchio's parser recurses along the chain.
 _MOST_MOVABLE = 200  # Its memory grows with the cube of these.
 _LARGEST = 1e15
-_IN_THE_DYNAMICS = "link/inertial/*/@* | joint/*/@xyz | mujoco/option/@gravity"
+_IN_THE_DYNAMICS = "link/inertial/*/@* | joint/*/@xyz | joint/dynamics/@* | mujoco/option/@gravity"
 _SAME_ROTATION = 1e-4  # rad; files round their angles
 
 

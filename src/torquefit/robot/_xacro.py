@@ -1,11 +1,13 @@
 """Expands xacro with the xacro package, whose every way of evaluating, parsing or finding is replaced."""
 
+import glob
 import importlib.util
 import math
 import os
 import re
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from xml.dom import minidom
 
@@ -20,6 +22,7 @@ _UNITS = {"radians": 1.0, "degrees": math.pi / 180, "meters": 1.0, "millimeters"
 _UNITS |= {"foot": 0.3048, "inches": 0.0254}
 _NOT_FOUND = re.compile(r"package://([\w.-]+)")
 _ELEMENT_STEPS = 40  # what one element costs, against one step of an expression
+_LONGEST_PATTERN = 2000
 _LARGEST_YAML = 1 << 20  # bytes
 
 
@@ -91,12 +94,14 @@ class _Expansion:
             result = expand_text(text, symbols)
             return interpreter.bounded(result) if isinstance(result, str) else result
 
-        def replace_node(node: Any, *others: Any, **named: Any) -> None:
-            # A branch that is not taken was copied all the same, and finding a node's place is a search.
-            skipped = named.get("by", ...) is None
-            copied = len(node.getElementsByTagName("*")) if skipped else 0
-            interpreter.spend(2 * _ELEMENT_STEPS + 5 * copied + len(node.parentNode.childNodes) // 64)
-            replace(node, *others, **named)
+        def replace_node(node: Any, by: Any, content_only: bool = False) -> None:
+            # A branch that is not taken was copied all the same, and finding each node's place is a search.
+            copied = len(node.getElementsByTagName("*")) if by is None else 0
+            parts = [] if by is None else by if isinstance(by, list) else [by]
+            moved = sum(len(part.childNodes) if content_only else 1 for part in parts)
+            searched = (1 + moved) * (moved + len(node.parentNode.childNodes))
+            interpreter.spend(2 * _ELEMENT_STEPS + 5 * copied + searched // 64)
+            replace(node, by, content_only)
 
         replace = engine.replace_node
         vars(engine).update(
@@ -108,6 +113,7 @@ class _Expansion:
             eval_text=eval_text,
             replace_node=replace_node,
             parse=lambda _, name: self._parse(name),
+            glob=SimpleNamespace(glob=_glob),
             warning=self._warn,
             print_location=lambda: None,
             _global_symbols=interpreter.names,
@@ -213,6 +219,13 @@ class _Missing(OSError):
 
     def __init__(self, error: InputError) -> None:
         self.exc = error
+
+
+def _glob(pattern: str) -> list[str]:
+    """Python takes quadratic time to read a pattern."""
+    if len(pattern) > _LONGEST_PATTERN:
+        raise Refused(f"A pattern of file names is longer than {_LONGEST_PATTERN:,} characters")
+    return glob.glob(pattern)  # noqa: PTH207
 
 
 def _tokenize(text: str, sep: str = ",; ", skip_empty: bool = True) -> list[str]:

@@ -1,6 +1,6 @@
 """Mower, Zong and Bou-Ammar's plain SINDy, like for like: python -m benchmarks.paper_hybrid
 
-Each row changes one thing of the second. A cell is the worst joint's relative test error.
+Each row changes one thing of the first. A cell is the worst joint's relative test error.
 """
 
 import argparse
@@ -14,10 +14,10 @@ from benchmarks import protocol
 from benchmarks.variants import sindy
 from torquefit.base.tables import aligned
 
-PACE = 2.0  # times the frequencies of the other benchmarks' motion
 SETTINGS = {
-    "sines up to 1.4 Hz": ({"pace": PACE}, {}),
     "sines up to 0.7 Hz": ({}, {}),
+    "up to 1.4 Hz": ({"pace": 2.0}, {}),
+    "up to 2.1 Hz": ({"pace": 3.0}, {}),
     "0.7 Hz, without the hand": ({"hand": False}, {}),
     "0.7 Hz, a ridge of 1e-8": ({}, {"ridge": 1e-8}),
 }

@@ -96,6 +96,16 @@ def test_a_driver_is_chosen_over_a_relay_only_if_it_is_faster(tmp_path, every, r
     assert_allclose(episode.torque[:, :3], 2 * Q[-rows:])
 
 
+@pytest.mark.parametrize(("gear", "share"), [(100, 1), (1, 0.5)])
+def test_a_faster_topic_with_other_values_is_no_driver(tmp_path, gear, share):
+    bag = Bag("db3")
+    for k, (t, q) in enumerate(zip(TIME, Q, strict=True)):
+        bag.joints(t, NAMES, gear * q, effort=share * q, topic="/motor_states")
+        if k % 2:
+            bag.joints(t, NAMES, q, effort=q)
+    assert len(tf.read(bag.write(tmp_path / "log"))[0].time) == 100
+
+
 @pytest.mark.parametrize("kind", ["bag", "mcap"])
 @pytest.mark.parametrize("start", [None, 0.2])
 def test_a_goal_is_due_after_its_stamp_and_its_time_from_start(tmp_path, kind, start):

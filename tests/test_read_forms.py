@@ -359,3 +359,86 @@ def test_a_plotjuggler_topic_with_no_values_has_no_rows(csv):
         tf.read(
             csv({"time": TIME, "/force/x": TIME, "/force/y": TIME, "/arm/waist/position": [None] * len(TIME)})
         )
+
+
+@pytest.mark.parametrize(
+    "form", ["{name} torque [0.1 Nm]", "{name} torque (10^-1 Nm)", "{name}_torque_0.1Nm"]
+)
+def test_a_factor_before_a_unit_is_not_dropped(csv, robot, form):
+    path = csv({"time": TIME} | spread("{name}_position", Q) | spread(form, 10 * TAU))
+    with raises("unknown-unit"):
+        assert_same(path, robot)
+    assert_same(path, robot, torque={"scale": 0.1})
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{name}_mNm_torque", "{name} (mNm) torque", "{name}_tau_mNm_filt", "{name} torque (measured) [mNm]"],
+)
+def test_a_unit_anywhere_in_a_name(csv, robot, form):
+    assert_same(csv({"time": TIME} | spread("{name}_position", Q) | spread(form, 1e3 * TAU)), robot)
+
+
+def test_units_and_joints_in_metadata(tmp_path, robot):
+    arrays = {"t": 1e3 * TIME, "q": np.degrees(Q[:, ::-1]), "tau": 1e3 * TAU[:, ::-1]}
+    units = {"t": "ms", "q": "deg", "tau": "mNm"}
+    with h5py.File(tmp_path / "log.h5", "w") as file:
+        for key, values in arrays.items():
+            file.create_dataset(f"arm/{key}", data=values).attrs["units"] = units[key]
+        file["arm"].attrs["joint_names"] = NAMES[::-1]
+    about = {"metadata": {"joint_names": NAMES[::-1], "units": units}}
+    rows = [{key: x[k].tolist() for key, x in arrays.items()} for k in range(len(TIME))]
+    (tmp_path / "rows.json").write_text(json.dumps(about | {"log": {"samples": rows}}))
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, [{"event": "start"}, about, *rows])))
+    beside = {key: {"unit": units[key], "values": x.tolist()} for key, x in arrays.items()}
+    (tmp_path / "arrays.json").write_text(json.dumps({"joints": NAMES[::-1]} | beside))
+    for name in ("log.h5", "rows.json", "log.jsonl", "arrays.json"):
+        assert_same(tmp_path / name, robot)
+
+
+def test_a_list_of_other_names_is_not_taken_for_the_joints(tmp_path, robot):
+    np.savez(tmp_path / "log.npz", names=["top", "left", "right"], time=TIME, q=Q, tau=TAU)
+    assert_same(tmp_path / "log.npz", robot)
+
+
+WHOLE, REST = TIME // 1, np.round(TIME % 1, 6)
+SECOND = [f"10:00:{t:02.0f}" for t in WHOLE]
+CLOCKS = [
+    {"stamp_s": WHOLE, "stamp_ns": 1e9 * REST},
+    {"stamp_sec": WHOLE, "stamp_msec": 1e3 * REST},
+    {"Time": SECOND, "Millisecond": 1e3 * REST},
+    {"time_sec": TIME, "time_usec": 1e6 * TIME},
+    {"Date": SECOND, "elapsed": TIME},
+    {"Start": SECOND[:1] * len(TIME), "time_s": TIME},
+    {"Time (seconds since start)": TIME},
+    {"timestamp (host)": TIME},
+    {"time": [f"0 days 00:00:{t:05.2f}" for t in TIME]},
+    {"time": [f"04.03.2025 10:00:{t:05.2f} CET" for t in TIME]},
+]
+
+
+@pytest.mark.parametrize("clock", CLOCKS, ids=lambda clock: " and ".join(clock))
+def test_clocks_in_two_columns_or_with_remarks(csv, clock):
+    assert_same(csv(clock | PLAIN))
+
+
+def test_a_full_table_with_slashes_in_its_names_is_no_plotjuggler_export(csv, robot):
+    assert_same(
+        csv({"time": 1e3 * TIME} | spread("/arm/{name}/position", Q) | spread("/arm/{name}/torque", TAU)),
+        robot,
+        time={"unit": "ms"},
+    )
+
+
+@pytest.mark.parametrize("joints", [["model", "raw", "supply"], ["Rev1", "Rev2", "Rev3"]])
+def test_joints_that_are_named_like_words_or_units(csv, joints):
+    form = "{1}_{0}" if joints[0] == "Rev1" else "{0}_{1}"
+    columns = {form.format(j, key): x[:, k] for key, x in STATE.items() for k, j in enumerate(joints)}
+    (episode,) = tf.read(csv({"time": TIME} | columns))
+    assert list(episode.joints) == joints
+    assert_allclose([episode.position, episode.torque], [Q, TAU])
+
+
+def test_a_computed_torque_gives_way_to_a_current(csv, robot):
+    columns = spread("q_{k}", Q) | spread("tau_computed_{k}", TAU) | spread("current_{k}", TAU / 5)
+    assert tf.read(csv({"time": TIME} | columns), robot=robot)[0].torque is None

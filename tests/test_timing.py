@@ -132,6 +132,12 @@ def test_rows_of_zeros_are_left_out_and_named(tmp_path, rows):
     assert_allclose(episode._recording.load(ARM.joints, [])["time"], np.delete(LOG["time"], rows))
 
 
+def test_drives_that_come_up_one_after_another():
+    position = LOG["position"] * (np.arange(3000)[:, None] >= [100, 101, 160])
+    episode = tf.Episode(ARM.joints, LOG["time"], position)
+    assert_allclose(episode._recording.load(ARM.joints, [])["time"], LOG["time"][160:])
+
+
 def test_an_arm_that_rests_at_its_zero_pose_keeps_its_rows():
     position = LOG["position"] * (np.clip(LOG["time"] - 1, 0, 1) ** 2)[:, None]
     episode = tf.Episode(ARM.joints, LOG["time"], position)

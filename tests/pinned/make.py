@@ -63,7 +63,7 @@ def make(scratch):
             f"{network}.tfit"
         )
 
-    family = generate(scratch, 100, Spec(0, Spread(), waypoints=6, noise=0.02), robot)
+    family = generate(scratch, 100, Spec(0, Spread(drives=True), waypoints=6, noise=0.02), robot)
     train_estimator(family, Design(True, width=4, layers=1, heads=1), Budget(steps=20), Path("arm.tfam"))
     answers = {kind.__name__: kind(Path()) for kind in KINDS}
     Path("answers.json").write_text(json.dumps(answers, default=np.ndarray.tolist) + "\n")

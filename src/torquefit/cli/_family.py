@@ -52,7 +52,7 @@ def generate(
     ] = None,
     ideal_drives: Annotated[
         bool,
-        Option("--ideal-drives", help="Leave out rotor inertia, offsets, gain errors and richer friction."),
+        Option("--ideal-drives", help="Leave out rotor inertia, offsets and richer friction."),
     ] = False,
     published: Annotated[
         bool, Option("--published", help="The paper's family with its authors' own tapers and scores.")

@@ -19,13 +19,12 @@ FRICTION = (
 TERMS = (
     terms.RotorInertia(side="joint"),
     terms.Offset(side="joint"),
-    terms.TorqueGain(side="joint"),
     terms.LoadFriction(side="joint"),
     terms.Stribeck(0.1, side="joint"),
     terms.RootDrag(side="joint"),
 )
 _ROTOR = 0.025  # s², the most: a geared motor's inertia over its effort
-_OFFSET, _GAIN = 0.005, 0.03  # deviations: of the effort, and of one
+_OFFSET = 0.005  # of the effort, as a deviation
 _LOAD_FRICTION = 0.15  # the most, of the load
 _OF_DRY = 0.5  # the most of the dry friction that depends on load, and likewise on slow speed
 _USUAL_SPEED = 0.15  # of a joint's top speed
@@ -35,12 +34,10 @@ _STATES = 2000
 def draw(arm: Arm, table: Floats, random: np.random.Generator) -> Floats:
     """The (terms, n) coefficients of a robot with this (n, 12) table."""
     effort, (viscous, dry), count = torque_scale(arm), table[:, 10:].T, len(table)
-    usual_load = _plain_parts(arm)[3, 1]
+    usual_load = _plain_parts(arm)[2, 1]
     by_load = np.minimum(_LOAD_FRICTION, _OF_DRY * dry / (usual_load + 1e-9))
-    sizes = _ROTOR * effort, _OFFSET * effort, np.full(count, _GAIN), by_load, _OF_DRY * dry, viscous
-    return sizes * np.vstack(
-        [random.random(count), random.normal(size=(2, count)), random.random((3, count))]
-    )
+    sizes = _ROTOR * effort, _OFFSET * effort, by_load, _OF_DRY * dry, viscous
+    return sizes * np.vstack([random.random(count), random.normal(size=count), random.random((3, count))])
 
 
 def columns(drive: Drive, q: Floats, dq: Floats, ddq: Floats) -> Floats:

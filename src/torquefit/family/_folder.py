@@ -37,7 +37,7 @@ class Spread(msgspec.Struct, frozen=True):
     mass: float = 0.3  # share, to either side; also of each body's shape and centre
     friction: tuple[float, float] = (0.3, 3.0)  # factors
     payload: float = 0.0  # kg, at most
-    drives: bool = False  # whether its robots have rotor inertia, offsets, gain errors and richer friction
+    drives: bool = False  # whether its robots have rotor inertia, offsets and richer friction
 
 
 class Spec(msgspec.Struct, frozen=True):

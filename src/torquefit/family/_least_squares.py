@@ -8,7 +8,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.family import _drives
-from torquefit.family._bodies import BodyPrior
+from torquefit.family._bodies import BodyPrior, gaussian
 from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._folder import PERIOD
 from torquefit.family._parameters import to_linear
@@ -45,9 +45,10 @@ class TorqueConstraint:
         """The nearest parameters, in deviations, whose torques are about those of least squares."""
         deviation = np.where(self.deviation > 0, self.deviation, 1)
         if self.steps is not None:
-            near = BodyPrior(to_coordinates(linear, self.linear), np.diag(self.steps.ravel()))
+            unturned = np.tile(np.eye(3), (len(linear), 1, 1))
+            near = BodyPrior(to_coordinates(linear, self.linear), np.diag(self.steps.ravel()), unturned)
             normal = _CONSTRAINT_WEIGHT * self.normal / np.outer(deviation, deviation)
-            return to_linear(as_table(near.most_probable(normal, self.linear, np.zeros(linear.size))[0]))
+            return near.linear(near.most_probable(normal, self.linear, np.zeros(linear.size))[0])
         step = (linear - self.linear) / deviation
         kept = np.linalg.solve(
             np.eye(step.size) + _CONSTRAINT_WEIGHT * self.normal, step.ravel().clip(-_CLEAR, _CLEAR)
@@ -109,8 +110,7 @@ class FamilyPrior:
     @classmethod
     def of(cls, arm: Arm, linear: Floats, seconds: float, drives: bool = False) -> "FamilyPrior":
         """From (robots, n, 12) parameters, of a family with or without `drives`."""
-        mean, root = _gaussian(linear)
-        prior = cls(arm, mean, root, seconds, BodyPrior(*_gaussian(to_coordinates(linear, mean))))
+        prior = cls(arm, *gaussian(linear), seconds, BodyPrior.of(linear))
         if not drives:
             return prior
         random = np.random.default_rng(0)
@@ -173,14 +173,19 @@ class FamilyPrior:
         variances, axes = np.linalg.eigh(covariance)
         draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
         linear: Floats = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
-        coordinates, places = to_coordinates(linear, self.mean), np.ix_(*[np.argsort(order)] * 2)
+        places = np.ix_(*[np.argsort(order)] * 2)
         if self.bodies:
             own, pull = _without_drives(normal, mean + root @ shift, root[len(order) :, len(order) :])
             best, spread = self.bodies.most_probable(own[places], linear[0], pull[np.argsort(order)])
             steps = self._draws[:, : len(order)] @ spread.T
-            coordinates = best + np.vstack([0 * steps[0], steps]).reshape(-1, count, 12)
-            linear = to_linear(as_table(coordinates))
-        deviations = coordinates[1:].std(axis=0), as_table(coordinates[1:]).std(axis=0)
+            linear = self.bodies.linear(
+                best + np.vstack([0 * steps[0], steps, -steps]).reshape(-1, count, 12)
+            )
+        coordinates = to_coordinates(linear, self.mean)
+        tables = as_table(coordinates[1:])
+        if self.bodies:  # Where the log says little, the most probable value is not the mean.
+            coordinates[0] = to_coordinates(to_linear(tables.mean(axis=0)), self.mean)
+        deviations = coordinates[1:].std(axis=0), tables.std(axis=0)
         spread = linear[1:].std(axis=0)
         normal = layout.normal_matrix(summary.grams, 1 / (seen * error**2))[places] * np.outer(spread, spread)
         distance = float(np.linalg.norm(shift[: len(order)]))
@@ -195,14 +200,6 @@ class FamilyPrior:
     @cached_property
     def _draws(self) -> Floats:
         return np.random.default_rng(0).standard_normal((_DRAWS, self._layout.size))
-
-
-def _gaussian(samples: Floats) -> tuple[Floats, Floats]:
-    """The mean of (robots, n, 12) values, and a root of their covariance."""
-    flat = samples.reshape(len(samples), -1)
-    scale = flat.std(axis=0)
-    variances, axes = np.linalg.eigh(np.cov((flat / np.where(scale > 0, scale, 1)).T))
-    return samples.mean(axis=0), scale[:, None] * axes * np.sqrt(variances.clip(0))
 
 
 def _without_drives(normal: Floats, best: Floats, sizes: Floats) -> tuple[Floats, Floats]:

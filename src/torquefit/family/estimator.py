@@ -251,7 +251,11 @@ def decode(path: Path) -> TrainedEstimator:
             raise ValueError("a scale or an inertia is not positive")
 
         spread, shape = manifest.outcome.family.spread, (2, len(_drives.TERMS), count)
-        refined = BodyPrior(**group("bodies", mean=table, root=square)) if manifest.version > 1 else None
+        refined = (
+            BodyPrior(**group("bodies", mean=table, root=square, axes=(count, 3, 3)))
+            if manifest.version > 1
+            else None
+        )
         drives = archive.array("belief/drives", *shape) if spread and spread.drives else None
         prior = FamilyPrior(arm, mean, root, float(seconds[0]), refined, drives)
         estimator = Estimator.untrained(design, features, prior, population, statistics_scaling)

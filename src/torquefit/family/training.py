@@ -13,7 +13,6 @@ from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.files import check_outputs, write_files
 from torquefit.base.progress import notify, track
-from torquefit.family._coordinates import as_table
 from torquefit.family._folder import PERIOD, SPAN, Family
 from torquefit.family._least_squares import FamilyPrior, Posterior
 from torquefit.family._network import (
@@ -230,7 +229,8 @@ def train_estimator(
         test = spans_of(family, places["test"], prior)
         one_window, whole_run = (scores(family, estimator, calibration, test[k], scorer) for k in (0, -1))
     truth = family.tables[places["test"]]
-    alone = [span.posterior.coordinates for span in test[-1] if span.posterior]
+    silent = torch.zeros(estimator.network.head.out_features)
+    alone = [estimator.answer(silent, span.posterior)[0] for span in test[-1] if span.posterior]
     outcome = TrainingResult(
         family=family.spec,
         robots={name: len(own) for name, own in places.items()},
@@ -242,7 +242,7 @@ def train_estimator(
         one_window=one_window,
         family_mean=scorer.scores(truth, np.broadcast_to(estimator.population.mean, truth.shape)),
         kept_steps=int(history.kept) * schedule.steps,
-        least_squares=scorer.scores(truth, as_table(np.array(alone))) if alone else None,
+        least_squares=scorer.scores(truth, np.array(alone)) if alone else None,
     )
     trained = TrainedEstimator(estimator, calibration, training_range, outcome)
     if path and checkpoint:

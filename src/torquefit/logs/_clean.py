@@ -46,16 +46,22 @@ def glitches(position: Floats) -> Flags:
 
 
 def unfilled(position: Floats, zeros: Flags) -> Flags:
-    """Those runs of `zeros` that the positions leap into or out of. An arm leaves its zero pose gently."""
-    found = np.zeros(len(zeros), dtype=bool)
+    """The runs of a joint's `zeros` that it leaps into or out of, if every joint reads zero within them.
+
+    An arm leaves its zero pose gently. Both arrays are (rows, joints).
+    """
+    found, everywhere = np.zeros(len(zeros), dtype=bool), np.asarray(zeros.all(axis=1))
     with np.errstate(all="ignore"):
-        steps = np.nan_to_num(np.abs(np.diff(position, axis=0))).max(axis=1, initial=0)
-    real = np.where(zeros[1:] | zeros[:-1], 0.0, steps)
-    for first, stop in np.flatnonzero(np.diff(zeros, prepend=False, append=False)).reshape(-1, 2):
-        pace = real[max(0, first - _SHORT_RUN) : stop + _SHORT_RUN].max(initial=0)
-        edges = [steps[k] for k in (first - 1, stop - 1) if 0 <= k < len(steps)]
-        # A coarse encoder, or a log of still poses, steps as far elsewhere.
-        found[first:stop] = min(edges) > max(0.02, 4 * pace) and real.any()
+        steps = np.nan_to_num(np.abs(np.diff(position, axis=0)))
+    real = np.where(zeros[1:] | zeros[:-1], 0.0, steps).max(axis=1, initial=0)
+    for own, jumps in zip(zeros.T, steps.T, strict=True) if real.any() else ():
+        for first, stop in np.flatnonzero(np.diff(own, prepend=False, append=False)).reshape(-1, 2):
+            edges = [jumps[k] for k in (first - 1, stop - 1) if 0 <= k < len(jumps)]
+            if min(edges, default=0) > 0.02 and everywhere[first:stop].any():
+                # A coarse encoder, or a log of still poses, steps as far elsewhere.
+                found[first:stop] |= (
+                    min(edges) > 4 * real[max(0, first - _SHORT_RUN) : stop + _SHORT_RUN].max()
+                )
     return found
 
 

@@ -20,7 +20,8 @@ _PLAUSIBLE_STEPS = 4.9e-5, 0.51  # s
 _SLOW_STEP = 0.11  # s; rows so far apart may be a fast log in ms, even in torquefit's own layout
 _RECENT_DATES = 1e9, 4e9  # s since 1970
 _UNSTATED = {unit: FACTORS["time"][unit] for unit in ("s", "ms", "us", "ns")}
-_FRACTION = re.compile(r"(?i)(?<![a-z])(n|nano|u|micro)_?(sec|secs|seconds|s)$")
+_FRACTION = re.compile(r"(?i)(?<![a-z])(n|nano|u|micro|m|milli)_?(sec|secs|seconds?|s)$")
+_WHOLE = ("s", "sec", "secs", "second", "seconds")
 _SAME_PACE = 0.02
 _MOST_CLOCKS = 200
 
@@ -44,10 +45,9 @@ class Clock:
 
 
 def time_columns(source: Source) -> list[str]:
-    for exact in (["time"], source.seconds):
-        if found := [name for name in exact if name in source.columns]:
-            return found
-    return [name for name in source.columns if time_unit(name)[0]]
+    if "time" in source.columns:
+        return ["time"]
+    return [name for name in source.columns if name in source.seconds or time_unit(name)[0]]
 
 
 def column_named(source: Source, key: str | int, setting: str) -> str:
@@ -84,7 +84,7 @@ def find_clock(
                 "[log] rate", f"It is {setup.rate:g}.", "Give the rows per second.", code="bad-setting"
             )
         return Clock(None, 1 / setup.rate, (f"Time is counted at {setup.rate:g} Hz.",))
-    found, fractions = _named_clocks(source, setup), _fractions(source.columns)
+    fractions = _fractions(source, found := _named_clocks(source, setup))
     wholes = {fine: whole for whole, (fine, _) in fractions.items()}
     found = list(dict.fromkeys(wholes.get(name, name) for name in found))
     if not found:
@@ -191,32 +191,40 @@ def _named_clocks(source: Source, setup: LogSetup) -> list[str]:
     return [prefix + name for name in time_columns(source) or source.columns * bool(prefix)]
 
 
-def _fractions(names: Sequence[str]) -> dict[str, tuple[str, float]]:
+def _fractions(source: Source, clocks: Sequence[str]) -> dict[str, tuple[str, float]]:
     """By a column of whole seconds, the one that has the rest, and its factor."""
-    found: dict[str, tuple[str, float]] = {}
-    for fine in names:
+    pairs = []
+    for fine in source.columns:
         if match := _FRACTION.search(fine):
-            stem, factor = fine[: match.start()], 1e-9 if match[1].lower().startswith("n") else 1e-6
-            # "time_s" beside "time_ns" is one clock twice.
-            ends = ("sec", "secs", "seconds") if match[0].lower() not in ("ns", "us") else ()
-            found |= {
-                name: (fine, factor)
-                for name in names
-                if name.startswith(stem) and name[len(stem) :].lower() in ends
-            }
-    return found
+            stem, factor = fine[: match.start()], FACTORS["time"][match[1][0].lower() + "s"]
+            factor = 1e-6 if match[1].lower() == "micro" else factor
+            own = [x for x in source.columns if x.startswith(stem) and x[len(stem) :].lower() in _WHOLE]
+            wholes = own or [x for x in clocks if x != fine and not stem]
+            pairs += [(whole, fine, factor) for whole in wholes if {whole, fine} & set(clocks)]
+    if not (pairs := pairs[:_MOST_CLOCKS]):
+        return {}
+    # The names alone could also be of one clock in two units.
+    columns = source.parts[0](list(dict.fromkeys(name for pair in pairs for name in pair[:2]))).columns
+    with np.errstate(all="ignore"):
+        return {
+            whole: (fine, factor)
+            for whole, fine, factor in pairs
+            if np.mean((columns[whole] % 1 == 0) & (columns[fine] * factor < 1)) > 0.5
+        }
 
 
 def _one_column(source: Source, setup: LogSetup, column: str, pair: tuple[str, str] | None) -> Clock:
     if setup.time.scale:
         return Clock(column, setup.time.scale, (f"Time is '{column}', in steps of {setup.time.scale:g} s.",))
     unit = setup.time.unit or ("s" if column in source.seconds else time_unit(column)[1])
-    if not unit and (odd := unknown_time_unit(column)):
+    stated = None if unit else source.units.get(column)
+    unit = unit or (stated and time_unit(f"[{stated}]")[1])
+    if not unit and (odd := stated or unknown_time_unit(column)):
         cause = f"'{column}' is in '{odd}', which is not a known unit of time."
         mend = "Give the seconds in one of them in your setup file:  [log.time]  scale = 0.001"
         error = UndecidedError(source.name, cause, mend, code="unknown-unit")
         raise error.asking(Question(("time", "scale"), [0.001], example=True))
-    guessed, (unit, doubtful) = unit is None, (unit, False) if unit else _guess_unit(source, column, pair)
+    guessed, (unit, doubtful) = not unit, (unit, False) if unit else _guess_unit(source, column, pair)
     note = f"Time is '{column}', in {unit}{', to judge by its values' if guessed else ''}."
     return Clock(
         column, FACTORS["time"][unit], () if (column, unit, doubtful) == ("time", "s", False) else (note,)

@@ -23,6 +23,7 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:(?P<mark>[.,'’ \xa0\u202f])\d{3})(?:(?P=mark)\d{3})*(?:[.,]\d*)?")
 _ACCOUNTING_NEGATIVE = re.compile(r"\((\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\)|(\d[\d.,]*(?:[eE][-+]?\d+)?)-")
 _BARE_LIST = re.compile(r'(?<!["\w])(\[[^\[\]"]*\])(?!")')
+_NUMBER_LIST = re.compile(r"\[\s*[-+.\d][-+.\deE]*(?:[, ]+(?:[-+.\d][-+.\deE]*|nan|-?inf))+[, ]*\]")
 # Where a spreadsheet would start a formula. Some split a line at semicolons or tabs, whatever its quotes.
 _CELL_START, _FORMULA = r"(^|[;\t\r\n])", r"""(?=['"\s]*[-=+@＝＋－＠]|'*[\t\r])"""
 
@@ -36,7 +37,7 @@ class Dialect:
 
     def split(self, line: str) -> list[str]:
         if "[" in line:
-            line = _BARE_LIST.sub(r'"\1"', line) if re.search(r"\[\s*[-+.\d][^\]]*[, ]", line) else line
+            line = _BARE_LIST.sub(r'"\1"', line) if _NUMBER_LIST.search(line) else line
         if '"' not in line:
             return (
                 line.split()
@@ -256,7 +257,10 @@ def _listed_joints(header: tuple[str, ...], rows: list[list[str]], place: object
     """As a table of JointState messages has them: a list in one cell, or a name in each of several."""
     places = [k for k, name in enumerate(header) if lists_joints(re.sub(r"[_.\[]?\d+\]?$", "", name))]
     lists = {
-        tuple(name.strip("'\"") for k in places for name in entries(cells[k]) or [cells[k]]) for cells in rows
+        tuple(
+            name.strip("'\"") for k in places for name in entries(cells[k]) or re.split(" *[,;] *", cells[k])
+        )
+        for cells in rows
     }
     lists = {names for names in lists if len(names) > 1 and all(names) and not any(map(_is_value, names))}
     return listed_joints(sorted(lists), place)

@@ -67,6 +67,9 @@ def map_columns(
     chosen = {
         s: own for s, own in chosen.items() if getattr(setup, s).columns is not None or given.isdisjoint(own)
     }
+    torques = list(chosen.get("torque", {}).values())
+    if "current" in chosen and setup.torque.columns is None and torques and torques[0].computed:
+        mapping.steps.append(f"{_shown(chosen.pop('torque'))} is not read, since it was not measured.")
     if undecided:
         raise _ambiguity(source, chosen, undecided)
     if "position" not in chosen:
@@ -263,7 +266,9 @@ def _joint_order(
         return setup.joints
     if not all(isinstance(joint, int) for joint in joints):
         return list(map(str, joints))
-    if len(set(source.joints)) == len(source.joints) == len(joints):
+    # A list that has none of the robot's joints may be of something else.
+    ours = not free or not {*free, *setup.rename}.isdisjoint(source.joints)
+    if ours and len(set(source.joints)) == len(source.joints) == len(joints):
         mapping.steps.append(
             f"Its numbered columns are the joints that it lists: {', '.join(source.joints)}."
         )
@@ -324,6 +329,11 @@ def _channels(
             raise InputError(
                 source.name, cause, f"Set [log.{signal}] columns, or correct the renaming.", code="ambiguous"
             )
+        if not parsed.unit and (
+            stated := source.units.get(name) or source.units.get(name.rpartition("[")[0])
+        ):
+            known_unit = unit_of(stated, signal)
+            parsed = replace(parsed, unit=known_unit, unknown_unit=None if known_unit else stated)
         if parsed.unknown_unit and not unit and own.scale == 1 and getattr(own, "gain", None) is None:
             cause = f"'{name}' is in '{parsed.unknown_unit}', which is not a known unit of {signal}."
             mend = f"Give its factor to SI in your setup file:  [log.{signal}]  scale = 0.001"

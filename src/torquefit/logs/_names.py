@@ -28,10 +28,13 @@ _MEASURED = _set("actual act measured meas present feedback fb observation obser
 _NOT_JOINT_SIGNALS = _set(
     "error err ext external tcp ee eef cartesian pose wrench ft imu limit max min gravity friction ff "
     "predicted estimated scaling acc accel acceleration accelerations qdd ddq jerk gain gains temperature "
-    "feedforward est pred hat bus supply battery"
+    "feedforward est pred hat"
 )
+_OF_THE_SUPPLY = _set("bus supply battery")
 # Another account of a signal than its plain one.
-_SECONDARY = _set("raw filtered filt smoothed computed model prev previous")
+_COMPUTED = _set("computed model")
+_SECONDARY = _COMPUTED | _set("raw filtered filt smoothed prev previous")
+_QUALIFIERS = _COMMANDED | _MEASURED | _SECONDARY
 _TIMES = _set("time times t timestamp timestamps stamp stamps datetime clock elapsed")
 _ABOUT_A_SIGNAL = (_TIMES - {"t"}) | _set("valid flag flags status age")
 _KINDS_OF_CLOCK = _set("utc gmt local unix epoch posix relative rel absolute abs monotonic ros sim wall")
@@ -39,7 +42,9 @@ _NO_SUFFIX = ("in", "ft", "turn", "rotation")  # At the end of a name, these are
 _LONGEST_NAME, _MOST_WORDS = 500, 40
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+|°")
 _BRACKETED = re.compile(r" {0,9}[\[(]([^\[\]()]{0,100})[\])]\s*$")
+_FACTOR = re.compile(r"(?:\d*\.\d+|1e-?\d+|(?<![^\W_])10{2,6}|(?<![^\W_])0p\d+)[ _]?([A-Za-z]{1,4})$")
 _NUMBERED = re.compile(r"(?i)(?:j|joint|jnt|a|ax|axis|m|motor|servo|actuator)[ _.-]?(\d{1,3})")
+UNIT_KEY = re.compile("(?i)units?")  # in metadata
 JOINT_LIST = re.compile(r"(?i)(.*[./])?((joint|motor)_?names?|joints|names?)")
 
 
@@ -52,6 +57,11 @@ class ParsedName:
     unit: str | None
     unknown_unit: str | None  # one that the header gives, and that is not known
     pattern: str  # the name with "{joint}" in the joint's place; the columns of one signal share it
+
+    @property
+    def computed(self) -> bool:
+        """Whether its name says that it comes from a model."""
+        return not _COMPUTED.isdisjoint(words(self.pattern))
 
     @property
     def directness(self) -> int:
@@ -100,18 +110,21 @@ def time_unit(name: str) -> tuple[bool, str | None]:
     """Whether this names a clock, and in what unit if it says."""
     bracket = _BRACKETED.search(name)
     own = words((name[: bracket.start()] if bracket else name).replace("µ", "u").replace("μ", "u"))
-    stated = re.sub(r"(?i)^in ", "", bracket[1]) if bracket and not bracket[1].isdecimal() else ""
-    unit = unit_of(stated or "".join(own[-1:]), "time")
+    stated = bracket[1] if bracket and not bracket[1].isdecimal() else ""
+    # As in "(seconds since start)". With a number, such as "[0.1 ms]", a word alone is not the unit.
+    spellings = [stated, *words(stated) * (not re.match(r"\W*\d", stated))] if stated else []
+    unit = next(filter(None, (unit_of(text, "time") for text in [*spellings, *own[-1:]])), None)
     return not _TIMES.isdisjoint(own) or (len(own) == 1 and len(own[0]) > 3 and unit is not None), unit
 
 
 def unknown_time_unit(name: str) -> str | None:
-    """A unit that a clock's name states, and that is not known."""
+    """A unit that a clock's name states, and that is not known. Round brackets often hold a remark."""
     if time_unit(name)[1]:
         return None
-    bracket = _BRACKETED.search(name)
-    if bracket and not bracket[1].isdecimal() and _KINDS_OF_CLOCK.isdisjoint(words(bracket[1])):
-        return bracket[1].strip(" -") or None
+    stated = _without_brackets(name)[2] or ""
+    remark = name.rstrip().endswith(")") and not re.search(r"(?i)\d|cycle|frame|sample|day|year", stated)
+    if stated.strip(" -") and not remark and _KINDS_OF_CLOCK.isdisjoint(words(stated)):
+        return stated
     return match[0] if (match := DRIVE_UNIT.search(name.lstrip("%"))) else None
 
 
@@ -144,9 +157,14 @@ def parse_name(name: str, joints: Sequence[str]) -> ParsedName | None:
             return None
         signal = "command"
 
-    unit, spelled = _unit_among(own, after, signal, placed)
+    if signal == "current" and not _OF_THE_SUPPLY.isdisjoint(own[k] for k in rest):
+        return None
+
+    # Where the joint is not known, a word before the signal's may be its name.
+    before = [k for k in rest if k < at and (placed or re.search(rf"[(\[]{own[k]}[)\]]", body.lower()))]
+    unit, spelled = _unit_among(tokens, before, after, signal, placed)
     if signal == "torque" and not unit and (placed or stated):
-        amperes = _unit_among(own, after, "current", placed)
+        amperes = _unit_among(tokens, before, after, "current", placed)
         if unit_of(stated, "current") if stated else amperes[0]:
             signal, (unit, spelled) = "current", amperes
     rest = [k for k in rest if k not in spelled]
@@ -157,19 +175,21 @@ def parse_name(name: str, joints: Sequence[str]) -> ParsedName | None:
         odd = None if (unit := unit_of(stated, signal)) else stated
     else:
         odd = own[counted[0]] if counted else "per cent" if re.search(r"(?i)%|per[ _]cent", body) else None
+    if not stated and (factor := _FACTOR.search(body)) and unit_of(factor[1], signal):
+        unit, odd = None, factor[0]
     if index is not None:
         return ParsedName(signal, index, unit, odd, body)
 
     if not found:
         spare = {*places, *counted, *(k for k in after[:-1] if signal == "command" and own[k] == "d")}
-        left = [k for k in rest if k not in spare and own[k] not in _COMMANDED | _MEASURED | _SECONDARY]
-        left = [k for k in left if k > at] or left
+        left = [k for k in rest if k not in spare and own[k] not in _QUALIFIERS]
+        left = [k for k in left if k > at] or left or [k for k in rest if k < at and own[k] in _SECONDARY]
         if not left:
             return None
         inside = range(left[0], left[-1] + 1)
     start, stop = tokens[inside[0]].start(), tokens[inside[-1]].end()
     leads = start == 0 or (inside[0] == 0 and name.startswith(tuple("=+-@'")))
-    qualified = own[-2:-1] and own[-2] in _MEASURED | _COMMANDED | _SECONDARY
+    qualified = own[-2:-1] and own[-2] in _QUALIFIERS
     if not found and name == f"{joint}_{signal}" and leads and not qualified:
         start, stop = 0, len(joint)  # A joint's name may begin or end with punctuation.
     text = body[start:stop]
@@ -187,11 +207,16 @@ def stated_unit(name: str, signal: str) -> str | None:
 
 def _without_brackets(name: str) -> tuple[str, int | None, str | None]:
     """The name before its last brackets, and the index and the unit that those hold."""
-    index = stated = None
+    index, stated, remarks = None, None, ""
     while bracket := _BRACKETED.search(name):
         name = name[: bracket.start()]
-        index, stated = (int(bracket[1]), stated) if bracket[1].isdecimal() else (index, bracket[1])
-    return name, index, stated
+        if bracket[1].isdecimal():
+            index = int(bracket[1])
+        elif bracket[1].lower() in _QUALIFIERS | {"motor"} and bracket[1].lower() != "raw":
+            remarks = bracket[0] + remarks
+        else:
+            stated = bracket[1]
+    return name + remarks, index, stated
 
 
 def _known_joint(own: list[str], joints: Sequence[str]) -> tuple[str, int, int] | None:
@@ -206,14 +231,23 @@ def _known_joint(own: list[str], joints: Sequence[str]) -> tuple[str, int, int] 
     return known["".join(own[a:b])], a, b
 
 
-def _unit_among(own: list[str], after: list[int], signal: str, placed: bool) -> tuple[str | None, list[int]]:
-    """A unit that ends the words `after` the signal's or stands before the joint, and its words' places."""
+def _unit_among(
+    tokens: list[re.Match[str]], before: list[int], after: list[int], signal: str, placed: bool
+) -> tuple[str | None, list[int]]:
+    """A unit among the words `after` or `before` the signal's, and its words' places."""
+    own = [token[0].lower() for token in tokens]
+    after = [k for k in after if own[k] not in _QUALIFIERS]
     for length in (4, 3, 2, 1):
-        for run in (after[-length:], after[:length]) if len(after) >= length else ():
-            text = " ".join(own[k] for k in run)
-            # One letter may be a joint's name, or its start, as in "current_A" and "q_m1".
-            ends, label = run[-1] == after[-1], own[after[length]] if len(after) > length else ""
-            sure = len(text) > 1 or text == "°" or (placed or after[0] > 1 if ends else label.isalpha())
+        ends = [(after[-length:], after), (after[:length], after), (before[-length:], before)]
+        for run, among in (end for end in ends if len(end[0]) == length):
+            text, following = " ".join(own[k] for k in run), run[-1] + 1
+            if among is before:
+                sure = len(text) > 1
+            elif run[-1] == after[-1]:  # One letter may be a joint's name, as in "current_A".
+                sure = len(text) > 1 or text == "°" or placed or after[0] > 1
+            else:  # It may begin the joint's name, as in "q_m1" and "pos_Rev1".
+                apart = len(text) > 1 and tokens[following].start() > tokens[run[-1]].end()
+                sure = apart or own[after[length]].isalpha()
             if sure and text not in _NO_SUFFIX and (unit := unit_of(text, signal)):
                 return unit, run
     return None, []

@@ -33,7 +33,7 @@ class Cleaned:
     signals: dict[str, Columns]  # signal → joint → values; all NaN where a column is empty
     dropped: dict[str, tuple[Integers, Floats]] = field(default_factory=dict)  # why → row numbers, times
     reordered: int = 0
-    zeros: Flags | None = None  # before cleaning: the rows in which every position was saved as zero
+    zeros: Flags | None = None  # before cleaning: (rows, joints), where a position was saved as zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,20 +254,22 @@ class Recording:
                 time = clock.seconds(raw.columns)
             else:
                 time = (self._first_rows[part] + np.arange(len(raw.numbers))) * clock.factor
-            zeros = np.ones(len(time), dtype=bool)
-            for channel in self.mapping.signals["position"].values():
-                zeros &= raw.columns[channel.column] == 0
+            zeros = np.array(
+                [raw.columns[x.column] == 0 for x in self.mapping.signals["position"].values()]
+            ).T
             return Cleaned(
                 time, raw.numbers, self._converter.convert(raw.columns, time, signals), zeros=zeros
             )
 
     def _unfilled(self, rows: Cleaned) -> Flags:
         """The rows that a logger wrote before its driver had any values, or while it had lost them."""
-        if rows.zeros is None or not rows.zeros.any():
+        if rows.zeros is None or not rows.zeros.all(axis=1).any():
             return np.zeros(len(rows.time), dtype=bool)
         if rows.zeros.all():  # No leap shows in this part, but a real arm's torque is never constant.
             loads = [x for signal in ("torque", "current") for x in rows.signals.get(signal, {}).values()]
-            return rows.zeros & (len(self.parts) > 1 and bool(loads) and not np.ptp(loads, axis=1).any())
+            return rows.zeros[:, 0] & (
+                len(self.parts) > 1 and bool(loads) and not np.ptp(loads, axis=1).any()
+            )
         return _clean.unfilled(np.column_stack(list(rows.signals["position"].values())), rows.zeros)
 
     @cached_property

@@ -9,8 +9,9 @@ from functools import lru_cache
 _STAMP = re.compile(
     r"(?:(?P<date>\d{1,4}[-./]\d\d?[-./]\d{1,4}|(?:\d\d?[-. ]+[A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?)[-., ]+\d{4})"
     r"(?:[T_ ]|, ) *)?"
+    r"(?:(?P<days>\d{1,3}) days?,? )?"
     r"(?:(?P<hour>\d{1,3}):)?(?P<minute>\d\d?):(?P<second>\d\d)(?:(?:[.,]|:(?=\d{3}$))(?P<fraction>\d+))?"
-    r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|[A-Z]{3,4}|[-+]\d\d(?::?\d\d)?)?"
 )
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY = 86_400
@@ -49,7 +50,7 @@ def _since_midnight(stamp: re.Match[str]) -> float:
         hour = hour % 12 + 12 * (stamp["half"].lower() == "pm")
     zone = re.sub(r"\D", "", stamp["zone"] or "").ljust(4, "0")
     offset = (3600 * int(zone[:2]) + 60 * int(zone[2:])) * (-1 if "-" in (stamp["zone"] or "") else 1)
-    whole = 3600 * hour + 60 * minute + second - offset
+    whole = _DAY * int(stamp["days"] or 0) + 3600 * hour + 60 * minute + second - offset
     return whole + float(f"0.{stamp['fraction'] or 0}") if minute < 60 and second <= 60 else math.nan
 
 

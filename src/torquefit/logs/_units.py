@@ -6,7 +6,15 @@ from functools import lru_cache
 
 _INCH, _POUND, _KILOPOND = 0.0254, 4.4482216152605, 9.80665  # m, N and N
 _DEGREE = math.pi / 180
-_ANGLES = {"rad": 1.0, "mrad": 1e-3, "urad": 1e-6, "deg": _DEGREE, "mdeg": _DEGREE / 1e3, "rev": math.tau}
+_ANGLES = {
+    "rad": 1.0,
+    "mrad": 1e-3,
+    "urad": 1e-6,
+    "deg": _DEGREE,
+    "mdeg": _DEGREE / 1e3,
+    "cdeg": _DEGREE / 100,
+    "rev": math.tau,
+}
 _ANGLES |= {"arcmin": _DEGREE / 60, "arcsec": _DEGREE / 3600}
 _LENGTHS = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "in": _INCH, "ft": 12 * _INCH}
 _SPEEDS = {
@@ -32,6 +40,7 @@ _METRIC = {
     "nmm": 1e-3,
     "ncm": 1e-2,
     "cnm": 1e-2,
+    "unm": 1e-6,
     "dnm": 0.1,
     "danm": 10.0,
     "knm": 1e3,
@@ -43,14 +52,14 @@ FACTORS = {
     "time": {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0},
     "position": _ANGLES | _LENGTHS,
     "command": _ANGLES | _LENGTHS,
-    "velocity": _SPEEDS | {"rpm": math.tau / 60},
+    "velocity": _SPEEDS | {"rpm": math.tau / 60, "krpm": 1e3 * math.tau / 60},
     "torque": _METRIC | _MOMENTS | _FORCES,
     "current": {"a": 1.0, "ma": 1e-3, "ua": 1e-6},
 }
 # Units whose size only the drive's manual, or the file's author, knows.
 DRIVE_UNIT = re.compile(
-    r"(?i)[%‰]|(?<![a-z])(per_?cent|pct|per_?mille|ticks?|counts|cnts?|cts|pulses?|increments|lsb|adc|volts?"
-    r"|steps|normali[sz]ed|rated|grad|gon)(?![a-z])"
+    r"(?i)[%‰]|(?<![a-z])(per_?cent|pct|per_?mille|ticks?|counts?|cnts?|cts|pulses?|increments|lsb|adc|volts?"
+    r"|steps|normali[sz]ed|rated|grad|gon|hz|days)(?![a-z])"
 )
 # In order: words first, then the marks between them.
 _SPELLINGS = {
@@ -98,7 +107,7 @@ def unit_of(text: str, signal: str) -> str | None:
 def applies(unit: str, slides: bool | None) -> bool:
     """An angle's unit says nothing of a joint that slides, nor a length's of one that turns."""
     base = unit.partition("/")[0]
-    return slides is None or not (base in _LENGTHS if not slides else base in _ANGLES or base == "rpm")
+    return slides is None or not (base in _LENGTHS if not slides else base in _ANGLES or base.endswith("rpm"))
 
 
 def contradicts(unit: str, slides: bool | None) -> bool:

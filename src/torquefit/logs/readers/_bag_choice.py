@@ -8,11 +8,12 @@ import numpy as np
 from torquefit.base.errors import InputError, suggest
 from torquefit.logs.readers._bag_channels import is_command
 from torquefit.logs.readers._damage import first_few
-from torquefit.logs.readers._joint_states import MessageGroup
+from torquefit.logs.readers._joint_states import MessageGroup, label
 from torquefit.logs.readers._topics import CONTROLLER_STATE, DYNAMIC_STATE, JOINT_STATE, Bag, Topic
 
 _NO_ARM = re.compile(r"gripper|finger|hand(?![a-z])|external", re.IGNORECASE)
 _USUAL = "/joint_states"
+_SAME = 0.02  # of a signal's deviation
 _FASTER = 1.5  # times the rate of a topic that only passes the driver's values on
 
 
@@ -71,19 +72,37 @@ def measured_topic(
 def _drivers(
     topics: Mapping[str, Topic], groups: Mapping[str, list[MessageGroup]], others: list[str]
 ) -> list[str]:
-    """Those `others` that have most of the joints of /joint_states, at a clearly higher rate."""
+    """Those `others` that are clearly faster than /joint_states, and whose values it only repeats."""
+
+    def arm(name: str) -> MessageGroup:
+        return max(groups[name], key=lambda group: (len(group.joints), len(group.rows)))
 
     def rate(name: str) -> float:
-        rows = max(groups[name], key=lambda group: (len(group.joints), len(group.rows))).rows
+        rows = arm(name).rows
         return (len(rows) - 1) / max(float(np.ptp(topics[name].received[rows])), 1e-9)
 
-    usual = _joints(groups[_USUAL])
-    found = [
-        x
-        for x in others
-        if 2 * len(_joints(groups[x]) & usual) > len(usual) and rate(x) > _FASTER * rate(_USUAL)
-    ]
+    found = [x for x in others if rate(x) > _FASTER * rate(_USUAL) and _repeats(arm(_USUAL), arm(x))]
     return [name for name in found if "measured" in name] or found
+
+
+def _repeats(relay: MessageGroup, driver: MessageGroup) -> bool:
+    """Whether most of the relay's joints have the driver's positions and efforts, at whatever delay."""
+    from scipy.spatial import KDTree
+
+    joints = [joint for joint in relay.joints if joint in driver.joints]
+    if 2 * len(joints) <= len(relay.joints) or "position" not in relay.fields:
+        return False
+    for signal in ("position", "torque")[: 1 + relay.has_torque]:
+        names = [label(joint, signal) for joint in joints]
+        if names[0] not in driver.columns:
+            return False
+        copies, values = (
+            np.nan_to_num([x.columns[name] for name in names]).clip(-1e8, 1e8).T for x in (relay, driver)
+        )
+        misses = KDTree(values).query(copies[:: len(copies) // 200 + 1])[0]
+        if np.median(misses) > _SAME * np.linalg.norm(values.std(axis=0)):
+            return False
+    return True
 
 
 def _joints(groups: list[MessageGroup]) -> set[str | int]:

@@ -122,6 +122,7 @@ def _flat(path: Path, name: str, series: Any) -> Iterator[tuple[str, Any, bool]]
 def workbook_sheets(path: Path) -> Iterator[tuple[str, bytes]]:
     """Yield each visible sheet's name, and its cells as CSV. A formula gives the value that was saved."""
     import fastexcel
+    import polars as pl
 
     stored = path.stat().st_size
     check_unpacked(path, stored, stored)
@@ -130,7 +131,8 @@ def workbook_sheets(path: Path) -> Iterator[tuple[str, bytes]]:
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         check_columns(path, sheet.width)
         if sheet.visible == "visible" and sheet.width:
-            content = sheet.to_polars().write_csv(include_header=False).encode()
+            cells = sheet.to_polars().select(pl.all().str.replace_all(r"[\r\n]+", " "))
+            content = cells.write_csv(include_header=False).encode()
             check_unpacked(path, len(content), stored)
             yield name, content
 

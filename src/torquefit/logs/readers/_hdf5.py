@@ -1,7 +1,7 @@
 """HDF5: ALOHA episodes, MATLAB's version 7.3, and any other file of named arrays."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from torquefit.base.files import to_text
 from torquefit.base.limits import check_columns, check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
-from torquefit.logs._names import lists_joints
+from torquefit.logs._names import UNIT_KEY, lists_joints
 from torquefit.logs._source import Camera, Source
 from torquefit.logs.readers._array_table import Array, arrays_in, tabulate
 from torquefit.logs.readers._damage import decoding, first_few
@@ -40,12 +40,17 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
         with h5py.File(path, "r", locking=False) as file:
             elsewhere: list[str] = []
             arrays: list[Array] = []
-            cameras, joints = [], _listed_in_attributes(file)
+            cameras, units, joints = [], {}, _attribute(file, lists_joints)
             for name, dataset in _datasets(path, file, (), {file.id}, elsewhere):
                 if name.startswith(_IMAGES) or (dataset.ndim > 2 and min(dataset.shape[1:3]) > 16):
                     cameras.append((Camera(name.rpartition("/")[2], f"{path}#{name}"), len(dataset)))
                     continue
                 check_unpacked(path, math.prod(dataset.chunks or ()) * dataset.dtype.itemsize, size)
+                joints = (
+                    joints or _attribute(dataset, lists_joints) or _attribute(dataset.parent, lists_joints)
+                )
+                if len(stated := set(_attribute(dataset, UNIT_KEY.fullmatch))) == 1:
+                    units[_ALOHA.get(name, name) if name.startswith("observations/") else name] = stated.pop()
                 load = cache(partial(_load, path, size, dataset, matlab))
                 if matlab and _is_struct_field(dataset):
                     items = (file[reference] for reference in load().ravel("F"))
@@ -67,14 +72,15 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
             filmed = tuple(
                 replace(x, share=min(1.0, frames / (rows or frames or 1))) for x, frames in cameras
             )
-            return [tabulate(path, format, arrays, setup, notes, rows, cameras=filmed, joints=joints)]
+            return [
+                tabulate(path, format, arrays, setup, notes, rows, cameras=filmed, joints=joints, units=units)
+            ]
 
 
-def _listed_in_attributes(file: Any) -> tuple[str, ...]:
-    names: list[Any] = next(
-        (np.ravel(file.attrs[key]).tolist() for key in file.attrs if lists_joints(key)), []
-    )
-    return tuple(to_text(x) if isinstance(x, bytes) else x for x in names if isinstance(x, bytes | str))
+def _attribute(item: Any, wanted: Callable[[str], object]) -> tuple[str, ...]:
+    """The text of the first attribute whose name is wanted."""
+    texts: list[Any] = next((np.ravel(item.attrs[key]).tolist() for key in item.attrs if wanted(key)), [])
+    return tuple(to_text(x) if isinstance(x, bytes) else x for x in texts if isinstance(x, bytes | str))
 
 
 def _is_struct_field(dataset: Any) -> bool:

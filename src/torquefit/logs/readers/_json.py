@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.limits import check_columns, check_nesting, check_unpacked
 from torquefit.base.setup import LogSetup
 from torquefit.logs._dialect import Dialect, is_comment
-from torquefit.logs._names import lists_joints
+from torquefit.logs._names import UNIT_KEY, lists_joints
 from torquefit.logs._source import Source
 from torquefit.logs._stamps import is_stamp, seconds
 from torquefit.logs._text import first_lines, text_lines
@@ -22,25 +23,69 @@ from torquefit.logs.readers._array_table import Array, tabulate
 from torquefit.logs.readers._damage import decoding
 
 _START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_HEADING = 5  # records, which may describe the rest
+_VALUES = ("value", "values", "data")
 _Row = dict[str, Any]
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return bool(_START.match(" ".join(line for line in first_lines(head) if not is_comment(line))))
+    lines = [line for line in first_lines(head) if not is_comment(line)]
+    cut_first = len(lines) > 2 and lines[0].rstrip().endswith("}") and _START.match(lines[1])
+    return bool(cut_first or _START.match(" ".join(lines)))
 
 
 def read(path: Path, setup: LogSetup) -> list[Source]:
     lines = [line for line in text_lines(path) if line.strip() and not is_comment(line)]
     with decoding(path, "JSON file"):
-        if len(lines) > 1 and isinstance(_record(lines[0]), dict):
-            return [_from_records(path, "JSON Lines", map(_record, lines))]
+        if (
+            len(lines) > 1
+            and lines[0].rstrip().endswith("}")
+            and isinstance(_record(lines[1]) or _record(lines[0]), dict)
+        ):
+            head = list(map(_record, lines[:_HEADING]))
+            return [replace(_from_records(path, "JSON Lines", map(_record, lines)), **_about(path, head))]
         document = json.loads("".join(lines))
         if isinstance(document, list):
-            return [_from_records(path, "JSON", document)]
-        lists = [x for x in document.values() if isinstance(x, list) and x and isinstance(x[0], dict)]
-        if len(lists) == 1 and len(lists[0]) == max(len(x) for x in document.values() if isinstance(x, list)):
-            return [_from_records(path, "JSON", lists[0], _listed(document))]
-        return [tabulate(path, "JSON", list(_arrays(path, "", document)), setup, joints=_listed(document))]
+            return [replace(_from_records(path, "JSON", document), **_about(path, document[:_HEADING]))]
+        about = _about(path, [document])
+        if {"columns", "data"} <= document.keys():  # as pandas writes with orient="split"
+            document = {
+                "rows": [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+            }
+        lists = [x for own in _objects(path, document) for x in own.values() if isinstance(x, list) and x]
+        if isinstance((longest := max(lists, key=len, default=[None]))[0], dict):
+            return [replace(_from_records(path, "JSON", longest), **about)]
+        return [tabulate(path, "JSON", list(_arrays(path, "", document)), setup, **about)]
+
+
+def _objects(path: Path, value: Any, depth: int = 0) -> Iterator[_Row]:
+    """An object, and those within it but for the ones in lists."""
+    check_nesting(path, depth)
+    if isinstance(value, dict):
+        yield value
+        yield from (own for item in value.values() for own in _objects(path, item, depth + 1))
+
+
+def _about(path: Path, heads: list[Any]) -> dict[str, Any]:
+    """The joints and the units that a document, or its first records, state."""
+    joints = next(filter(None, (_listed(own) for head in heads for own in _objects(path, head))), ())
+    units: dict[str, str] = {}
+    for name, value in (leaf for head in heads if isinstance(head, dict) for leaf in _texts(path, "", head)):
+        parts = name.split(".")
+        for k in (k for k, part in enumerate(parts) if UNIT_KEY.fullmatch(part)):
+            # Either {"units": {"tau": …}}, or a unit beside its values.
+            owners = [parts[k + 1 :]] if parts[k + 1 :] else [[*parts[:k], key] for key in _VALUES]
+            units |= dict.fromkeys(map(".".join, owners), value)
+    return {"joints": joints, "units": units}
+
+
+def _texts(path: Path, name: str, value: _Row, depth: int = 0) -> Iterator[tuple[str, str]]:
+    check_nesting(path, depth)
+    for key, item in value.items():
+        if isinstance(item, str):
+            yield name + key, item
+        elif isinstance(item, dict):
+            yield from _texts(path, f"{name}{key}.", item, depth + 1)
 
 
 def _record(line: str) -> Any:
@@ -51,14 +96,13 @@ def _record(line: str) -> Any:
         return None
 
 
-def _from_records(path: Path, format: str, records: Iterable[Any], joints: tuple[str, ...] = ()) -> Source:
+def _from_records(path: Path, format: str, records: Iterable[Any]) -> Source:
     rows: list[tuple[tuple[str, ...], tuple[Any, ...]]] = []
     layouts: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that rows share one copy of their names
     for record in records:
         row = dict(_leaves(path, "", record)) if isinstance(record, dict) else {}
         check_columns(path, len(row))
         rows.append((layouts.setdefault(tuple(row), tuple(row)), tuple(row.values())))
-        joints = joints or (_listed(record) if len(rows) == 1 and row else ())
     counts = Counter(names for names, _ in rows)
     usual = set(max(counts, key=lambda names: counts[names] * len(names), default=()))
     # A record with few of the usual fields is an event or a heading, and no sample.
@@ -76,9 +120,7 @@ def _from_records(path: Path, format: str, records: Iterable[Any], joints: tuple
     columns = {name: _numbers(own) for name, own in zip(places, cells, strict=True)}
     dates = tuple(name for name, own in zip(places, cells, strict=True) if _first_stamp(own))
     notes = (f"{len(rows) - len(kept)} records with other fields are not read.",) * (len(kept) < len(rows))
-    return Source.of(
-        str(path), format, [path], columns, seconds=dates, notes=notes, row_word="record", joints=joints
-    )
+    return Source.of(str(path), format, [path], columns, seconds=dates, notes=notes, row_word="record")
 
 
 def _listed(record: _Row) -> tuple[str, ...]:
@@ -131,6 +173,8 @@ def _numbers(cells: list[Any]) -> Any:
 
 def _arrays(path: Path, name: str, value: Any, depth: int = 0) -> Iterator[Array]:
     check_nesting(path, depth)
+    if isinstance(value, dict) and all(map(str.isdecimal, value)):  # a column as pandas writes it
+        value = list(value.values())
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _arrays(path, f"{name}.{key}" if name else key, item, depth + 1)

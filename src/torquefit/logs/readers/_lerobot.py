@@ -189,6 +189,7 @@ def _in_order(names: Any, depth: int = 0) -> list[str]:
         return []
     if isinstance(names, list):
         return [name for item in names for name in _in_order(item, depth + 1)]
+    names = {key: x[0] if isinstance(x, list) and len(x) == 1 else x for key, x in names.items()}
     if all(isinstance(place, int) for place in names.values()):
         return sorted(names, key=names.__getitem__) if len(set(names.values())) == len(names) else []
     if all(place.isdecimal() for place in names):

@@ -15,7 +15,7 @@ from torquefit.logs._text import Table, has_header
 
 # The clock is "time" since version 3.17. A spreadsheet may have moved it.
 _HEADER = re.compile(r'\s*"?(__time"? *[,;\t]|time"? *[,;\t][ "]*/|/.*[,;\t][ "]*(__)?time[ "]*([,;\t]|$))')
-_NAMED = re.compile(r"(?P<topic>.*)/(?P<joint>[^/]+)/(?P<field>position|velocity|effort)")
+_NAMED = re.compile(r"(?P<topic>.*)/(?P<joint>[^/]+)/(?P<field>position|velocity|effort|torque)")
 _NUMBERED = re.compile(r"(?P<topic>.*)/(?P<field>position|velocity|effort)[.\[](?P<index>\d+)\]?")
 
 
@@ -35,6 +35,10 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
             signal = match["field"].replace("effort", "torque")
             own = f"{match['joint']}_{signal}" if match.re is _NAMED else f"{signal}[{match['index']}]"
             topics[match["topic"]][own] = name
+    # A table of one's own may have such names too. It is full, and has no messages' stamps.
+    full = all(np.isfinite(values).mean() > 0.9 for values in series.values())
+    if "__time" not in series and full and not any("/header/stamp" in name for name in series):
+        return [replace(table, format="text")]
     if not topics:
         return [table]
 
@@ -79,4 +83,14 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
     if len(commanded := [topic for topic in streams if is_commanded(topic)]) == 1:
         command = streams.pop(commanded[0])
         streams["command"] = {re.sub(r"position(?=$|\[)", "command", name): x for name, x in command.items()}
-    return [Source.of(str(path), "PlotJuggler", [path], rows_of(chosen), seconds=("time",), streams=streams)]
+    return [
+        Source.of(
+            str(path),
+            "PlotJuggler",
+            [path],
+            rows_of(chosen),
+            seconds=("time",),
+            streams=streams,
+            joints=table.joints,
+        )
+    ]

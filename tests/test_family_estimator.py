@@ -257,7 +257,7 @@ def test_a_fit_keeps_the_priors_mass_where_its_logs_are_silent(job, estimate, tm
 def test_the_file_keeps_everything_and_refuses_damage(job, tmp_path):
     assert encode(decode(job.file)) == job.file.read_bytes()
     edits = {
-        "newer-format": (b'"version": 1', b'"version": 2'),
+        "newer-format": (b'"version": 2', b'"version": 3'),
         "damaged-file": (b'"width": 64', b'"width": 64000'),
     }
     for code, edit in edits.items():

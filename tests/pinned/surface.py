@@ -21,7 +21,8 @@ def surface():
         lines.append(name := " ".join(words))
         for place, given in enumerate(command.params):
             need = " required" if given.required else ""
-            spellings = given.opts if given.param_type_name == "option" else [f"argument {place}"]
+            flags = [*given.opts, *given.secondary_opts]
+            spellings = flags if given.param_type_name == "option" else [f"argument {place}"]
             lines += [f"{name} {spelling}{need}" for spelling in spellings]
             lines += [f"{name} {given.opts[0]} {choice}" for choice in getattr(given.type, "choices", ())]
     return lines

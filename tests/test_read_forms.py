@@ -396,6 +396,25 @@ def test_units_and_joints_in_metadata(tmp_path, robot):
         assert_same(tmp_path / name, robot)
 
 
+def test_units_in_metadata_hold_for_records_that_name_their_joints(tmp_path, robot):
+    rows = [
+        {"time": t, "name": NAMES, "position": np.degrees(q).tolist(), "effort": (1e3 * tau).tolist()}
+        for t, q, tau in zip(TIME, Q, TAU, strict=True)
+    ]
+    about = {"units": {"position": "deg", "effort": "mNm"}}
+    (tmp_path / "log.json").write_text(json.dumps(about | {"samples": rows}))
+    assert_same(tmp_path / "log.json", robot)
+
+
+def test_units_in_metadata_hold_for_one_file_per_signal(tmp_path, robot):
+    (folder := tmp_path / "run").mkdir()
+    for key, values, unit in ("q", np.degrees(Q), "deg"), ("tau", 1e3 * TAU, "mNm"):
+        with h5py.File(folder / f"{key}.h5", "w") as file:
+            file.create_dataset("t", data=1e3 * TIME).attrs["units"] = "ms"
+            file.create_dataset(key, data=values).attrs["units"] = unit
+    assert_same(folder, robot, position={"file": "q.h5"}, torque={"file": "tau.h5"})
+
+
 def test_a_list_of_other_names_is_not_taken_for_the_joints(tmp_path, robot):
     np.savez(tmp_path / "log.npz", names=["top", "left", "right"], time=TIME, q=Q, tau=TAU)
     assert_same(tmp_path / "log.npz", robot)

@@ -329,9 +329,8 @@ def _channels(
             raise InputError(
                 source.name, cause, f"Set [log.{signal}] columns, or correct the renaming.", code="ambiguous"
             )
-        if not parsed.unit and (
-            stated := source.units.get(name) or source.units.get(name.rpartition("[")[0])
-        ):
+        arrays = name.rpartition("[")[0], name.removesuffix(f".{parsed.joint}")
+        if not parsed.unit and (stated := next(filter(None, map(source.units.get, (name, *arrays))), None)):
             known_unit = unit_of(stated, signal)
             parsed = replace(parsed, unit=known_unit, unknown_unit=None if known_unit else stated)
         if parsed.unknown_unit and not unit and own.scale == 1 and getattr(own, "gain", None) is None:

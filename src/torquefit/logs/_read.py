@@ -194,13 +194,15 @@ def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Sou
     columns = main.load(main.columns).columns
     rows = len(columns[main.columns[0]])
     seconds, apart = main.seconds, setup.time.file not in (None, setup.position.file)
+    units = dict(main.units)
     for name, source in sorted(others, key=lambda other: other[0] != setup.time.file):
+        units |= {f"{name}:{key}": unit for key, unit in source.units.items()}
         own, is_clock = source.load(source.columns).columns, name == setup.time.file
         if is_clock:
             seconds += tuple(f"{name}:{key}" for key in source.seconds)
         stamped = time_columns(source) or (setup.time.column is not None and not apart)
         if setup.rate is None and stamped and not is_clock:
-            so_far = Source.of(main.name, "", (), columns, seconds=seconds)
+            so_far = Source.of(main.name, "", (), columns, seconds=seconds, units=units)
             clocks = find_clock(so_far, setup), find_clock(source, LogSetup() if apart else setup)
             wanted, time = (c.seconds(x) for x, c in zip((columns, own), clocks, strict=True))
             order = np.argsort(time, kind="stable")[: np.isfinite(time).sum()]
@@ -229,7 +231,7 @@ def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Sou
     sources = [main, *(source for _, source in others)]
     files = [file for source in sources for file in source.files]
     joined = Source.of(
-        str(folder), "one file per signal", files, columns, seconds=seconds, joints=main.joints
+        str(folder), "one file per signal", files, columns, seconds=seconds, joints=main.joints, units=units
     )
     return replace(
         joined, digest=hashlib.sha256("".join(source.digest for source in sources).encode()).hexdigest()

@@ -200,7 +200,8 @@ def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Sou
         own, is_clock = source.load(source.columns).columns, name == setup.time.file
         if is_clock:
             seconds += tuple(f"{name}:{key}" for key in source.seconds)
-        stamped = time_columns(source) or (setup.time.column is not None and not apart)
+        times = time_columns(source)
+        stamped = times or (setup.time.column is not None and not apart)
         if setup.rate is None and stamped and not is_clock:
             so_far = Source.of(main.name, "", (), columns, seconds=seconds, units=units)
             clocks = find_clock(so_far, setup), find_clock(source, LogSetup() if apart else setup)
@@ -225,9 +226,7 @@ def _join_signal_files(folder: Path, setup: LogSetup, read: Callable[[Path], Sou
             raise InputError(
                 source.name, cause, "Cut both to the rows that belong together.", code="mismatch"
             )
-        columns |= {
-            f"{name}:{key}": x for key, x in own.items() if is_clock or key not in time_columns(source)
-        }
+        columns |= {f"{name}:{key}": x for key, x in own.items() if is_clock or key not in times}
     sources = [main, *(source for _, source in others)]
     files = [file for source in sources for file in source.files]
     joined = Source.of(

@@ -185,7 +185,8 @@ def _folds(archive: Archive, manifest: _SummaryManifest, recipe: Recipe) -> dict
             raise ValueError("a list lacks one value for each joint")
         return np.array(rows)
 
-    table(*[manifest.noise] * bool(manifest.noise))
+    if manifest.noise:  # Version 1 has none.
+        table(manifest.noise)
     regions = [fold.region for fold in manifest.folds]
     if len(set(regions) & set(range(len(recipe.regions.centres)))) < len(regions):
         raise ValueError("a fold's region is repeated, or is not the recipe's")

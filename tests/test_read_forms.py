@@ -106,11 +106,21 @@ def test_a_unit_that_is_stated_and_unknown_stops(csv, robot, unit):
     assert_same(path, robot, torque={"unit": "Nm", "scale": 4})
 
 
-def test_an_unknown_unit_of_time_stops_until_it_has_a_scale(csv):
-    path = csv({"time [cycles]": TIME * 250} | PLAIN)
+@pytest.mark.parametrize("name", ["time [cycles]", "time [4 ms]", "time_s [4 ms]"])
+def test_an_unknown_unit_of_time_stops_until_it_has_a_scale(csv, name):
+    path = csv({name: TIME * 250} | PLAIN)
     with raises("unknown-unit"):
         assert_same(path)
     assert_same(path, time={"scale": 0.004})
+
+
+def test_a_gain_is_per_count_of_a_drives_unit_and_does_not_hide_a_factor(csv):
+    motion = {"time": TIME} | spread("{name}_position", Q)
+    assert_same(csv(motion | spread("{name}_current [ticks]", TAU / 2)), current={"gain": 2})
+    path = csv(motion | spread("{name}_current [0.1 A]", 10 * TAU / 2))
+    with raises("unknown-unit"):
+        assert_same(path, current={"gain": 2})
+    assert_same(path, current={"gain": 2, "scale": 0.1})
 
 
 def test_a_column_that_the_setup_names_keeps_its_unit_and_is_converted_once(csv):

@@ -13,7 +13,7 @@ from torquefit.logs._clock import column_named, time_columns
 from torquefit.logs._names import SIGNALS, ParsedName, joint_number, parse_name, plain, stated_unit
 from torquefit.logs._questions import Question, UndecidedError
 from torquefit.logs._source import Source
-from torquefit.logs._units import FACTORS, unit_of
+from torquefit.logs._units import DRIVE_UNIT, FACTORS, unit_of
 
 ColumnGroup = dict[str, ParsedName]  # by column
 # In these formats, the reader has made each column's name from a joint's.
@@ -333,7 +333,9 @@ def _channels(
         if not parsed.unit and (stated := next(filter(None, map(source.units.get, (name, *arrays))), None)):
             known_unit = unit_of(stated, signal)
             parsed = replace(parsed, unit=known_unit, unknown_unit=None if known_unit else stated)
-        if parsed.unknown_unit and not unit and own.scale == 1 and getattr(own, "gain", None) is None:
+        # A gain can only be per count of a drive's own unit. For "0.1 A" it may as well be per ampere.
+        per_count = getattr(own, "gain", None) is not None and DRIVE_UNIT.search(parsed.unknown_unit or "")
+        if parsed.unknown_unit and not unit and own.scale == 1 and not per_count:
             cause = f"'{name}' is in '{parsed.unknown_unit}', which is not a known unit of {signal}."
             mend = f"Give its factor to SI in your setup file:  [log.{signal}]  scale = 0.001"
             error = UndecidedError(source.name, cause, mend, code="unknown-unit")

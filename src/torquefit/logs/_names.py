@@ -112,8 +112,8 @@ def time_unit(name: str) -> tuple[bool, str | None]:
     own = words((name[: bracket.start()] if bracket else name).replace("µ", "u").replace("μ", "u"))
     stated = bracket[1] if bracket and not bracket[1].isdecimal() else ""
     # As in "(seconds since start)". With a number, such as "[0.1 ms]", a word alone is not the unit.
-    spellings = [stated, *words(stated) * (not re.match(r"\W*\d", stated))] if stated else []
-    unit = next(filter(None, (unit_of(text, "time") for text in [*spellings, *own[-1:]])), None)
+    spellings = [stated] if re.match(r"\W*\d", stated) else [stated, *words(stated), *own[-1:]]
+    unit = next(filter(None, (unit_of(text, "time") for text in spellings)), None)
     return not _TIMES.isdisjoint(own) or (len(own) == 1 and len(own[0]) > 3 and unit is not None), unit
 
 

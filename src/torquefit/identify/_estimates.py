@@ -10,7 +10,7 @@ from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._select import Selection
 from torquefit.identify._solver import barrier, curvature, invert_positive, solve_positive
 from torquefit.identify._summary import Summaries, Summary, total
-from torquefit.model import Estimate, Label, motor_names, terms
+from torquefit.model import Estimate, Label, parameter_names, terms
 from torquefit.robot import inertia
 
 # A quantity is measured when the data narrows its interval to this share of the prior's, or less.
@@ -81,7 +81,10 @@ def estimates(
     """Return the links' parameters, the drive's, and the combinations."""
     layout, size = selection.problem.layout, selection.problem.layout.link_count
     arm, covariance = layout.drive.arm, Covariance(selection, summaries)
-    names, nominal = _names(layout), np.concatenate([arm.written.ravel(), urdf_friction(layout)])
+    names, nominal = (
+        parameter_names(layout.drive),
+        np.concatenate([arm.written.ravel(), urdf_friction(layout)]),
+    )
     groups = _base_parameters(layout, covariance)
     grouped = {int(k) for weights in groups for k in np.flatnonzero(weights)}
     units = np.eye(layout.size)
@@ -143,19 +146,6 @@ def _never_negative(layout: Layout, index: int) -> bool:
     if index < layout.link_count:
         return inertia.PARAMETER_NAMES[index % 10] in ("mass", "Ixx", "Iyy", "Izz")
     return layout.drive.terms[(index - layout.link_count) // layout.joints].nonnegative
-
-
-def _names(layout: Layout) -> list[tuple[str, str, str]]:
-    """(joint or motor, parameter, unit) for every entry of the vector."""
-    arm = layout.drive.arm
-    owners = {"joint": arm.names, "motor": motor_names(arm)}
-    parameters = list(zip(inertia.PARAMETER_NAMES, inertia.PARAMETER_UNITS, strict=True))
-    names = [(joint, name, unit) for joint in arm.tree_joints for name, unit in parameters]
-    for term in layout.drive.terms:
-        names += [
-            (o, term.label, term.unit_at(j)) for o, j in zip(owners[term.side], arm.joints, strict=True)
-        ]
-    return names
 
 
 def _base_parameters(layout: Layout, covariance: Covariance) -> list[Floats]:

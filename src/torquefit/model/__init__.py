@@ -4,7 +4,7 @@ from torquefit.model import terms
 from torquefit.model._band import Band
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Drive, Dynamics, History, Parts, urdf_dynamics
-from torquefit.model._equations import LEGEND, equations, motor_names, spelled, spelled_sum
+from torquefit.model._equations import LEGEND, equations, motor_names, parameter_names, spelled, spelled_sum
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._model import Model, error_table, fitted_of, load
 from torquefit.model._network import (
@@ -91,6 +91,7 @@ __all__ = [
     "nearest",
     "network_inputs",
     "newton_euler",
+    "parameter_names",
     "plausible",
     "spelled",
     "spelled_sum",

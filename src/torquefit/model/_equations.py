@@ -8,9 +8,9 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.codegen import symbol, to_text
 from torquefit.model._channels import Channels
-from torquefit.model._dynamics import Dynamics
+from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model.terms import SLIP_DISTANCE, Correction, Formula, Term, expressions
-from torquefit.robot import Arm
+from torquefit.robot import Arm, inertia
 
 LEGEND = (
     "rigid is the torque of the fitted links, and load that of the reference links. z(w) is the friction "
@@ -68,6 +68,18 @@ def motor_names(arm: Arm) -> list[str]:
         factors = [(gain, name) for gain, name in zip(row, arm.names, strict=True) if gain]
         angle = _sum([_product(gain, name) if gain != 1 else name for gain, name in factors])
         names.append(angle if len(factors) == 1 else f"motor({angle})")
+    return names
+
+
+def parameter_names(drive: Drive) -> list[tuple[str, str, str]]:
+    """Return (joint or motor, parameter, unit) for each link parameter, and then each drive coefficient."""
+    arm = drive.arm
+    owners = {"joint": arm.names, "motor": motor_names(arm)}
+    parameters = list(zip(inertia.PARAMETER_NAMES, inertia.PARAMETER_UNITS, strict=True))
+    names = [(joint, name, unit) for joint in arm.tree_joints for name, unit in parameters]
+    for term in drive.terms:
+        pairs = zip(owners[term.side], arm.joints, strict=True)
+        names += [(owner, term.label, term.unit_at(joint)) for owner, joint in pairs]
     return names
 
 

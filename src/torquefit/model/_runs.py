@@ -9,10 +9,10 @@ from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.model import terms
 from torquefit.model._dynamics import Drive, Dynamics
-from torquefit.model._equations import motor_names
+from torquefit.model._equations import motor_names, parameter_names
 from torquefit.model._file import VARIANTS, Fitted
 from torquefit.model._results import Estimate, Run
-from torquefit.robot import Arm, inertia
+from torquefit.robot import Arm
 
 
 def friction_kinds(drive: Drive) -> Flags:
@@ -116,10 +116,7 @@ def _relative(run: Run, to: Run) -> Run:
 
 def _parameters(dynamics: Dynamics) -> dict[str, float]:
     """Every parameter by "joint.name", as a combination's weights call it."""
-    arm = dynamics.drive.arm
-    owners = {"joint": arm.names, "motor": motor_names(arm)}
-    names = [f"{joint}.{name}" for joint in arm.tree_joints for name in inertia.PARAMETER_NAMES]
-    names += [f"{owner}.{term.label}" for term in dynamics.drive.terms for owner in owners[term.side]]
+    names = [f"{owner}.{name}" for owner, name, _ in parameter_names(dynamics.drive)]
     values: dict[str, float] = {}
     for name, value in zip(names, [*dynamics.links.flat, *dynamics.coefficients.flat], strict=True):
         values[name] = values.get(name, 0.0) + float(value)

@@ -23,9 +23,11 @@ if _TYPE_CHECKING:
         payload,
         simulate,
     )
+    from torquefit.jobs.twins import export_twin, fit_twin
     from torquefit.logs import Episode, read
     from torquefit.model import Model, Stream, load
     from torquefit.robot import Robot
+    from torquefit.twin import Twin, load_twin
 
 __all__ = [
     "Adapter",
@@ -38,6 +40,7 @@ __all__ = [
     "Robot",
     "Stream",
     "TorquefitError",
+    "Twin",
     "adapt",
     "check",
     "contacts",
@@ -46,9 +49,12 @@ __all__ = [
     "export_c",
     "export_mjcf",
     "export_onnx",
+    "export_twin",
     "export_urdf",
     "fit",
+    "fit_twin",
     "load",
+    "load_twin",
     "payload",
     "read",
     "simulate",
@@ -60,7 +66,7 @@ def __getattr__(name: str) -> object:
     if name == "__version__":
         return _import_module("importlib.metadata").version("torquefit")
     if name in __all__:
-        for package in ("base.errors", "logs", "robot", "model", "control", "jobs"):
+        for package in ("base.errors", "logs", "robot", "model", "control", "jobs", "twin", "jobs.twins"):
             if (value := getattr(_import_module(f"torquefit.{package}"), name, None)) is not None:
                 globals()[name] = value
                 return value

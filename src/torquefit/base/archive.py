@@ -109,6 +109,13 @@ class Archive:
         return values
 
 
+def format_name(path: Path) -> str | None:
+    """Return the format that a file's manifest states, or None if it cannot be read as one."""
+    with suppress(InputError), Format("", 0, "").open(path) as archive:
+        return msgspec.json.decode(archive.member("manifest.json"), type=Header).format
+    return None
+
+
 def pack(manifest: Header, arrays: Mapping[str, Floats], others: Mapping[str, bytes] | None = None) -> bytes:
     """Return the zip of a manifest, arrays of floats and other members. Equal input gives equal bytes."""
     members = {"manifest.json": msgspec.json.format(msgspec.json.encode(manifest), indent=1)}

@@ -1,6 +1,7 @@
 """The setup file: what a log and a URDF cannot say."""
 
 import math
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -81,6 +82,7 @@ class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):
     joints: list[str] | None = None  # the names of columns that have only numbers, in order
     rename: dict[str, str] = {}  # the log's name of a joint → the URDF's
     ignore: list[str] = []  # joints whose columns are not read
+    calibration: str | None = None  # LeRobot's file of the follower's ranges
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     time: TimeSetup = TimeSetup()
@@ -168,7 +170,12 @@ def load_setup(setup: SetupLike, gravity: list[float] | None = None) -> Setup:
     table = read_table(setup, source)
     if gravity is not None:
         table.setdefault("gravity", gravity)
-    return convert_table(table, Setup, VERSION, source, _SEE_DOCS)
+    loaded = convert_table(table, Setup, VERSION, source, _SEE_DOCS)
+    if loaded.log.calibration is None:
+        return loaded
+    folder = Path() if setup is None or isinstance(setup, Mapping) else Path(setup).parent
+    beside = folder / os.path.expanduser(loaded.log.calibration)  # noqa: PTH111 (Path's may raise)
+    return msgspec.structs.replace(loaded, log=msgspec.structs.replace(loaded.log, calibration=str(beside)))
 
 
 def read_table(given: SetupLike, source: str) -> dict[str, Any]:

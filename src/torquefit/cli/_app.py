@@ -26,6 +26,7 @@ from torquefit.cli import (
     _predict,
     _simulate,
     _tare,
+    _twin,
 )
 from torquefit.cli._terminal import listen, show_error
 
@@ -38,6 +39,7 @@ for command in (
     _demo.demo,
     _check.check,
     _fit.fit,
+    _twin.twin,
     _predict.predict,
     _evaluate.evaluate,
     _tare.tare,

@@ -2,12 +2,12 @@ from typing import Annotated
 
 from typer import Option
 
-from torquefit.cli._options import Accept, AsJson, Logs, ModelFile, SetupFile
+from torquefit.cli._options import Accept, AsJson, Logs, ModelOrTwin, SetupFile, is_twin
 from torquefit.cli._terminal import show
 
 
 def evaluate(
-    model: ModelFile,
+    model: ModelOrTwin,
     logs: Logs,
     setup: SetupFile = None,
     accept: Accept = None,
@@ -16,12 +16,19 @@ def evaluate(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model's error on logs, beside the URDF's.
+    """Measure a model's or a twin's error on logs.
 
     Example: torquefit evaluate out/model.tfit other_day/
     """
     import torquefit as tf
     from torquefit.jobs import measure
 
+    if is_twin(model, {"--replay": replay}):
+        from torquefit.jobs.twins import measure_twin
+        from torquefit.report.twins import twin_errors_as_data
+
+        errors = measure_twin(tf.load_twin(model), tf.read(*logs, setup=setup), accept or ())
+        show(twin_errors_as_data(errors), as_json, errors.text())
+        return
     measured = measure(tf.load(model), tf.read(*logs, setup=setup), accept or (), replay)
     show(measured.data(), as_json, measured.text())

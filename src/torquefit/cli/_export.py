@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from torquefit.base.errors import InputError
-from torquefit.cli._options import ModelFile
+from torquefit.cli._options import ModelOrTwin, is_twin
 from torquefit.cli._terminal import say, tell_written
 
 
@@ -14,10 +14,12 @@ class Format(StrEnum):
     MJCF = "mjcf"
     C = "c"
     ONNX = "onnx"
+    MJLAB = "mjlab"
+    ISAACLAB = "isaaclab"
 
 
 def export(
-    model: ModelFile,
+    model: ModelOrTwin,
     to: Annotated[Format, Option(help="The format to write.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")],
     into: Annotated[
@@ -28,7 +30,7 @@ def export(
         str | None, Option(metavar="NAME", help="Use this log's or site's own payload, offsets and friction.")
     ] = None,
 ) -> None:
-    """Write a model for a simulator, or as C or ONNX for a controller.
+    """Write a model or a twin for a simulator or a controller.
 
     Example: torquefit export out/model.tfit --to mjcf --into my_arm.xml -o my_arm_fitted.xml
     """
@@ -37,6 +39,16 @@ def export(
 
     if into and to != Format.MJCF:
         raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.", "bad-argument")
+    if is_twin(model, {"--run": run}):
+        from torquefit.export.twins import limitations
+
+        tf.export_twin(twin := tf.load_twin(model), output, to=to.value, into=into)
+        say(limitations(twin._fitted))
+        tell_written([output])
+        return
+    if to in (Format.MJLAB, Format.ISAACLAB):
+        cause = f"{to} takes a twin's servos, and {model} is no twin."
+        raise InputError("--to", cause, "Fit one with `torquefit twin`.", "bad-argument")
     loaded = tf.load(model) if run is None else tf.load(model).for_run(run)
     if to == Format.C:
         tf.export_c(loaded, output)

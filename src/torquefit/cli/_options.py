@@ -5,9 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from torquefit.base.errors import InputError
 from torquefit.cli._terminal import expect_json
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="The model.tfit that a fit wrote.")]
+ModelOrTwin = Annotated[Path, Argument(metavar="MODEL", help="A model.tfit, or a twin.ttwin.")]
 Logs = Annotated[
     list[Path], Argument(metavar="LOG...", help="Log files, bags, datasets, or folders of them.")
 ]
@@ -34,3 +36,16 @@ TestLogs = Annotated[
     list[Path] | None,
     Option("--test", metavar="LOG", help="A log or folder that is only scored. May be repeated."),
 ]
+
+
+def is_twin(path: Path, only_for_models: dict[str, object]) -> bool:
+    """Tell whether a MODEL is a twin, and then refuse any of these flags that was given."""
+    from torquefit.base.archive import format_name
+
+    name = format_name(path)
+    twin = name == "torquefit twin" if name else path.suffix == ".ttwin"
+    for flag in (flag for flag, given in only_for_models.items() if twin and given):
+        raise InputError(
+            flag, f"It is for a torque model, and {path} is a twin.", "Leave it out.", "bad-argument"
+        )
+    return twin

@@ -60,6 +60,15 @@ def check_urdf(dynamics: Dynamics, content: bytes, destination: Path) -> None:
     judge.require(arm.joints, ours, _WHOSE, found)
 
 
+def spec_at(content: bytes, destination: Path) -> Any:
+    """Return the MjSpec of an MJCF, as if it were already written."""
+    import mujoco
+
+    # MuJoCo tells files in memory by their last name alone, so this one has a name that no include has.
+    name = str(destination.parent.resolve() / ".torquefit-export.xml")
+    return mujoco.MjSpec.from_file(name, include={name: content})
+
+
 def check_mjcf(
     arm: Arm,
     ours: Floats,
@@ -78,8 +87,6 @@ def check_mjcf(
         editable: The same model at the path and lines of the user's own file, for a message to point to.
         is_fitted: Tells the attributes that hold the fitted values.
     """
-    import mujoco
-
     document, path = editable or (xml.parse(content, str(destination)), destination)
 
     def torque(spec: Any) -> Floats:
@@ -91,10 +98,8 @@ def check_mjcf(
         with mujoco_errors(path):
             return torque(to_spec(document, path))
 
-    # MuJoCo tells files in memory by their last name alone, so this one has a name that no include has.
-    name = str(destination.parent.resolve() / ".torquefit-export.xml")
     with mujoco_errors(destination):
-        found = torque(mujoco.MjSpec.from_file(name, include={name: content}))
+        found = torque(spec_at(content, destination))
     origins = put_includes_in_place(document, path)
     mend = "" if editable else "MuJoCo cannot simulate this fit. Use the URDF, or the model itself."
     judge = Reference("MuJoCo", str(path), document, edited_torque, origins, is_fitted, mend)

@@ -18,6 +18,8 @@ from torquefit.model import Dynamics, terms
 from torquefit.robot import Arm, Joint, inertia, origin_pose
 
 _PREFIX = "torquefit_"
+# MuJoCo's own dry friction is so soft that a light joint creeps, and meets little of it at low speed.
+STIFF_FRICTION = {"solimpfriction": "0.9999 0.9999 0.001", "solreffriction": "0.004 1"}
 _ATTRIBUTES = {"armature": terms.RotorInertia, "damping": terms.Viscous, "frictionloss": terms.Coulomb}
 # Each shape's URDF attributes, their lengths, and the factor to MuJoCo's half-sizes.
 _SHAPES = {
@@ -46,9 +48,8 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
     etree.SubElement(document, "option", gravity=spell(arm.tree.gravity), integrator="implicitfast")
     # The arm's shapes touch what is added to the scene, but not each other.
     etree.SubElement(defaults := etree.SubElement(document, "default"), "geom", contype="0", conaffinity="1")
-    # MuJoCo's own dry friction is so soft that a light joint creeps, and meets little of it at low speed.
     for tag in ("joint", "tendon"):
-        etree.SubElement(defaults, tag, solimpfriction="0.9999 0.9999 0.001", solreffriction="0.004 1")
+        etree.SubElement(defaults, tag, STIFF_FRICTION)
     world = etree.SubElement(document, "worldbody")
 
     bodies = {arm.urdf.root: _body(world, arm.urdf.root, arm)}

@@ -50,13 +50,7 @@ def to_urdf(dynamics: Dynamics) -> bytes:
 
 def link_inertias(dynamics: Dynamics) -> dict[str, Floats]:
     """The pseudo-inertia of each moving link that has mass, in its own frame."""
-    arm, result = dynamics.drive.arm, {}
-    for body, whole in enumerate(inertia.to_pseudo(dynamics.links)):
-        poses = {name: arm.frames[name].in_body for name in arm.repaired if arm.frames[name].body == body}
-        parts = inertia.share_out([inertia.moved(arm.repaired[name], poses[name]) for name in poses], whole)
-        for (name, pose), part in zip(poses.items(), parts, strict=True):
-            result[name] = strictly_possible(inertia.moved(part, np.linalg.inv(pose)))
-    return result
+    return {name: strictly_possible(x) for name, x in dynamics.drive.arm.shared_out(dynamics.links).items()}
 
 
 def strictly_possible(pseudo: Floats) -> Floats:

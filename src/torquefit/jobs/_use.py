@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -16,6 +16,9 @@ from torquefit.logs import Episodes, only_recording, recordings, write_csv
 from torquefit.model import Errors, Model, Parts, encode, error_table, fitted_of
 from torquefit.prepare import held_out
 from torquefit.report import errors_as_data
+
+if TYPE_CHECKING:
+    from torquefit.twin import Twin
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,12 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, episodes: Episodes, *, accept: str | Sequence[str] = (), replay: bool = False
+    model: "Model | Twin", episodes: Episodes, *, accept: str | Sequence[str] = (), replay: bool = False
 ) -> dict[str, Any]:
     """Score a model, its exports and the URDF on some logs.
 
     Args:
-        model: The fitted model.
+        model: The fitted model. A twin is scored on its positions, beside a delay and a lag.
         episodes: The logs. Of a dataset with test episodes, only those are used.
         accept: Codes of findings that should not stop the work.
         replay: Whether also to drive the new MJCF and the URDF with the logs, in MuJoCo.
@@ -56,7 +59,14 @@ def evaluate(
         InputError: If a log lacks a position or every torque; with `replay`, any torque.
         DataError: If a check finds an error that is not accepted, or the logs are too short.
     """
-    return measure(model, episodes, accept, replay).data()
+    if not isinstance(model, Model) and not replay:
+        from torquefit.jobs.twins import measure_twin
+        from torquefit.report.twins import twin_errors_as_data
+        from torquefit.twin import Twin
+
+        if isinstance(model, Twin):
+            return twin_errors_as_data(measure_twin(model, episodes, accept))
+    return measure(cast(Model, model), episodes, accept, replay).data()
 
 
 def measure(model: Model, episodes: Episodes, accept: str | Sequence[str], replay: bool) -> Evaluation:

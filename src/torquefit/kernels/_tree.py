@@ -148,6 +148,19 @@ class Tree:
         return self._pair_map @ twists if self.linkage else twists
 
     @cached_property
+    def arrays(self) -> tuple[Integers, Floats, Floats, Floats, Floats]:
+        """This tree as a rollout's kernel takes it."""
+        joints = len(self.parents)
+        linkage = self.linkage or Linkage(np.eye(joints), np.zeros(joints))
+        return (
+            self.parents,
+            self._geometry,
+            _plain(self.gravity),
+            _plain(linkage.matrix),
+            _plain(linkage.offset),
+        )
+
+    @cached_property
     def _pair_map(self) -> Floats:
         """The linkage's transpose, from the true entries of `supports` to those of `carries`."""
         assert self.linkage

@@ -12,6 +12,7 @@ from torquefit.base.findings import setup_lines
 from torquefit.base.setup import LogSetup, PerJoint, Transmission
 from torquefit.logs._mapping import ColumnMapping
 from torquefit.logs._sampling import stretches
+from torquefit.logs._servo_units import servo_units
 from torquefit.logs._source import Columns, Source
 from torquefit.logs._units import FACTORS, applies, contradicts
 from torquefit.robot import Arm
@@ -65,6 +66,7 @@ class Converter:
         self.outputs = {signal: list(own) for signal, own in mapping.signals.items()}
         self._gains: dict[str, float] = {}
         self._listed = dict(mapping.listed)
+        self.servo_units = servo_units(source, mapping.signals["position"], setup, arm)
         # A planned motion has neither, and needs no gains.
         if setup.current.gain is not None and "torque" in self.outputs and "current" not in self.outputs:
             raise InputError(
@@ -102,7 +104,7 @@ class Converter:
     @property
     def guesses(self) -> list[str]:
         """A list is easily written in the robot's order, so it is spelled out where the log's differs."""
-        notes = []
+        notes = [self.servo_units.remark] if self.servo_units else []
         for signal, joints in self.outputs.items():
             in_order = [name for name in self._arm.names if name in joints] if self._arm else []
             if in_order == [joint for joint in joints if joint in in_order]:
@@ -201,6 +203,9 @@ class Converter:
                     code="bad-setting",
                 )
             values = np.where(values >= bit, bit - values, values)
+        units, stated = self.servo_units, own.unit or own.scale != 1
+        if units and signal in ("position", "command") and joint in units.scales and not stated:
+            return values * units.scales[joint] + units.zeros[joint] * (not getattr(own, "relative", False))
         described = self._arm.urdf.joints.get(joint) if self._arm else None
         slides = described.kind == "prismatic" if described else None
         if channel.unit and contradicts(channel.unit, slides):

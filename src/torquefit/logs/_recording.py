@@ -13,11 +13,12 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.progress import notify
-from torquefit.base.setup import LogSetup, PerJoint, Setup
+from torquefit.base.setup import LogSetup, PerJoint, Setup, SignalSetup
 from torquefit.logs import _clean
 from torquefit.logs._clock import Clock, find_clock
 from torquefit.logs._convert import Converter
 from torquefit.logs._mapping import ColumnMapping, map_columns
+from torquefit.logs._servo_units import STEPS
 from torquefit.logs._source import Columns, Source
 from torquefit.robot import MOVABLE, Arm
 
@@ -110,6 +111,12 @@ class Recording:
             if name not in {*self._clock.columns, *self._converter.inputs}
         )
 
+    @property
+    def facts(self) -> dict[str, str]:
+        """What the file says of itself, less what no longer holds for the converted signals."""
+        kept = self.setup.position == SignalSetup() and not (self._converter.servo_units or self.setup.ignore)
+        return {key: fact for key, fact in self.source.facts.items() if kept or key != STEPS}
+
     @cached_property
     def steps(self) -> tuple[str, ...]:
         """Every guess and transformation between the file and the signals."""
@@ -172,6 +179,17 @@ class Recording:
     def every_time(self) -> Floats:
         """Return every row's time in s, bad rows included."""
         return np.concatenate([self._converted(k, ["position"]).time for k in self.parts])
+
+    def as_logged(self, signals: Sequence[str]) -> Cleaned:
+        """Return every row in SI units and in the file's order, bad rows included."""
+        parts = [self._converted(k, signals) for k in self.parts]
+        time, numbers = (np.concatenate([getattr(x, key) for x in parts]) for key in ("time", "numbers"))
+        joined = {
+            signal: {joint: np.concatenate([x.signals[signal][joint] for x in parts]) for joint in own}
+            for signal, own in parts[0].signals.items()
+        }
+        self._converter.align(time, joined)
+        return Cleaned(time, numbers, joined)
 
     def load_every_row(self, joints: Sequence[str], signals: Sequence[str]) -> Columns:
         """As `load`, for a caller that must answer each row: a missing one is refused, a leap bridged."""

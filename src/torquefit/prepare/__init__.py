@@ -1,5 +1,6 @@
 """The one way in: matches a log to a robot, applies the setup, checks it and resamples it."""
 
+from torquefit.prepare._commanded import prepare_commanded
 from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, repeats, share_rows
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
@@ -24,6 +25,7 @@ __all__ = [
     "logged_arm",
     "measured",
     "prepare",
+    "prepare_commanded",
     "repeats",
     "share_rows",
     "split",

@@ -16,7 +16,7 @@ from torquefit.prepare._split import without_folder
 from torquefit.robot import MOVABLE, Arm
 
 # Each but the first needs every joint's position. A fit or an evaluation can do with some torques.
-Needs = Literal["nothing", "position", "some torque", "every torque", "some current"]
+Needs = Literal["nothing", "position", "some torque", "every torque", "some current", "some command"]
 
 
 def guesses(logs: Sequence[Recording]) -> list[str]:
@@ -31,13 +31,16 @@ def guesses(logs: Sequence[Recording]) -> list[str]:
     ]
 
 
-def logged_arm(arm: Arm, logs: Sequence[Recording], strict: bool = True) -> tuple[Arm | None, list[str]]:
+def logged_arm(
+    arm: Arm, logs: Sequence[Recording], strict: bool = True, follow: bool = False
+) -> tuple[Arm | None, list[str]]:
     """Return the arm with the joints that no log has locked, and notices about it.
 
     Args:
         arm: A robot's arm.
         logs: Logs that were placed on it.
         strict: Whether logs with none of its joints are refused. Otherwise the arm is None for them.
+        follow: Whether a mimic joint with no command of its own moves with its logged leader.
 
     Raises:
         InputError: If a log has a joint that the arm lacks, and that may be one of its own misnamed.
@@ -47,8 +50,16 @@ def logged_arm(arm: Arm, logs: Sequence[Recording], strict: bool = True) -> tupl
     if not logged and strict:
         cause, mend = "It has none of the arm's free joints.", f"Log some of: {', '.join(arm.names)}."
         raise InputError(logs[0].source.name, cause, mend, code="unknown-joint")
-    unlogged = [joint for joint in arm.joints if joint.name not in logged]
-    reduced = None if not logged else arm.with_only(logged) if unlogged else arm
+    followers = [
+        joint.name
+        for joint in arm.joints
+        if follow
+        and joint.mimics
+        and joint.mimics[0] in logged
+        and not any(x.has("command", [joint.name]) for x in logs)
+    ]
+    unlogged = [joint for joint in arm.joints if joint.name not in {*logged, *followers}]
+    reduced = None if not logged else arm.with_only(logged, followers) if unlogged or followers else arm
     if reduced and unlogged:
         held = ", ".join(f"{joint.name} = {reduced.setup.locked[joint.name]:g}" for joint in unlogged)
         notices.append(
@@ -122,11 +133,13 @@ def with_gains(log: Recording, gains: Mapping[str, float]) -> Recording:
 def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
     """Refuse a log that lacks what is needed."""
     for log in logs if needs != "nothing" else ():
-        if needs != "position" and (reason := unfit_reason(log, [])):
+        if needs == "some command":
+            require_commands(log)
+        elif needs != "position" and (reason := unfit_reason(log, [])):
             mend = "If a column does hold one, name it with [log.torque] columns."
             raise InputError(log.source.name, reason, mend, code="missing-signal")
         log.require("position", arm.names)
-        if needs == "position":
+        if needs in ("position", "some command"):
             continue
         load = "current" if needs == "some current" else "torque"
         known = measured(log, arm, load)
@@ -143,9 +156,28 @@ def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
         raise InputError(log.source.name, cause, mend, code="missing-signal")
 
 
+def require_commands(log: Recording) -> None:
+    """Refuse a log that has no joint's command."""
+    if any(log.has("command", [joint]) for joint in log.joints):
+        return
+    cause, mend = (
+        "It has no commanded positions.",
+        "If columns hold them, name them with [log.command] columns.",
+    )
+    if action := [name for name in log.source.streams.get("action", {}) if name != "time"]:
+        cause = f"Its actions ({', '.join(action[:8])}) are not positions of its joints."
+        mend = (
+            "If they are the end effector's, the joints' targets were the controller's own, and are not "
+            "known. Record those targets too."
+        )
+    raise InputError(log.source.name, cause, mend, code="missing-signal")
+
+
 def unfit_reason(log: Recording, findings: Iterable[Finding]) -> str | None:
     """Return why no setup could make a log with these findings fit for a fit, or None."""
     if not any(log.has(signal, [joint]) for signal in ("torque", "current") for joint in log.joints):
+        if any(log.has("command", [joint]) for joint in log.joints):
+            return "It has commands and no torque or current, so `torquefit twin` fits it, and `fit` cannot."
         return "It has no torque or current, so it can be stored and checked but not fitted."
     if any(finding.code == "unsigned" and not finding.setup for finding in findings):
         return "Its torque has no sign, so it can be stored and checked but not fitted."
@@ -160,7 +192,7 @@ def require_same_form(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None
     """
     own = arm.setup.log
     signals = {"position": own.position, "velocity": own.velocity}
-    signals |= {} if needs == "position" else {"torque": own.torque}
+    signals |= {} if needs in ("position", "some command") else {"torque": own.torque}
     changed = [
         f"{signal}.{key}"
         for signal, setup in signals.items()

@@ -20,6 +20,7 @@ from torquefit.prepare._proposal import require_readable
 from torquefit.prepare._resample import States, states_at_rows
 from torquefit.prepare._review import Diagnosis, Review, review
 from torquefit.prepare._split import labelled
+from torquefit.prepare.checks import with_keys
 from torquefit.prepare.signals import Samples, Smoothing
 from torquefit.robot import Arm
 
@@ -107,8 +108,10 @@ def prepare(
     if arm is not None and not new_model and "no-setup" not in accept:
         require_same_form(logs, arm, needs)
     notices = guesses(logs)
+    if needs == "some command":
+        logs = list(map(_without_efforts, logs))
     if arm is not None and new_model:
-        reduced, assumed = logged_arm(arm, logs, strict=needs != "nothing")
+        reduced, assumed = logged_arm(arm, logs, needs != "nothing", follow=needs == "some command")
         arm, notices = cast(OptionalArm, reduced), notices + assumed
     notify([] if quiet else notices)
     if arm is not None:
@@ -129,6 +132,12 @@ def prepare(
         require_signals(found.logs, arm, needs)  # a check may have found a torque dead
         notify([] if quiet else map(str, prepared.faults))
     return prepared
+
+
+def _without_efforts(log: Recording) -> Recording:
+    """A fault in a signal that is not used should stop nothing."""
+    unused = [signal for signal in ("velocity", "torque", "current") if signal in log.mapping.signals]
+    return with_keys(log, {signal: {"ignore": True} for signal in unused}) if unused else log
 
 
 def accepted(codes: str | Sequence[str]) -> list[str]:

@@ -88,7 +88,7 @@ def review(
 
         own = [finding for found in by_log for finding in found]
         dead = {finding.joint for finding in own if finding.code == "dead-channel"}
-        shared = list(still_joints(directions, dead)) if new_model else []
+        shared = list(still_joints(directions, dead)) if new_model and needs != "some command" else []
         named = [(logs[k].name, samples) for k, samples in excerpts.items()]
         if arm and named and not any(x.severity == "error" and x.code not in accept for x in own):
             if new_model and all(finding.joint for finding in shared):

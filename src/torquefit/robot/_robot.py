@@ -14,7 +14,7 @@ from torquefit.base.errors import InputError, suggest
 from torquefit.base.files import PathLike
 from torquefit.base.setup import Setup, SetupLike, load_setup, setup_name
 from torquefit.robot._description import read_description
-from torquefit.robot._inertia import from_pseudo, moved, thickened, to_pseudo
+from torquefit.robot._inertia import from_pseudo, moved, share_out, thickened, to_pseudo
 from torquefit.robot._kinematics import build_tree, link_frames
 from torquefit.robot._repair import repair_links
 from torquefit.robot._spaces import coupling_matrix, linkage
@@ -122,6 +122,7 @@ class Arm:
                 raise InputError(f"{setup_source}, [locked]", cause, suggest(name, movable), "unknown-joint")
         self.tree_joints = tuple(name for name in movable if name not in setup.locked)
         self.names = tuple(name for name in self.tree_joints if name not in followers)
+        self.followers = tuple(name for name in self.tree_joints if name in followers)
         if not self.names:
             raise InputError(
                 f"{setup_source}, [locked]", "Every joint is locked.", "Leave one free.", "bad-setting"
@@ -167,14 +168,16 @@ class Arm:
         """(motors, n): motor angles = coupling · q, without the gear ratios."""
         return coupling_matrix(self.setup.transmission, self.names, self.setup_source)
 
-    def with_only(self, free: Collection[str]) -> "Arm":
+    def with_only(self, free: Collection[str], followers: Collection[str] = ()) -> "Arm":
         """This arm with its other joints locked: at zero, or where the joint they mimic puts them."""
         locked = dict(self.setup.locked)
         for name in self.tree_joints:
-            if name not in free:
+            if name not in free and name not in followers:
                 leader, multiplier, offset = self.urdf.joints[name].mimics or ("", 0.0, 0.0)
                 locked[name] = multiplier * locked.get(leader, 0.0) + offset
-        return Arm(self.urdf, msgspec.structs.replace(self.setup, locked=locked), self.setup_source)
+        return Arm(
+            self.urdf, msgspec.structs.replace(self.setup, locked=locked), self.setup_source, followers
+        )
 
     def with_prior(self, links: Floats) -> "Arm":
         """This arm, with other (bodies, 10) links for a fit or a check to start from."""
@@ -199,6 +202,23 @@ class Arm:
             raise InputError("q, dq, ddq", cause, mend, "bad-shape")
         flat = [(x if x.shape == shape else np.broadcast_to(x, shape)).reshape(-1, count) for x in arrays]
         return shape, (flat[0], flat[1], flat[2])
+
+    def shared_out(self, bodies: Floats) -> dict[str, Floats]:
+        """The pseudo-inertia of each moving link that has mass, in its own frame, for (bodies, 10) sums."""
+        result: dict[str, Floats] = {}
+        for body, whole in enumerate(to_pseudo(bodies)):
+            poses = {
+                name: self.frames[name].in_body for name in self.repaired if self.frames[name].body == body
+            }
+            parts = share_out([moved(self.repaired[name], poses[name]) for name in poses], whole)
+            result |= {
+                name: moved(x, np.linalg.inv(poses[name])) for name, x in zip(poses, parts, strict=True)
+            }
+        return result
+
+    def links_from(self, other: "Arm", bodies: Floats) -> Floats:
+        """This arm's (bodies, 10), from those of the same robot with other joints locked."""
+        return from_pseudo(self.weld(self.repaired | other.shared_out(bodies)))
 
     def weld(self, links: dict[str, Floats]) -> Floats:
         """(bodies, 4, 4): each body's pseudo-inertia, from those of links in their own frames."""

@@ -62,7 +62,7 @@ class EntryBuilder:
         self, recording: Recording, raw: tuple[RawFile, ...], findings: Sequence[Finding]
     ) -> tuple[Entry, RowIndex]:
         """The id is a placeholder until the dataset is locked."""
-        source, facts = recording.source, recording.source.facts
+        source, facts = recording.source, recording.facts
         signals, numbers, cleaning = joint_signals(recording)
         role = self.given.role or ("test" if facts.get("role") == "test" else "train")
         known = {"robot": self.arm.urdf.name} if self.arm else {}

@@ -12,9 +12,11 @@ import msgspec
 import numpy as np
 
 from torquefit.base import worker
+from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.base.limits import SMALL, check_columns
 from torquefit.base.setup import LogSetup
+from torquefit.logs._servo_units import STEPS, position_columns, position_steps
 from torquefit.logs._source import Camera, Columns, Source
 from torquefit.logs.readers._damage import decoding
 from torquefit.logs.readers._decoders import parquet_rows
@@ -30,6 +32,8 @@ _MEASURED = {
 }
 _SUFFIXES = {"pos": "position", "vel": "velocity", "effort": "torque", "torque": "torque"}
 _SUFFIXES |= {"position": "position", "velocity": "velocity", "eff": "torque", "current": "current"}
+# Where the first two are saved, the last is often the end effector's.
+_ACTIONS = ("action.joint_position", "action.joint_positions", "action")
 _BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 _FIELD = re.compile(r"\{(\w+)(?::0?(\d)d)?\}")
 Entry = dict[str, Any]  # an episode's row in the metadata
@@ -90,10 +94,23 @@ def read(path: Path, setup: LogSetup) -> list[Source]:
             code="no-rows",
         )
     found = [sources[index] for index in sorted(sources)]
+    if steps := position_steps(_positions(found)):
+        found = [replace(source, facts={**source.facts, STEPS: steps}) for source in found]
     if info.total_episodes not in (None, len(found)):
         note = f"The dataset lists {info.total_episodes} episodes, and {len(found)} are present."
         found[0] = replace(found[0], notes=(*found[0].notes, note))
     return found
+
+
+def _positions(sources: list[Source]) -> list[Floats]:
+    """Of the whole dataset, since one episode may leave a joint still."""
+    names = position_columns(sources[0].columns)
+    alike = [
+        x.load(names).columns
+        for x in sources[:: len(sources) // 200 + 1]
+        if position_columns(x.columns) == names
+    ]
+    return [np.concatenate([columns[name] for columns in alike]) for name in names]
 
 
 def _small(path: Path) -> bytes:
@@ -142,8 +159,8 @@ def _episode(
         labels = _labels(names, width, signal, by_suffix=key == _STATE)
         if width and columns.keys().isdisjoint(labels):
             columns |= zip(labels, features.pop(key).values(), strict=True)
-    if "action" in features:
-        columns |= _commands(info, joints, columns, features, notes)
+    if action := next((key for key in _ACTIONS if key in features), None):
+        columns |= _commands(info, action, joints, columns, features, notes)
     if len(columns) == 1:  # no state: the setup file can choose among the saved names
         notes.append(f"It has no '{_STATE}', so its columns keep their saved names.")
         for key in features.keys() - {*_BOOKKEEPING, "action"}:
@@ -217,25 +234,29 @@ def _labels(names: list[str] | None, width: int, signal: str, by_suffix: bool) -
 
 
 def _commands(
-    info: _Info, joints: list[str] | None, measured: Columns, features: dict[str, Columns], notes: list[str]
+    info: _Info,
+    key: str,
+    joints: list[str] | None,
+    measured: Columns,
+    features: dict[str, Columns],
+    notes: list[str],
 ) -> Columns:
     """The entries of `action` that command a measured joint's position. With others, it stays a stream."""
-    action = list(features["action"].values())
-    names = _names(info, "action", len(action))
-    positions = [name for name in measured if name.endswith("_position") or name.startswith("position[")]
+    action = list(features[key].values())
+    names, positions = _names(info, key, len(action)), position_columns(measured)
     commands: Columns = {}
     if names and joints:
         for (joint, signal), values in zip(map(_split, names), action, strict=True):
             if signal in (None, "position") and f"{joint}_position" in measured:
                 commands[f"{joint}_command"] = values
     elif len(action) == len(positions):
-        notes.append("The entries of 'action' are taken to be in the order of the state's.")
+        notes.append(f"The entries of '{key}' are taken to be in the order of the state's.")
         for name, values in zip(positions, action, strict=True):
             commands[re.sub(r"position(?=(\[\d+\])?$)", "command", name)] = values
     if len(commands) == len(action):
-        del features["action"]
+        del features[key]
     else:
-        notes.append("'action' is not only positions of the measured joints, so it is kept as a stream.")
+        notes.append(f"'{key}' is not only positions of the measured joints, so it is kept as a stream.")
     return commands
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from torquefit.base.findings import Finding
-from torquefit.prepare.checks import _channels, _clock, _commands, _locks, _rows, _units
+from torquefit.prepare.checks import _channels, _clock, _locks, _rows, _units
 from torquefit.prepare.checks._camera import camera_findings
 from torquefit.prepare.checks._clock import assumed_rate
+from torquefit.prepare.checks._commands import commands
 from torquefit.prepare.checks._excitation import hidden_parameters, still_joints
 from torquefit.prepare.checks._mend import composed, repaired, with_keys
 from torquefit.prepare.checks._view import View
@@ -24,7 +25,7 @@ CHECKS: tuple[Check, ...] = (
     _channels.unsigned,
     _channels.saturation,
     *MOTION_CHECKS,
-    _commands.commands,
+    commands,
     lambda view: camera_findings(view.recording.source, view.recording.name),
 )
 
@@ -34,6 +35,7 @@ __all__ = [
     "View",
     "assumed_rate",
     "camera_findings",
+    "commands",
     "composed",
     "hidden_parameters",
     "repaired",

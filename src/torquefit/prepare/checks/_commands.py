@@ -41,7 +41,7 @@ def commands(view: View) -> Iterator[Finding]:
     if _steps_not_targets(command, position, shifts[:20]):
         evidence = "The commands follow the changes of the position, not the position: they look relative."
         setup = {"log": {"command": {"relative": not view.recording.setup.command.relative}}}
-        yield view.finding(_CODE, "warning", None, evidence, setup=setup)
+        yield view.finding(_CODE, "warning", None, evidence, setup=setup, subject="relative")
         return
 
     def spread(shift: int) -> float:
@@ -97,9 +97,10 @@ def _latency(view: View, latency: float, share: float, copied: int | None) -> Fi
             f"The arm moves {-latency * 1000:.0f} ms before its commands, {closely}. "
             "They were saved late, or on another clock."
         )
-    # The figures are this log's own, so they are its subject: no other log's may stand for them.
+    # The figures are this log's own, so they are in its subject: no other log's may stand for them.
+    subject = f"{'early' if latency < 0 else 'latency'}: {evidence}"
     return view.finding(
-        _CODE, "info" if 0 <= latency <= _SLOW else "warning", None, evidence, subject=evidence
+        _CODE, "info" if 0 <= latency <= _SLOW else "warning", None, evidence, subject=subject
     )
 
 

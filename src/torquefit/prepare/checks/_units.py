@@ -103,7 +103,7 @@ def _not_radians(
             if np.abs(values).max() <= 100.5 and view.recording.source.format.startswith("LeRobot"):
                 guess += (
                     " LeRobot also saves per cent of each joint's range, "
-                    "which needs a scale and an offset instead."
+                    "which needs [log] calibration instead."
                 )
             guesses[guess] = {
                 s: {"unit": "deg" + "/s" * (s == "velocity")} if whole else {"scale": {joint: _DEGREE}}

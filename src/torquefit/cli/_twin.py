@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._terminal import show_results
+
+
+def twin(
+    robot: RobotFile,
+    logs: Logs,
+    output: Results,
+    setup: SetupFile = None,
+    test: TestLogs = None,
+    model: Annotated[
+        Path | None,
+        Option("--model", metavar="MODEL", help="Start from this torque model's links and friction."),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Varies where the search starts.")] = 0,
+    accept: Accept = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a simulator twin from commands and positions.
+
+    The logs need no torque. It writes the twin, a report and a MuJoCo file that moves as the arm does.
+
+    Example: torquefit twin so101.urdf my_lerobot_dataset/ -o out/
+    """
+    import torquefit as tf
+    from torquefit.jobs.twins import OUTPUTS
+
+    arm = tf.Robot.load(robot, setup=setup)
+    fitted = tf.fit_twin(
+        arm,
+        tf.read(*logs, robot=arm),
+        test=tf.read(*test, robot=arm) if test else None,
+        model=tf.load(model) if model else None,
+        seed=seed,
+        output=output,
+        accept=accept or (),
+    )
+    show_results(output, OUTPUTS, as_json, fitted._fitted.results.headline.text())

@@ -1,0 +1,31 @@
+"""Simulator twins: the rigid body with a servo on each joint, fitted on rollouts."""
+
+from torquefit.twin._assess import assess, played
+from torquefit.twin._file import FittedTwin, encode
+from torquefit.twin._fit import Start, fit_stretches
+from torquefit.twin._logs import commanded, stretches_of
+from torquefit.twin._plant import Plant, Stretch
+from torquefit.twin._results import TwinErrors, TwinResults
+from torquefit.twin._settings import effects_in, used_in
+from torquefit.twin._twin import Twin, load_twin, ranges_by_name, settings_by_name
+
+__all__ = [
+    "FittedTwin",
+    "Plant",
+    "Start",
+    "Stretch",
+    "Twin",
+    "TwinErrors",
+    "TwinResults",
+    "assess",
+    "commanded",
+    "effects_in",
+    "encode",
+    "fit_stretches",
+    "load_twin",
+    "played",
+    "ranges_by_name",
+    "settings_by_name",
+    "stretches_of",
+    "used_in",
+]

@@ -20,7 +20,7 @@ from torquefit.model import Dynamics
 from torquefit.residual.neural import Options
 from torquefit.residual.neural._examples import Ticks
 from torquefit.residual.neural._fit import FoldedLogs
-from torquefit.residual.neural._train import new_network
+from torquefit.residual.neural._train import _WIDTH, new_network
 from torquefit.training import Schedule, choose_device, train
 
 ARCHITECTURES = ("mlp", "gru", "transformer", "bigru")
@@ -149,24 +149,24 @@ def trust(folder):
         )
 
 
-def cases(folder, names=CASES):
-    """The scorer's error on each real arm, with the network and without."""
+def cases(folder, names=CASES, seed=0):
+    """The scorer's error on each real arm, as a share of the default fit's."""
+    print(f"  {'':16}   error  by ripples  network  joints  covered  seconds")
     for name in names:
-        case, start = scorer().Case(ARMS / "cases" / name), time.process_time()
+        case = scorer().Case(ARMS / "cases" / name)
         robot = tf.Robot.load(case.folder / "robot.urdf", setup=case.setup if case.setup.exists() else None)
-        model = tf.fit(robot, tf.read(case.folder / "train"), residual="neural")
-        seconds, tests = time.process_time() - start, [tf.read(log.path)[0] for log in case.test]
-        with_it, without = (
+        logs, tests = tf.read(case.folder / "train"), [tf.read(log.path)[0] for log in case.test]
+        plain, start = tf.fit(robot, logs, seed=seed), time.process_time()
+        model = tf.fit(robot, logs, seed=seed, residual="neural")
+        seconds, network = time.process_time() - start, model._fitted.dynamics.network
+        reference, *errors = (
             case.errors([log.on_grid(own.predict(x)) for log, x in zip(case.test, tests, strict=True)])
-            for own in (model, with_network(model, None))
+            for own in (plain, model, with_network(model, None))
         )
-        joints = sum(own.gain > 0 for own in model._fitted.results.network.joints)
-        figures = (
-            f"{scorer().geometric_mean(with_it / without):.3f} of the physical error, on {joints} joints"
-        )
-        print(
-            f"  {name:16}{figures}; the band covers {covered(model, tests):.1%}; {seconds:.0f} s", flush=True
-        )
+        whole, ripples = (scorer().geometric_mean(own / reference) for own in errors)
+        kind = "shared" if network.design.width != _WIDTH else "whole"
+        figures = f"{whole:8.3f}{ripples:12.3f}{kind:>9}{np.count_nonzero(network.arrays['gain']):8}"
+        print(f"  {name:16}{figures}{covered(model, tests):9.1%}{seconds:9.0f}", flush=True)
 
 
 def baxter(folder):
@@ -212,6 +212,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     parts = {
         "cases": cases,
+        "seeds": lambda x: [cases(x, seed=seed) for seed in (1, 2)],
         "trust": trust,
         "tuning": tuning,
         "elastic": lambda x: compare(*elastic(x)),

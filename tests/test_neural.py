@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from scipy.signal import butter, sosfiltfilt
 from scipy.spatial.distance import cdist
@@ -15,10 +16,14 @@ from benchmarks.networks import fine_tuned, tuning_splits
 from tests import elastic_arm
 from tests.arms import multisine, rms, write_log
 from tests.errors import raises
+from tests.hidden import HiddenArm
 from tests.networks import with_network, with_random_network
 from torquefit.jobs._residual import _same_mechanism
+from torquefit.model import Design
+from torquefit.residual.neural import Ensemble
 from torquefit.residual.neural._examples import Examples
 from torquefit.residual.neural._fit import FoldedLogs
+from torquefit.residual.neural._jointwise import UNITS, Jointwise
 from torquefit.residual.neural._landmarks import extended, repeated_folds
 from torquefit.residual.neural._train import Options, new_network
 
@@ -190,6 +195,40 @@ def test_a_network_with_nothing_to_learn_is_switched_off(job):
     model = tf.fit(robot, noisy, start_from=job.model, residual="neural", device="cpu")
     assert [own.gain for own in model._fitted.results.network.joints] == [0, 0, 0]
     assert_array_equal(model.predict(episode), job.model.predict(episode))
+
+
+def test_a_short_log_gets_its_ripple_and_a_network_that_the_joints_share(tmp_path):
+    hidden = HiddenArm(tmp_path, seed=2, effects=())
+
+    def episode(run):
+        log = hidden.episode(run=run, seconds=20)
+        speeding = np.gradient(log.velocity, log.time, axis=0)
+        # Friction that is smoothed in time turns early, as in a log that was filtered both ways.
+        torque = log.torque + np.tanh(log.velocity / 0.01) * (np.abs(log.velocity) > 0.1 * np.abs(speeding))
+        torque[:, 0] += 0.3 * np.sin(20 * log.position[:, 0])
+        return tf.Episode(log.joints, log.time, log.position, velocity=log.velocity, torque=torque)
+
+    tf.fit(hidden.robot, episode(0), residual="neural", output=tmp_path / "out")
+    model, test = tf.load(tmp_path / "out" / "model.tfit"), episode(1)
+    (ripple,) = (own for own in model._fitted.results.drive if "ripple" in own.name)
+    assert abs(ripple.value) == pytest.approx(0.3, rel=0.1)
+    assert model._fitted.dynamics.network.design.width == 3 * UNITS
+    assert ratio(model, with_network(model, None), test) < 0.9
+
+
+def test_a_shared_network_is_stored_as_an_mlp_with_the_same_outputs():
+    design, random = Design("mlp", 3, 2, 0.04, 3 * UNITS, 0, 8, 1), np.random.default_rng(0)
+    scaling = {"input_mean": random.normal(0, 0.1, 24), "input_scale": random.uniform(0.1, 1, 24)}
+    shared, fed, bank = (
+        Jointwise(design, scaling, random),
+        torch.randn(2, 50, 1, 24),
+        torch.randn(2, 50, 1, 48),
+    )
+    for weights in shared.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    torch.testing.assert_close(
+        Ensemble(design, shared.arrays())(fed, bank), shared(fed, bank), atol=1e-4, rtol=0
+    )
 
 
 def test_a_short_cycle_gets_no_network(job):

@@ -13,12 +13,12 @@ from torquefit.base.errors import InputError
 from torquefit.base.extras import require
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
-from torquefit.identify import Excerpt, identify
+from torquefit.identify import Excerpt
 from torquefit.jobs._method import Method
 from torquefit.logs import Recording
 from torquefit.model import Architecture, Fitted, Input
 from torquefit.prepare import kept_marks
-from torquefit.residual.formulas import fit_with_formulas
+from torquefit.residual.formulas import fit_with_formulas, fit_with_ripples
 from torquefit.robot import Arm
 
 
@@ -32,7 +32,7 @@ def identify_with_formulas(
 def identify_with_network(
     arm: Arm, logs: Sequence[Recording], method: Method
 ) -> tuple[Fitted, list[Excerpt]]:
-    """Fit the physical model and then a network, or else continue `method.start_from`."""
+    """Fit the physical model with its ripples and then a network, or else continue `method.start_from`."""
     require("neural", "Training a network", "torch")
     from torquefit import training
     from torquefit.residual import neural
@@ -41,7 +41,7 @@ def identify_with_network(
     architecture = cast(Architecture | None, method.architecture)
     options = neural.Options(architecture, method.seed, method.minutes, method.device, method.folder)
     if method.start_from is None:
-        fitted, excerpts = identify(arm, logs, method.seed, method.derivatives, method.accept)
+        fitted, excerpts = fit_with_ripples(arm, logs, method.seed, method.derivatives, method.accept)
         left_out = {run.source for run in fitted.results.runs if run.left_out}
         logs = [log for log in logs if log.name not in left_out]
         try:

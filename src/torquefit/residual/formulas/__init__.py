@@ -1,5 +1,5 @@
 """Short equations for the torque that the physical model leaves over."""
 
-from torquefit.residual.formulas._fit import fit_with_formulas
+from torquefit.residual.formulas._fit import fit_with_formulas, fit_with_ripples
 
-__all__ = ["fit_with_formulas"]
+__all__ = ["fit_with_formulas", "fit_with_ripples"]

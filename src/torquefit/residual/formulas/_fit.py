@@ -15,7 +15,7 @@ from torquefit.model import Drive, Fitted
 from torquefit.residual.formulas._coupling import with_shared_motor
 from torquefit.residual.formulas._describe import as_term, describe
 from torquefit.residual.formulas._problem import ResidualProblem
-from torquefit.residual.formulas._search import SearchResult, discover
+from torquefit.residual.formulas._search import SearchResult, discover, discover_ripples
 from torquefit.robot import Arm
 
 _LIBRARIES = ("pysindy", "pyoperon", "sympy")
@@ -62,6 +62,19 @@ def fit_with_formulas(
     settings = fitted.results.settings | {"minutes": minutes or _USUAL_MINUTES}
     results = msgspec.structs.replace(fitted.results, formulas=formulas, versions=versions, settings=settings)
     return replace(fitted, results=results, samples=samples), excerpts
+
+
+def fit_with_ripples(
+    arm: Arm, logs: Sequence[Recording], seed: int, derivatives: str | None, accept: Sequence[str] = ()
+) -> tuple[Fitted, list[Excerpt]]:
+    """Fit the physical model with the gear ripples that hold on unseen motion, as further drive terms.
+
+    A ripple turns many times a radian, which is too fine for a network to learn. The arguments and the
+    results are those of `fit_with_formulas`, but no extra is needed.
+    """
+    with threadpool_limits(1, user_api="blas"):
+        problem = ResidualProblem((surveyed := survey(arm, logs, seed, derivatives, accept)).pilot)
+        return _refit(surveyed, problem, discover_ripples(problem), seed)
 
 
 def _refit(

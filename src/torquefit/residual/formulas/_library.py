@@ -20,7 +20,7 @@ _BINS, _PADDING = 4096, 8
 _FEWEST_CYCLES = 2  # over the joint's travel
 _BINS_A_CYCLE = 6
 _MOST_PEAKS = 2  # a gear's first two harmonics
-_CLEAR = 12.0  # times the power of the frequencies round a peak
+_CLEAR = 4.0  # times the power of the frequencies round a peak
 _NEARBY = 15  # cycles
 
 _MOST_TERMS = 6  # a joint, from each half of the motion

@@ -19,6 +19,8 @@ _LEAST_SAVING = 0.02  # the least share of a joint's held-out squared error that
 _CHANCE = 20.0
 # Along one path, a long enough formula of several signals can trace anything. So each node adds to that.
 _CHANCE_A_NODE = 6.0
+# A half proposes only two ripples a joint, and the other half cannot change their periods or phases.
+_CHANCE_OF_A_RIPPLE = 10.0
 _LEAST_SHARE_HELPED = 0.7  # the share of the regions in which it must help
 
 
@@ -51,7 +53,20 @@ def discover(problem: ResidualProblem, seconds: float, seed: int) -> SearchResul
         share, own_seed = seconds / len(runs), [seed, joint, half]
         symbolic[half] += symbolic_terms(problem, joint, left[joint], halves[half], share, own_seed)
 
-    proposals = Proposals(problem, halves, sparse, symbolic)
+    return _chosen(problem, Proposals(problem, halves, sparse, symbolic))
+
+
+def discover_ripples(problem: ResidualProblem) -> SearchResult:
+    """Only the gear ripples, which take no extra library and little time."""
+    halves = problem.halves()
+    proposed = [_from_library(problem, half, []) for half in halves]
+    if not any(proposed):
+        return SearchResult([], [], [])
+    return _chosen(problem, Proposals(problem, halves, proposed, [[], []]))
+
+
+def _chosen(problem: ResidualProblem, proposals: "Proposals") -> SearchResult:
+    every = np.ones(problem.region_count, bool)
     held_out = [proposals.choose(np.arange(len(every)) != region)[0] for region in range(len(every))]
     terms, tried = proposals.choose(every)
     return SearchResult(_new(_retuned(problem, terms)), [_new(own) for own in held_out], tried)
@@ -149,6 +164,12 @@ def is_significant(saved: Floats, gains: Floats, effective_samples: Floats | flo
     )
 
 
+def _chance(candidate: Candidate) -> float:
+    if candidate.evolved:
+        return _CHANCE + _CHANCE_A_NODE * size(candidate.expression)
+    return _CHANCE_OF_A_RIPPLE if candidate.name == RIPPLE else _CHANCE
+
+
 class ForwardSelection:
     """Predicts each of its regions by a fit to its others, as terms are added one at a time."""
 
@@ -160,8 +181,7 @@ class ForwardSelection:
         self._effective_samples = np.array(
             [normals.problem.effective_samples(regions & own) for own in unseen.T]
         )
-        evolved_nodes = np.array([size(x.expression) * x.evolved for x in normals.candidates])
-        self._effective_samples *= _CHANCE / (_CHANCE + _CHANCE_A_NODE * evolved_nodes)
+        self._effective_samples *= _CHANCE / np.array([_chance(x) for x in normals.candidates])
         fits = [normals.fit(regions & (np.arange(len(regions)) != k)) for k in self._folds]
         self._fit, self._moves = map(np.array, zip(*fits, strict=True))
         pairs = zip(self._folds, self._moves, strict=True)

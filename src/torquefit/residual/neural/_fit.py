@@ -26,6 +26,7 @@ from torquefit.residual.neural._examples import TICKS_PER_CYCLE, Examples, Ticks
 from torquefit.residual.neural._fine_tuning import fine_tuned, made_up, stored
 from torquefit.residual.neural._landmarks import FEWEST_IN_A_MEAN, repeated_folds, without_rows
 from torquefit.residual.neural._train import (
+    MOST_JOINTWISE,
     Options,
     TrainedNetwork,
     new_network,
@@ -46,6 +47,8 @@ def add_network(
 ) -> tuple[Fitted, list[Excerpt]]:
     """Train a network on the torque that a physical model leaves over.
 
+    If an mlp of the whole arm helps no joint, a smaller one that all the joints share is tried.
+
     Args:
         fitted: The physical model.
         logs: Prepared logs with torques.
@@ -59,7 +62,11 @@ def add_network(
         TooLittleMotionError: If the logs cannot be cut into folds of different motion.
     """
     folded = FoldedLogs.of_a_new_network(fitted, logs, seen)
-    trained = new_network(options.architecture or "mlp", folded.ticks.tick, folded.examples, options)
+    given = options.architecture or "mlp", folded.ticks.tick, folded.examples, options
+    trained = new_network(*given)
+    if not trained.helps and given[0] == "mlp" and len(fitted.arm.names) <= MOST_JOINTWISE:
+        shared = new_network(*given, jointwise=True)
+        trained = shared if shared.helps else trained
     return folded.finish(trained, trained.network, trained.residual, None)
 
 

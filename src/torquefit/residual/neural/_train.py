@@ -12,6 +12,7 @@ from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.model import Architecture, Design, Network, gate
 from torquefit.residual.neural._ensemble import Ensemble, first_weights
 from torquefit.residual.neural._examples import Examples, fixed_arrays, scaled
+from torquefit.residual.neural._jointwise import UNITS, Jointwise
 from torquefit.residual.neural._landmarks import extended, focus, held_out_distance, points_of
 from torquefit.residual.neural._trust import HeldOutPredictions, left_at_best_gain, reach_of
 from torquefit.training import (
@@ -33,6 +34,8 @@ _TICKS_AT_ONCE = 4096
 
 _WIDTH, _HIDDEN, _ORDER = 64, 32, 8
 _RATE, _DECAY = 6e-3, 0.5
+_JOINTWISE_RATE, _JOINTWISE_DECAY, _JOINTWISE_STEPS, _JOINTWISE_HUBER = 0.05, 0.05, 600, 10.0
+MOST_JOINTWISE = 24  # joints; the blocks are stored whole, and grow as the square
 
 
 class _Batch(NamedTuple):
@@ -65,14 +68,23 @@ class Trainer:
     """An ensemble with its examples. It works in units of each joint's residual."""
 
     def __init__(
-        self, design: Design, arrays: dict[str, Floats], examples: Examples, options: Options
+        self,
+        design: Design,
+        arrays: dict[str, Floats],
+        examples: Examples,
+        options: Options,
+        jointwise: bool = False,
     ) -> None:
         self.design, self.examples, self.options = design, examples, options
         self.usable = examples.usable(design.tick)
         self.fed, self.bank = scaled(design, arrays, examples)
         self._unit = np.sqrt(mean_square(examples.held_out[self.usable])) + 1e-12
         self._batch, self._device = _BATCHES[design.architecture], choose_device(options.device)
-        self.assign(arrays)
+        self._ensemble: Ensemble | Jointwise
+        if jointwise:
+            self._ensemble = Jointwise(design, arrays, np.random.default_rng(options.seed)).to(self._device)
+        else:
+            self.assign(arrays)
         self._fed, self._bank = self._tensor(self.fed), self._tensor(self.bank)
         self._targets = self._tensor(np.nan_to_num(examples.targets) / self._unit)
         first = np.tile(run_starts(examples.starts), (design.members, 1))
@@ -91,6 +103,10 @@ class Trainer:
         """The history, and the steps in each of its rounds. `weights` say how often each tick is drawn."""
         batch, options, examples = self._batch, self.options, self.examples
         wanted = max(_FEWEST_STEPS, _EPOCHS * len(examples) / (batch.windows * batch.scored))
+        noise, cost = _INPUT_NOISE, torch.nn.HuberLoss(reduction="none")
+        if isinstance(self._ensemble, Jointwise):
+            # Friction's sharp turns would be blurred by noise, and pass for outliers.
+            wanted, noise, cost.delta = _JOINTWISE_STEPS, 0.0, _JOINTWISE_HUBER
         allowed = batch.steps_a_minute * (options.minutes or _DEFAULT_MINUTES)
         steps = max(1, round(min(wanted, allowed) / _ROUNDS))
         schedule = Schedule(_ROUNDS, steps, rate, decay, patience=_PATIENCE, seed=options.seed)
@@ -101,12 +117,11 @@ class Trainer:
         def loss(random: np.random.Generator) -> torch.Tensor:
             samples, real = windows.draw(random, batch.windows, batch.lead + batch.scored)
             last = torch.as_tensor(samples[..., batch.lead :], device=self._device)
-            output = self._forward(samples, batch.scored, _INPUT_NOISE)
-            errors = torch.nn.functional.huber_loss(output, self._targets[last, members], reduction="none")
+            errors = cost(self._forward(samples, batch.scored, noise), self._targets[last, members])
             return ((errors * usable[last]).mean(3) * self._tensor(real[..., batch.lead :])).mean()
 
         checkpoint = None
-        if options.folder:
+        if options.folder and isinstance(self._ensemble, Ensemble):  # The other takes only seconds.
             data = self.fed, examples.targets, examples.folds, *self._ensemble.arrays().values()
             checkpoint = Checkpoint.of(options.folder / _CHECKPOINT, (self.design, schedule), data)
         seconds = 60 * options.minutes if options.minutes else np.inf
@@ -189,18 +204,24 @@ class TrainedNetwork:
     residual: Floats  # (ticks, n), by a member, a stopping round and gains that all left the tick's fold out
     width: Floats  # of the band, likewise
 
+    @property
+    def helps(self) -> bool:
+        """Whether any joint uses it."""
+        return bool(self.network.arrays["gain"].any())
+
 
 def new_network(
-    architecture: Architecture, tick: float, examples: Examples, options: Options
+    architecture: Architecture, tick: float, examples: Examples, options: Options, jointwise: bool = False
 ) -> TrainedNetwork:
-    """Train and calibrate a network whose memory advances every `tick` seconds."""
+    """Train and calibrate a network whose memory advances every `tick` seconds. An mlp may be `jointwise`."""
     _, members, joints = examples.targets.shape
-    hidden = 0 if architecture == "mlp" else _HIDDEN
-    design = Design(architecture, joints, members, tick, _WIDTH, hidden, _ORDER, landmarks=1)
+    hidden, width = 0 if architecture == "mlp" else _HIDDEN, UNITS * joints if jointwise else _WIDTH
+    design = Design(architecture, joints, members, tick, width, hidden, _ORDER, landmarks=1)
     arrays = fixed_arrays(design, examples) | first_weights(design, np.random.default_rng(options.seed))
     arrays["focus"] = focus(design)
-    trainer, weights = Trainer(design, arrays, examples, options), np.ones(len(examples))
-    history, steps = trainer.learn(_RATE, _DECAY, weights)
+    trainer, weights = Trainer(design, arrays, examples, options, jointwise), np.ones(len(examples))
+    rate, decay = (_JOINTWISE_RATE, _JOINTWISE_DECAY) if jointwise else (_RATE, _DECAY)
+    history, steps = trainer.learn(rate, decay, weights)
     points, none = points_of(design, arrays, examples), np.empty((members, 0, len(arrays["focus"])))
     landmarks = extended(none, points, examples.folds, options.seed)
     distance = held_out_distance(points, examples.folds, landmarks)

@@ -9,8 +9,9 @@ from hypothesis import settings
 
 import torquefit as tf
 import torquefit.federate  # turns Flower's telemetry off before any test imports Flower
+from tests import servo_arm
 from tests.arms import TrueArm, random_urdf, write_log
-from tests.browser import browser, visit  # noqa: F401
+from tests.browser import MARKUP, browser, visit  # noqa: F401
 from tests.closed_loop import Rig
 from tests.cluster import cluster  # noqa: F401
 from tests.shared import ARMS
@@ -78,6 +79,17 @@ def job(tmp_path_factory):
     return SimpleNamespace(
         arm=arm, text=text, urdf=urdf, logs=logs, test=test, model=model, out=folder / "out"
     )
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    """A finished twin of a desk arm with known servos. Tests must not change its files."""
+    folder = tmp_path_factory.mktemp("desk")
+    (urdf := folder / "arm.urdf").write_text(servo_arm.urdf())
+    *logs, test = map(servo_arm.ServoArm().episode, range(4))
+    test = tf.Episode(test.joints, test.time, test.position, command=test.command, name=MARKUP)
+    twin = tf.fit_twin(robot := tf.Robot.load(urdf), logs, test=test, output=folder / "out")
+    return SimpleNamespace(urdf=urdf, robot=robot, logs=logs, test=test, twin=twin, out=folder / "out")
 
 
 @pytest.fixture(scope="session")

@@ -10,14 +10,16 @@ import numpy as np
 
 ARMS = Path(__file__).parents[2] / "shared" / "arms"
 CASES = ("baxter", "lwr4", "panda", "tx40", "ur10", "ur10e_one_run", "ur10e_six_runs")
+SERVOS = ARMS.with_name("servos")
+SERVO_CASES = ("xl330_pendulum", "wx200_waist", "so101_teleop", "panda_droid", "so101_designed")
 
 
 @cache
-def scorer():
-    spec = importlib.util.spec_from_file_location("score", ARMS / "score.py")
+def scorer(folder=ARMS):
+    spec = importlib.util.spec_from_file_location("score", folder / "score.py")
     module = sys.modules["score"] = importlib.util.module_from_spec(spec)
     exec(
-        compile((ARMS / "score.py").read_text(), spec.origin, "exec"), vars(module)
+        compile((folder / "score.py").read_text(), spec.origin, "exec"), vars(module)
     )  # writes no bytecode there
     return module
 

@@ -46,6 +46,14 @@ def test_a_rehearsal_finds_the_payload(tmp_path):
 
 
 @pytest.mark.whole_job
+def test_steps_and_sweeps_show_an_arms_servos(tmp_path):
+    shell(tmp_path, ROOT / "examples/servo_twin.sh")
+    for servo in tf.load_twin(tmp_path / "out/twin.ttwin").servos.values():
+        assert [servo["gain"], servo["damping"], servo["friction"]] == pytest.approx([300, 20, 2], rel=0.1)
+        assert servo["delay"] == pytest.approx(0.04, abs=0.005)
+
+
+@pytest.mark.whole_job
 def test_three_sites_train_together(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -64,6 +72,8 @@ def test_the_readmes_commands_run(tmp_path):
         log = tf.simulate(
             robot, "multisine", seconds=15, seed=seed, scenario=scenario, output=tmp_path / name
         )
+    (tmp_path / "teleoperation").mkdir()
+    shutil.copy(tmp_path / "logs/run.csv", tmp_path / "teleoperation")
     tf.export_mjcf(tf.fit(robot, log), tmp_path / "my_arm.xml")
 
     readme = (ROOT / "README.md").read_text(encoding="utf-8")

@@ -126,6 +126,19 @@ def test_a_box_that_the_free_design_hits_is_avoided(free, load_urdf):
     assert CramerRao(pin.buildModelFromXML(DEMO), design.constraints.limits).error(design.states) < 1.6
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_servos_steps_and_sweeps_keep_to_the_limits_and_clear_of_a_box(load_urdf, seed):
+    limits = {"velocity": 1.0, "acceleration": 3.0, "jerk": 60.0}
+    robot = load_urdf(DEMO, limits=limits, workspace={"boxes": [CRATE]})
+    q = tf.excite(robot, servo=True, seconds=40, rate=100, seed=seed).position
+    for order, limit in enumerate(limits.values(), 1):
+        assert 0.6 * limit < np.abs(np.diff(q, order, axis=0)).max() * 100**order < 0.8 * limit
+    assert min(mujoco_gaps(q[::10], [CRATE]).values()) > 0.019
+    assert_allclose(q[0], q[-1])
+    assert np.ptp(q, axis=0).min() > 0.2
+    assert 0.05 < np.mean(~np.diff(q, axis=0).any(axis=1)) < 0.5
+
+
 def test_the_setups_limits_and_start_hold(load_urdf):
     limits = {"upper": {"elbow": 1.0}, "velocity": [1, 2, 9, 2, 2, 2], "acceleration": 3, "margin": 0.1}
     start = [0.5, 0.2, 0.9, 0, 0, -1]

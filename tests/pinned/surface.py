@@ -47,7 +47,7 @@ def _python(name, value):
 
 
 # Their constructors are private.
-MADE_BY_THE_LIBRARY = (tf.Model, tf.Robot, tf.Stream, tf.TorquefitError, tf.InputError, tf.DataError)
+MADE_BY_THE_LIBRARY = (tf.Model, tf.Robot, tf.Stream, tf.Twin, tf.TorquefitError, tf.InputError, tf.DataError)
 
 if __name__ == "__main__":
     print("\n".join(surface()))

@@ -146,6 +146,11 @@ class Setup(msgspec.Struct, frozen=True):
     limits: LimitsSetup = LimitsSetup()
     workspace: WorkspaceSetup = WorkspaceSetup()
 
+    @property
+    def stored(self) -> "Setup":
+        """As results keep it. They are handed on, and a calibration's path would name a private folder."""
+        return msgspec.structs.replace(self, log=msgspec.structs.replace(self.log, calibration=None))
+
 
 SetupLike = PathLike | Mapping[str, Any] | None
 Table = TypeVar("Table", bound=msgspec.Struct)

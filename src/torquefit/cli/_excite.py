@@ -26,6 +26,9 @@ def excite(
             metavar="CODE", help="unchecked-links: go on although shapes are unknown. For simulation only."
         ),
     ] = None,
+    servo: Annotated[
+        bool, Option("--servo", help="Design steps and sweeps, for a twin of a servo arm.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Design the motion to record, and write it with a preview page.
@@ -40,7 +43,7 @@ def excite(
     from torquefit.jobs import preview_path, run_excite
     from torquefit.report.preview import design_data, design_text
 
-    request = Request(seconds, rate, slow, tf.load(after) if after else None, seed, accept or ())
+    request = Request(seconds, rate, slow, tf.load(after) if after else None, seed, accept or (), servo=servo)
     data = design_data(run_excite(tf.Robot.load(robot, setup=setup), request, output))
     show(data, as_json, design_text(data))
     tell_written([output, preview_path(output)])

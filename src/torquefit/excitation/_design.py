@@ -7,6 +7,7 @@ from numbers import Integral, Real
 
 import numpy as np
 import yaml  # type: ignore[import-untyped]
+from scipy.interpolate import BSpline
 from threadpoolctl import threadpool_limits
 
 from torquefit.base.arrays import Floats
@@ -19,6 +20,7 @@ from torquefit.excitation._limits import Limits, find_limits
 from torquefit.excitation._search import dense_time, search
 from torquefit.excitation._shapes import UNCHECKED_LINKS, Shapes, find_shapes, require_known
 from torquefit.excitation._spline import Splines, states_of
+from torquefit.excitation._steps import steps_and_sweeps
 from torquefit.logs import Episode, write_csv
 from torquefit.model import Dynamics, Fitted, Model, Results, urdf_dynamics
 from torquefit.robot import Arm
@@ -39,6 +41,7 @@ class Request:
     seed: int = 0
     accept: Sequence[str] = ()
     evaluations: int = 800  # of the criterion and its gradient
+    servo: bool = False  # steps and sweeps for a twin, in place of the most informative motion
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -54,6 +57,9 @@ class Request:
             raise InputError(
                 "after", "It is not a model.", "Read one with torquefit.load(path).", "bad-argument"
             )
+        if self.servo and self.after is not None:
+            cause = "It aims at a torque model's gaps, and --servo designs for a twin."
+            raise InputError("after", cause, "Give one of the two.", "bad-argument")
         for code in self.accept:
             if code != UNCHECKED_LINKS:
                 cause = f"'{code}' cannot be accepted in a motion."
@@ -137,12 +143,10 @@ def design(arm: Arm, request: Request) -> Design:
     constraints = _constraints_from_start(dynamics, limits, pairs, reference[0, :TRIAL_POSES])
 
     with threadpool_limits(1):  # The matrices are small, and a seed must give one result on any core count.
-        information = Information(arm, reference, _noise(dynamics, reference, earlier))
-        if earlier:
-            states, seconds = _earlier_states(earlier.results, _REFERENCE_STATES)
-            information.known += information.matrix(states) * seconds / request.seconds
-        splines = Splines(request.seconds, constraints.start, limits)
-        curve = search(splines, information, constraints, request.seed, request.evaluations)
+        if request.servo:
+            curve = steps_and_sweeps(constraints, request.seconds, request.seed)
+        else:
+            curve = _most_informative(constraints, reference, earlier, request)
 
     def played(time: Floats) -> Floats:
         states = states_of(curve, np.minimum(time / request.slow, request.seconds))
@@ -153,6 +157,18 @@ def design(arm: Arm, request: Request) -> Design:
     if check.violation:
         raise constraints.error("In the motion as it would be written,", check)
     return Design(arm, time, played(time)[:3], constraints, check, shapes, notices)
+
+
+def _most_informative(
+    constraints: Constraints, reference: Floats, earlier: Fitted | None, request: Request
+) -> BSpline:
+    dynamics = constraints.dynamics
+    information = Information(dynamics.drive.arm, reference, _noise(dynamics, reference, earlier))
+    if earlier:
+        states, seconds = _earlier_states(earlier.results, _REFERENCE_STATES)
+        information.known += information.matrix(states) * seconds / request.seconds
+    splines = Splines(request.seconds, constraints.start, constraints.limits)
+    return search(splines, information, constraints, request.seed, request.evaluations)
 
 
 def _check_locked(arm: Arm) -> None:

@@ -4,7 +4,7 @@ Every member starts and ends at the start pose, and has a slow pass for each joi
 """
 
 import numpy as np
-from scipy.interpolate import BSpline
+from scipy.interpolate import BPoly, BSpline
 from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse import csr_array, vstack
 
@@ -76,6 +76,6 @@ class Splines:
         return vstack([csr_array(unit(time, order)) for order in range(orders)], format="csr")
 
 
-def states_of(curve: BSpline, time: Floats) -> Floats:
+def states_of(curve: BSpline | BPoly, time: Floats) -> Floats:
     """(4, samples, n): position, velocity, acceleration and jerk."""
     return np.array([curve(time, order) for order in range(4)])

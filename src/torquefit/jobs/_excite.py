@@ -25,6 +25,7 @@ def excite(
     seed: int = 0,
     output: PathLike | None = None,
     accept: str | Sequence[str] = (),
+    servo: bool = False,
 ) -> Episode:
     """Design a motion from rest to rest that reveals the robot's dynamics.
 
@@ -40,6 +41,7 @@ def excite(
         output: A .csv file, or a .yaml file for ROS. A preview page is written beside it.
         accept: "unchecked-links" designs a motion although some links' shapes are unknown.
             That is for simulation only.
+        servo: Whether to design steps and sweeps, from which `fit_twin` learns a position servo.
 
     Returns:
         Positions in rad or m, and velocities, of shape (rows, joints).
@@ -52,7 +54,7 @@ def excite(
     from torquefit.excitation import Request
 
     accept = [accept] if isinstance(accept, str) else list(accept)
-    return run_excite(robot, Request(seconds, rate, slow, after, seed, accept), output).episode()
+    return run_excite(robot, Request(seconds, rate, slow, after, seed, accept, servo=servo), output).episode()
 
 
 def run_excite(robot: Robot, request: "Request", output: PathLike | None = None) -> "Design":

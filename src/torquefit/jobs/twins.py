@@ -35,6 +35,7 @@ from torquefit.twin import (
 
 OUTPUTS = ("twin.ttwin", "report.html", "summary.json", "robot.xml")
 _FEWEST_SECONDS, _LEAST_TRAVEL = 5.0, 0.02  # s, and rad or m
+_HELD = 0.2  # rad that a joint with no command may sag or be shaken
 _UNEXPLAINED = 0.6  # of a joint's motion
 
 
@@ -127,6 +128,13 @@ def _start(train: Prepared[Arm], model: Model | None) -> Start:
 
 def _stretches(logs: Sequence[Recording], start: Start, seconds: float = 0.0) -> list[Stretch]:
     found = [x for log in logs for x in stretches_of(log, start.arm, start.driven)]
+    for stretch in found:
+        travel = np.ptp(stretch.position, axis=0) * ~start.driven / np.where(start.arm.turning, 1, 0.1)
+        if travel.max() > _HELD:
+            joint = start.arm.names[travel.argmax()]
+            cause = f"{joint} moves and has no command, so the twin could not follow it."
+            mend = "Name its column with [log.command] columns. If its links are light, [log] ignore it."
+            raise InputError(stretch.log, cause, mend, code="missing-signal")
     if (usable := sum(x.seconds for x in found)) <= seconds:
         cause = f"Only {usable:.1f} s of it have commands and positions without a break."
         mend = "Record at least ten seconds of motion; a minute is better."

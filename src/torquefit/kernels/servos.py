@@ -37,7 +37,7 @@ _BIAS, _WEIGHT, _PUSH, _CHANGE, _OWN, _SLOTS = range(34, 40)
 
 # Columns of what the rest of the arm does to one joint, along the logged motion.
 LOGGED, INERTIA, GRAVITY, GRAVITY_SLOPE, CORIOLIS, REACTION = range(6)
-_MOST_SWEEPS, _SETTLED = 60, 3e-6  # rad/s
+_MOST_SWEEPS, _SETTLED = 60, 2e-4  # rad/s; what is left over is made up for in the next step
 
 
 @inlined
@@ -295,7 +295,8 @@ def fill_arm_rollouts(
         _start(memory[j], s, settings[s, j], start[j, 0], start[j, 1], commands[j, HISTORY], weight)
     for step in range(int(places[-1]) + 1):
         if step % REFRESH == 0:
-            _fill_rigid(body, links, memory, lanes, matrices)
+            # An impedance's Jacobians need less care than the inertia does.
+            _fill_rigid(body, links if step % (4 * REFRESH) == 0 else links[:1], memory, lanes, matrices)
         for j in range(count):
             m, own = memory[j], commands[j]
             for s in range(lanes):

@@ -81,6 +81,10 @@ def servo_units(
     if stated and setup.calibration:
         cause = "It gives the positions' scale, and so does [log.position]."
         raise InputError("[log] calibration", cause, "Keep one of the two.", code="bad-setting")
+    if arm is None and setup.calibration:
+        raise InputError(
+            "[log] calibration", "It needs the robot's limits.", "Give the robot too.", "bad-argument"
+        )
     if arm is None or stated or not (source.facts.get(STEPS) or setup.calibration):
         return None
     known = dict(zip(position_columns(source.columns), source.facts.get(STEPS, "").split(), strict=False))

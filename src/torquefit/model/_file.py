@@ -73,7 +73,7 @@ class _Manifest(Header):
 def encode(fitted: Fitted) -> bytes:
     """Return the content of a model file of the newest version."""
     drive, arm = fitted.dynamics.drive, fitted.arm
-    described = arm.names, arm.setup, drive.terms, fitted.smoothing, fitted.period, fitted.results
+    described = arm.names, arm.setup.stored, drive.terms, fitted.smoothing, fitted.period, fitted.results
     manifest = _Manifest(FORMAT.name, FORMAT.version, *described)
     arrays = {"reference": drive.reference, "centre": drive.centre}
     if network := fitted.dynamics.network:

@@ -157,14 +157,15 @@ def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
 
 
 def require_commands(log: Recording) -> None:
-    """Refuse a log that has no joint's command."""
-    if any(log.has("command", [joint]) for joint in log.joints):
+    """Refuse a log that has no joint's command, or a gripper's beside the end effector's."""
+    action = [name for name in log.source.streams.get("action", {}) if name != "time"]
+    if sum(log.has("command", [joint]) for joint in log.joints) > len(log.joints) / 2 * bool(action):
         return
     cause, mend = (
         "It has no commanded positions.",
         "If columns hold them, name them with [log.command] columns.",
     )
-    if action := [name for name in log.source.streams.get("action", {}) if name != "time"]:
+    if action:
         cause = f"Its actions ({', '.join(action[:8])}) are not positions of its joints."
         mend = (
             "If they are the end effector's, the joints' targets were the controller's own, and are not "

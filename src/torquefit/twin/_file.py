@@ -62,7 +62,7 @@ def encode(fitted: FittedTwin) -> bytes:
 
     arm, plant = fitted.arm, fitted.plant
     both = servos(plant, fitted.widths), servos(fitted.export, fitted.export_widths)
-    described = arm.names, arm.followers, arm.setup, plant.compensated
+    described = arm.names, arm.followers, arm.setup.stored, plant.compensated
     manifest = _Manifest(FORMAT.name, FORMAT.version, *described, *both, fitted.results)
     arrays = {"links": plant.links, "stops": plant.stops, "baseline": fitted.baseline}
     return pack(manifest, arrays, {"robot.urdf": arm.urdf.content})

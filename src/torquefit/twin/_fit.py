@@ -23,7 +23,7 @@ from torquefit.twin._settings import EFFECTS, EXPORTED, GAIN, Prior, effects_in
 from torquefit.twin._sharing import alike, first_priors, scaled_by_model, shared_prior
 from torquefit.twin._whole_arm import ArmFit
 
-_SEARCHED, _RANGED, _SCORED = 120.0, 100.0, 300.0  # s of motion for the effects, the ranges and the errors
+_SEARCHED, _RANGED, _SCORED = 120.0, 160.0, 360.0  # s of motion for the effects, the ranges and the errors
 _FEWEST_FOR_IMPEDANCE = 3  # joints
 _STIFFNESS_KEPT = 0.2  # in the logarithm of an export's gain, where it stands in for an impedance
 Fits = dict[int, JointFit]
@@ -109,11 +109,15 @@ class _Fitter:
         return self.each(lambda j: fits[j].refitted(10, self._prior(j, fits)).with_effects(EFFECTS))
 
     def on_all_motion(self, fits: Fits) -> Fits:
-        """Each joint first tries again the effects that a like servo has."""
+        """Each joint first tries the effects that a like servo has, beside its own and in their place."""
 
         def finished(j: int) -> JointFit:
-            others = (x for k in alike(self.arm, j, fits) for x in effects_in(fits[k].solution.used))
-            fit = fits[j].refitted(10, self._prior(j, fits)).with_effects(dict.fromkeys(others))
+            theirs = {x for k in alike(self.arm, j, fits) for x in effects_in(fits[k].solution.used)}
+            others = [effect for effect in EFFECTS if effect in theirs]
+            fit = fits[j].refitted(10, self._prior(j, fits)).with_effects(others)
+            if others and effects_in(fit.solution.used):
+                afresh = fit.with_only([]).refitted(10).with_effects(others)
+                fit = afresh if afresh.beats(fit) else fit
             return fit.on(self.pieces[j]).without_contacts().refitted(8)
 
         return self.each(finished)
@@ -210,7 +214,7 @@ class _Fitter:
             estimates = servo_estimates(
                 self.arm.joints[j], servos[j], problem.prior, own, problem.covariance(solution)
             )
-            return problem.fold_fits(solution), list(estimates)
+            return problem.refits(solution), list(estimates)
 
         tables, estimates = zip(*in_threads(described, self.joints), strict=True)
         folds = np.unique(whole.problem.motion.folds)

@@ -9,10 +9,12 @@ from scipy.optimize import nnls
 
 from torquefit.base.arrays import Floats
 from torquefit.kernels.servos import SETTINGS
-from torquefit.twin._settings import BASIC, OFFSET, shifted, size_of
+from torquefit.twin._settings import BASIC, LOGARITHMIC, OFFSET, shifted, size_of
 from torquefit.twin._whole_arm import ArmMotion
 
 _LEVEL = 0.9
+# New motion is further from the training motion than its folds are from each other, so more is enclosed.
+_ENCLOSED = 0.95
 _SAMPLES, _ROUNDS = 32, 3
 _WIDEST = np.array([1.0, 1.0, 1.0, 1.5, 0.05, 0.2])  # logarithms, then s and rad
 
@@ -47,11 +49,14 @@ def half_widths(motion: ArmMotion, errors: Floats, seed: int) -> Floats:
     for _ in range(_ROUNDS):
         servos = sampled(plant.servos, widths, _SAMPLES - 1, np.random.default_rng(seed))
         low, high = np.quantile(moves(servos), [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=2)
-        needed = np.abs(errors) / np.maximum(np.where(errors > 0, -low, high), 1e-12)
-        factors = np.quantile(needed, _LEVEL, axis=1, weights=weights, method="inverted_cdf")
+        # No width moves a joint that friction holds where it started, so such rows must not ask for more.
+        least = 0.1 * np.average(high - low, axis=1, weights=weights)[:, None] + 1e-12
+        needed = np.abs(errors) / np.maximum(np.where(errors > 0, -low, high), least)
+        factors = np.quantile(needed, _ENCLOSED, axis=1, weights=weights, method="inverted_cdf")
         widths[plant.driven] *= factors.clip(0.3, 2.0)[:, None]
         widths = np.minimum(widths, widest)
-    return widths
+    # A joint that happened to be tried gently is no more constant than the arm's others are.
+    return np.maximum(widths, np.median(widths[plant.driven], axis=0) * LOGARITHMIC * (widest > 0))
 
 
 def _shares(slopes: Floats, errors: Floats, weights: Floats) -> Floats:

@@ -90,7 +90,7 @@ class JointFit:
             problem, old = fit.problem, fit.solution
             tries = 2 if problem.motion.weights.sum() < _SHORT else 1
             trials = [
-                _best(problem, np.array(list(_starts(problem.prior, old, name))), _with(old, name), tries)
+                _best(problem, np.array(list(_starts(problem, old, name))), _with(old, name), tries)
                 for name in left
             ]
             trials = sorted((x for x in trials if x.cost < old.cost - _EVIDENCE), key=lambda x: x.cost)
@@ -99,6 +99,11 @@ class JointFit:
                 break
             fit = JointFit(problem, best).refitted(10)
         return fit
+
+    def beats(self, other: "JointFit") -> bool:
+        """Tell whether it is the likelier of two fits to the same motion."""
+        own, theirs = (other.problem.costs(x.x[None], x.used)[0] for x in (self.solution, other.solution))
+        return bool(own < theirs)
 
     def with_only(self, effects: Iterable[str]) -> "JointFit":
         """Return it without its other effects."""
@@ -125,11 +130,14 @@ def _best(problem: Problem[JointMotion], starts: Floats, like: Solution, tries: 
     return min((problem.solved(Solution(x, like.used), 10, 0.005) for x in best), key=lambda own: own.cost)
 
 
-def _starts(prior: Prior, solution: Solution, effect: str) -> Iterator[Floats]:
+def _starts(problem: Problem[JointMotion], solution: Solution, effect: str) -> Iterator[Floats]:
     """The basic settings stood in for the effect, so some starts take back a part of them."""
-    new = among(*EFFECTS[effect]) & ~solution.used
-    for score in np.linspace(-1.5, 1.5, 8):
-        x = np.where(new, prior.centre + score * prior.spread, solution.x)
+    prior, motion, new = problem.prior, problem.motion, among(*EFFECTS[effect]) & ~solution.used
+    values = prior.centre + np.linspace(-1.5, 1.5, 8)[:, None] * prior.spread
+    # A limit that the motion never reached has no slope, and one far below it has the wrong one.
+    trailing = np.quantile(np.abs(motion.joined("command") - motion.logged)[motion.weights[0] > 0], 0.998)
+    values[:, among("torque_limit")] = np.log(np.geomspace(0.15, 1, 8) * trailing + 1e-9)[:, None]
+    for x in np.where(new, values, solution.x):
         if effect == "derivative gain":
             x = np.where(among("derivative_gain"), x[DAMPING], x - 2 * among("damping"))
         yield x

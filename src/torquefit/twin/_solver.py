@@ -16,6 +16,7 @@ from torquefit.twin._settings import Prior
 
 # A twin's errors last about half a second, and what its model lacks does not average out at all.
 _INDEPENDENT_PER_SECOND, _MOST_INDEPENDENT = 2.0, 150.0
+_LONG = 100.0  # s
 _SECANT = 0.025  # of a prior's usual spread
 _RESTRAINTS = np.repeat([0.0, 1.0, 5.0, 25.0, 150.0, 1e3, 1e4, 3e5], 2)[:LANES]
 _LENGTHS = np.resize([1.0, 2.5], LANES) * np.where(_RESTRAINTS, 1, 0.4)
@@ -116,6 +117,14 @@ class Problem(Generic[AnyMotion]):
                 trials[own][replace(self, left_out=fold)._costs(trials[own], used, errors[:, own]).argmin()]
             )
         return np.array(fits)
+
+    def refits(self, solution: Solution) -> Floats:
+        """Return `fold_fits`, solved on until each has forgotten its fold. In long motion one step does."""
+        fits = self.fold_fits(solution)
+        if self._weights.sum(axis=1).max() > _LONG:
+            return fits
+        pairs = zip(np.unique(self.motion.folds), fits, strict=True)
+        return np.array([replace(self, left_out=k).solved(Solution(x, solution.used), 8).x for k, x in pairs])
 
     def held_out(self, fits: Floats, used: Flags) -> Floats:
         """Return each row's error under that of (folds, settings) `fits` which left it out, as (rows, 1)."""

@@ -9,7 +9,7 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.kernels import in_threads
 from torquefit.kernels.servos import SETTINGS, STEP
-from torquefit.twin._pieces import RUN_UP, Piece, spread_over
+from torquefit.twin._pieces import FOLDS, RUN_UP, Piece
 from torquefit.twin._plant import Plant, Stretch
 from torquefit.twin._select import JointFit
 from torquefit.twin._settings import GAIN, Prior, to_values
@@ -90,9 +90,11 @@ class ArmFit:
         return cls(Problem(motion, prior, outlier, resolution), Solution(x, used))
 
     def within(self, seconds: float) -> "ArmFit":
-        """Return it on about so many seconds of its motion."""
+        """Return it on evenly spread pieces of its motion, of about so many seconds in all."""
         every = self.problem.motion.pieces
-        chosen = [every[0].index(piece) for piece in spread_over(every[0], seconds)]
+        share = min(1.0, seconds / sum(piece.seconds for piece in every[0]))
+        count = max(min(len(every[0]), FOLDS), round(share * len(every[0])))
+        chosen = ((np.arange(count) + 0.5) * len(every[0]) / count).astype(int)
         motion = replace(self.problem.motion, pieces=[[own[k] for k in chosen] for own in every])
         return ArmFit(replace(self.problem, motion=motion), self.solution)
 

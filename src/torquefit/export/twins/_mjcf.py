@@ -21,6 +21,7 @@ from torquefit.robot import Arm
 from torquefit.twin import FittedTwin, ranges_by_name, settings_by_name
 
 _ON_THE_JOINT = {"armature": terms.RotorInertia(), "damping": terms.Viscous(), "friction": terms.Coulomb()}
+_SIGNATURE = "A twin by torquefit."
 _NOTICEABLE, _WRONG = 0.3, 3.0  # times the export's stated error
 _LEAST_ERROR = 0.002  # rad or m, so that a near perfect twin has some tolerance
 
@@ -86,7 +87,8 @@ def _passive(fitted: FittedTwin, moving: Collection[str]) -> Dynamics:
 def _add_servos(document: Element, fitted: FittedTwin, timestep: float) -> None:
     """Every attribute is spelled out, so that none comes from the file's defaults."""
     plant, ranges = fitted.export, ranges_by_name(fitted.export, fitted.export_widths)
-    for old in document.xpath("custom/numeric[starts-with(@name, 'torquefit_')]"):
+    ours = f"custom/numeric[starts-with(@name, 'torquefit_')] | comment()[contains(., '{_SIGNATURE}')]"
+    for old in document.xpath(ours):
         old.getparent().remove(old)
     for name, servo in settings_by_name(plant).items():
         (joint,) = document.xpath("worldbody//joint[@name=$name]", name=name)
@@ -112,7 +114,7 @@ def _add_servos(document: Element, fitted: FittedTwin, timestep: float) -> None:
         for setting, ends in ranges[name].items():
             numeric = append(child(document, "custom"), "numeric")
             numeric.attrib.update({"name": f"torquefit_range/{name}/{setting}", "data": spell(ends)})
-    document.insert(0, etree.Comment(f" A twin by torquefit. {limitations(fitted)} "))
+    document.insert(0, etree.Comment(f" {_SIGNATURE} {limitations(fitted)} "))
 
 
 def _checked(fitted: FittedTwin, content: bytes, destination: Path, place: Path) -> bytes:

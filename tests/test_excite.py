@@ -136,7 +136,7 @@ def test_a_servos_steps_and_sweeps_keep_to_the_limits_and_clear_of_a_box(load_ur
     assert min(mujoco_gaps(q[::10], [CRATE]).values()) > 0.019
     assert_allclose(q[0], q[-1])
     assert np.ptp(q, axis=0).min() > 0.2
-    assert 0.05 < np.mean(~np.diff(q, axis=0).any(axis=1)) < 0.5
+    assert 0.05 < np.mean(np.abs(np.diff(q, axis=0)).max(axis=1) < 1e-12) < 0.5
 
 
 def test_the_setups_limits_and_start_hold(load_urdf):

@@ -160,7 +160,7 @@ def _ask_for_zeros(source: Source) -> None:
 def _motors(path: Path, names: Mapping[str, str]) -> dict[str, _Motor]:
     """By joint. With two arms, a dataset's names have "left_" or the like before the file's."""
     try:
-        motors = msgspec.json.decode(read_text(path), type=dict[str, _Motor])
+        motors = msgspec.json.decode(read_text(path), type=dict[str, _Motor], strict=False)
     except msgspec.DecodeError as error:
         cause = f"It is not a LeRobot calibration with a range_min and a range_max for each motor ({error})."
         raise InputError(path, cause, f"Give the follower's {_USUAL_FILE}.", code="damaged-file") from None

@@ -62,7 +62,7 @@ class TwinErrors(msgspec.Struct, frozen=True):
             said += f" It is no better at {', '.join(worse)}."
         shares = zip(self.joints, self.contact, strict=True)
         if held := [f"{joint} for {x:.0%}" for joint, x in shares if x > _CONTACT_WORTH_A_WORD]:
-            said += f" Something that the twin lacks held back {', '.join(held)} of the time."
+            said += f" A contact, or an effect that it lacks, held back {', '.join(held)} of the time."
         return said
 
     def caption(self) -> str:

@@ -22,11 +22,13 @@ from tests.arms import multisine, random_urdf, rnea, write_log
 from tests.browser import MARKUP
 from tests.errors import raises
 from torquefit.family import Spec, Spread, _around, as_urdf, training
+from torquefit.family._attention import EncoderLayer
 from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._network import Design
 from torquefit.family._parameters import NAMES, to_linear
 from torquefit.family._result import Calibration
 from torquefit.family._scores import Scorer
+from torquefit.family._store import FeatureStore
 from torquefit.family.estimator import decode, encode
 from torquefit.family.generation import generate
 from torquefit.family.training import Budget, train_estimator
@@ -180,6 +182,16 @@ def test_an_arm_outside_the_family_gets_no_estimate_unless_that_is_accepted(job,
 
 
 @pytest.mark.usefixtures("estimate")
+def test_an_estimate_is_written_even_if_its_urdf_is_refused(job, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "torquefit.export._urdf.to_urdf", lambda dynamics: URDF.encode()
+    )  # not the estimate's
+    with pytest.raises(tf.InputError, match=r"no new robot\.urdf"):
+        estimated(job, logged(job.true_urdf), folder=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["estimate.json", "report.html"]
+    assert json.loads((tmp_path / "estimate.json").read_text())["joints"] == list(JOINTS)
+
+
 def test_no_file_names_a_folder(job):
     files = [*(job.folder / "out").iterdir(), *job.family.folder.glob("family.*")]
     contents = [x.read_bytes() for x in (*files, *job.family.folder.glob("shard-0000/*"))]
@@ -360,6 +372,26 @@ def test_calibration_covers_nine_in_ten_of_any_errors():
     assert np.mean(np.abs(errors[1]) <= Calibration.needed(errors[0])) == pytest.approx(0.9, abs=0.005)
     lengths = Calibration(np.array([4.0, 8.0]), np.array([[2.0], [1.0]]))
     assert_array_equal([lengths.factor(seconds) for seconds in (1, 6, 99)], [[2], [1.5], [1]])
+
+
+def test_windows_in_memory_are_those_on_disk(job, monkeypatch):
+    features, places, starts = decode(job.file).estimator.features, np.array([5, 2]), np.array([0, 6])
+    steps = np.array([[63, 0, 7], [1, 63, 30]])
+    rows = zip(places, starts[:, None] + 8 * steps, strict=True)
+    wanted = features(np.array([job.family.signals(place)[own] for place, own in rows]))
+    for share in 0.25, 0:
+        monkeypatch.setattr("torquefit.family._store._MOST_OF_MEMORY", share)
+        assert_array_equal(FeatureStore(job.family, features, [2, 5])(places, starts, steps), wanted)
+
+
+def test_the_faster_layer_has_pytorchs_outputs_and_gradients():
+    layer, tokens, found = EncoderLayer(48, 16, 0.0), torch.randn(2, 5, 48, requires_grad=True), []
+    for weights in layer.parameters():
+        torch.nn.init.normal_(weights, std=0.2)
+    for forward in EncoderLayer.forward, torch.nn.TransformerEncoderLayer.forward:
+        output = forward(layer, tokens)
+        found.append([output, *torch.autograd.grad(output.sin().sum(), [tokens, *layer.parameters()])])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
 def test_a_window_in_any_order_gives_the_same_output(job):

@@ -62,19 +62,24 @@ class BodyPrior:
             tries = z + _SHARES[:, None] * step
             misses = (self.linear(self._at(tries)) - target).reshape(tries.shape)
             z = tries[np.argmin(np.sum(tries**2 + weight * misses * (misses @ normal + 2 * slope), axis=1))]
-        variances, axes = np.linalg.eigh(covariance)
-        return self._at(z), self.root @ (axes * np.sqrt(variances.clip(0))) @ axes.T
+        return self._at(z), self.root @ symmetric_root(covariance)
 
     def _at(self, z: Floats) -> Floats:
         return self.mean + (z @ self.root.T).reshape(*z.shape[:-1], *self.mean.shape)
 
 
 def gaussian(samples: Floats) -> tuple[Floats, Floats]:
-    """The mean of (robots, n, 12) values, and a root of their covariance."""
+    """The mean of (robots, n, 12) values, and a root of their covariance along its principal axes."""
     flat = samples.reshape(len(samples), -1)
     scale = flat.std(axis=0)
     variances, axes = np.linalg.eigh(np.cov((flat / np.where(scale > 0, scale, 1)).T))
     return samples.mean(axis=0), scale[:, None] * axes * np.sqrt(variances.clip(0))
+
+
+def symmetric_root(covariance: Floats) -> Floats:
+    """Unlike Cholesky's, it exists for a singular covariance too."""
+    variances, axes = np.linalg.eigh(covariance)
+    return (axes * np.sqrt(variances.clip(0))) @ axes.T
 
 
 def _turned(linear: Floats, rotations: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.family import _drives
-from torquefit.family._bodies import BodyPrior, gaussian
+from torquefit.family._bodies import BodyPrior, gaussian, symmetric_root
 from torquefit.family._coordinates import as_table, to_coordinates
 from torquefit.family._folder import PERIOD
 from torquefit.family._parameters import to_linear
@@ -170,8 +170,7 @@ class FamilyPrior:
                 unclear = np.abs(shift) < _CLEAR * np.sqrt(np.diag(covariance))
                 root[len(order) :, unclear] = 0
 
-        variances, axes = np.linalg.eigh(covariance)
-        draws = np.vstack([shift, shift + self._draws @ (axes * np.sqrt(variances.clip(0))) @ axes.T])
+        draws = np.vstack([shift, shift + self._draws @ symmetric_root(covariance)])
         linear: Floats = self.mean + (draws[:, : len(order)] @ self.root.T).reshape(-1, count, 12)
         places = np.ix_(*[np.argsort(order)] * 2)
         if self.bodies:

@@ -8,12 +8,14 @@ import torch
 from torch import nn
 
 from torquefit.base.arrays import Floats, Integers
+from torquefit.family._attention import EncoderLayer
 from torquefit.family._folder import PERIOD, SPAN
 from torquefit.kernels import Tree
 
 LENGTH = 64  # steps in a window
 STRIDE = SPAN // LENGTH  # rows between them: 64 ms
-_OFFSETS = (0, 2, 4, 6)  # rows: the secondary sampling, at 0, 16, 32 and 48 ms
+GRAIN = 2  # rows; every step of every window lies on a multiple of this
+_OFFSETS = range(0, STRIDE, GRAIN)  # the secondary sampling, at 0, 16, 32 and 48 ms
 SECONDS = SPAN * PERIOD
 _FARTHEST = 6.0  # standard deviations
 # The Jacobians only restate the positions, and at full size their many entries drown the torques.
@@ -91,12 +93,7 @@ class Encoder(nn.Module):
         nn.init.normal_(self.embed.weight, std=0.5)
         # Files store the weights by these attributes' names.
         self.embed_clues = nn.Linear(statistics, width) if design.informed else None
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(
-                width, design.heads, 2 * width, dropout, "gelu", batch_first=True, norm_first=True
-            )
-            for _ in range(design.layers)
-        )
+        self.layers = nn.ModuleList(EncoderLayer(width, design.heads, dropout) for _ in range(design.layers))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width + (width + statistics) * design.informed, outputs)
         # Untrained, it gives the family's mean, or what least squares found.

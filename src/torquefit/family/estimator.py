@@ -66,11 +66,17 @@ class Estimator:
         self, windows: Floats, posteriors: Sequence[Posterior], steps: np.ndarray | None = None
     ) -> torch.Tensor:
         """Of (windows, steps, 3, n) signals. The informed network needs a posterior for each."""
+        return self.outputs_of(self.features(windows), posteriors, steps)
+
+    def outputs_of(
+        self, features: np.ndarray, posteriors: Sequence[Posterior], steps: np.ndarray | None
+    ) -> torch.Tensor:
+        """As `outputs`, of the windows' features."""
         centre, scale = self.statistics_scaling
         statistics = np.reshape([posterior.statistics for posterior in posteriors], (-1, len(centre)))
         statistics = np.clip((statistics - centre) / scale, -_FARTHEST_STATISTIC, _FARTHEST_STATISTIC)
         places = None if steps is None else torch.as_tensor(steps, device=self.network.positions.device)
-        return self.network(self.tensor(self.features(windows)), self.tensor(statistics), places)
+        return self.network(self.tensor(features), self.tensor(statistics), places)
 
     def mean_output(self, windows: Floats, posterior: Posterior | None) -> torch.Tensor:
         batches = np.split(windows, range(_BATCH, len(windows), _BATCH))

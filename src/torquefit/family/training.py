@@ -28,6 +28,7 @@ from torquefit.family._network import (
 from torquefit.family._parameters import to_linear
 from torquefit.family._result import Calibration, Population
 from torquefit.family._scores import Scorer, Scores, TrainingResult
+from torquefit.family._store import FeatureStore
 from torquefit.family.estimator import Estimator, TrainedEstimator, TrainingRange, encode
 from torquefit.family.generation import some_tables
 from torquefit.kernels import thread_count
@@ -285,16 +286,17 @@ def _loss(
     family: Family, estimator: Estimator, spans: list[list[Span]], budget: Budget
 ) -> Callable[[np.random.Generator], torch.Tensor]:
     pool = [span for own in spans for span in own] if estimator.design.informed else spans[-1]
+    store = FeatureStore(family, estimator.features, [span.place for span in spans[-1]])
+    places, starts = np.array([span.place for span in pool]), [span.starts(budget.secondary) for span in pool]
 
     def loss(random: np.random.Generator) -> torch.Tensor:
         batch, kept = budget.batch_shape(random)
-        chosen = [pool[k] for k in random.integers(len(pool), size=batch)]
-        windows = np.concatenate(
-            [x.windows(family, random.choice(x.starts(budget.secondary), 1)) for x in chosen]
-        )
+        drawn = random.integers(len(pool), size=batch)
+        chosen, picks = [pool[k] for k in drawn], random.integers([len(starts[k]) for k in drawn])
+        firsts = np.array([starts[k][pick] for k, pick in zip(drawn, picks, strict=True)])
         steps = np.argsort(random.random((batch, LENGTH)), axis=1)[:, :kept]
         posteriors = [span.posterior for span in chosen if span.posterior]
-        outputs = estimator.outputs(windows[np.arange(batch)[:, None], steps], posteriors, steps)
+        outputs = estimator.outputs_of(store(places[drawn], firsts, steps), posteriors, steps)
         return _cost(estimator, *estimator.decode(outputs, posteriors), _truth(family, chosen))
 
     return loss

@@ -38,7 +38,8 @@ def run_estimate(
         The content of `estimate.json`.
 
     Raises:
-        InputError: If the estimator is damaged, or is for other joints, kinematics or gravity.
+        InputError: If the estimator is damaged, or is for other joints, kinematics or gravity; or if the
+            URDF is refused, once the other files are written.
         DataError: If a log fails a check or is too short, or the arm lies outside the family.
     """
     from torquefit.family.estimation import estimate
@@ -65,7 +66,12 @@ def run_estimate(
     if folder:
         page = render_estimate(arm, data, *found.torques(arm))
         files = {folder / name: x for name, x in zip(OUTPUTS[:-1], (as_json(data), page), strict=True)}
-        files |= urdf_files(as_dynamics(target, found.estimate.value), folder / OUTPUTS[-1], path)
+        try:
+            files |= urdf_files(as_dynamics(target, found.estimate.value), folder / OUTPUTS[-1], path)
+        except InputError as error:
+            write_files(files, inputs)
+            mend = f"{error.mend} The estimate and its report were written, but no new {OUTPUTS[-1]}."
+            raise InputError(error.place, error.cause, mend, error.code) from None
         write_files(files, inputs)
     return data
 

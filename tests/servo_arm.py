@@ -58,6 +58,7 @@ class ServoArm:
     friction: float = 0.06
     delay: float = 0.045
     torque_limit: float = np.inf
+    integral: float = 0.0
     compensated: bool = False
     impedance: tuple = (0, 0, 0, 0)  # at the gripper's origin
     obstacle: float = -np.inf  # that the gripper cannot close past
@@ -81,11 +82,12 @@ class ServoArm:
         steps = np.arange(0, time[-1] + TIMESTEP, TIMESTEP)
         targets = command[(np.searchsorted(time, steps - self.delay + 1e-9, "right") - 1).clip(0)]
         springs, dampers = np.repeat(np.reshape(self.impedance, (2, 2)), 3, axis=1)
-        positions = np.empty_like(targets)
+        positions, summed = np.empty_like(targets), 0.0
         for row, target in enumerate(targets):
             positions[row], error = data.qpos, target - data.qpos
             mujoco.mj_step1(model, data)
-            data.qfrc_applied[:] = np.clip(self.gain * error, -self.torque_limit, self.torque_limit)
+            summed = summed + self.integral * error * TIMESTEP
+            data.qfrc_applied[:] = np.clip(self.gain * error + summed, -self.torque_limit, self.torque_limit)
             if springs.any():
                 mujoco.mj_jacBody(model, data, jacobian[:3], jacobian[3:], model.nbody - 1)
                 data.qfrc_applied += (

@@ -122,7 +122,8 @@ def test_a_stored_dataset_is_converted_once(run, load_urdf, calibration, tmp_pat
     write_dataset(tmp_path / "raw", map(per_cent, STATES), map(per_cent, COMMANDS))
     (tmp_path / "setup.toml").write_text('[log]\ncalibration = "follower.json"\n')
     given = ["--robot", tmp_path / "arm.urdf", "--setup", tmp_path / "setup.toml"] * with_robot
-    run("dataset", "add", tmp_path / "stored", tmp_path / "raw", *given)
+    done = run("dataset", "add", tmp_path / "stored", tmp_path / "raw", *given)
+    assert 'deg"' not in done.stdout + done.stderr
     assert_in_radians(tf.read(tmp_path / "stored", robot=robot))
 
 

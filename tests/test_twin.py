@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import zipfile
 from dataclasses import replace
@@ -15,7 +16,7 @@ import torquefit as tf
 from tests.arms import write_log
 from tests.browser import MARKUP
 from tests.errors import raises
-from tests.servo_arm import JOINTS, TICK, ServoArm, urdf
+from tests.servo_arm import JOINTS, TICK, ServoArm, teleoperation, urdf
 from tests.shared import SERVOS, scorer
 from torquefit.twin import Stretch
 from torquefit.twin._pieces import chosen_windows
@@ -75,6 +76,39 @@ def test_an_object_in_the_gripper_does_not_bend_the_fit_and_a_torque_limit_is_fo
     assert rms(twin.play(free) - free.position).max() < 2 * TICK
     assert "held back gripper" in tf.evaluate(twin, logs[1])["verdict"]
     assert not tf.evaluate(twin, logs[1])["held_out"]
+
+
+def test_a_grasp_that_lasts_most_of_the_log_is_no_friction(desk):
+    time, command = teleoperation(0)
+    command[time > 5.5, 3] = 0.0
+    position = replace(TRUE, obstacle=0.15).positions(
+        time, command, np.maximum(command[0], [-9, -9, -9, 0.15])
+    )
+    gripper = tf.fit_twin(desk.robot, tf.Episode(JOINTS, time, position, command=command)).servos["gripper"]
+    assert gripper["friction"] / gripper["gain"] == pytest.approx(TRUE.friction / TRUE.gain[3], rel=0.3)
+    assert abs(gripper["offset"]) < 2 * TICK
+
+
+def test_integral_action_is_not_taken_for_gravity_compensation(desk, tmp_path):
+    twin = tf.fit_twin(desk.robot, replace(TRUE, integral=40.0).episode(0), output=tmp_path)
+    assert not json.loads((tmp_path / "summary.json").read_text())["gravity_compensation"]
+    assert twin.servos["shoulder"]["integral_gain"] / twin.servos["shoulder"]["gain"] == pytest.approx(
+        40 / 14, rel=0.2
+    )
+    assert [x["delay"] for x in twin.servos.values()] == pytest.approx([TRUE.delay] * 4, abs=0.005)
+
+
+def test_no_gain_is_called_measured_where_the_masses_are_a_guess(desk, load_urdf):
+    twin = tf.fit_twin(load_urdf(re.sub(r"(?s)<inertial>.*?</inertial>", "", urdf())), desk.logs[0])
+    assert set(re.findall(r"gain .* N·m/rad +(.*)", str(twin))) == {"not measured"}
+
+
+def test_a_short_gap_splits_the_log(desk):
+    kept = np.abs(desk.test.time - 5.9) > 0.11
+    gappy = changed(
+        desk.test, **{key: getattr(desk.test, key)[kept] for key in ("time", "position", "command")}
+    )
+    assert max(tf.evaluate(desk.twin, gappy)["twin"]) < 4 * TICK
 
 
 @pytest.mark.whole_job
@@ -161,6 +195,10 @@ def test_a_log_in_other_units_is_neither_played_nor_fitted(desk, code, signals):
     ("code", "signals"),
     [
         ("command-mismatch", lambda log: {"command": np.roll(log.position, -1, axis=0)}),
+        ("command-mismatch", lambda log: {"command": np.roll(log.position, -1, axis=0).round(4)}),
+        ("command-mismatch", lambda log: {"command": np.where([0, 0, 0, 1], log.command, log.position)}),
+        ("command-mismatch", lambda log: {"command": np.diff(log.command, axis=0, prepend=log.command[:1])}),
+        ("command-mismatch", lambda log: {"position": np.where([0, 0, 0, 1], 0.3, log.position)}),
         ("command-mismatch", lambda log: {"command": log.position, "position": log.command}),
         ("command-mismatch", lambda log: {"command": log.command * [1, -1, 1, 1]}),
         ("excitation", lambda log: {"command": 0 * log.command + 0.1, "position": 0 * log.command + 0.1}),
@@ -189,6 +227,8 @@ def test_relative_commands_are_converted_and_a_hand_guided_log_is_left_out(desk)
     guided = changed(desk.test, command=np.roll(desk.test.position, -1, axis=0))
     expected = tf.evaluate(desk.twin, desk.logs)["twin"]
     assert tf.evaluate(desk.twin, relative)["twin"] == pytest.approx(expected)
+    but_the_gripper = changed(desk.test, command=desk.test.command - desk.test.position * [1, 1, 1, 0])
+    assert_allclose(desk.twin.play(but_the_gripper), desk.twin.play(desk.test), atol=1e-6)
     assert tf.evaluate(desk.twin, [*desk.logs, guided])["twin"] == expected
 
 

@@ -54,6 +54,7 @@ def scene(path, option='timestep="0.001"', more=""):
     text = arm.to_xml().replace(
         "<worldbody>", f"<option {option}/><default>{defaults}</default><worldbody>{cube}"
     )
+    text = text.replace('<body name="elbow_link"', '<body name="elbow_link" gravcomp="1"')
     path.write_text(text.replace("</mujoco>", f"<actuator>{servos}{more}</actuator></mujoco>"))
     return path
 
@@ -90,6 +91,12 @@ def test_a_scene_that_would_move_otherwise_is_refused(desk, tmp_path):
     second = scene(tmp_path / "scene.xml", more='<position name="spare" joint="elbow" forcelimited="false"/>')
     with raises("unsupported", second):
         tf.export_twin(desk.twin, tmp_path / "new.xml", into=second)
+    (tmp_path / "motors.xml").write_text('<mujoco><actuator><motor joint="elbow"/></actuator></mujoco>')
+    included = re.sub("<actuator>.*</actuator>", '<include file="motors.xml"/>', second.read_text())
+    for text in (included, scene(second).read_text().replace('timestep="0.001"', 'viscosity="3000"')):
+        second.write_text(text)
+        with raises("unsupported"):
+            tf.export_twin(desk.twin, tmp_path / "new.xml", into=second)
     with raises("exists"):
         tf.export_twin(desk.twin, scene(second), into=second)
     assert not (tmp_path / "new.xml").exists()

@@ -71,7 +71,11 @@ class CurrentSetup(SignalSetup, frozen=True, omit_defaults=True):
 class CommandSetup(SignalSetup, frozen=True, omit_defaults=True):
     """The [log.command] table."""
 
-    relative: bool = False  # each command is a step from the measured position
+    relative: bool | list[str] = False  # each command is a step from the measured position; or these joints'
+
+    def is_relative(self, joint: str) -> bool:
+        """Tell whether this joint's commands are steps."""
+        return joint in self.relative if isinstance(self.relative, list) else self.relative
 
 
 class LogSetup(msgspec.Struct, frozen=True, omit_defaults=True):

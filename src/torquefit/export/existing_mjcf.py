@@ -39,8 +39,10 @@ _DRIVE_SETTINGS = {
 }
 
 
-def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
+def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path, passive: bool = True) -> bytes:
     """Return a copy of the MJCF at `existing` with the fitted values, for the file `destination`.
+
+    Unless it stays `passive`, the caller goes on to settle its gravity compensation and its ties.
 
     Raises:
         InputError: With the code `mismatch` if it is another arm, and `unsupported` if it cannot be edited
@@ -64,7 +66,7 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path) -> bytes:
             pose = _pose(data.xmat[member], data.xpos[member])
             set_inertial(elements[member], strictly_possible(inertia.moved(part, np.linalg.inv(pose))))
     set_drives(document, joints, dynamics, degrees=bool(spec.compiler.degree))
-    notices = _override_other_drives(document, whole_file, arm) + _kept(whole_file, model, arm)
+    notices = _override_other_drives(document, whole_file, arm) + _kept(whole_file, model, arm) * passive
 
     # The file's own gravity and joint axes stay, so the copy is held to the fitted links on those.
     tree, links = _on_their_axes(dynamics, model, data, base)

@@ -90,7 +90,7 @@ def errors_of(
         units=[joint.torque_unit for joint in arm.joints],
         torque=rms([np.zeros(layout.size)] * len(summaries)),
         urdf=urdf,
-        urdf_has_masses=bool(arm.written[1:, 0].sum() >= 0.5 * arm.prior[1:, 0].sum() and arm.written.any()),
+        urdf_has_masses=arm.has_masses,
         **variants,
     )
 

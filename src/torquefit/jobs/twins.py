@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import PathLike, check_outputs, write_files
 from torquefit.base.progress import notify
@@ -30,11 +31,12 @@ from torquefit.twin import (
     commanded,
     encode,
     fit_stretches,
+    size_of,
     stretches_of,
 )
 
 OUTPUTS = ("twin.ttwin", "report.html", "summary.json", "robot.xml")
-_FEWEST_SECONDS, _LEAST_TRAVEL = 5.0, 0.02  # s, and rad or m
+_FEWEST_SECONDS, _LEAST_TRAVEL = 5.0, 0.02  # s, and rad
 _HELD = 0.2  # rad that a joint with no command may sag or be shaken
 _UNEXPLAINED = 0.6  # of a joint's motion
 
@@ -82,7 +84,7 @@ def fit_twin(
     shown = _stretches(train.logs, start, _FEWEST_SECONDS)
     tests = prepare_commanded(logs.test, start.arm, accept, new_twin=False) if logs.test else None
     tested = _stretches(tests.logs, start) if tests else []  # a bad one should not wait for the fit
-    _require_motion(start, shown)
+    _require_motion(start, shown, accept)
     fitted = fit_stretches(start, shown, int(seed))
     _require_following(fitted, shown, accept)
 
@@ -109,6 +111,9 @@ def _start(train: Prepared[Arm], model: Model | None) -> Start:
     if held := ", ".join(np.array(arm.names)[~driven]):
         train.notices.append(f"These joints have no command, so the twin holds them still: {held}.")
         notify(train.notices[-1:])
+    if model is None and not arm.has_masses:
+        train.notices.append("The description lacks its masses, so every gain and torque is only a guess.")
+        notify(train.notices[-1:])
     if model is None:
         return Start(arm, driven, arm.prior)
     fitted_of(model).dynamics.require_physics("--model")
@@ -129,7 +134,7 @@ def _start(train: Prepared[Arm], model: Model | None) -> Start:
 def _stretches(logs: Sequence[Recording], start: Start, seconds: float = 0.0) -> list[Stretch]:
     found = [x for log in logs for x in stretches_of(log, start.arm, start.driven)]
     for stretch in found:
-        travel = np.ptp(stretch.position, axis=0) * ~start.driven / np.where(start.arm.turning, 1, 0.1)
+        travel = np.ptp(stretch.position, axis=0) * ~start.driven / _sizes(start.arm)
         if travel.max() > _HELD:
             joint = start.arm.names[travel.argmax()]
             cause = f"{joint} moves and has no command, so the twin could not follow it."
@@ -142,27 +147,35 @@ def _stretches(logs: Sequence[Recording], start: Start, seconds: float = 0.0) ->
     return found
 
 
-def _require_motion(start: Start, stretches: Sequence[Stretch]) -> None:
-    travel = np.max(
-        [np.minimum(np.ptp(x.position, axis=0), np.ptp(x.command, axis=0)) for x in stretches], axis=0
+def _sizes(arm: Arm) -> Floats:
+    return np.array([size_of(joint) for joint in arm.joints])
+
+
+def _require_motion(start: Start, stretches: Sequence[Stretch], accept: Sequence[str]) -> None:
+    moved, asked = (
+        np.max([np.ptp(getattr(x, signal), axis=0) for x in stretches], axis=0) / _sizes(start.arm)
+        for signal in ("position", "command")
     )
-    if (travel < _LEAST_TRAVEL * np.where(start.arm.turning, 1, 0.1)).all():
+    if (np.minimum(moved, asked) < _LEAST_TRAVEL).all():
         cause, mend = "No joint moves with its command.", "Record the arm while it follows changing commands."
         raise DataError(stretches[0].log, cause, mend, code="excitation")
+    _refuse_lost(start.arm, (asked > 2 * _HELD) & (moved < _LEAST_TRAVEL), stretches, accept)
 
 
 def _require_following(fitted: FittedTwin, stretches: Sequence[Stretch], accept: Sequence[str]) -> None:
     """No servo explains commands of another joint, or in another unit or sign."""
-    errors = fitted.results.validation
-    spread = np.concatenate([x.position for x in stretches]).std(axis=0)[fitted.plant.driven]
-    moves = spread > 0.1 * spread.max()
-    lost = [
-        j
-        for j, x, own, left in zip(errors.joints, errors.twin, spread, moves, strict=True)
-        if left and x > _UNEXPLAINED * own
-    ]
-    if lost and "command-mismatch" not in accept:
-        cause = f"The commands explain little of how {', '.join(lost)} moved."
+    errors, spread = (
+        np.zeros(len(fitted.arm.names)),
+        np.concatenate([x.position for x in stretches]).std(axis=0),
+    )
+    errors[fitted.plant.driven] = fitted.results.validation.twin
+    moves = spread > 2 * _LEAST_TRAVEL * _sizes(fitted.arm)
+    _refuse_lost(fitted.arm, moves & (errors > _UNEXPLAINED * spread), stretches, accept)
+
+
+def _refuse_lost(arm: Arm, lost: Flags, stretches: Sequence[Stretch], accept: Sequence[str]) -> None:
+    if lost.any() and "command-mismatch" not in accept:
+        cause = f"The commands explain little of how {', '.join(np.array(arm.names)[lost])} moved."
         mend = (
             "Check that they are positions of these joints, in the same order, unit and sign, and not the "
             "end effector's. (If they are right, pass --accept command-mismatch.)"

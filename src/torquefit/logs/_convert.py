@@ -65,6 +65,8 @@ class Converter:
         self.inputs = [channel.column for own in mapping.signals.values() for channel in own.values()]
         self.outputs = {signal: list(own) for signal, own in mapping.signals.items()}
         self._gains: dict[str, float] = {}
+        if isinstance(stepped := setup.command.relative, list) and "command" in mapping.listed:
+            per_joint(dict.fromkeys(stepped, 1.0), mapping.listed["command"], 0.0, "[log.command] relative")
         self._listed = dict(mapping.listed)
         self.servo_units = servo_units(source, mapping.signals["position"], setup, arm)
         # A planned motion has neither, and needs no gains.
@@ -140,7 +142,8 @@ class Converter:
             result["torque"] = result.get("torque", {}) | self._on_joints("torque", torque, "current")
         if self._setup.command.relative and "command" in result:
             result["command"] = {
-                j: x + result["position"].get(j, np.nan) for j, x in result["command"].items()
+                j: x + result["position"].get(j, np.nan) if self._setup.command.is_relative(j) else x
+                for j, x in result["command"].items()
             }
         return result
 
@@ -205,7 +208,8 @@ class Converter:
             values = np.where(values >= bit, bit - values, values)
         units, stated = self.servo_units, own.unit or own.scale != 1
         if units and signal in ("position", "command") and joint in units.scales and not stated:
-            return values * units.scales[joint] + units.zeros[joint] * (not getattr(own, "relative", False))
+            is_step = signal == "command" and self._setup.command.is_relative(joint)
+            return values * units.scales[joint] + units.zeros[joint] * (not is_step)
         described = self._arm.urdf.joints.get(joint) if self._arm else None
         slides = described.kind == "prismatic" if described else None
         if channel.unit and contradicts(channel.unit, slides):

@@ -112,6 +112,11 @@ class Recording:
         )
 
     @property
+    def awaits_robot(self) -> bool:
+        """Whether its positions are in a servo's units, which are converted once the robot is known."""
+        return self.arm is None and STEPS in self.facts
+
+    @property
     def facts(self) -> dict[str, str]:
         """What the file says of itself, less what no longer holds for the converted signals."""
         kept = self.setup.position == SignalSetup() and not (self._converter.servo_units or self.setup.ignore)

@@ -1,6 +1,6 @@
 """The one way in: matches a log to a robot, applies the setup, checks it and resamples it."""
 
-from torquefit.prepare._commanded import prepare_commanded
+from torquefit.prepare._commanded import prepare_commanded, with_absolute_commands
 from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, repeats, share_rows
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
@@ -8,8 +8,10 @@ from torquefit.prepare._resample import States, doubt_notice, load_samples, meas
 from torquefit.prepare._review import Diagnosis
 from torquefit.prepare._split import Split, held_out, split, without_folder
 from torquefit.prepare._trial import Reading
+from torquefit.prepare.checks import GAP
 
 __all__ = [
+    "GAP",
     "MARK_LIMIT",
     "MOST_MARKS",
     "Diagnosis",
@@ -31,5 +33,6 @@ __all__ = [
     "split",
     "spread_parts",
     "unfit_reason",
+    "with_absolute_commands",
     "without_folder",
 ]

@@ -14,6 +14,8 @@ from torquefit.robot import Arm
 
 _MENDS = {
     "copy": "Record the arm while it follows a leader arm or a program.",
+    "sum": "If the first, add them up from each log's first target, and give those sums as the commands. "
+    "If the second, set  [log.command]  relative = true",
     "early": "Check that the commands are the leader's and the positions the follower's. If they were saved "
     "late, set [log.command] delay.",
 }
@@ -27,20 +29,11 @@ def prepare_commanded(
     Raises:
         DataError: With the code `command-mismatch`, if the commands of most logs cannot show a servo.
     """
-    logs, symptoms = list(logs), [_symptom(log) for log in logs]
-    having = {kind: [x for x in symptoms if x and _kind(x) == kind] for kind in ("relative", *_MENDS)}
-    notices = []
-    # A short or still log may show nothing, so the setup's mend goes to all of them or to none.
-    if 2 * len(having["relative"]) > len(logs) and not logs[0].setup.command.relative:
-        logs = [with_keys(log, {"command": {"relative": True}}) for log in logs]
-        notices.append(
-            "The commands are steps from the logged position, and that position was added to each."
-        )
-    for kind, mend in _MENDS.items():
-        if 2 * len(having[kind]) > len(logs) and (kind == "copy" or "command-mismatch" not in accept):
-            first = having[kind][0]
-            path = next(log.source.name for log in logs if log.name == first.file)
-            raise DataError(path, first.evidence, mend, code=first.code)
+    having = _symptoms(logs)
+    logs, notices = _made_absolute(logs, having)
+    for kind in _MENDS:
+        if 2 * len(having[kind]) > len(logs) and (kind != "early" or "command-mismatch" not in accept):
+            raise _refusal(logs, having[kind][0])
     notices += [f"{x.file}: It is left out. {x.evidence}" for x in having["copy"]]
     notify(notices)
     logs = [log for log in logs if log.name not in {x.file for x in having["copy"]}]
@@ -50,6 +43,40 @@ def prepare_commanded(
     prepared = replace(prepared, findings=findings)
     notify([*prepared.notices, *map(str, prepared.faults)])
     return replace(prepared, notices=[*notices, *prepared.notices])
+
+
+def with_absolute_commands(log: Recording) -> Recording:
+    """Return a log to play, with its commands converted as a fit's are.
+
+    Raises:
+        DataError: If each is a step from the one before.
+    """
+    if (having := _symptoms([log]))["sum"]:
+        raise _refusal([log], having["sum"][0])
+    (log,), notices = _made_absolute([log], having)
+    notify(notices)
+    return log
+
+
+def _made_absolute(
+    logs: Sequence[Recording], having: dict[str, list[Finding]]
+) -> tuple[list[Recording], list[str]]:
+    """A short or still log may show nothing, so the mend goes to all of them or to none."""
+    if 2 * len(having["relative"]) <= len(logs) or logs[0].setup.command.relative:
+        return list(logs), []
+    mends = [finding.setup["log"] for finding in having["relative"]]
+    notice = "The commands are steps from the logged position, and that position was added to each."
+    return [with_keys(log, max(mends, key=mends.count)) for log in logs], [notice]
+
+
+def _refusal(logs: Sequence[Recording], finding: Finding) -> DataError:
+    path = next(log.source.name for log in logs if log.name == finding.file)
+    return DataError(path, finding.evidence, _MENDS[_kind(finding)], code=finding.code)
+
+
+def _symptoms(logs: Sequence[Recording]) -> dict[str, list[Finding]]:
+    found = list(filter(None, map(_symptom, logs)))
+    return {kind: [x for x in found if _kind(x) == kind] for kind in ("relative", *_MENDS)}
 
 
 def _kind(finding: Finding) -> str:

@@ -150,6 +150,12 @@ class Arm:
         return from_pseudo(np.array([thickened(body, 0.01) for body in self.weld(self.repaired)]))
 
     @property
+    def has_masses(self) -> bool:
+        """Whether the description gives half of the mass that gravity can load a joint with."""
+        carried = slice(len(self.written) > 1, None)
+        return bool(self.written[carried, 0].sum() >= 0.5 * self.prior[carried, 0].sum())
+
+    @property
     def typical_length(self) -> float:
         """Metres: the root mean square of `body_lengths`."""
         return float(np.sqrt(np.mean(self.body_lengths**2)))

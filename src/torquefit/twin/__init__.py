@@ -6,7 +6,7 @@ from torquefit.twin._fit import Start, fit_stretches
 from torquefit.twin._logs import commanded, stretches_of
 from torquefit.twin._plant import Plant, Stretch
 from torquefit.twin._results import TwinErrors, TwinResults
-from torquefit.twin._settings import effects_in, used_in
+from torquefit.twin._settings import effects_in, size_of, used_in
 from torquefit.twin._twin import Twin, load_twin, ranges_by_name, settings_by_name
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "played",
     "ranges_by_name",
     "settings_by_name",
+    "size_of",
     "stretches_of",
     "used_in",
 ]

@@ -7,10 +7,10 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.kernels import in_threads
 from torquefit.twin._baseline import play_baseline
+from torquefit.twin._contacts import in_contact
 from torquefit.twin._file import FittedTwin
 from torquefit.twin._plant import Stretch
 from torquefit.twin._results import TwinErrors
-from torquefit.twin._select import in_contact
 
 
 def played(fitted: FittedTwin, stretch: Stretch) -> dict[str, Floats]:

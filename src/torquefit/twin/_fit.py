@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,13 +20,14 @@ from torquefit.twin._plant import Plant, Stretch, flange_of, held_servo, stops_o
 from torquefit.twin._ranges import half_widths
 from torquefit.twin._results import Estimate, TwinErrors, TwinResults
 from torquefit.twin._select import JointFit
-from torquefit.twin._settings import EFFECTS, EXPORTED, GAIN, Prior, effects_in
+from torquefit.twin._settings import EFFECTS, EXPORTED, GAIN, Prior, among, effects_in
 from torquefit.twin._sharing import alike, first_priors, scaled_by_model, shared_prior
 from torquefit.twin._whole_arm import ArmFit
 
 _SEARCHED, _RANGED, _SCORED = 120.0, 160.0, 360.0  # s of motion for the effects, the ranges and the errors
 _FEWEST_FOR_IMPEDANCE = 3  # joints
 _STIFFNESS_KEPT = 0.2  # in the logarithm of an export's gain, where it stands in for an impedance
+_GUESSED_MASSES = 1.0  # the deviation of their logarithm
 Fits = dict[int, JointFit]
 
 
@@ -37,6 +39,11 @@ class Start:
     driven: Flags  # (n,), the joints that have a command
     links: Floats  # (bodies, 10)
     drives: Floats | None = None  # (n, settings)
+
+    @property
+    def guessed(self) -> bool:
+        """Whether the masses, and so every torque, are mostly a guess."""
+        return self.drives is None and not self.arm.has_masses
 
 
 def fit_stretches(start: Start, stretches: Sequence[Stretch], seed: int) -> FittedTwin:
@@ -97,13 +104,13 @@ class _Fitter:
         ]
         others = self.each(lambda j: fitted(j, True))
 
-        def cost(j: int, fit: JointFit) -> float:
-            problem = replace(fit.problem, outlier=fits[j].problem.outlier)
-            return float(problem.costs(fit.solution.x[None], fit.solution.used)[0])
+        def compensated() -> bool:
+            return sum(others[j].cost_beside(fits[j]) for j in loaded) < 0
 
-        if sum(cost(j, others[j]) - cost(j, fits[j]) for j in loaded) < 0:
-            fits = others
-        return self.each(lambda j: fits[j].without_contacts().refitted(8))
+        if compensated():  # Integral action takes the sag away too.
+            fits, others = (self.each(partial(_with_integral, own)) for own in (fits, others))
+            fits = others if compensated() else fits
+        return self.each(lambda j: fits[j].without_contacts().refitted(8).with_stalls_explained())
 
     def with_effects(self, fits: Fits) -> Fits:
         return self.each(lambda j: fits[j].refitted(10, self._prior(j, fits)).with_effects(EFFECTS))
@@ -117,8 +124,8 @@ class _Fitter:
             fit = fits[j].refitted(10, self._prior(j, fits)).with_effects(others)
             if others and effects_in(fit.solution.used):
                 afresh = fit.with_only([]).refitted(10).with_effects(others)
-                fit = afresh if afresh.beats(fit) else fit
-            return fit.on(self.pieces[j]).without_contacts().refitted(8)
+                fit = afresh if afresh.cost_beside(fit) < 0 else fit
+            return fit.pruned().on(self.pieces[j]).without_contacts().refitted(8)
 
         return self.each(finished)
 
@@ -135,7 +142,7 @@ class _Fitter:
         for k, j in enumerate(self.joints):
             own = slice(k * len(SETTINGS), (k + 1) * len(SETTINGS))
             block = covariance[own, own]
-            estimates += servo_estimates(self.arm.joints[j], plant.servos[j], self.first[j], block, block)
+            estimates += self._estimates(j, plant.servos[j], self.first[j], block, block)
         estimates += impedance_estimates(flange_of(self.arm), plant.impedance, covariance[-4:, -4:])
         fold_fits = dict(zip(np.unique(problem.motion.folds), problem.fold_fits(fit.solution), strict=True))
         return _Variant(fit, fold_fits, estimates)
@@ -196,6 +203,12 @@ class _Fitter:
         prior, drives = shared_prior(self.arm, j, fits, self.first), self.start.drives
         return prior if drives is None else scaled_by_model(prior, fits[j], drives[j])
 
+    def _estimates(self, j: int, values: Floats, prior: Prior, own: Floats, shared: Floats) -> list[Estimate]:
+        if self.start.guessed:
+            doubt = np.diag(among("gain") * _GUESSED_MASSES**2)
+            prior, own, shared = prior.with_gain(0.0, prior.usual_spread[GAIN]), own + doubt, shared + doubt
+        return list(servo_estimates(self.arm.joints[j], values, prior, own, shared))
+
     def _most(self, j: int, column: int) -> float:
         return float(max(np.abs(piece.rest[:, column]).max() for piece in self.pieces[j]))
 
@@ -211,15 +224,17 @@ class _Fitter:
         def described(j: int) -> tuple[Floats, list[Estimate]]:
             problem, solution = fits[j].problem, fits[j].solution
             own = replace(problem, prior=problem.prior.wide).covariance(solution)
-            estimates = servo_estimates(
-                self.arm.joints[j], servos[j], problem.prior, own, problem.covariance(solution)
-            )
-            return problem.refits(solution), list(estimates)
+            estimates = self._estimates(j, servos[j], problem.prior, own, problem.covariance(solution))
+            return problem.refits(solution), estimates
 
         tables, estimates = zip(*in_threads(described, self.joints), strict=True)
         folds = np.unique(whole.problem.motion.folds)
         xs = np.hstack([*tables, np.tile(whole.solution.x[-4:], (len(folds), 1))])
         return _Variant(whole, dict(zip(folds, xs, strict=True)), [x for own in estimates for x in own])
+
+
+def _with_integral(fits: Fits, joint: int) -> JointFit:
+    return fits[joint].with_effects(["integral gain"])
 
 
 def _held_out(variant: _Variant, fit: ArmFit) -> Floats:

@@ -7,10 +7,11 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import DataError, InputError
 from torquefit.logs import Recording, stretches, usual_step
+from torquefit.prepare import GAP
 from torquefit.robot import Arm
 from torquefit.twin._plant import Stretch
 
-_LONGEST_HOLE, _LONGEST_STEP = 0.25, 0.5  # s
+_LONGEST_STEP = 0.5  # s
 _SHORTEST = 1.0  # s
 _SETTLED = 10.0  # s, after which a pause in a log changes nothing more
 _WRAP = 5.5  # rad; a smaller leap may be a step of the command
@@ -34,7 +35,7 @@ def stretches_of(log: Recording, arm: Arm, driven: Flags) -> list[Stretch]:
     for part in log.parts:
         rows = log.clean(part)
         position, command = _tables(rows.signals, arm, driven)
-        for own in stretches(rows.time, _LONGEST_HOLE) if len(rows.time) else ():
+        for own in stretches(rows.time, GAP) if len(rows.time) else ():
             held = _held(command[own])
             known = np.isfinite(held).all(axis=1) & np.isfinite(position[own]).all(axis=1)
             time = rows.time[own][known]

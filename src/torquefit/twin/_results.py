@@ -57,6 +57,8 @@ class TwinErrors(msgspec.Struct, frozen=True):
         motion = "held-out motion" if self.held_out else "motion that is NOT held out"
         said = f"On {motion}, the twin errs {self.ratio(self.twin):.2f} times as much as a delay and a lag do"
         said += f", and its MuJoCo file {self.ratio(self.export):.2f} times."
+        k = int(np.argmax(self.twin))
+        said += f" Its largest error is {1e3 * self.twin[k]:.3g} m{self.units[k]}, at {self.joints[k]}."
         pairs = zip(self.joints, self.twin, self.baseline, strict=True)
         if worse := [joint for joint, own, other in pairs if own > other]:
             said += f" It is no better at {', '.join(worse)}."

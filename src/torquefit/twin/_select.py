@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import binary_dilation, binary_propagation
 
-from torquefit.base.arrays import Flags, Floats
+from torquefit.base.arrays import Floats
+from torquefit.twin._contacts import without_contacts, without_stalls
 from torquefit.twin._pieces import JointMotion, Piece
 from torquefit.twin._settings import BASIC, DAMPING, EFFECTS, OFFSET, Prior, among, effects_in, to_values
 from torquefit.twin._solver import Problem, Solution
@@ -16,7 +16,7 @@ _STARTS = 96
 _OUTLIER = 4.0  # usual errors
 # An effect must take this much off the cost, and leave no more than this of the held-out error.
 _EVIDENCE, _WORTH = 2.0, 0.98
-_CONTACT, _AROUND_CONTACT = 8.0, 0.3  # usual errors, and s
+_FEW_STALLS, _AS_CLOSE = 0.02, 1.5  # of the rows, and times the error
 _SHORT = 60.0  # s of motion, up to which an effect is tried from more starts
 
 
@@ -30,6 +30,7 @@ class JointFit:
     @classmethod
     def first(cls, motion: JointMotion, prior: Prior, seed: int) -> "JointFit":
         """Return the fit of the basic settings, from the best of many starts."""
+        motion = without_stalls(motion, prior.usual_spread[OFFSET])
         steps, used = np.abs(np.diff(motion.logged)), among(*BASIC)
         resolution = (
             0.3 * np.min(steps[steps > 0], initial=prior.spread[OFFSET]) + 1e-4 * prior.spread[OFFSET]
@@ -77,11 +78,19 @@ class JointFit:
 
     def without_contacts(self) -> "JointFit":
         """Return it with no weight on the rows where something holds the joint back."""
-        motion, usual = self.problem.motion, self.usual_error
-        return self.on(
-            replace(x, touching=in_contact(x.time, x.position, x.command, errors, usual))
-            for x, errors in zip(motion.pieces, motion.by_piece(self.errors), strict=True)
-        )
+        # The usual error is that of the last fit, since a long contact among new pieces would become it.
+        motion, usual = self.problem.motion, float(self.problem.outlier[0]) / _OUTLIER
+        return self.on(without_contacts(motion, motion.by_piece(self.errors), usual).pieces)
+
+    def with_stalls_explained(self) -> "JointFit":
+        """Return a fit of the rows in contact too, if a weak servo explains them at no cost to the others."""
+        motion = self.problem.motion
+        if motion.joined("touching").mean() < _FEW_STALLS:
+            return self
+        whole = self.on(replace(x, touching=np.zeros_like(x.touching)) for x in motion.pieces)
+        whole = whole.refitted(10).refitted(10).with_effects(["load friction", "torque limit"])
+        own, theirs = (self.problem.misfit(fit.errors[:, None]).item() for fit in (self, whole))
+        return whole.without_contacts().refitted(8) if theirs < _AS_CLOSE**2 * own else self
 
     def with_effects(self, effects: Iterable[str]) -> "JointFit":
         """Return it with those `effects` that lower its held-out error, the best supported first."""
@@ -100,24 +109,28 @@ class JointFit:
             fit = JointFit(problem, best).refitted(10)
         return fit
 
-    def beats(self, other: "JointFit") -> bool:
-        """Tell whether it is the likelier of two fits to the same motion."""
-        own, theirs = (other.problem.costs(x.x[None], x.used)[0] for x in (self.solution, other.solution))
-        return bool(own < theirs)
+    def pruned(self) -> "JointFit":
+        """Return it without the effects that only stood in for one which was found later."""
+        fit = self
+        for effect in effects_in(self.solution.used)[::-1]:
+            if len(effects := effects_in(fit.solution.used)) > 1 and effect in effects:
+                fewer = fit.with_only(x for x in effects if x != effect)
+                fewer = JointFit(fit.problem, fit.problem.solved(fewer.solution, 10, 0.005))
+                fit = fewer if fewer.cost_beside(fit) < _EVIDENCE else fit
+        return fit
+
+    def cost_beside(self, other: "JointFit") -> float:
+        """Return its cost less that of another fit to the same rows, with outliers judged alike."""
+        own, theirs = (
+            replace(x.problem, outlier=other.problem.outlier).costs(x.solution.x[None], x.solution.used)[0]
+            for x in (self, other)
+        )
+        return float(own - theirs)
 
     def with_only(self, effects: Iterable[str]) -> "JointFit":
         """Return it without its other effects."""
         kept = among(*BASIC, *(name for effect in effects for name in EFFECTS[effect]))
         return JointFit(self.problem, replace(self.solution, used=self.solution.used & kept))
-
-
-def in_contact(time: Floats, position: Floats, command: Floats, errors: Floats, usual: float) -> Flags:
-    """Return the rows near which a joint stands still, far short of where the twin follows its command."""
-    rows = max(1, round(_AROUND_CONTACT * len(time) / max(float(np.ptp(time)), _AROUND_CONTACT)))
-    padded = np.pad(position, rows, mode="edge")
-    still = np.abs(padded[2 * rows :] - padded[: -2 * rows]) < 0.25 * np.abs(errors)
-    short = errors * np.sign(command - position) > _CONTACT * usual
-    return np.asarray(binary_dilation(binary_propagation(short & still, mask=short), iterations=rows))
 
 
 def _with(solution: Solution, effect: str) -> Solution:

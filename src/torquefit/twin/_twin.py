@@ -13,7 +13,7 @@ from torquefit.base.files import PathLike, write_files
 from torquefit.base.tables import aligned
 from torquefit.kernels.servos import SETTINGS
 from torquefit.logs import Episodes, only_recording
-from torquefit.prepare import prepare
+from torquefit.prepare import prepare, with_absolute_commands
 from torquefit.twin._file import FittedTwin, decode, encode
 from torquefit.twin._logs import every_row
 from torquefit.twin._plant import Plant
@@ -62,12 +62,12 @@ class Twin:
         """
         plant = self._fitted.plant
         (log,) = prepare([only_recording(episode)], plant.arm, "position", accept=accept).logs
-        return plant.play(every_row(log, plant.arm, plant.driven))
+        return plant.play(every_row(with_absolute_commands(log), plant.arm, plant.driven))
 
     def sample(self, count: int, seed: int = 0) -> list["Twin"]:
         """Return twins whose settings are drawn from `ranges`, for domain randomisation.
 
-        The middle 90% of their positions enclosed nine in ten of the held-out logged ones.
+        The middle 90% of their positions should enclose about nine in ten of the real arm's.
 
         Args:
             count: How many.

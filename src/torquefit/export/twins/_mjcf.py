@@ -17,7 +17,7 @@ from torquefit.export.twins._limits import limitations
 from torquefit.export.twins._replay import departure
 from torquefit.kernels.servos import SETTINGS, STEP, UNLIMITED
 from torquefit.model import Drive, Dynamics, terms
-from torquefit.robot import Arm
+from torquefit.robot import Arm, mujoco_errors
 from torquefit.twin import FittedTwin, ranges_by_name, settings_by_name
 
 _ON_THE_JOINT = {"armature": terms.RotorInertia(), "damping": terms.Viscous(), "friction": terms.Coulomb()}
@@ -63,9 +63,19 @@ def twin_into_mjcf(fitted: FittedTwin, existing: Path, destination: Path) -> byt
 
     from torquefit.export.existing_mjcf import into_mjcf
 
-    content = into_mjcf(_passive(fitted, settings_by_name(fitted.export)), existing, destination)
+    with mujoco_errors(existing):
+        spec = mujoco.MjSpec.from_file(str(existing.absolute()))
+    driven = list(settings_by_name(fitted.export))
+    # A servo's values are those of its whole mechanism, so the joints that follow it get none of their own.
+    followers = [joint.name for joint in spec.joints if joint.name in fitted.arm.followers]
+    content = into_mjcf(_passive(fitted, driven + followers), existing, destination, passive=False)
     document = xml.parse(content, str(existing))
-    _add_servos(document, fitted, mujoco.MjSpec.from_file(str(existing.absolute())).option.timestep)
+    for name in driven:
+        theirs = [x for x in spec.actuators if x.target == name and "JOINT" in x.trntype.name]
+        if len(theirs) > min(1, len(document.xpath("actuator/*[@joint=$name]", name=name))):
+            cause = f"Joint '{name}' has several actuators, or one that is not written in this file itself."
+            raise InputError(existing, cause, "Leave it one actuator, in this file.", "unsupported")
+    _add_servos(document, fitted, spec.option.timestep)
     return _checked(fitted, xml.serialise(document), destination, existing)
 
 
@@ -93,8 +103,9 @@ def _add_servos(document: Element, fitted: FittedTwin, timestep: float) -> None:
     for name, servo in settings_by_name(plant).items():
         (joint,) = document.xpath("worldbody//joint[@name=$name]", name=name)
         joint.attrib.update(STIFF_FRICTION | {"actuatorfrclimited": "false", "actuatorgravcomp": "false"})
-        for body in joint.getparent().iter("body") if plant.compensated else ():
-            body.set("gravcomp", "1")
+        for body in joint.getparent().iter("body"):
+            if plant.compensated or "gravcomp" in body.attrib:
+                body.set("gravcomp", str(int(plant.compensated)))
         # The user's actuator keeps its name and its place among the controls.
         old = document.xpath("actuator/*[@joint=$name]", name=name)
         actuator = old[0] if old else append(child(document, "actuator"), "general")
@@ -126,8 +137,8 @@ def _checked(fitted: FittedTwin, content: bytes, destination: Path, place: Path)
     cause = f"In a trial, MuJoCo moved {errors.joints[k]} {distance} off the twin's path."
     if shares[k] > _WRONG:
         mend = (
-            f'Use a timestep of {STEP} s and integrator="implicitfast", and remove other actuators, springs '
-            "and ties on these joints."
+            f'Use a timestep of {STEP} s and integrator="implicitfast", and remove the tendons and '
+            "springs that act on these joints."
         )
         raise InputError(place, cause, mend, "unsupported")
     notify([f"{place.name}: {cause}"] if shares[k] > _NOTICEABLE else [])

@@ -176,7 +176,7 @@ def _logged_commands(
     channels = recording.mapping.signals["command"].items()
     unit = ", ".join(dict.fromkeys(own.unit or units[f"{joint}_command"] for joint, own in channels))
     rate = _rate(stream["time"]) if stream else _held_rate(signals["time"], [signals[n] for n in names])
-    if any("relative" in finding.setup.get("log", {}).get("command", {}) for finding in findings):
+    if any(x.code == "command-mismatch" and x.subject in ("relative", "sum") for x in findings):
         return LoggedCommands("unknown", unit, rate)
     return LoggedCommands("relative" if setup.relative else "absolute", unit, rate)
 

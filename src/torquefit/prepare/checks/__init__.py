@@ -9,7 +9,7 @@ from torquefit.prepare.checks._clock import assumed_rate
 from torquefit.prepare.checks._commands import commands
 from torquefit.prepare.checks._excitation import hidden_parameters, still_joints
 from torquefit.prepare.checks._mend import composed, repaired, with_keys
-from torquefit.prepare.checks._view import View
+from torquefit.prepare.checks._view import GAP, View
 
 Check = Callable[[View], Iterable[Finding]]
 
@@ -31,6 +31,7 @@ CHECKS: tuple[Check, ...] = (
 
 __all__ = [
     "CHECKS",
+    "GAP",
     "MOTION_CHECKS",
     "View",
     "assumed_rate",

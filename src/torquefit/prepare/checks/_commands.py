@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.findings import Finding
 from torquefit.logs import mean_step, stretches
 from torquefit.prepare.checks._view import View
@@ -14,6 +14,7 @@ _LONGEST_LATENCY = 1.0  # s
 _SLOW = 0.25  # s
 _POOR = 0.1  # of the commanded range
 _UNRELATED = 0.25  # likewise; a latency then means nothing
+_ROUNDING = 6e-5  # of four decimals
 _MOST_POINTS = 4000
 _CLEARLY = 0.8  # of the misfit
 
@@ -38,10 +39,17 @@ def commands(view: View) -> Iterator[Finding]:
     def misfit(wanted: Floats, reached: Floats, shift: int) -> Floats:
         return (_later(reached, shift) - _later(wanted, -shift))[::stride]
 
-    if _steps_not_targets(command, position, shifts[:20]):
+    if (stepped := _steps_not_targets(command, position, shifts[:20])).any():
         evidence = "The commands follow the changes of the position, not the position: they look relative."
-        setup = {"log": {"command": {"relative": not view.recording.setup.command.relative}}}
-        yield view.finding(_CODE, "warning", None, evidence, setup=setup, subject="relative")
+        if sums := _adds_up(command[:, stepped], position[:, stepped]):
+            evidence += " They may be steps from the command before, or else from the measured position."
+        relative = bool(stepped.all()) or np.array(joints)[stepped].tolist()
+        setup = {
+            "log": {"command": {"relative": False if view.recording.setup.command.relative else relative}}
+        }
+        yield view.finding(
+            _CODE, "warning", None, evidence, setup=setup, subject="sum" if sums else "relative"
+        )
         return
 
     def spread(shift: int) -> float:
@@ -110,23 +118,33 @@ def _later(values: Floats, shift: int) -> Floats:
 
 
 def _copied_state(command: Floats, position: Floats, sizes: Floats) -> int | None:
-    """The rows, 1 or 0, by which the commands are ahead of the positions that they only repeat."""
-    moving = np.diff(position, axis=0) != 0
-    for shift in (1, 0) if moving.any() else ():
-        same = np.abs(position[shift : len(position) - 1 + shift] - command[:-1]) <= 1e-6 * sizes
-        if same[moving].mean() > 0.9:
+    """The rows, 1 or 0, by which most joints' commands are ahead of the positions that they only repeat."""
+    steps = np.abs(np.diff(position, axis=0))
+    # Either may have been rounded when it was saved.
+    slack = np.maximum(1e-6 * sizes, np.minimum(_ROUNDING, 0.1 * steps))
+    for shift in (1, 0):
+        same = np.abs(position[shift : len(position) - 1 + shift] - command[:-1]) <= slack
+        if np.mean((same & (steps > 0)).sum(axis=0) > 0.9 * (steps > 0).sum(axis=0)) > 0.5:
             return shift
     return None
 
 
-def _steps_not_targets(command: Floats, position: Floats, shifts: np.ndarray) -> bool:
-    def agreement(a: Floats, b: Floats) -> float:
-        a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-        return float(
-            np.median((a * b).sum(axis=0) / np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0) + 1e-300))
-        )
+def _steps_not_targets(command: Floats, position: Floats, shifts: np.ndarray) -> Flags:
+    """Which joints' commands follow the changes of the position. None do, unless most do."""
 
-    as_steps = max(agreement(command[: -k - 1], position[k + 1 :] - position[: -k - 1]) for k in shifts)
-    return as_steps > max(0.7, agreement(command, position) + 0.3) and bool(
-        np.ptp(command) < np.ptp(position)
+    def agreement(a: Floats, b: Floats) -> Floats:
+        a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+        return np.asarray((a * b).sum(axis=0) / np.sqrt((a**2).sum(axis=0) * (b**2).sum(axis=0) + 1e-300))
+
+    as_steps = np.max(
+        [agreement(command[: -k - 1], position[k + 1 :] - position[: -k - 1]) for k in shifts], axis=0
     )
+    as_targets, smaller = agreement(command, position), np.ptp(command, axis=0) < np.ptp(position, axis=0)
+    most = np.median(as_steps) > max(0.7, np.median(as_targets) + 0.3) and smaller.mean() > 0.5
+    return np.asarray(most & (as_steps > as_targets))
+
+
+def _adds_up(command: Floats, position: Floats) -> bool:
+    """Whether the commands' running sum is the position, as that of steps from the last command is."""
+    left = (np.cumsum(command, axis=0) - position).std(axis=0) / (position.std(axis=0) + 1e-300)
+    return bool(np.median(left) < 0.4)

@@ -36,6 +36,11 @@ def units(view: View) -> Iterator[Finding]:
     if 0 < (step := usual_step(view.time)) < SHORTEST_STEP:
         evidence = f"Its rows are {step:.3g} s apart. Correct [log.time] unit, or [log] rate."
         yield view.finding("rate", "error", None, evidence)
+    if view.recording.awaits_robot:
+        yield view.finding(
+            "degrees", "info", None, "It is in its servos' units, which the robot converts to rad."
+        )
+        return
     slopes, lags = _velocity_against_position(view)
     turning = [joint for joint in view.has("position") if not view.slides(joint)]
     beyond = {joint: evidence for joint in view.has("position") if (evidence := _beyond_reach(view, joint))}

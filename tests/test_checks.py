@@ -186,7 +186,7 @@ def test_commands_that_are_relative_clipped_or_missed_are_named(tmp_path):
     q = SOUND["position"]
     relative = command_findings(tmp_path, late(-0.01)[0] - q)[0][2]
     assert mend_in({"message": relative}) == {"log": {"command": {"relative": True}}}
-    assert command_findings(tmp_path, q + np.array([0, 0.8, 0]))[0][:2] == ("warning", "j1")
+    assert command_findings(tmp_path, late(-0.03)[0] + np.array([0, 0.8, 0]))[0][:2] == ("warning", "j1")
     stopped = changed(position=np.minimum(q, [9, 9, 0.5]), velocity=None, command=q)
     path = write_log(tmp_path / "log.csv", ARM.joints, **{k: v for k, v in stopped.items() if v is not None})
     assert ("j2", "stop") in [(f.joint, f.subject) for f in find(tf.read(path), None, None)]

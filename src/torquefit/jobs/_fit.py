@@ -27,11 +27,11 @@ from torquefit.jobs._prepare import (
     without_torques,
 )
 from torquefit.jobs._residual import identify_with_formulas, identify_with_network
-from torquefit.logs import Episodes, Recording, recordings
+from torquefit.logs import Episodes, Recording, as_episodes, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
 from torquefit.prepare import Prepared, Split, accepted, logged_arm, split
 from torquefit.report import as_json, render, summary_data
-from torquefit.robot import Arm, Robot, arm_of
+from torquefit.robot import Arm, Robot
 
 OUTPUTS = ("model.tfit", "report.html", "summary.json", "robot.urdf", "robot.xml")
 
@@ -165,7 +165,7 @@ def fit(
     method = Method(
         seed, residual, derivatives, minutes, architecture, start_from, device, folder, scheduler, estimate
     )
-    arm_of(robot)
+    episodes, test = as_episodes(episodes, robot), as_episodes(test, robot)
     logs = [*recordings(episodes), *(recordings(test) if test else [])]
     earlier = start_from._files if start_from else estimated
     inputs = (*robot._inputs, *earlier, *(file for log in logs for file in log.files))

@@ -15,7 +15,7 @@ from torquefit.base.progress import notify
 from torquefit.export.twins import limitations, twin_into_mjcf, twin_mjcf, twin_python
 from torquefit.jobs._fit import description_input
 from torquefit.kernels.servos import SETTINGS
-from torquefit.logs import Episodes, Recording, only_recording, recordings, write_csv
+from torquefit.logs import Episodes, Recording, as_episodes, only_recording, recordings, write_csv
 from torquefit.model import Input, Model, fitted_of, terms
 from torquefit.prepare import Prepared, accepted, held_out, prepare_commanded, split
 from torquefit.report import as_json
@@ -73,7 +73,7 @@ def fit_twin(
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError("seed", f"It is {seed!r}.", "Give a whole number, zero or more.", "bad-argument")
     arm, accept = arm_of(robot), accepted(accept)
-    logs = split(episodes, test, arm)
+    logs = split(as_episodes(episodes, robot), as_episodes(test, robot), arm)
     earlier = model._files if model is not None and fitted_of(model) else ()
     inputs = (*robot._inputs, *earlier, *(file for log in (*logs.train, *logs.test) for file in log.files))
     if output is not None:

@@ -3,7 +3,8 @@
 from torquefit.logs._clean import held_runs
 from torquefit.logs._clock import other_clocks
 from torquefit.logs._convert import per_joint
-from torquefit.logs._episode import Episode, Episodes, only_recording, recordings
+from torquefit.logs._episode import Episode
+from torquefit.logs._given import Episodes, as_episodes, listed, only_recording, recordings
 from torquefit.logs._questions import Question, UndecidedError
 from torquefit.logs._read import read
 from torquefit.logs._recording import Cleaned, Recording
@@ -29,9 +30,11 @@ __all__ = [
     "Recording",
     "Source",
     "UndecidedError",
+    "as_episodes",
     "file_digest",
     "held_runs",
     "interpolate",
+    "listed",
     "mean_step",
     "most_motion",
     "only_recording",

@@ -1,8 +1,9 @@
 """One recording of an arm, as users hold it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,9 +40,9 @@ class Episode:
         joints: Sequence[str],
         time: ArrayLike,
         position: ArrayLike,
-        *,
         velocity: ArrayLike | None = None,
         torque: ArrayLike | None = None,
+        *,
         command: ArrayLike | None = None,
         name: str = "episode",
     ) -> None:
@@ -116,31 +117,9 @@ class Episode:
             array.flags.writeable = False  # An edit in place would not reach a fit.
         return arrays
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rows go along, so that the copy needs no file."""
+        return Episode._of, (replace(self._recording, source=self._recording.source.loaded()),)
+
     def __repr__(self) -> str:
         return f"Episode({self.name!r})"
-
-
-Episodes = Episode | Sequence[Episode]
-
-
-def recordings(episodes: Episodes) -> Iterator[Recording]:
-    """Yield the recording behind each episode, or raise an `InputError` for anything else."""
-    listed = [episodes] if isinstance(episodes, Episode | str | Path) else list(episodes)
-    if not listed:
-        raise InputError("episodes", "There are none.", "Give at least one.", code="bad-argument")
-    for episode in listed:
-        if not isinstance(episode, Episode):
-            cause = f"A {type(episode).__name__} is not an episode."
-            raise InputError(
-                "episodes", cause, "Read logs with torquefit.read(path) first.", code="bad-argument"
-            )
-        yield episode._recording
-
-
-def only_recording(episode: Episodes) -> Recording:
-    """Return the recording behind a single episode, or raise an `InputError` for several."""
-    first, *others = recordings(episode)
-    if others:
-        cause = f"It is one of {len(others) + 1} episodes, and a prediction is of one."
-        raise InputError(first.name, cause, "Give one log at a time.", code="bad-argument")
-    return first

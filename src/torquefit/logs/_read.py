@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from torquefit.logs._episode import Episode
 from torquefit.logs._names import SIGNALS
 from torquefit.logs._recording import Recording, is_applied
 from torquefit.logs._source import Source
-from torquefit.logs.readers import DOCUMENTS, READERS
+from torquefit.logs.readers import DOCUMENTS, READERS, is_table, table_source
 from torquefit.robot import Robot, arm_of
 
 _HEAD_BYTES = 8192
@@ -31,11 +32,23 @@ _SURE_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _LIKELY_SUFFIXES = (".txt", ".dat", ".log", ".gz")
 
 
-def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) -> list[Episode]:
+class Frame(Protocol):
+    """A Polars or pandas DataFrame."""
+
+    @property
+    def columns(self) -> Any: ...
+    def to_numpy(self) -> Any: ...
+
+
+Readable = PathLike | Frame | Mapping[str, Any]
+
+
+def read(*paths: Readable, setup: SetupLike = None, robot: Robot | None = None) -> list[Episode]:
     """Open logs and return their episodes. Formats are told by their content.
 
     Args:
-        paths: Log files, bags, datasets, or folders of those.
+        paths: Log files, bags, datasets, or folders of those. Also Polars or pandas frames, or dictionaries
+            of arrays, whose columns are named as a file's.
         setup: A setup file, or its keys as a dictionary, with what the logs cannot say. By default
             it is the robot's.
         robot: The arm that was logged. Its joints name the columns that are only numbered.
@@ -52,18 +65,24 @@ def read(*paths: PathLike, setup: SetupLike = None, robot: Robot | None = None) 
         raise InputError(
             "read", "No path was given.", "Give a log, or a folder of logs.", code="bad-argument"
         )
-    for path in (path for path in paths if not isinstance(path, str | os.PathLike)):
+    for path in (path for path in paths if not (isinstance(path, str | os.PathLike) or is_table(path))):
         raise InputError(
             "read",
-            f"A {type(path).__name__} is not a path.",
+            f"A {type(path).__name__} is neither a path nor a table.",
             "For several, use read(*paths).",
             code="bad-argument",
         )
     arm = None if robot is None else arm_of(robot)
     given = load_setup(setup) if setup is not None else arm.setup if arm else None
     log = given.log if given else LogSetup()
-    found = [job for path in paths for job in _logs_at(Path(path), log)]
-    sources = [source for path, sure in track(found, "Opening logs") for source in _read(path, sure, log)]
+    jobs: list[tuple[Path, bool] | Source] = []
+    for own in paths:
+        jobs += (
+            _logs_at(Path(own), log) if isinstance(own, str | os.PathLike) else [table_source(own, "table")]
+        )
+    found = [job for job in jobs if not isinstance(job, Source)]
+    opened = ([job] if isinstance(job, Source) else _read(*job, log) for job in track(jobs, "Opening logs"))
+    sources = [source for batch in opened for source in batch]
     if not sources:
         raise InputError(
             paths[0], "It holds no log.", "docs/log-formats.md lists the formats.", code="not-found"

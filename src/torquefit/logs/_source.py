@@ -101,6 +101,10 @@ class Source:
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in names}
         return Part(columns, np.concatenate([part.numbers for part in parts]))
 
+    def loaded(self) -> "Source":
+        """Return a copy that holds all its rows, and so can be pickled."""
+        return replace(self, parts=tuple(partial(_chosen, part(self.columns)) for part in self.parts))
+
     def remembering(self) -> "Source":
         """Each part keeps the columns that were last asked of it."""
         kept = (lru_cache(maxsize=1)(part) for part in self.parts)
@@ -123,6 +127,10 @@ def file_digest(path: Path) -> str:
     """Return a file's SHA-256, in hexadecimal."""
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _chosen(part: Part, wanted: Sequence[str]) -> Part:
+    return Part({name: part.columns[name].copy() for name in wanted}, part.numbers)
 
 
 def _by_tuple(load: Callable[[tuple[str, ...]], Part], wanted: Sequence[str]) -> Part:

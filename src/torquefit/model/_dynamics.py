@@ -16,7 +16,7 @@ from torquefit.model._band import Band
 from torquefit.model._channels import Channels, Memory, unwrapped
 from torquefit.model._network import Network
 from torquefit.model._network_batch import BatchNetwork, planned
-from torquefit.model.terms import AnyTerm, Coulomb, Offset, Spring, Term, Viscous
+from torquefit.model.terms import AnyTerm, Coulomb, Offset, RotorInertia, Spring, Term, Viscous
 from torquefit.robot import Arm
 
 States = tuple[Floats, Floats, Floats]  # q, dq, ddq, each (samples, n)
@@ -128,6 +128,12 @@ class Dynamics:
         """(n,): the sum over the terms of this kind."""
         zero = np.zeros(self.coefficients.shape[1])
         return sum((values for term, values in self.used() if isinstance(term, kind)), zero)
+
+    @property
+    def rotor_matrix(self) -> Floats:
+        """(n, n): the rotors' inertia, as the joints feel it."""
+        coupling = self.drive.arm.coupling
+        return coupling.T * self.coefficient(RotorInertia) @ coupling
 
     @property
     def preloads(self) -> Floats:

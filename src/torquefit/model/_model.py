@@ -1,9 +1,11 @@
 """The fitted model, as users hold it."""
 
+import html
 import math
 import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +19,16 @@ from torquefit.logs import Episodes, only_recording
 from torquefit.model._dynamics import History, Parts
 from torquefit.model._equations import LEGEND, equations
 from torquefit.model._file import Fitted, decode, encode
+from torquefit.model._pinocchio import to_pinocchio
 from torquefit.model._results import Errors, outside_notice
 from torquefit.model._runs import for_run
 from torquefit.model._stream import Stream
 from torquefit.model._tare import tared
-from torquefit.prepare import States, prepare
+from torquefit.prepare import States, measured, prepare
+
+if TYPE_CHECKING:
+    import pinocchio
+    import polars
 
 _ROWS_AT_ONCE = 1 << 15
 
@@ -85,6 +92,64 @@ class Model:
             notify(["Model.torque leaves the network out, since it needs a past. Use predict or stream."])
         return self._fitted.dynamics.torque(states, Parts(gravity, friction, offsets)).reshape(shape)
 
+    @property
+    def parameters(self) -> "polars.DataFrame":
+        """A row for each link parameter and drive term: joint, name, unit, value, low, high and label.
+
+        `low` and `high` are the ends of a 95% interval, and `label` says how far the logs measured it.
+        """
+        import polars
+
+        results = self._fitted.results
+        kinds = dict.fromkeys(("joint", "name", "unit"), str) | dict.fromkeys(("value", "low", "high"), float)
+        rows = [{key: getattr(x, key) for key in (*kinds, "label")} for x in (*results.links, *results.drive)]
+        return polars.DataFrame(rows, schema=kinds | {"label": str})
+
+    def mass_matrix(self, q: ArrayLike) -> Floats:
+        """Return the joint-space inertia matrix M(q), with the rotors' inertia included.
+
+        Args:
+            q: Positions in rad or m, of shape (..., n).
+
+        Returns:
+            Symmetric positive definite matrices in kg·m² (kg where a joint slides), of shape (..., n, n).
+
+        Raises:
+            InputError: If the last axis is not n, or the model is a network alone.
+        """
+        self._fitted.dynamics.require_physics("Model.mass_matrix")
+        shape, (flat, _, _) = self._fitted.arm.flat_states(q, 0, 0)
+        matrices = self._fitted.arm.tree.mass_matrix(self._fitted.dynamics.links, flat)
+        matrices += self._fitted.dynamics.rotor_matrix
+        return matrices.reshape(*shape, shape[-1])
+
+    def gravity_torque(self, q: ArrayLike) -> Floats:
+        """Return the torque g(q) that holds the fitted links up, with no friction, spring or sensor's error.
+
+        Args:
+            q: Positions in rad or m, of shape (..., n).
+
+        Returns:
+            Torques in N·m or N, of the same shape.
+
+        Raises:
+            InputError: If the last axis is not n, or the model is a network alone.
+        """
+        self._fitted.dynamics.require_physics("Model.gravity_torque")
+        shape, states = self._fitted.arm.flat_states(q, 0, 0)
+        return self._fitted.arm.tree.torque(self._fitted.dynamics.links, *states).reshape(shape)
+
+    def to_pinocchio(self) -> "pinocchio.Model":
+        """Return a Pinocchio model with the fitted links, armature, damping and friction, and nothing else.
+
+        Its configuration is q as this model takes it, also at a continuous joint. Locked joints are welded.
+
+        Raises:
+            InputError: If the model is a network alone.
+        """
+        self._fitted.dynamics.require_physics("Model.to_pinocchio")
+        return to_pinocchio(self._fitted.dynamics)
+
     def states(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> States:
         """Return the smoothed states that `predict` works from. Smoothing them looks ahead in the episode.
 
@@ -134,6 +199,30 @@ class Model:
         return self._along(
             self.states(episode, accept=accept), lambda states, *rest: dynamics.torque(states, parts, *rest)
         )
+
+    def residuals(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> Floats:
+        """Return the logged torque less `predict`'s, at every row of one episode.
+
+        Args:
+            episode: One log with torques, or with the currents that the model's gains turn into them.
+            accept: Codes of findings that should not stop the work, such as "rate".
+
+        Returns:
+            Torques in N·m or N, of shape (rows, n), in the order of `joints`. NaN is "not logged".
+
+        Raises:
+            InputError: If a joint's position is missing, or every torque.
+            DataError: As for `predict`.
+        """
+        arm, gains = self._fitted.arm, {gain.joint: gain.value for gain in self._fitted.results.used_gains}
+        prepared = prepare([only_recording(episode)], arm, "some torque", accept=accept, gains=gains)
+        (log,), dynamics = prepared.logs, self._fitted.dynamics
+        predicted = self._along(
+            prepared.states(self._fitted.smoothing), lambda x, *rest: dynamics.torque(x, Parts(), *rest)
+        )
+        logged, known = np.full(predicted.shape, np.nan), measured(log, arm)
+        logged[:, known] = log.load_every_row(np.array(arm.names)[known].tolist(), ["torque"])["torque"]
+        return logged - predicted
 
     def uncertainty(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> Floats:
         """Return how far from `predict`'s the logged torque should stay, in nine rows of ten.
@@ -247,6 +336,9 @@ class Model:
             lines.append(wrapped.replace("\xa0", " "))
         blocks = ["\n".join(lines), textwrap.fill(LEGEND, 100), *self._fitted.results.on_residual]
         return printable("\n\n".join(blocks))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
 
     def __repr__(self) -> str:
         return f"Model({self._fitted.arm.urdf.name!r}, joints={self.joints!r})"

@@ -84,7 +84,7 @@ def _check_joint_names(arm: Arm, logs: Sequence[Recording]) -> list[str]:
         unknown = [name for name in log.joints if name not in movable]
         missing = [name for name in arm.names if name not in log.joints]
         # A robot's own recorder saves every joint that it has; a table holds what someone chose.
-        if unknown and (missing or log.source.format in ("text", "arrays")):
+        if unknown and (missing or log.source.format in ("text", "arrays", "table")):
             cause = f"'{unknown[0]}' is not a movable joint of {arm.urdf.source}."
             keys = (
                 {"rename": _renaming(log.joints, arm.names, unknown, missing)}

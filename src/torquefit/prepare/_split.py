@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.progress import notify
-from torquefit.logs import Episodes, Recording, recordings
+from torquefit.logs import Episodes, Recording, listed, recordings
 from torquefit.robot import Arm
 
 
@@ -32,7 +32,10 @@ def split(episodes: Episodes, test: Episodes | None = None, arm: Arm | None = No
         InputError: If no log is left to fit.
         DataError: If two of a dataset's training episodes hold the same rows.
     """
-    given, extra = list(recordings(episodes)), held_out(recordings(test)) if test else []
+    given, extra = (
+        list(recordings(episodes)),
+        held_out(recordings(test)) if test is not None and listed(test) else [],
+    )
     logs = [log.on(arm, arm.setup) if arm else log for log in labelled([*given, *extra])]
     given, extra = logs[: len(given)], logs[len(given) :]
     tests = {log.digest: log for log in [*extra, *(log for log in given if _role(log) == "test")]}

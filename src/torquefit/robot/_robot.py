@@ -77,6 +77,29 @@ class Robot:
         shape, states = self._arm.flat_states(q, dq, ddq)
         return self._arm.tree.torque(self._arm.written, *states).reshape(shape)
 
+    def regressor(self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike) -> Floats:
+        """Return the matrix Y for which the rigid-body torque is Y·π.
+
+        π has ten parameters for each joint's body, in Pinocchio's order: the mass, its three first moments,
+        and Ixx, Ixy, Iyy, Ixz, Iyz and Izz about the joint's origin.
+
+        Args:
+            q: Joint positions in rad or m, of shape (..., n), in the order of `joints`.
+            dq: Velocities in rad/s or m/s, of a shape that broadcasts with it.
+            ddq: Accelerations in rad/s² or m/s², likewise.
+
+        Returns:
+            An array of shape (..., n, 10n).
+
+        Raises:
+            InputError: With the code `bad-shape` if the last axis is not n.
+        """
+        tree, (shape, states) = self._arm.tree, self._arm.flat_states(q, dq, ddq)
+        carried = np.repeat(tree.carries, 10, axis=1)
+        regressor = np.zeros((len(states[0]), *carried.shape))
+        regressor[:, carried] = tree.regressor(*states).T
+        return regressor.reshape(*shape, carried.shape[1])
+
     def __repr__(self) -> str:
         return f"Robot({self.name!r}, joints={self.joints!r})"
 

@@ -20,6 +20,9 @@ from torquefit.logs.readers import (
     _rtde,
     _workbook,
 )
+from torquefit.logs.readers._frames import is_table, table_source
+
+__all__ = ["DOCUMENTS", "READERS", "is_table", "table_source"]
 
 # The first to claim a path reads it. Text comes last, and is not listed: it takes what is left.
 READERS: tuple[ModuleType, ...] = (

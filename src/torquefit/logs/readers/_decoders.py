@@ -44,7 +44,9 @@ def parquet_columns(path: Path, joint_lists: str) -> Iterator[tuple[str, Any, bo
     for name in left:
         lists = frame[name].drop_nulls().unique().head(100).to_list() if name in frame.columns else None
         yield name, lists, False
-    flat = (column for name in frame.columns for column in _flat(path, name, frame.drop_in_place(name)))
+    flat = (
+        column for name in frame.columns for column in flat_columns(path, name, frame.drop_in_place(name))
+    )
     for count, (name, values, is_time) in enumerate(flat, 1):
         check_columns(path, count)
         check_unpacked(path, 8 * count * len(values), stored)
@@ -91,7 +93,7 @@ def _holds_numbers(path: Path, kind: Any) -> bool:
     return any(leaf.is_numeric() or leaf in others for leaf in _leaves(path, kind))
 
 
-def _flat(path: Path, name: str, series: Any) -> Iterator[tuple[str, Any, bool]]:
+def flat_columns(path: Path, name: str, series: Any) -> Iterator[tuple[str, Any, bool]]:
     import numpy as np
     import polars as pl
 
@@ -100,7 +102,7 @@ def _flat(path: Path, name: str, series: Any) -> Iterator[tuple[str, Any, bool]]
         return
     if isinstance(kind, pl.Struct):
         for field in series.struct.unnest():
-            yield from _flat(path, f"{name}.{field.name}", field)
+            yield from flat_columns(path, f"{name}.{field.name}", field)
     elif isinstance(kind, pl.List | pl.Array):
         lists = series.arr.to_list() if isinstance(kind, pl.Array) else series
         lengths = lists.list.len().fill_null(0).to_numpy()
@@ -111,7 +113,7 @@ def _flat(path: Path, name: str, series: Any) -> Iterator[tuple[str, Any, bool]]
         if (lengths != width).any():
             lists = lists.to_frame("x").select(pl.when(pl.col("x").list.len() == width).then("x")).to_series()
         for k in range(width):
-            yield from _flat(path, f"{name}[{k}]", lists.list.get(k, null_on_oob=True))
+            yield from flat_columns(path, f"{name}[{k}]", lists.list.get(k, null_on_oob=True))
     elif kind.is_temporal():
         ticks = series.to_physical().cast(pl.Float64).to_numpy()
         yield name, ticks / _PER_SECOND[getattr(kind, "time_unit", "ns")], True

@@ -37,7 +37,8 @@ def parameters(robot, joints):
     return found
 
 
-def with_values(values, spec):
+def with_values(values, spec, delayed=False):
+    """While it fits, the delays shift its signals. Actuators' histories would bloat every state."""
     for name, parameter in values.items():
         gain, ratios, (delay, offset) = (
             np.exp(parameter.value[0]),
@@ -48,7 +49,8 @@ def with_values(values, spec):
         joint.damping[0], joint.armature, joint.frictionloss = gain * ratios
         actuator.gainprm[0], actuator.biasprm[:3] = gain, [gain * offset, -gain, 0]
         actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
-        actuator.delay, actuator.nsample = delay, round(LONGEST_DELAY / spec.option.timestep) + 2
+        actuator.delay = delay * delayed
+        actuator.nsample = (round(LONGEST_DELAY / spec.option.timestep) + 2) * delayed
     return spec.compile()
 
 
@@ -58,10 +60,6 @@ def sequence(model, case, log):
         data.joint(name.removesuffix("_position")).qpos = log[name][0]
     grid = np.arange(log["time"][0], log["time"][-1], model.opt.timestep)
     commands = np.column_stack([score.held(log, joint, grid) for joint in case.joints])
-    for actuator, command in enumerate(commands[0]):
-        mujoco.mj_initCtrlHistory(
-            model, data, actuator, None, np.full(model.actuator_history[actuator, 0], command)
-        )
     mujoco.mj_getState(model, data, state := np.empty(mujoco.mj_stateSize(model, kind)), kind)
     positions = np.column_stack([log[f"{joint}_position"] for joint in case.joints])
     controls = sysid.TimeSeries.from_control_names(grid - grid[0], commands, model)
@@ -78,11 +76,11 @@ def peer(robot, case, folder, seconds):
     parts = map(list, zip(*(sequence(model, case, log) for log in case.train), strict=True))
     logs = sysid.ModelSequences("arm", spec, [str(k) for k in range(len(case.train))], *parts)
 
-    def differences(_, played, logged, *rest, **more):
+    def differences(own, played, logged, *rest, **more):
         # Its default divides by each position's size, which would weigh the logs by their poses.
-        logged = sysid.apply_delayed_ts_window(logged, played, 0.0, 0.0)
-        played = played.resample(logged.times)
-        return played.data - logged.data, played, logged
+        pairs = zip(case.joints, played.data.T, strict=True)
+        late = [np.interp(logged.times - own[joint].value[4] / 10, played.times, x) for joint, x in pairs]
+        return np.column_stack(late) - logged.data, played, logged
 
     residual = sysid.build_residual_fn(
         models_sequences=[logs],
@@ -109,7 +107,7 @@ def peer(robot, case, folder, seconds):
         finished = True
     took = time.perf_counter() - began
     values.update_from_vector(best[1])
-    with_values(values, spec)
+    with_values(values, spec, delayed=True)
     (folder / "peer.xml").write_text(spec.to_xml())
     return case.errors(score.in_mujoco(folder / "peer.xml", case.joints)), took, finished
 

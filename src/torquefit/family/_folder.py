@@ -172,5 +172,5 @@ class Family:
 
     @cached_property
     def digest(self) -> str:
-        described = msgspec.json.encode([self.spec, self.arm.setup, self.members])
+        described = msgspec.json.encode([self.spec, self.arm.setup.stored, self.members])
         return hashlib.sha256(described + self.arm.urdf.content).hexdigest()

@@ -223,7 +223,7 @@ def encode(trained: TrainedEstimator) -> bytes:
     groups["belief"] |= {} if prior.drives is None else {"drives": prior.drives}
     arrays = {f"{group}/{name}": array for group, own in groups.items() for name, array in own.items()}
     arrays |= {"clue_scaling": estimator.statistics_scaling, "factors": calibration.factors}
-    described = arm.names, arm.setup, estimator.design, calibration.seconds.tolist(), trained.outcome
+    described = arm.names, arm.setup.stored, estimator.design, calibration.seconds.tolist(), trained.outcome
     return pack(
         _Manifest(_FORMAT.name, _FORMAT.version, *described), arrays, {"robot.urdf": arm.urdf.content}
     )

@@ -68,7 +68,7 @@ def generate(
         if spec.engine == "gazebo" and scheduler is None:
             sim.gazebo_python()
     _write_or_check_manifest(
-        folder, Manifest(_folder.FORMAT.name, _folder.FORMAT.version, spec, arm.setup), arm, inputs
+        folder, Manifest(_folder.FORMAT.name, _folder.FORMAT.version, spec, arm.setup.stored), arm, inputs
     )
 
     wanted = [range(first, min(first + SHARD, robots)) for first in range(0, robots, SHARD)]

@@ -48,6 +48,8 @@ JOBS = {
     "adapt": "adapt {fit}/model.tfit {in}/new.csv -o {out}/page.html --json",
     "contacts": "contacts {fit}/model.tfit {in}/new.csv -o {out}/page.html --json",
     "external": "contacts {fit}/model.tfit {in}/new.csv -o {out}/external.csv",
+    "twin": "twin {in}/arm.urdf {in}/servos.csv -o {out} --json",
+    "mjlab": "export {twin}/twin.ttwin --to mjlab -o {out}/servos.py",
     "dataset": "dataset add {in}/data {in}/logs {in}/new.csv --robot {in}/arm.urdf",
     "label": "dataset label {in}/data 4 --role test",
     "exclude": "dataset exclude {in}/data 1 --reason gap",
@@ -69,14 +71,15 @@ ROWS |= {"plain": "*/000*.csv"}
 ORIGINS = {"list": {"printed.json": {"a folder"}}}
 
 
-def record(path, arm, seed, lost=slice(0), pose=(1.2, 0.7, -1.0)):
+def record(path, arm, seed, lost=slice(0), pose=(1.2, 0.7, -1.0), commanded=False):
     """With a gear ripple and a coupling, so that the formulas and the network have something to find."""
     time = np.delete(np.arange(2000) / 100, lost)
     q, dq, ddq = (0.45 * x for x in multisine(time, 3, seed))
     q = q + pose
     torque = arm.torque(q, dq, ddq) + np.random.default_rng(seed).normal(0, 0.02, q.shape)
     torque += 0.5 * np.sin(15 * q) + 1.5 * np.roll(np.tanh(3 * dq), 1, axis=1) * np.cos(q)
-    return write_log(path, arm.joints, time, position=q, velocity=dq, torque=torque)
+    command = {"command": q + 0.08 * dq} if commanded else {}
+    return write_log(path, arm.joints, time, position=q, velocity=dq, torque=torque, **command)
 
 
 class Outputs:
@@ -119,6 +122,7 @@ def site(tmp_path_factory):
     logs = [record(inputs / "logs/run0.csv", arm, 0, lost=slice(900, 1000))]
     names = "logs/run1", "logs/run2", "new", "other"
     logs += [record(inputs / f"{name}.csv", arm, seed) for seed, name in enumerate(names, 1)]
+    logs.append(record(inputs / "servos.csv", arm, 6, commanded=True))
     episodes = tf.read(*logs, record(inputs / "far.csv", arm, 5, pose=(-1.2, -0.7, 1.0)))
     return SimpleNamespace(
         inputs=inputs, outputs=Outputs(root), episodes=episodes, search=RowSearch(episodes)

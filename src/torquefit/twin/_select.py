@@ -89,8 +89,10 @@ class JointFit:
             return self
         whole = self.on(replace(x, touching=np.zeros_like(x.touching)) for x in motion.pieces)
         whole = whole.refitted(10).refitted(10).with_effects(["load friction", "torque limit"])
-        own, theirs = (self.problem.misfit(fit.errors[:, None]).item() for fit in (self, whole))
-        return whole.without_contacts().refitted(8) if theirs < _AS_CLOSE**2 * own else self
+        own, theirs = (self.problem.shares[0] @ fit.errors**2 for fit in (self, whole))
+        before, after = (np.abs(x.errors[motion.joined("touching") > 0]).mean() for x in (self, whole))
+        explained = theirs < _AS_CLOSE**2 * own and after < before / 2
+        return whole.without_contacts().refitted(8) if explained else self
 
     def with_effects(self, effects: Iterable[str]) -> "JointFit":
         """Return it with those `effects` that lower its held-out error, the best supported first."""

@@ -1,7 +1,8 @@
 """Small effects that real arms have, each too weak for one log to prove.
 
 They are fitted all together, each held near zero. None grows faster than the speed, the acceleration or
-the load, so none can run away on motion that the fit did not see. None lets steady friction drive a joint.
+the load, so none can run away on motion that the fit did not see. None lets steady friction drive a joint,
+and none that reads the acceleration takes inertia away.
 """
 
 from collections.abc import Sequence
@@ -90,6 +91,16 @@ class LiftingFriction(_OneSided, frozen=True, tag="lifting_friction"):
 
 
 @register
+class OneWayDrag(_OneSided, frozen=True, tag="one_way_drag"):
+    """Helical teeth and seals drag more in one direction than in the other."""
+
+    unit, least = "{torque}·s/{position}", 0.1
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.velocity + self.sign * np.abs(channels.velocity)
+
+
+@register
 class NeighbourDrag(_OneSided, frozen=True, tag="neighbour_drag"):
     """Shafts and belts that pass through the joint `places` further along rub on it."""
 
@@ -113,6 +124,21 @@ class InertialFriction(Correction, frozen=True, tag="inertial_friction"):
 
     def column(self, channels: Channels) -> Floats:
         return np.tanh(channels.velocity / 0.01) * np.abs(channels.acceleration)
+
+    @classmethod
+    def candidates(cls, band: float) -> Sequence[Self]:
+        return []  # It can make the inertia negative, which `GearLoss` cannot.
+
+
+@register
+class GearLoss(_OneSided, frozen=True, tag="gear_loss"):
+    """Gears lose another share of the rotor's torque when they speed it up than when they slow it down."""
+
+    unit, least = "{torque}·s²/{position}", 0.5
+
+    def column(self, channels: Channels) -> Floats:
+        way = self.sign * np.tanh(channels.velocity / 0.01)
+        return channels.acceleration + way * np.abs(channels.acceleration)
 
 
 @register
@@ -173,10 +199,20 @@ class InertiaLag(Correction, frozen=True, tag="inertia_lag"):
 
 
 @register
+class Creep(Correction, frozen=True, tag="creep"):
+    """A gear or a sensor takes time to settle under a new load."""
+
+    unit, least, largest = "", 0.0, 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.load - channels.recent("load", channels.load, 0.3)
+
+
+@register
 class Hysteresis(Correction, frozen=True, tag="hysteresis"):
     """Friction is higher while the speed rises than while it falls."""
 
-    part = "friction"
+    part, nonnegative = "friction", True
 
     def column(self, channels: Channels) -> Floats:
         return np.tanh(channels.acceleration / 0.5)
@@ -197,7 +233,7 @@ class GainAsymmetry(Correction, frozen=True, tag="gain_asymmetry"):
 class DeadZone(Correction, frozen=True, tag="dead_zone"):
     """A step in the reading where the load changes sign, and the teeth cross their play."""
 
-    part = "gain"
+    part, nonnegative = "gain", True
 
     def column(self, channels: Channels) -> Floats:
         return np.tanh(channels.load / 0.3)
@@ -226,6 +262,17 @@ class LoadCrosstalk(_Crosstalk, frozen=True, tag="load_crosstalk"):
     @classmethod
     def candidates(cls, band: float) -> Sequence[Self]:
         return [cls(places, side="joint") for places in (-2, -1, 1)]
+
+
+@register
+class BearingFriction(_Crosstalk, frozen=True, tag="bearing_friction"):
+    """A bearing rubs more under the moments across its axis."""
+
+    part, unit, nonnegative = "friction", "", True
+    least, largest = 0.0, 0.05
+
+    def column(self, channels: Channels) -> Floats:
+        return channels.slip(0.001) * np.abs(channels.neighbour(channels.load, self.places))
 
 
 @register

@@ -105,6 +105,36 @@ def torque(folder):
     )
 
 
+def dynamics(folder):
+    """On the real arms' fitted models and test motion. Pinocchio has the links and the rotors alone."""
+    for case in sorted((ARMS / "cases").iterdir()):
+        setup = case / "setup.toml"
+        robot = tf.Robot.load(case / "robot.urdf", setup=setup if setup.exists() else None)
+        forward(case.name, tf.fit(robot, case / "train"), tf.read(case / "test")[0])
+
+
+def forward(name, model, log):
+    q, dq, ddq = (np.resize(x, (100_000, x.shape[1])) for x in model.states(log)[:3])
+    torque, theirs = model.torque(q, dq, ddq), model.to_pinocchio()
+    np.testing.assert_allclose(model.acceleration(q, dq, torque), ddq, atol=1e-9)
+    data, pool = theirs.createData(), pin.ModelPool(theirs, thread_count())
+    compare(
+        f"{name}: mass matrix",
+        best_of(10, lambda: model.mass_matrix(q)),
+        "crba in a loop",
+        best_of(3, lambda: [pin.crba(theirs, data, x) for x in q]),
+    )
+    ours = best_of(10, lambda: model.acceleration(q, dq, torque))
+    peers = {
+        "abaInParallel": lambda: pin.abaInParallel(thread_count(), pool, q.T, dq.T, torque.T),
+        "aba in a loop": lambda: [pin.aba(theirs, data, *x) for x in zip(q, dq, torque, strict=True)],
+    }
+    for peer, work in peers.items():
+        compare(f"{name}: acceleration", ours, peer, best_of(5, work))
+    functions = model.to_casadi()
+    print(f"{name}: CasADi's torque has {functions.torque.n_instructions()} operations")
+
+
 def summary(folder):
     clock, q, dq, ddq, measured_torque = signals(0, 1000)
     logs = [tf.Episode(TRUE.joints, clock, q, velocity=dq, torque=measured_torque)._recording]
@@ -188,7 +218,7 @@ def tx40(folder):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     print(f"{thread_count()} threads on {os.cpu_count()} cores")
-    for benchmark in (torque, summary, ten_minutes, hours, reading, tx40):
+    for benchmark in (torque, dynamics, summary, ten_minutes, hours, reading, tx40):
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 (Path(scratch) / "robot.urdf").write_text(URDF)

@@ -10,8 +10,11 @@ from torquefit.model import Design, Drive, Dynamics, Network, terms
 from torquefit.model.terms.expressions import Call, Signal
 
 
-def made_model(job, robot=None, network=None, seed=0):
-    """The URDF's links, with every kind of drive term at a random size."""
+def made_model(job, robot=None, network=None, seed=0, of_load=1.0):
+    """The URDF's links, with every kind of drive term at a random size.
+
+    Terms that are a share of the load are scaled by `of_load`. At full size they would lock the gears.
+    """
     fitted, random = job.model._fitted, np.random.default_rng(seed)
     arm = robot._arm if robot else fitted.arm
     count = len(arm.names)
@@ -22,6 +25,7 @@ def made_model(job, robot=None, network=None, seed=0):
     kinds = (*terms.candidates(5.0), formula)
     coefficients = random.uniform(0.05, 0.5, (len(kinds), count))
     coefficients[-1, 1:] = 0
+    coefficients[[not term.unit for term in kinds]] *= of_load
     drive = Drive(arm, kinds, 1.1 * arm.written, random.normal(0, 0.1, count))
     dynamics = Dynamics(drive, arm.written, coefficients, network and random_network(network, count))
     errors = msgspec.structs.replace(fitted.results.validation, model=[0.1] * count, torque=[5.0] * count)

@@ -3,6 +3,7 @@
 import ctypes
 import math
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.compiled import STRICT, compile_c, pointer
 from tests.routes import onnx_session
+from torquefit import codegen
 from torquefit.codegen import Compiled, CSource, repeat, symbol, to_onnx, to_text, trace
 from torquefit.codegen._graph import ELEMENTWISE
 
@@ -82,7 +84,71 @@ def onnx_code(graph, folder):
     return lambda inputs: session.run(None, inputs)
 
 
-@pytest.mark.parametrize("back_end", [machine_code, c_code, onnx_code])
+def vector_code(graph, folder):
+    compiled = codegen.CompiledBatch(graph)
+    return lambda inputs: [x[-1] for x in compiled(*(np.array([x] * 5) for x in inputs.values()))]
+
+
+def jax_code(graph, folder):
+    jax.config.update("jax_enable_x64", True)
+    function = codegen.jax_function(graph)
+    return lambda inputs: function(*inputs.values())
+
+
+def torch_code(graph, folder):
+    return lambda inputs: codegen.torch_function(graph)(*inputs.values())
+
+
+def casadi_code(graph, folder):
+    function, nodes = codegen.casadi_function(graph), graph.outputs.values()
+
+    def run(inputs):
+        outputs = function(*(x.ravel() for x in inputs.values()))
+        return [x.full().reshape(node.shape) for x, node in zip(outputs, nodes, strict=True)]
+
+    return run
+
+
+BACK_ENDS = [machine_code, c_code, onnx_code, vector_code, jax_code, torch_code]
+
+
+@pytest.mark.parametrize("back_end", [*BACK_ENDS, casadi_code])
+def test_a_search_stops_where_it_is_done_or_at_its_limit(tmp_path, back_end):
+    def halvings(x):
+        done, x, count = codegen.search(6, lambda x, count: (x < 2, x / 2, count + 1), x, np.zeros(()))
+        return {"done": done, "left": x, "count": count}
+
+    run = back_end(trace(halvings, {"x": ()}), tmp_path)
+    assert [float(x) for x in run({"x": np.array(12.0)})] == [1, 0.75, 4]
+    assert [float(x) for x in run({"x": np.array(640.0)})] == [0, 10, 6]
+
+
+def test_casadi_computes_what_numpy_does(tmp_path):
+    def looped_twice(**inputs):
+        return everything(**inputs, count=np.array(2.0))
+
+    inputs = {name: np.random.default_rng(1).normal(0, 2, SHAPES[name]) for name in ("x", "y", "wide")}
+    run = casadi_code(trace(looped_twice, {name: x.shape for name, x in inputs.items()}), tmp_path)
+    for found, (name, expected) in zip(run(inputs), looped_twice(**inputs).items(), strict=True):
+        assert_allclose(found, expected, rtol=1e-11, atol=1e-12, err_msg=name)
+
+
+def test_traced_jacobians_are_the_finite_differences():
+    def function(x, y):
+        small = everything(x, y, np.ones(SHAPES["wide"]) + 1, np.array(0.0))
+        return np.concatenate([small[name].reshape(-1) for name in small if name[:5] in ("small", "produ")])
+
+    def jacobians(x, y):
+        return dict(zip("ab", codegen.with_jacobians(function, x, y)[1], strict=True))
+
+    x, y = np.random.default_rng(2).normal(0, 1, (2, 3))
+    by_x, by_y = torch_code(trace(jacobians, {"x": (3,), "y": (3,)}), None)({"x": x, "y": y})
+    for k, step in enumerate(1e-6 * np.eye(3)):
+        assert_allclose(by_x[:, k], (function(x + step, y) - function(x - step, y)) / 2e-6, atol=1e-6)
+        assert_allclose(by_y[:, k], (function(x, y + step) - function(x, y - step)) / 2e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
 def test_every_back_end_computes_what_numpy_does(tmp_path, back_end):
     run, random = back_end(trace(everything, SHAPES), tmp_path), np.random.default_rng(1)
     for count in (3.0, 0.0, -2.0, 1.0):
@@ -114,3 +180,5 @@ def test_printed_formulas_keep_the_order_of_operations():
     assert to_text((a - (b - 1)) / (a * b)) == "(a − (b − 1))/(a·b)"
     assert to_text(-(a + b)) == "(−(a + b))"
     assert to_text((a + b) ** 1.5 * np.square(np.abs(b))) == "(a + b)^1.5·|b|²"
+    assert to_text((-2.0) ** a - (a > b), codegen.PYTHON, alone=True) == "(-2.0) ** a - (1.0 * (a > b))"
+    assert to_text(2e-7 * np.square(a + b), codegen.LATEX) == r"2{\times}10^{-7} \cdot {(a + b)}^2"

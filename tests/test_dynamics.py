@@ -14,7 +14,7 @@ import torquefit as tf
 from tests.arms import random_urdf
 from tests.errors import raises
 from tests.made_models import made_model
-from torquefit.model import terms
+from torquefit.model import Channels, terms
 
 KINDS = ("revolute", "prismatic", "continuous")
 SHARED = {"matrix": [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0.7, 1]]}
@@ -59,6 +59,54 @@ def test_the_mass_matrix_is_the_slope_of_the_torque_with_a_shared_motor(job, loa
     assert_allclose(model.gravity_torque(q), model.torque(q, 0, 0), atol=1e-9)
     with raises("bad-shape"):
         model.mass_matrix(q[:, :3])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_acceleration_is_the_inverse_of_torque(job, load_urdf, seed):
+    setup = {"transmission": SHARED} if seed % 2 else {}
+    robot = load_urdf(random_urdf(seed, 4, KINDS, branching=seed == 2), **setup)
+    model, (q, dq, ddq) = made_model(job, robot, seed=seed, of_load=0.02), states(seed, 1001)
+    dq, ddq = dq**3 * (np.arange(1001) % 5 > 0)[:, None], ddq**3
+    parts = dict.fromkeys(("gravity", "friction", "offsets"), seed != 3)
+    assert_allclose(model.acceleration(q, dq, model.torque(q, dq, ddq, **parts), **parts), ddq, atol=1e-9)
+
+
+def test_acceleration_is_pinocchios_for_a_rigid_arm_of_many_joints(job, load_urdf):
+    fitted = made_model(job, load_urdf(text := random_urdf(0, 12, KINDS[:2], branching=True)))._fitted
+    rigid = replace(fitted.dynamics, coefficients=0 * fitted.dynamics.coefficients)
+    model, theirs = tf.Model(replace(fitted, variants={"model": rigid})), pin.buildModelFromXML(text)
+    q, dq, torque = np.random.default_rng(0).normal(size=(3, 2, 3, 12))
+    found = model.acceleration(q, dq, torque)
+    for k in np.ndindex(2, 3):
+        assert_allclose(found[k], pin.aba(theirs, theirs.createData(), q[k], dq[k], torque[k]), atol=1e-9)
+
+
+def test_acceleration_of_one_state_of_none_and_of_a_gap(job):
+    model, q = job.model, np.array([[0.1, 0.2, 0.3], [np.nan, 0.0, 0.0]])
+    assert_allclose(model.acceleration(q[0], 0, model.torque(q[0], 0, 0)), np.zeros(3), atol=1e-9)
+    assert model.acceleration(q[:0], 0, 0).shape == (0, 3)
+    assert np.isnan(model.acceleration(q, 0, 0)).all(axis=1).tolist() == [False, True]
+    with raises("bad-shape"):
+        model.acceleration(q, 0, [1.0, 2.0])
+
+
+def test_a_model_whose_torque_falls_as_it_speeds_up_has_no_acceleration(job):
+    fitted = made_model(job, of_load=0.02)._fitted
+    signs = [[-100 if term.label == "hysteresis" else 1] for term in fitted.dynamics.drive.terms]
+    dynamics = replace(fitted.dynamics, coefficients=fitted.dynamics.coefficients * signs)
+    with raises("not-invertible", kind=tf.DataError):
+        tf.Model(replace(fitted, variants={"model": dynamics})).acceleration(np.zeros(3), 1, 0)
+
+
+def test_no_term_that_a_fit_tries_can_take_inertia_away():
+    q, dq, ddq, load = np.random.default_rng(0).normal(size=(4, 2000, 3)) ** 3
+
+    def column(term, ddq):
+        return term.column(Channels(q, dq, ddq, load, np.zeros(3), None, None))
+
+    for term in terms.candidates(5.0):
+        rise = column(term, ddq + 0.01) - column(term, ddq)
+        assert not rise.any() or (term.nonnegative and rise.min() > -1e-12), term.label
 
 
 def test_the_table_of_parameters_has_the_models_values(job):

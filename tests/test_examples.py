@@ -54,6 +54,14 @@ def test_steps_and_sweeps_show_an_arms_servos(tmp_path):
 
 
 @pytest.mark.whole_job
+@pytest.mark.parametrize("script", ["computed_torque", "casadi_mpc", "jax_gradient"])
+def test_a_controller_follows_better_with_the_model_than_with_the_urdf(tmp_path, script):
+    printed = shell(tmp_path, sys.executable, ROOT / f"examples/{script}.py")
+    errors = dict(re.findall(r"(?m)^(URDF|model): (\S+) mrad", printed))
+    assert float(errors["model"]) < 0.2 * float(errors["URDF"])
+
+
+@pytest.mark.whole_job
 def test_three_sites_train_together(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -14,6 +14,7 @@ import torquefit as tf
 from tests.arms import random_urdf, rnea
 from torquefit.base.setup import Setup
 from torquefit.kernels import filter_and_decimate
+from torquefit.model import inertia_matrix
 from torquefit.robot import Arm, read_urdf
 
 trees = st.tuples(st.integers(0, 10**6), st.integers(1, 12))
@@ -76,6 +77,7 @@ def test_joints_that_follow_others_match_pinocchios_mimics(seed, joints):
     assert_allclose((arm.written.ravel() @ dense).T, expected, atol=1e-9)
     inertial = expected - rnea(oracle, q, dq, 0 * ddq)
     assert_allclose((tree.mass_matrix(arm.written, q) @ ddq[..., None])[..., 0], inertial, atol=1e-9)
+    assert_allclose(inertia_matrix(tree, arm.written, q[:1]) @ ddq[0], inertial[0], atol=1e-9)
     pin.forwardKinematics(oracle, data, q[0], dq[0])
     assert_allclose(tree.poses(q)[-2, 0], data.oMi[joints].homogeneous, atol=1e-9)
     twist = dq[0] @ tree.jacobians(q)[0, np.nonzero(tree.carries)[1] == joints - 1]

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import torquefit as tf
 from tests.arms import multisine, rms
 from tests.errors import raises
+from tests.made_models import random_network
 from tests.networks import with_random_network
 from tests.routes import OnnxRoute
 from torquefit.model import Parts, network_inputs
@@ -167,3 +168,16 @@ def test_a_missing_extra_is_named(job, tmp_path, monkeypatch):
         tf.export_onnx(job.model, tmp_path / "arm.onnx")
     with pytest.raises(tf.InputError, match=r'pip install "\.\[neural\]"'):
         tf.fit(tf.Robot.load(job.urdf), tf.read(job.test), residual="neural")
+
+
+def test_a_joint_that_does_not_use_the_network_keeps_the_physical_band(job):
+    fitted, (log,) = job.model._fitted, tf.read(job.test)
+    network = random_network("mlp", 3, gain=[0.0, 1.0, 0.0])
+    network.arrays["band"] *= 1e-12
+    model = tf.Model(replace(fitted, variants={"model": replace(fitted.dynamics, network=network)}))
+    band, physical = model.uncertainty(log), job.model.uncertainty(log)
+    assert_allclose(band[:, ::2], physical[:, ::2])
+    assert (band[:, 1] < 0.1 * physical[:, 1]).all()
+    stream = model.stream()
+    stream.step(*(x[0] for x in model.states(log)))
+    assert_allclose(stream.uncertainty, band[0])

@@ -1,25 +1,38 @@
-"""Traces NumPy code into one graph of arrays, and turns that graph into machine code, C, ONNX or text.
+"""Traces NumPy code into one graph of arrays, and turns that graph into code for other tools.
 
-`trace` gives a `Graph`. ONNX and printed equations are written from it directly. Numba and C share a
+`trace` gives a `Graph`. ONNX, JAX, PyTorch and printed equations use it directly. Numba, C and CasADi share a
 step, `lower`, which turns it into loops and arithmetic on single numbers.
 """
 
+from torquefit.codegen._arrays import jax_function, torch_function
 from torquefit.codegen._c import CSource, c_numbers
+from torquefit.codegen._casadi import casadi_function
+from torquefit.codegen._derivative import with_jacobians
 from torquefit.codegen._graph import Graph, Shape
-from torquefit.codegen._numba import Compiled
+from torquefit.codegen._numba import Compiled, CompiledBatch
 from torquefit.codegen._onnx import to_onnx
-from torquefit.codegen._text import to_text
-from torquefit.codegen._tracer import repeat, symbol, trace
+from torquefit.codegen._text import LATEX, PLAIN, PYTHON, Notation, to_text
+from torquefit.codegen._tracer import repeat, search, symbol, trace
 
 __all__ = [
+    "LATEX",
+    "PLAIN",
+    "PYTHON",
     "CSource",
     "Compiled",
+    "CompiledBatch",
     "Graph",
+    "Notation",
     "Shape",
     "c_numbers",
+    "casadi_function",
+    "jax_function",
     "repeat",
+    "search",
     "symbol",
     "to_onnx",
     "to_text",
+    "torch_function",
     "trace",
+    "with_jacobians",
 ]

@@ -81,6 +81,8 @@ class _Writer:
                 done = f"pass{next(self._loops)}"
                 yield f"for (double {done} = 1; {done} <= {self._spelled(statement.passes)}; {done}++) {{"
                 yield from (f"    {line}" for line in self.lines(statement.body))
+                if statement.done:
+                    yield f"    if ({self._spelled(statement.done)} != 0) break;"
                 yield "}"
             else:
                 yield self._assignment(statement)

@@ -35,6 +35,7 @@ class Node:
     - `reduce`: "add", "minimum" or "maximum", along the operand's last axis.
     - `loop`: the body, a `Graph` from one vector to the next. The operands are the number of passes, the
       first vector, and whatever else the body reads.
+    - `search`: a `loop` whose body changes nothing once the vector's first entry is 1, so it may stop then.
     """
 
     def __init__(

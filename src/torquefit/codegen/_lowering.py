@@ -68,8 +68,8 @@ class _Builder:
                 return self._product(operands[0], operands[1], node.shape)
             case "reduce":
                 return self._reduction(node.detail, operands[0])
-            case "loop":
-                return self._loop(node.detail, self._read(operands[0].item()), operands[1])
+            case "loop" | "search":
+                return self._loop(node, self._read(operands[0].item()), operands[1])
         if self._suits_a_loop(node.size, operands):
             return self._fill(node.shape, node.operation, operands)
         rows = zip(*(np.broadcast_to(x, node.shape).ravel().tolist() for x in operands), strict=True)
@@ -101,8 +101,8 @@ class _Builder:
             self._assign(result[..., None], operation, [result[..., None], rest], rest.shape)
         return result
 
-    def _loop(self, body: Graph, passes: Operand, first: Integers) -> Integers:
-        carried = Variable("array", first.size)
+    def _loop(self, node: Node, passes: Operand, first: Integers) -> Integers:
+        body, carried = node.detail, Variable("array", first.size)
         self.copy(first, carried)
         self.arrays[body.inputs["carried"].key] = result = self.allocate(carried, first.shape)
         # What the body computes does not exist after it.
@@ -110,7 +110,9 @@ class _Builder:
         self.statements, self._computed, self._negated = [], dict(self._computed), dict(self._negated)
         self.add(body.nodes)
         self.copy(self.detached(self.arrays[body.outputs["next"].key], [carried]), carried)
-        outside[0].append(Repeat(passes, self.statements))
+        outside[0].append(
+            Repeat(passes, self.statements, Entry(carried) if node.operation == "search" else None)
+        )
         self.statements, self._computed, self._negated = outside
         return result
 

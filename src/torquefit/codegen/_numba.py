@@ -8,6 +8,7 @@ numbers, and serves every model of the same structure.
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,21 +19,16 @@ from numba.extending import intrinsic
 
 from torquefit.base.arrays import Floats
 from torquefit.codegen._graph import Graph
+from torquefit.codegen._llvm import DOUBLE, apply, lanes_of, number
 from torquefit.codegen._lowering import lower
 from torquefit.codegen._program import Assign, Entry, Operand, Program, Repeat, Statement, Variable
-from torquefit.kernels import kernel
+from torquefit.kernels import in_shares, kernel
 
-_DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(64)
-_ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
-_COMPARISONS = {"greater": ">", "greater_equal": ">=", "equal": "=="}
-_LIBRARY = {
-    **{name: f"llvm.{name}.f64" for name in ("sqrt", "floor", "exp", "log", "sin", "cos")},
-    **{"absolute": "llvm.fabs.f64", "power": "llvm.pow.f64", "multiply_add": "llvm.fmuladd.f64"},
-    **{"arctan": "atan", "log1p": "log1p", "expm1": "expm1"},
-}
+_INDEX = ir.IntType(64)
+_LANES = 4  # rows that a batch computes at once, in vector instructions
 
 _modules: dict[str, str] = {}  # LLVM's text, by its digest
-_kernels: dict[str, Callable[[Floats], None]] = {}
+_kernels: dict[str, Callable[..., None]] = {}
 
 
 class Compiled:
@@ -68,16 +64,56 @@ class Compiled:
         }
 
 
-def _kernel(module: str) -> Callable[[Floats], None]:
+class CompiledBatch:
+    """A graph's machine code for many rows. Each input and each output has the rows on its first axis.
+
+    A loop's number of passes must be the same in all rows.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, code = graph, _Module(lower(graph), ir.VectorType(DOUBLE, _LANES))
+        self._memory, self._kernel = np.repeat(code.memory, _LANES), _kernel(str(code.module), batch=True)
+
+    def __call__(self, *inputs: Floats) -> list[Floats]:
+        count, nodes = len(inputs[0]), self._graph.outputs.values()
+        given = zip(inputs, self._graph.inputs.values(), strict=True)
+        flat = [np.require(x, float, ["C", "W", "A"]).reshape(count, node.size) for x, node in given]
+        outputs = [np.empty((count, node.size)) for node in nodes]
+
+        def fill(rows: slice) -> None:
+            self._kernel(self._memory.copy(), *(tuple(x[rows] for x in own) for own in (flat, outputs)))
+
+        in_shares(fill, count)
+        return [x.reshape(count, *node.shape) for x, node in zip(outputs, nodes, strict=True)]
+
+
+def _kernel(module: str, batch: bool = False) -> Callable[..., None]:
     name = f"graph_{hashlib.sha256(module.encode()).hexdigest()[:32]}"
     if name not in _kernels:
 
         def run(memory: Floats) -> None:
             _call(name, memory)  # type: ignore[call-arg]
 
+        def run_rows(memory: Floats, inputs: tuple[Floats, ...], outputs: tuple[Floats, ...]) -> None:
+            count = len(inputs[0])
+            for first in range(0, count, _LANES):
+                place = 0
+                for array in inputs:
+                    for k in range(array.shape[1]):
+                        for lane in range(_LANES):
+                            memory[place + lane] = array[min(first + lane, count - 1), k]
+                        place += _LANES
+                _call(name, memory)  # type: ignore[call-arg]
+                for array in outputs:
+                    for k in range(array.shape[1]):
+                        for lane in range(min(_LANES, count - first)):
+                            array[first + lane, k] = memory[place + lane]
+                        place += _LANES
+
         # Numba names its cache's files after the function.
-        _modules[name], run.__qualname__ = module.replace('@"graph"', f'@"{name}"'), name
-        _kernels[name] = kernel(run)
+        function: Callable[..., None] = run_rows if batch else run
+        _modules[name], function.__qualname__ = module.replace('@"graph"', f'@"{name}"'), name
+        _kernels[name] = kernel(function)
     return _kernels[name]
 
 
@@ -97,10 +133,13 @@ def _call(typing: Any, name: Any, memory: Any) -> Any:
 
 
 class _Module:
-    """A program as an LLVM module, whose function `graph` takes the start of `memory`."""
+    """A program as an LLVM module, whose function `graph` takes the start of `memory`.
 
-    def __init__(self, program: Program) -> None:
-        self.module, self.starts = ir.Module(), dict[str, int]()
+    With a vector as the `kind` of its numbers, each entry of that memory is there once for each lane.
+    """
+
+    def __init__(self, program: Program, kind: Any = DOUBLE) -> None:
+        self.module, self.starts, self._kind = ir.Module(), dict[str, int](), kind
         contents: list[Floats] = []
         self._offsets: dict[Variable, int] = {}
         self._size = 0
@@ -119,7 +158,8 @@ class _Module:
         self._literals: list[float] = []
         self._scalars: dict[Variable, Any] = {}
         self._loops: dict[object, Any] = {}
-        self._builder = _define(self.module, "graph", 1)
+        self._builder = _define(self.module, "graph", DOUBLE, 1)
+        self._start = self._builder.bitcast(self._builder.function.args[0], kind.as_pointer())
         self._add(program.statements)
         self._builder.ret_void()
         self.memory = np.concatenate([*contents, self._literals])
@@ -128,17 +168,25 @@ class _Module:
         builder = self._builder
         for statement in statements:
             if isinstance(statement, Repeat):
-                passes = _apply(builder, "maximum", _DOUBLE(0), self._load(statement.passes))  # 0 for NaN
-                with cgutils.for_range(builder, builder.fptosi(passes, _INDEX)):
-                    self._add(statement.body)
+                self._repeat(statement)
             elif statement.counts:
                 self._call_loop(statement)
             else:
-                value = _apply(builder, statement.operation, *map(self._load, statement.operands))
+                value = apply(builder, statement.operation, *map(self._load, statement.operands))
                 if statement.target.variable.role == "scalar":
                     self._scalars[statement.target.variable] = value
                 else:
-                    builder.store(value, self._pointer(statement.target))
+                    builder.store(value, self._pointer(statement.target), align=8)
+
+    def _repeat(self, statement: Repeat) -> None:
+        builder = self._builder
+        passes = apply(builder, "maximum", DOUBLE(0), lanes_of(builder, self._load(statement.passes))[0])
+        with cgutils.for_range(builder, builder.fptosi(passes, _INDEX)) as loop:  # never, for NaN
+            self._add(statement.body)
+            if statement.done:
+                all_done = reduce(builder.fmul, lanes_of(builder, self._load(statement.done)))
+                with builder.if_then(builder.fcmp_ordered("!=", all_done, DOUBLE(0))):
+                    loop.do_break()
 
     def _call_loop(self, statement: Assign) -> None:
         """Loops of one form share a function. Optimising each in its place would take minutes."""
@@ -148,7 +196,7 @@ class _Module:
         places = tuple([*arrays, *numbers].index(x) for x in parts)
         form = statement.operation, statement.counts, tuple(x.strides for x in arrays), places
         if form not in self._loops:
-            builder = _define(self.module, f"loop{len(self._loops)}", len(arrays), len(numbers))
+            builder = _define(self.module, f"loop{len(self._loops)}", self._kind, len(arrays), len(numbers))
             builder.function.linkage = "internal"
             _write_loop(builder, *form)
             self._loops[form] = builder.function
@@ -156,24 +204,25 @@ class _Module:
 
     def _load(self, operand: Operand) -> Any:
         if isinstance(operand, Entry):
-            scalar = operand.variable.role == "scalar"
-            return self._scalars[operand.variable] if scalar else self._builder.load(self._pointer(operand))
+            if operand.variable.role == "scalar":
+                return self._scalars[operand.variable]
+            return self._builder.load(self._pointer(operand), align=8)
         if operand in (0.0, 1.0):
-            return _DOUBLE(operand)
+            return number(self._kind, operand)
         self._literals.append(operand)
-        return self._builder.load(self._address(self._size + len(self._literals) - 1))
+        return self._builder.load(self._address(self._size + len(self._literals) - 1), align=8)
 
     def _pointer(self, entry: Entry) -> Any:
         return self._address(self._offsets[entry.variable] + entry.offset)
 
     def _address(self, offset: int) -> Any:
-        return self._builder.gep(self._builder.function.args[0], [_INDEX(offset)], inbounds=True)
+        return self._builder.gep(self._start, [_INDEX(offset)], inbounds=True)
 
 
-def _define(module: Any, name: str, pointers: int, numbers: int = 0) -> Any:
+def _define(module: Any, name: str, kind: Any, pointers: int, numbers: int = 0) -> Any:
     """A builder at the start of a new function. Nothing that it writes overlaps another argument."""
-    kind = ir.FunctionType(ir.VoidType(), [_DOUBLE.as_pointer()] * pointers + [_DOUBLE] * numbers)
-    function = ir.Function(module, kind, name)
+    signature = ir.FunctionType(ir.VoidType(), [kind.as_pointer()] * pointers + [kind] * numbers)
+    function = ir.Function(module, signature, name)
     function.attributes.add("noinline")
     for argument in function.args[:pointers]:
         argument.add_attribute("noalias")
@@ -194,32 +243,8 @@ def _write_loop(
         for k, steps in enumerate(strides):
             for step, counter in zip(steps, counters, strict=False):
                 arguments[k] = builder.gep(arguments[k], [builder.mul(counter, _INDEX(step))], inbounds=True)
-        operands = [builder.load(arguments[k]) if k < len(strides) else arguments[k] for k in places[1:]]
-        builder.store(_apply(builder, operation, *operands), arguments[0])
+        operands = [
+            builder.load(arguments[k], align=8) if k < len(strides) else arguments[k] for k in places[1:]
+        ]
+        builder.store(apply(builder, operation, *operands), arguments[0], align=8)
     builder.ret_void()
-
-
-def _apply(builder: Any, operation: str, *operands: Any) -> Any:
-    a, b, zero, one = operands[0], operands[-1], _DOUBLE(0), _DOUBLE(1)
-    if operation in _ARITHMETIC:
-        return getattr(builder, _ARITHMETIC[operation])(a, b)
-    if operation in _COMPARISONS:
-        return builder.uitofp(builder.fcmp_ordered(_COMPARISONS[operation], a, b), _DOUBLE)
-    match operation:
-        case "copy":
-            return a
-        case "negative":
-            return builder.fneg(a)
-        case "square":
-            return builder.fmul(a, a)
-        case "where":
-            return builder.select(builder.fcmp_unordered("!=", a, zero), *operands[1:])
-        case "minimum" | "maximum":
-            return builder.select(builder.fcmp_ordered(">" if operation == "minimum" else "<", a, b), b, a)
-        case "sign":
-            return builder.fsub(_apply(builder, "greater", a, zero), _apply(builder, "greater", zero, a))
-        case "tanh":  # several times faster than the library's
-            below = builder.fadd(_apply(builder, "exp", builder.fadd(a, a)), one)
-            return builder.fsub(one, builder.fdiv(_DOUBLE(2), below))
-    kind = ir.FunctionType(_DOUBLE, [_DOUBLE] * len(operands))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, _LIBRARY[operation]), operands)

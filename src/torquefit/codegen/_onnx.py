@@ -78,7 +78,7 @@ class _Writer:
                 return self._take(node, operands)
             case "reduce":
                 return emit(_REDUCTIONS[node.detail], x, self._constant([-1]), keepdims=0)
-            case "loop":
+            case "loop" | "search":
                 return self._loop(node, x, operands[1])
             case "where":
                 return emit("Where", self._cast(x, "BOOL"), *operands[1:])

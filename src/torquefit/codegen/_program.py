@@ -45,6 +45,7 @@ class Repeat(NamedTuple):
 
     passes: Operand
     body: list["Statement"]
+    done: Entry | None = None  # once this is 1, further passes change nothing
 
 
 Statement = Assign | Repeat
@@ -78,7 +79,7 @@ def without_dead_code(statements: list[Statement], needed: set[Variable]) -> lis
     kept: list[Statement] = []
     for statement in reversed(statements):
         if isinstance(statement, Repeat):
-            statement = Repeat(statement.passes, without_dead_code(statement.body, needed))
+            statement = statement._replace(body=without_dead_code(statement.body, needed))
         if statement.body if isinstance(statement, Repeat) else statement.target.variable in needed:
             needed.update(variables_in(statement))
             kept.append(statement)

@@ -89,7 +89,22 @@ def repeat(count: Any, body: Callable[..., Sequence[Floats]], *values: Any) -> S
         for _ in range(int(count.item())):
             values = tuple(body(*values))
         return values
+    return _loop("loop", count.reshape(()).node, body, values)
 
+
+def search(most: int, body: Callable[..., Sequence[Floats]], *values: Any) -> Sequence[Floats]:
+    """(done, *values) ← body(*values) until `done`, or `most` times. Only for traced code."""
+
+    def unless_done(done: Floats, *old: Floats) -> list[Floats]:
+        pairs = zip((done, *old), body(*old), strict=True)
+        return [np.where(done, before, after) for before, after in pairs]
+
+    return _loop("search", node_of(most), unless_done, (np.zeros(()), *values))
+
+
+def _loop(
+    operation: str, count: Node, body: Callable[..., Sequence[Floats]], values: Sequence[Any]
+) -> Sequence[Floats]:
     def split(vector: Any) -> list[Any]:
         ends = np.cumsum([x.size for x in values])
         return [vector[end - x.size : end].reshape(x.shape) for x, end in zip(values, ends, strict=True)]
@@ -106,7 +121,7 @@ def repeat(count: Any, body: Callable[..., Sequence[Floats]], *values: Any) -> S
     nodes = list(inside.values())[1:]
     outside = [x for node in nodes for x in node.operands if x.key not in inside]
     graph = Graph(nodes, {"carried": carried.node}, {"next": result})
-    return split(Traced(Node("loop", (count.reshape(()).node, first, *outside), first.shape, graph)))
+    return split(Traced(Node(operation, (count, first, *outside), first.shape, graph)))
 
 
 def node_of(value: Any) -> Node:

@@ -23,6 +23,7 @@ _ROTATION, _ORIGIN = 9, 18  # the body's pose in its parent
 _ANGULAR, _LINEAR = 21, 24  # a wrench in the torque kernel, a twist in the regressor
 _Q, _DQ, _DDQ, _SIN, _COS = 27, 28, 29, 30, 31
 _SLOTS = 32
+_MASS, _MOMENT, _INERTIA = 32, 33, 36  # the ten further slots of the mass matrix's kernel
 
 # Rows of a joint's geometry. Its rotation is FIXED + sin(q)·SINE + cos(q)·COSINE.
 FIXED, SINE, COSINE, PLACE, TURN_AXIS, SLIDE_AXIS, SLIDE_IN_PARENT = 0, 3, 6, 9, 10, 11, 12
@@ -89,9 +90,9 @@ def _inertia(link: Floats) -> Matrix:
 
 
 @kernel
-def _sine_and_cosine(body: Floats) -> None:
+def _sine_and_cosine(body: Floats, count: int) -> None:
     """By series on [−π/2, π/2]: the library's functions would cost more than the dynamics."""
-    for s in range(BLOCK):
+    for s in range(min(count, BLOCK)):
         angle = body[_Q * BLOCK + s]
         half_turns = np.floor(angle * (1 / math.pi) + 0.5)
         x = (angle - half_turns * _PI_HIGH) - half_turns * _PI_LOW
@@ -106,7 +107,7 @@ def _sine_and_cosine(body: Floats) -> None:
 
 
 @kernel
-def _place(body: Floats, geometry: Floats) -> None:
+def _place(body: Floats, geometry: Floats, count: int) -> None:
     for row in range(3):
         fixed, sine, cosine = (
             _row(geometry, FIXED + row),
@@ -115,10 +116,10 @@ def _place(body: Floats, geometry: Floats) -> None:
         )
         sines, cosines = body[_SIN * BLOCK :], body[_COS * BLOCK :]
         target = body[(_ROTATION + 3 * row) * BLOCK :]
-        for s in range(BLOCK):
+        for s in range(min(count, BLOCK)):
             _put(target, 0, s, _add(_add(fixed, _scale(sine, sines[s])), _scale(cosine, cosines[s])))
     place, slide = _row(geometry, PLACE), _row(geometry, SLIDE_IN_PARENT)
-    for s in range(BLOCK):
+    for s in range(min(count, BLOCK)):
         _put(body, _ORIGIN, s, _add(place, _scale(slide, body[_Q * BLOCK + s])))
 
 
@@ -156,8 +157,8 @@ def _outward_pass(
         body = bodies[joint]
         for s in range(len(q)):
             _put(body, _Q, s, (q[s, joint], dq[s, joint], ddq[s, joint]))
-        _sine_and_cosine(body)
-        _place(body, geometry[joint])
+        _sine_and_cosine(body, BLOCK)
+        _place(body, geometry[joint], BLOCK)
         _move(body, bodies[parents[joint]], geometry[joint])
 
 
@@ -175,10 +176,10 @@ def _own_wrench(body: Floats, link: Floats) -> None:
 
 
 @kernel
-def _pass_wrench_inward(body: Floats, parent: Floats, geometry: Floats) -> None:
+def _pass_wrench_inward(body: Floats, parent: Floats, geometry: Floats, count: int) -> None:
     """Leaves the joint's torque in the slot that held its position."""
     turn, slide = _row(geometry, TURN_AXIS), _row(geometry, SLIDE_AXIS)
-    for s in range(BLOCK):
+    for s in range(min(count, BLOCK)):
         rotation, force, moment = _rotation(body, s), _get(body, _LINEAR, s), _get(body, _ANGULAR, s)
         body[_Q * BLOCK + s] = _dot(turn, moment) + _dot(slide, force)
         force = _times(rotation, force)
@@ -208,7 +209,7 @@ def fill_torque(
         block = torque[start:stop]
         for joint in range(joints - 1, -1, -1):
             body = bodies[joint]
-            _pass_wrench_inward(body, bodies[parents[joint]], geometry[joint])
+            _pass_wrench_inward(body, bodies[parents[joint]], geometry[joint], len(block))
             for s in range(len(block)):
                 block[s, joint] = body[_Q * BLOCK + s]
 
@@ -280,53 +281,74 @@ def fill_regressor(
                 row += 10
 
 
+@inlined
+def _composite(body: Floats, s: int) -> tuple[float, Vector, Matrix]:
+    """The mass, first moment and inertia of a body with all that it carries."""
+    (xx, xy, yy), (xz, yz, zz) = _get(body, _INERTIA, s), _get(body, _INERTIA + 3, s)
+    return body[_MASS * BLOCK + s], _get(body, _MOMENT, s), ((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))
+
+
 @kernel
-def _add_to_parent(link: Floats, parent: Floats, rotation: Matrix, origin: Vector) -> None:
-    """Adds a body's ten parameters to its parent's, by the parallel axis theorem."""
-    moment = _times(rotation, (link[1], link[2], link[3]))
-    shifted = _add(moment, _scale(origin, link[0]))
-    parent[0] += link[0]
-    entry = 4
-    for i in range(3):
-        parent[1 + i] += shifted[i]
-        column = _times(rotation, _times(_inertia(link), rotation[i]))
-        for k in range(i + 1):
-            parent[entry] += column[k] - origin[i] * moment[k] - shifted[i] * origin[k]
-            entry += 1
-        parent[entry - 1] += _dot(origin, _add(moment, shifted))
+def _add_to_parent(body: Floats, parent: Floats, count: int) -> None:
+    """Adds a body's composite to its parent's, by the parallel axis theorem."""
+    for s in range(min(count, BLOCK)):
+        (mass, moment, inertia), rotation, r = _composite(body, s), _rotation(body, s), _get(body, _ORIGIN, s)
+        c = _times(rotation, moment)
+        h = _add(c, _scale(r, mass))
+        x = _times(rotation, _times(inertia, rotation[0]))
+        y = _times(rotation, _times(inertia, rotation[1]))
+        z = _times(rotation, _times(inertia, rotation[2]))
+        away = _dot(r, _add(c, h))
+        first = (
+            x[0] - r[0] * (c[0] + h[0]) + away,
+            y[0] - r[1] * c[0] - h[1] * r[0],
+            y[1] - r[1] * (c[1] + h[1]) + away,
+        )
+        second = (
+            z[0] - r[2] * c[0] - h[2] * r[0],
+            z[1] - r[2] * c[1] - h[2] * r[1],
+            z[2] - r[2] * (c[2] + h[2]) + away,
+        )
+        parent[_MASS * BLOCK + s] += mass
+        _put(parent, _MOMENT, s, _add(_get(parent, _MOMENT, s), h))
+        _put(parent, _INERTIA, s, _add(_get(parent, _INERTIA, s), first))
+        _put(parent, _INERTIA + 3, s, _add(_get(parent, _INERTIA + 3, s), second))
+
+
+@kernel
+def _unit_wrench(body: Floats, geometry: Floats, count: int) -> None:
+    """What the composite needs for a unit acceleration of its joint."""
+    turn, slide = _row(geometry, TURN_AXIS), _row(geometry, SLIDE_AXIS)
+    for s in range(min(count, BLOCK)):
+        mass, moment, inertia = _composite(body, s)
+        _put(body, _LINEAR, s, _add(_scale(slide, mass), _cross(turn, moment)))
+        _put(body, _ANGULAR, s, _add(_times(inertia, turn), _cross(moment, slide)))
 
 
 @kernel
 def fill_mass_matrix(parents: Integers, geometry: Floats, links: Floats, q: Floats, matrices: Floats) -> None:
     """The composite rigid body algorithm (Featherstone 2008, section 6.2). `matrices` starts as zeros."""
     joints = len(parents)
-    bodies, composites = np.zeros((joints, _SLOTS * BLOCK)), np.empty((joints, 10))
+    bodies = np.zeros((joints + 1, (_MASS + 10) * BLOCK))
     for start in range(0, len(q), BLOCK):
-        count = min(BLOCK, len(q) - start)
+        block = matrices[start : start + BLOCK]
         for joint in range(joints):
-            for s in range(count):
-                bodies[joint, _Q * BLOCK + s] = q[start + s, joint]
-            _sine_and_cosine(bodies[joint])
-            _place(bodies[joint], geometry[joint])
-        for s in range(count):
-            for joint in range(joints):
-                for k in range(10):
-                    composites[joint, k] = links[joint, k]
-            for joint in range(joints - 1, -1, -1):
-                link, body = composites[joint], bodies[joint]
-                turn, slide = _row(geometry[joint], TURN_AXIS), _row(geometry[joint], SLIDE_AXIS)
-                force = _add(_scale(slide, link[0]), _cross(turn, (link[1], link[2], link[3])))
-                moment = _add(_times(_inertia(link), turn), _cross((link[1], link[2], link[3]), slide))
-                above = joint
-                while above >= 0:
-                    turn, slide = _row(geometry[above], TURN_AXIS), _row(geometry[above], SLIDE_AXIS)
-                    entry = _dot(turn, moment) + _dot(slide, force)
-                    matrices[start + s, joint, above] = matrices[start + s, above, joint] = entry
-                    rotation, origin = _rotation(bodies[above], s), _get(bodies[above], _ORIGIN, s)
-                    force = _times(rotation, force)
-                    moment = _add(_times(rotation, moment), _cross(origin, force))
-                    above = parents[above]
-                if parents[joint] >= 0:
-                    _add_to_parent(
-                        link, composites[parents[joint]], _rotation(body, s), _get(body, _ORIGIN, s)
-                    )
+            body = bodies[joint]
+            for s in range(len(block)):
+                body[_Q * BLOCK + s] = q[start + s, joint]
+            _sine_and_cosine(body, len(block))
+            _place(body, geometry[joint], len(block))
+            for k in range(10):
+                body[(_MASS + k) * BLOCK :][: len(block)] = links[joint, k]
+        for joint in range(joints - 1, -1, -1):
+            _unit_wrench(bodies[joint], geometry[joint], len(block))
+            _add_to_parent(bodies[joint], bodies[parents[joint]], len(block))
+            above = joint
+            while above >= 0:
+                body, parent = bodies[above], bodies[parents[above]]
+                for k in range(6):
+                    parent[(_ANGULAR + k) * BLOCK :][: len(block)] = 0.0
+                _pass_wrench_inward(body, parent, geometry[above], len(block))
+                for s in range(len(block)):
+                    block[s, joint, above] = block[s, above, joint] = body[_Q * BLOCK + s]
+                above = parents[above]

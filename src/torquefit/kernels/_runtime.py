@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 # No "nnan" or "ninf": a NaN that goes in must come out.
 _EXACT_ORDER = {"contract", "nsz"}
+# Below this, starting a thread costs more than it saves.
+_ROWS_PER_THREAD = 8192
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -112,6 +114,13 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return [work(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
+
+
+def in_shares(fill: Callable[[slice], None], rows: int) -> None:
+    """`fill` on slices that together cover the rows, one for each thread that is worth starting."""
+    shares = max(1, min(thread_count(), rows // _ROWS_PER_THREAD))
+    size = rows // shares + 1
+    in_threads(fill, [slice(k * size, (k + 1) * size) for k in range(shares)])
 
 
 class _CompileNotice(event.Listener):

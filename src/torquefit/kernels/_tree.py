@@ -7,10 +7,7 @@ import numpy as np
 
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.kernels._dynamics import fill_mass_matrix, fill_regressor, fill_torque
-from torquefit.kernels._runtime import in_threads, thread_count
-
-# Below this, starting a thread costs more than it saves.
-_SAMPLES_PER_THREAD = 8192
+from torquefit.kernels._runtime import in_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +80,7 @@ class Tree:
             states = q[rows], dq[rows], ddq[rows]
             fill_torque(self.parents, self._geometry, self.gravity, links, *states, torque[rows])
 
-        shares = max(1, min(thread_count(), len(q) // _SAMPLES_PER_THREAD))
-        size = len(q) // shares + 1
-        in_threads(fill, [slice(k * size, (k + 1) * size) for k in range(shares)])
+        in_shares(fill, len(q))
         return self.from_joints(torque)
 
     def regressor(self, q: Floats, dq: Floats, ddq: Floats) -> Floats:
@@ -112,7 +107,11 @@ class Tree:
             Symmetric matrices in kg·m² (kg for sliding joints), of shape (samples, n, n).
         """
         matrices = np.zeros((len(q), len(self.parents), len(self.parents)))
-        fill_mass_matrix(self.parents, self._geometry, _plain(links), self.to_joints(q)[0], matrices)
+        links, (q,) = _plain(links), self.to_joints(q)
+        in_shares(
+            lambda rows: fill_mass_matrix(self.parents, self._geometry, links, q[rows], matrices[rows]),
+            len(q),
+        )
         return self.linkage.matrix.T @ matrices @ self.linkage.matrix if self.linkage else matrices
 
     def poses(self, q: Floats) -> Floats:

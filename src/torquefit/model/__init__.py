@@ -3,8 +3,18 @@
 from torquefit.model import terms
 from torquefit.model._band import Band
 from torquefit.model._channels import Channels
+from torquefit.model._differentiable import Differentiable
 from torquefit.model._dynamics import Drive, Dynamics, History, Parts, urdf_dynamics
-from torquefit.model._equations import LEGEND, equations, motor_names, parameter_names, spelled, spelled_sum
+from torquefit.model._equations import (
+    LEGEND,
+    Symbols,
+    equations,
+    formula,
+    motor_names,
+    parameter_names,
+    spelled,
+    spelled_sum,
+)
 from torquefit.model._file import VARIANTS, Fitted, encode
 from torquefit.model._model import Model, error_table, fitted_of, load
 from torquefit.model._network import (
@@ -17,7 +27,7 @@ from torquefit.model._network import (
     network_inputs,
 )
 from torquefit.model._network_design import HEADS, LAYERS, WINDOW, Architecture, Design
-from torquefit.model._newton_euler import newton_euler
+from torquefit.model._newton_euler import inertia_matrix, newton_euler
 from torquefit.model._residual_results import (
     Coupling,
     Curves,
@@ -50,6 +60,7 @@ __all__ = [
     "Coverage",
     "Curves",
     "Design",
+    "Differentiable",
     "Drive",
     "Dynamics",
     "Equation",
@@ -74,6 +85,7 @@ __all__ = [
     "Site",
     "StateLayout",
     "Stream",
+    "Symbols",
     "Tick",
     "Tuning",
     "banked",
@@ -83,9 +95,11 @@ __all__ = [
     "equations",
     "error_table",
     "fitted_of",
+    "formula",
     "friction_kinds",
     "gate",
     "half_width",
+    "inertia_matrix",
     "load",
     "motor_names",
     "nearest",

@@ -112,13 +112,19 @@ class Dynamics:
     links: Floats  # (bodies, 10)
     coefficients: Floats  # (terms, n), zero where a term is not used
     network: Network | None = None
-    band: Band | None = None  # a network has its own, which takes the place of this one
+    band: Band | None = None  # a network has its own, for the joints that use it
     rezeroed: Floats | None = None  # (n,), what a tare or a run added to the offsets, which is the sensors'
 
     def require_physics(self, place: str) -> None:
         if self.network and self.network.design.alone:
             cause = "This model is a network alone, and has no physical part to use or to leave out."
             mend = "Use the merged model, or one that was trained with a residual."
+            raise InputError(place, cause, mend, code="unsupported")
+
+    def refuse_network(self, place: str) -> None:
+        if self.network:
+            cause = f"This model has a network ({self.network.design.architecture}), which cannot come along."
+            mend = "Fit it without one, or with `--residual formulas`. The C and ONNX exports hold networks."
             raise InputError(place, cause, mend, code="unsupported")
 
     def used(self) -> Iterator[tuple[AnyTerm, Floats]]:
@@ -170,20 +176,28 @@ class Dynamics:
 
     def physical(self, channels: dict[str, Channels], parts: Parts, rigid: Rigid = Tree.torque) -> Floats:
         """Return the (samples, n) torque without the network."""
-        joint, tree, felt = channels["joint"], self.drive.arm.tree, channels
+        joint, tree, load = channels["joint"], self.drive.arm.tree, None
         states = joint.position, joint.velocity, joint.acceleration
         if not parts.gravity:
-            # A sensor's gain scales only the torque that is given.
             tree = tree.weightless
             load = rigid(tree, self.drive.reference, *states)
-            loads = {"joint": load, "motor": self.drive.at_motors(load)}
+        return self.with_drive(rigid(tree, self.links, *states), channels, parts, load)
+
+    def with_drive(
+        self, rigid: Floats, channels: dict[str, Channels], parts: Parts, weightless_load: Floats | None
+    ) -> Floats:
+        """Return the links' (samples, n) torque with the drive terms added."""
+        felt = channels
+        if weightless_load is not None:
+            # A sensor's gain scales only the torque that is given.
+            loads = {"joint": weightless_load, "motor": self.drive.at_motors(weightless_load)}
             felt = {side: replace(channels[side], load=loads[side]) for side in channels}
         sums: dict[tuple[str, str], Floats] = {}
         for term, values in self.used():
             if parts.include(term.part) is not False:
                 column = term.column((felt if term.part == "gain" else channels)[term.side])
                 sums[term.side, term.part] = sums.get((term.side, term.part), 0.0) + values * column
-        torques = {"joint": rigid(tree, self.links, *states), "motor": np.zeros(joint.load.shape)}
+        torques = {"joint": rigid, "motor": np.zeros(rigid.shape)}
         for (side, part), torque in sums.items():
             torques[side] = torques[side] + torque * parts.include(part)
         return torques["joint"] + torques["motor"] @ self.drive.arm.coupling
@@ -198,13 +212,16 @@ class Dynamics:
         self, states: States, elapsed: Floats, history: History, ahead: States | None = None
     ) -> Floats:
         """(samples, n): the half-width of the 90% band."""
-        if self.network:
-            return self.network_outputs(states, elapsed, history, ahead)[1]
-        return self.physical_band(self.drive.channels(states, None, {})["joint"])
+        own = self.network_outputs(states, elapsed, history, ahead)[1] if self.network else None
+        return self.half_width(self.drive.channels(states, None, {})["joint"], own)
 
-    def physical_band(self, joints: Channels) -> Floats:
-        """(samples, n): the half-width without a network; zero for dynamics that were not fitted."""
-        return self.band.half_width(joints) if self.band else np.zeros(joints.position.shape)
+    def half_width(self, joints: Channels, of_network: Floats | None) -> Floats:
+        """(samples, n): of the band, given the network's own. Zero for dynamics that were not fitted."""
+        physical = self.band.half_width(joints) if self.band else np.zeros(joints.position.shape)
+        if not self.network or of_network is None:
+            return physical
+        # A joint that does not use the network has the physical model's torque, and is no surer of it.
+        return np.maximum(of_network, physical * (self.network.arrays["gain"] == 0))
 
     def _respond(self, joints: Channels, history: History, ahead: States | None) -> Floats:
         assert self.network

@@ -1,49 +1,67 @@
 """Prints a model's equations by tracing each term's own code."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.codegen import symbol, to_text
+from torquefit.codegen import PLAIN, Notation, symbol, to_text
 from torquefit.model._channels import Channels
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model.terms import SLIP_DISTANCE, Correction, Formula, Term, expressions
 from torquefit.robot import Arm, inertia
 
 LEGEND = (
-    "rigid is the torque of the fitted links, and load that of the reference links. z(w) is the friction "
-    "state, which turns toward the sign of motion over a distance w. "
+    "rigid is the torque of the fitted links, and load that of the reference links; neither is that of the "
+    "written URDF. z(w) is the friction state, which turns toward the sign of motion over a distance w. "
     "rate(load, T) and recent(x, T) are smoothed over T seconds. x[j-1] is of the joint before, and x[j+1] "
-    "of the next."
+    "of the next. Numbers are rounded: `torquefit export --to python` or `--to latex` gives the whole model."
 )
+
+
+class Symbols(NamedTuple):
+    """How a notation writes each member of `Channels`, as format strings of that member's arguments."""
+
+    notation: Notation = PLAIN
+    signals: tuple[str, ...] = ("q", "dq", "ddq", "load")
+    centre: str = "q₀"
+    slip: str = "z({distance:g})"
+    load_rate: str = "rate(load, {time:g})"
+    recent: str = "recent({signal}, {time:g})"
+    neighbour: str = "{signal}[j{places:+d}]"
+    of: str = "{signal}[{channel}]"
 
 
 class _SymbolicChannels:
     """Stands in for `Channels`, with a name for each signal."""
 
-    position, velocity, acceleration, load = map(symbol, ("q", "dq", "ddq", "load"))
-
-    def __init__(self, centre: str) -> None:
-        self.centre, self.elapsed = symbol(centre), symbol("dt")
+    def __init__(self, symbols: Symbols) -> None:
+        self._symbols, self.centre, self.elapsed = symbols, symbol(symbols.centre), symbol("dt")
+        self.position, self.velocity, self.acceleration, self.load = map(symbol, symbols.signals)
 
     def slip(self, distance: float) -> Floats:
-        return symbol(f"z({distance:g})")
+        return symbol(self._symbols.slip.format(distance=distance))
 
     def load_rate(self, time: float) -> Floats:
-        return symbol(f"rate(load, {time:g})")
+        return symbol(self._symbols.load_rate.format(time=time))
 
     def recent(self, name: str, signal: Floats, time: float) -> Floats:
-        return symbol(f"recent({to_text(signal)}, {time:g})")
+        return self._applied(self._symbols.recent, signal, name=name, time=time)
 
     def neighbour(self, signal: Floats, places: int) -> Floats:
-        return symbol(f"{to_text(signal)}[j{places:+d}]")
+        return self._applied(self._symbols.neighbour, signal, places=places)
+
+    def of(self, signal: Floats, channel: int) -> Floats:
+        return self._applied(self._symbols.of, signal, channel=channel, number=channel + 1)
+
+    def _applied(self, form: str, signal: Floats, **arguments: object) -> Floats:
+        return symbol(form.format(signal=to_text(signal, self._symbols.notation), **arguments))
 
 
-def formula(term: Term, centre: str = "q₀") -> str:
-    """A term's column, as a factor."""
-    return to_text(term.column(cast(Channels, _SymbolicChannels(centre))))
+def formula(term: Term, symbols: Symbols, alone: bool = False) -> str:
+    """A term's column, as a factor unless it is to stand `alone`."""
+    return to_text(term.column(cast(Channels, _SymbolicChannels(symbols))), symbols.notation, alone)
 
 
 def spelled(expression: expressions.Expression, names: Sequence[str]) -> str:
@@ -96,7 +114,7 @@ def equations(dynamics: Dynamics) -> list[tuple[str, str]]:
             if isinstance(term, Formula):
                 column = spelled(term.expression, names)
             else:
-                column = formula(term, f"{centres[channel]:.3g}").replace("− -", "+ ")
+                column = formula(term, Symbols(centre=f"{centres[channel]:.3g}")).replace("− -", "+ ")
             group = corrections if isinstance(term, Correction) else summands
             group.setdefault(names[channel], []).append(_product(values[channel], column))
     for name in (name for name in dict.fromkeys([*arm.names, *motors]) if name in corrections):

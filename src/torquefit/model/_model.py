@@ -12,13 +12,17 @@ from numpy.typing import ArrayLike
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.extras import require
 from torquefit.base.files import PathLike, write_files
 from torquefit.base.progress import notify, printable
 from torquefit.base.tables import aligned
+from torquefit.codegen import casadi_function, jax_function, torch_function
 from torquefit.logs import Episodes, only_recording
-from torquefit.model._dynamics import History, Parts
+from torquefit.model._differentiable import Differentiable
+from torquefit.model._dynamics import Dynamics, History, Parts, urdf_dynamics
 from torquefit.model._equations import LEGEND, equations
 from torquefit.model._file import Fitted, decode, encode
+from torquefit.model._forward import acceleration
 from torquefit.model._pinocchio import to_pinocchio
 from torquefit.model._results import Errors, outside_notice
 from torquefit.model._runs import for_run
@@ -85,12 +89,46 @@ class Model:
         Raises:
             InputError: If the last axis is not n, or the model is a network alone.
         """
-        self._fitted.dynamics.require_physics("Model.torque")
         shape, states = self._fitted.arm.flat_states(q, dq, ddq)
+        return self._steady("Model.torque").torque(states, Parts(gravity, friction, offsets)).reshape(shape)
+
+    def acceleration(
+        self,
+        q: ArrayLike,
+        dq: ArrayLike,
+        torque: ArrayLike,
+        *,
+        gravity: bool = True,
+        friction: bool = True,
+        offsets: bool = True,
+    ) -> Floats:
+        """Return the acceleration that a torque gives: the inverse of `torque`. The first call compiles it.
+
+        Args:
+            q: Positions in rad or m, of shape (..., n).
+            dq: Velocities in rad/s or m/s, of a shape that broadcasts with it.
+            torque: Torques in N·m or N, likewise.
+            gravity: Whether the torque must also carry the links' weight.
+            friction: Whether it must overcome friction.
+            offsets: Whether it holds the sensors' offsets.
+
+        Returns:
+            Accelerations in rad/s² or m/s², of shape (..., n).
+
+        Raises:
+            InputError: If the last axis is not n, or the model is a network alone.
+            DataError: With the code `not-invertible`, if no single acceleration gives that torque.
+        """
+        shape, states = self._fitted.arm.flat_states(q, dq, torque, "q, dq, torque")
+        dynamics = self._steady("Model.acceleration")
+        return acceleration(dynamics, Parts(gravity, friction, offsets), states).reshape(shape)
+
+    def _steady(self, place: str) -> Dynamics:
+        self._fitted.dynamics.require_physics(place)
         if self._network_untold:
             self._network_untold = False
-            notify(["Model.torque leaves the network out, since it needs a past. Use predict or stream."])
-        return self._fitted.dynamics.torque(states, Parts(gravity, friction, offsets)).reshape(shape)
+            notify([f"{place} leaves the network out, since it needs a past. Use predict or stream."])
+        return self._fitted.dynamics
 
     @property
     def parameters(self) -> "polars.DataFrame":
@@ -149,6 +187,43 @@ class Model:
         """
         self._fitted.dynamics.require_physics("Model.to_pinocchio")
         return to_pinocchio(self._fitted.dynamics)
+
+    def to_casadi(
+        self, *, gravity: bool = True, friction: bool = True, offsets: bool = True, urdf: bool = False
+    ) -> Differentiable:
+        """Return `torque`, `acceleration` and a stream's `step` as CasADi functions, for optimal control.
+
+        Args:
+            gravity: Whether to include the links' weight.
+            friction: Whether to include friction.
+            offsets: Whether to include the sensors' offsets.
+            urdf: Give the URDF's own links and friction in place of the fit, as a baseline.
+
+        Raises:
+            InputError: If the extra `casadi` is not installed, or the model has a network.
+        """
+        return self._differentiable("casadi", casadi_function, Parts(gravity, friction, offsets), urdf)
+
+    def to_jax(
+        self, *, gravity: bool = True, friction: bool = True, offsets: bool = True, urdf: bool = False
+    ) -> Differentiable:
+        """Return the functions of `to_casadi` for JAX, in its own precision. It needs the extra `jax`."""
+        return self._differentiable("jax", jax_function, Parts(gravity, friction, offsets), urdf)
+
+    def to_torch(
+        self, *, gravity: bool = True, friction: bool = True, offsets: bool = True, urdf: bool = False
+    ) -> Differentiable:
+        """Return the functions of `to_casadi` for PyTorch's tensors. It needs the extra `torch`."""
+        return self._differentiable("torch", torch_function, Parts(gravity, friction, offsets), urdf)
+
+    def _differentiable(
+        self, library: str, back_end: Callable[..., object], parts: Parts, urdf: bool
+    ) -> Differentiable:
+        arm, place = self._fitted.arm, f"Model.to_{library}"
+        dynamics = urdf_dynamics(arm, arm.written) if urdf else self._fitted.dynamics
+        dynamics.refuse_network(place)
+        require(library, place, library)
+        return Differentiable(dynamics, parts, back_end)
 
     def states(self, episode: Episodes, *, accept: str | Sequence[str] = ()) -> States:
         """Return the smoothed states that `predict` works from. Smoothing them looks ahead in the episode.

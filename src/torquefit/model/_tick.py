@@ -91,12 +91,13 @@ class Tick:
         physical = dynamics.physical(channels, parts, newton_euler)
         new: dict[str, Any] = {"started": np.all(np.isfinite(physical))}
         residual: Floats = np.zeros((1, self.joints))
-        uncertainty = dynamics.physical_band(channels["joint"])
+        own_band = None
         if network := dynamics.network:
             past = NetworkState(*(old[name] for name in NetworkState._fields))
             since = np.where(old["network started"], elapsed[None], np.inf)
-            residual, uncertainty, past = network.step(past, network.scaled(channels["joint"], ahead), since)
+            residual, own_band, past = network.step(past, network.scaled(channels["joint"], ahead), since)
             new |= {"network started": new["started"] & np.all(np.isfinite(residual)), **past._asdict()}
+        uncertainty = dynamics.half_width(channels["joint"], own_band)
         good = accepted & new.get("network started", new["started"])
         state = np.where(accepted, self._layout.pack(old | new | _flattened(history)), state)
         return TickResult(

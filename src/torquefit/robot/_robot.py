@@ -215,7 +215,7 @@ class Arm:
         return arm
 
     def flat_states(
-        self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike
+        self, q: ArrayLike, dq: ArrayLike, ddq: ArrayLike, place: str = "q, dq, ddq"
     ) -> tuple[tuple[int, ...], tuple[Floats, Floats, Floats]]:
         """The common shape of a caller's states, and the states as (samples, n) arrays."""
         arrays = [np.asarray(x, dtype=float) for x in (q, dq, ddq)]
@@ -228,7 +228,7 @@ class Arm:
         if not fits:
             cause = f"Their shapes are {', '.join(str(x.shape) for x in arrays)}."
             mend = f"Give arrays of one shape (..., {count}), for the joints {', '.join(self.names)}."
-            raise InputError("q, dq, ddq", cause, mend, "bad-shape")
+            raise InputError(place, cause, mend, "bad-shape")
         flat = [(x if x.shape == shape else np.broadcast_to(x, shape)).reshape(-1, count) for x in arrays]
         return shape, (flat[0], flat[1], flat[2])
 

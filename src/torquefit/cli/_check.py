@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from torquefit.cli._options import AsJson, Logs, SetupFile
+from torquefit.cli._robot import XacroArguments, optional_robot
 from torquefit.cli._terminal import complain, show, tell_written
 
 
@@ -11,11 +12,10 @@ def check(
     logs: Logs,
     robot: Annotated[
         Path | None,
-        Option(
-            "--robot", metavar="ROBOT", help="The arm's URDF, xacro or MJCF, for the checks that need it."
-        ),
+        Option("--robot", metavar="ROBOT", help="The arm's description, for the checks that need it."),
     ] = None,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="An HTML page with the signals and findings."),
@@ -29,7 +29,7 @@ def check(
     import torquefit as tf
     from torquefit.jobs import find
 
-    arm = tf.Robot.load(robot, setup=setup) if robot else None
+    arm = optional_robot(robot, setup, arguments)
     findings = find(tf.read(*logs, setup=setup, robot=arm), arm, output)
     text = "\n".join(f"{finding.severity}: {finding}" for finding in findings) or "No fault was found."
     show({"findings": [finding.as_data() for finding in findings]}, as_json, text)

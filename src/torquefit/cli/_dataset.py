@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from torquefit.base.errors import InputError
 from torquefit.cli._options import AsJson, SetupFile
+from torquefit.cli._robot import XacroArguments, optional_robot
 from torquefit.cli._terminal import complain, say, show
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def add(
         Path | None, Option("--robot", metavar="ROBOT", help="The arm's URDF, to check the logs against.")
     ] = None,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     role: Annotated[Role | None, Option(help="A fit only scores test episodes.  [default: train]")] = None,
     outcome: OutcomeFlag = None,
     validity: ValidityFlag = None,
@@ -93,7 +95,7 @@ def add(
     values = _given(outcome=outcome, validity=validity, hardware=hardware, clock=clock)
     values |= _given(robot=robot_id, payload=payload, task=task, software=software)
     given = UserMetadata(role.value if role else None, values, _frames(frame or []))
-    result = add(dataset, logs, given, setup, robot)
+    result = add(dataset, logs, given, setup, optional_robot(robot, setup, arguments))
     for entry in result.present:
         say(f"Already there as {entry.title}. 'torquefit dataset label' changes its labels.")
     shown: set[tuple[str, str | None]] = set()  # The episodes of one log tend to share their faults.

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from torquefit.cli._options import AsJson, RobotFile, SetupFile
+from torquefit.cli._robot import XacroArguments, load_robot
 from torquefit.cli._terminal import show, tell_written
 
 
@@ -13,6 +14,7 @@ def excite(
         Path, Option("--output", "-o", metavar="FILE", help="A .csv file, or a .yaml ROS JointTrajectory.")
     ],
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     seconds: Annotated[float, Option(metavar="S", help="How long the motion is.")] = 30.0,
     rate: Annotated[float, Option(metavar="HZ", help="Rows per second.")] = 100.0,
     slow: Annotated[float, Option(metavar="N", help="Play the same path N times slower, for a trial.")] = 1.0,
@@ -44,6 +46,6 @@ def excite(
     from torquefit.report.preview import design_data, design_text
 
     request = Request(seconds, rate, slow, tf.load(after) if after else None, seed, accept or (), servo=servo)
-    data = design_data(run_excite(tf.Robot.load(robot, setup=setup), request, output))
+    data = design_data(run_excite(load_robot(robot, setup, arguments), request, output))
     show(data, as_json, design_text(data))
     tell_written([output, preview_path(output)])

@@ -6,6 +6,7 @@ from typer import Argument, Option, Typer
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.extras import require
 from torquefit.cli._options import Accept, AsJson, Device, Logs, Scheduler, SetupFile
+from torquefit.cli._robot import XacroArguments, optional_robot
 from torquefit.cli._simulate import Engine
 from torquefit.cli._terminal import complain, say, show, tell_written
 
@@ -31,6 +32,7 @@ def generate(
         Option("--robot", metavar="ROBOT", help="The arm to vary. By default, the paper's family."),
     ] = None,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     mass_spread: Annotated[
         float | None, Option(metavar="SHARE", help="How far its masses and shapes vary.  [default: 0.3]")
     ] = None,
@@ -66,7 +68,6 @@ def generate(
     """
     import msgspec
 
-    import torquefit as tf
     from torquefit.family import Spec, Spread, generation
 
     flags = {
@@ -94,7 +95,7 @@ def generate(
     spread = msgspec.structs.replace(spread, **{key: x for key, x in ranges.items() if x is not None})
     noise = usual.noise if noise is None else noise
     spec = Spec(seed, spread if robot else None, engine.value, waypoints, noise, published)
-    arm = tf.Robot.load(robot, setup=setup) if robot else None
+    arm = optional_robot(robot, setup, arguments)
     family = generation.generate(output, robots, spec, arm, scheduler)
     for number, reason in list(family.failures.items())[:_SHOWN_FAILURES]:
         complain(f"note: Robot {number} failed. {reason}")
@@ -156,6 +157,7 @@ def estimate(
         Option("--robot", metavar="ROBOT", help="Your arm, to check its kinematics and copy its URDF."),
     ] = None,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     accept: Accept = None,
     as_json: AsJson = False,
 ) -> None:
@@ -168,7 +170,7 @@ def estimate(
     from torquefit.family import OUTPUTS, estimate_text
     from torquefit.jobs import run_estimate
 
-    arm = tf.Robot.load(robot, setup=setup) if robot else None
+    arm = optional_robot(robot, setup, arguments)
     data = run_estimate(estimator, tf.read(*logs, setup=setup), output, arm, accept or ())
     show(data, as_json, estimate_text(data))
     if output:

@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 from torquefit.cli import _federate_rounds
 from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._robot import XacroArguments, load_robot
 from torquefit.cli._terminal import say, show, show_results, tell_written
 
 
@@ -15,6 +16,7 @@ def recipe(
     logs: Logs,
     output: Annotated[Path, Option("--output", "-o", metavar="RECIPE", help="The file for every site.")],
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     seed: Annotated[int, Option(metavar="N", help="Varies how the motion is cut into held-out parts.")] = 0,
     accept: Accept = None,
 ) -> None:
@@ -26,7 +28,7 @@ def recipe(
     from torquefit.federate.exact import recipe_text
     from torquefit.jobs.federate import write_recipe
 
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     say(recipe_text(write_recipe(arm, tf.read(*logs, robot=arm), output, accept or (), seed)))
     tell_written([output])
 
@@ -37,6 +39,7 @@ def share(
     recipe: Annotated[Path, Option("--recipe", metavar="RECIPE", help="What `federate recipe` wrote.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The summary, a .tsum file.")],
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     accept: Accept = None,
     as_json: AsJson = False,
 ) -> None:
@@ -50,7 +53,7 @@ def share(
     from torquefit.federate.exact import share_text
     from torquefit.jobs.federate import write_share
 
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     written = write_share(arm, tf.read(*logs, robot=arm), recipe, output, accept or ())
     show(msgspec.to_builtins(written.manifest), as_json, share_text(written))
     tell_written([output])
@@ -61,6 +64,7 @@ def merge(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="The sites' .tsum files.")],
     output: Results,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     test: TestLogs = None,
     accept: Accept = None,
     as_json: AsJson = False,
@@ -75,7 +79,7 @@ def merge(
     from torquefit.jobs.federate import write_merged
     from torquefit.model import error_table
 
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     fitted = write_merged(arm, files, output, tf.read(*test, robot=arm) if test else None, accept or ())
     errors = fitted.results.headline
     text = "\n\n".join([errors.verdict(), error_table(errors), sites_text(fitted)])

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from torquefit.base.errors import InputError
 from torquefit.base.extras import require
 from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._robot import XacroArguments, load_robot
 from torquefit.cli._terminal import complain, show_results, tell_written
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ def simulate(
     ],
     output: Results,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     test: TestLogs = None,
     accept: Accept = None,
     network: NetworkKind = None,
@@ -118,7 +120,7 @@ def simulate(
     from torquefit.jobs.federate import site_names
     from torquefit.jobs.federate_rounds import simulate_federation
 
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     logs = {name: tf.read(path, robot=arm) for name, path in site_names(sites).items()}
     tests = tf.read(*test, robot=arm) if test else None
     result = simulate_federation(arm, logs, settings, output, tests, accept or ())

@@ -16,6 +16,7 @@ from torquefit.cli._options import (
     SetupFile,
     TestLogs,
 )
+from torquefit.cli._robot import XacroArguments, load_robot
 from torquefit.cli._terminal import show_results
 
 
@@ -42,6 +43,7 @@ def fit(
     logs: Logs,
     output: Results,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     test: TestLogs = None,
     residual: Annotated[Residual, Option(help="What to add to the physical model.")] = Residual.NONE,
     seed: Annotated[int, Option(metavar="N", help="Varies how the motion is cut into held-out parts.")] = 0,
@@ -79,7 +81,7 @@ def fit(
     gc.freeze()
     gc.enable()
 
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     model = tf.fit(
         arm,
         tf.read(*logs, robot=arm),

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.tables import aligned
 from torquefit.cli._options import Accept, AsJson, RobotFile, SetupFile
+from torquefit.cli._robot import XacroArguments, load_robot
 from torquefit.cli._terminal import show, tell_written
 
 
@@ -40,6 +41,7 @@ def simulate(
     engine: Annotated[Engine, Option(help="The physics engine.")] = Engine.MUJOCO,
     seed: Annotated[int, Option(metavar="N", help="Sets the random motion and the noise.")] = 0,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     accept: Accept = None,
     as_json: AsJson = False,
 ) -> None:
@@ -56,7 +58,7 @@ def simulate(
     if feedforward not in FEEDFORWARDS and not Path(feedforward).exists():
         cause = f"'{feedforward}' is neither a kind of feed-forward nor a model's file."
         raise InputError("--feedforward", cause, suggest(feedforward, FEEDFORWARDS), code="bad-argument")
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     log = tf.simulate(
         arm,
         tf.read(trajectory, robot=arm) if trajectory else str(motion),

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from torquefit.cli._options import Accept, AsJson, Logs, Results, RobotFile, SetupFile, TestLogs
+from torquefit.cli._robot import XacroArguments, load_robot
 from torquefit.cli._terminal import show_results
 
 
@@ -12,6 +13,7 @@ def twin(
     logs: Logs,
     output: Results,
     setup: SetupFile = None,
+    arguments: XacroArguments = None,
     test: TestLogs = None,
     model: Annotated[
         Path | None,
@@ -30,7 +32,7 @@ def twin(
     import torquefit as tf
     from torquefit.jobs.twins import OUTPUTS
 
-    arm = tf.Robot.load(robot, setup=setup)
+    arm = load_robot(robot, setup, arguments)
     fitted = tf.fit_twin(
         arm,
         tf.read(*logs, robot=arm),

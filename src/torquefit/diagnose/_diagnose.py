@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from torquefit.base.arrays import Flags
 from torquefit.base.findings import Finding, setup_lines
+from torquefit.diagnose._convention import wrong_convention
 from torquefit.diagnose._delay import Delay
 from torquefit.diagnose._faults import Fault
 from torquefit.diagnose._points import FilteredLogs, filter_logs
@@ -56,6 +57,9 @@ def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]], rate: float | N
     # Some mend might well make a copy fit, and would be wrong.
     if copies := copied_torques(arm, points, rows):
         return [_copied(copies)]
+    # Under wrong kinematics, so might a swap or a sign.
+    if convention := wrong_convention(arm, points):
+        return [convention]
     faults = _faults(arm, replace(filtered, assumed_rate=rate), [name for name, _ in excerpts])
     if faults is not None and is_computed(arm, points, rows):
         return [*faults, COMPUTED]

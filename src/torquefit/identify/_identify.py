@@ -141,6 +141,6 @@ def _mass_notices(arm: Arm, links: np.ndarray) -> list[str]:
     return [
         f"The links that '{name}' moves weigh {new:.3g} kg in the fit, against {old:.3g} kg in the URDF. "
         "Check for a tool or payload that differs from the URDF's, and the torque's unit and sign."
-        for name, old, new in zip(arm.tree_joints, arm.prior[:, 0], links[:, 0], strict=True)
-        if abs(np.log(new / old)) > np.log(_MASS_WORTH_A_NOTICE)
+        for name, old, new in zip(arm.tree_joints, arm.written[:, 0], links[:, 0], strict=True)
+        if old > 0 and abs(np.log(new / old)) > np.log(_MASS_WORTH_A_NOTICE)
     ]

@@ -1,5 +1,6 @@
 """Checks logs, without fitting them."""
 
+import html
 from pathlib import Path
 
 from torquefit.base.files import PathLike, check_outputs, write_files
@@ -10,6 +11,19 @@ from torquefit.logs import Episodes, recordings
 from torquefit.prepare import prepare, unfit_reason
 from torquefit.report import render_findings
 from torquefit.robot import Robot, arm_of
+
+
+class Findings(list[dict[str, str | None]]):
+    """A plain list, which a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        if not self:
+            return "<p>No fault was found.</p>"
+        rows = ["".join(f"<th>{key}</th>" for key in self[0])]
+        for finding in self:
+            cells = (html.escape(text or "") for text in finding.values())
+            rows.append("".join(f'<td style="text-align: left">{cell}</td>' for cell in cells))
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 
 def check(
@@ -28,7 +42,7 @@ def check(
     Raises:
         InputError: If a log's joints are not the robot's, or the page cannot be written.
     """
-    return [finding.as_data() for finding in find(episodes, robot, output)]
+    return Findings(finding.as_data() for finding in find(episodes, robot, output))
 
 
 def find(episodes: Episodes, robot: Robot | None, output: PathLike | None) -> list[Finding]:

@@ -29,12 +29,15 @@ class Robot:
         self._inputs = inputs  # the files that it was read from, never to be overwritten
 
     @classmethod
-    def load(cls, path: PathLike, *, setup: SetupLike = None) -> "Robot":
+    def load(
+        cls, path: PathLike, *, setup: SetupLike = None, arguments: Mapping[str, object] | None = None
+    ) -> "Robot":
         """Read a robot from its description.
 
         Args:
-            path: A URDF, xacro or MJCF file, which is told by its content.
+            path: A URDF, xacro or MJCF file or a DH table, which is told by its content.
             setup: A setup file, or a mapping with the same keys. Its gravity replaces an MJCF's.
+            arguments: The values of a xacro file's arguments, by name.
 
         Returns:
             The robot, with the setup's locked joints welded.
@@ -43,7 +46,10 @@ class Robot:
             InputError: If a file cannot be read, or the arm is not a tree of turning and sliding joints.
                 Also if Pinocchio reads the URDF, or MuJoCo the MJCF, to other torques than torquefit does.
         """
-        urdf, included, check = read_description(Path(path), str(path))
+        texts = {
+            name: str(x).lower() if isinstance(x, bool) else str(x) for name, x in (arguments or {}).items()
+        }
+        urdf, included, check = read_description(Path(path), str(path), texts)
         given = (Path(x).absolute() for x in (path, setup) if x is not None and not isinstance(x, Mapping))
         inputs = tuple(dict.fromkeys([*given, *included]))
         arm = Arm(urdf, load_setup(setup, urdf.gravity), setup_name(setup))

@@ -82,6 +82,7 @@ class Urdf:
     path: Path | None = None  # absolute: the file that it came from, beside which its meshes are looked for
     mjcf: bytes | None = None  # the MJCF that it was made from, which alone has the shapes
     unturned: tuple[str, ...] = ()  # joints with a quat_xyzw that was not applied; see `with_rpy`
+    other_convention: tuple[str, bytes] | None = None  # of a DH table: that convention, and its URDF
 
     @property
     def gravity(self) -> list[float] | None:

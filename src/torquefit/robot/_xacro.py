@@ -5,6 +5,7 @@ import importlib.util
 import math
 import os
 import re
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ from typing import Any
 from xml.dom import minidom
 
 from torquefit.base import xml
-from torquefit.base.errors import InputError
+from torquefit.base.errors import InputError, suggest
 from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.base.xml import Element
 from torquefit.robot._expressions import LARGEST_VALUE, Interpreter, Refused
@@ -33,9 +34,9 @@ def is_xacro(document: Element) -> bool:
     return "xacro" in document.nsmap and bool(document.xpath("//@*[contains(., '${')]"))
 
 
-def expand_xacro(path: Path) -> tuple[bytes, list[Path], list[str]]:
+def expand_xacro(path: Path, arguments: Mapping[str, str]) -> tuple[bytes, list[Path], list[str]]:
     """The URDF, the files that it was made from, and xacro's warnings."""
-    expansion = _Expansion(path)
+    expansion = _Expansion(path, arguments)
     try:
         return expansion.run(), expansion.included.files, list(dict.fromkeys(expansion.notes))[:20]
     except Exception as error:  # xacro lets out whatever an expression raises
@@ -57,7 +58,8 @@ def expand_xacro(path: Path) -> tuple[bytes, list[Path], list[str]]:
 
 
 class _Expansion:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, arguments: Mapping[str, str]) -> None:
+        self._given, self._known = dict(arguments), set[str]()
         self.path, self.included, self.interpreter = path, Included(), Interpreter()
         self.notes: list[str] = []
         self._packages: dict[str, Path | None] = {}
@@ -120,7 +122,10 @@ class _Expansion:
         )
         engine.init_stacks(str(self.path))
         document = self._parse(str(self.path))
-        engine.process_doc(document)
+        engine.process_doc(document, mappings=dict(self._given))
+        for name in sorted(self._given.keys() - self._known):
+            mend = suggest(name, sorted(self._known)) if self._known else "Leave it out."
+            raise InputError(self.path, f"It has no argument '{name}'.", mend, "bad-argument")
         text = document.documentElement.toxml().replace("file://package://", "package://")
         return ('<?xml version="1.0" encoding="utf-8"?>\n' + re.sub(r"\n\s*\n", "\n", text) + "\n").encode()
 
@@ -141,6 +146,7 @@ class _Expansion:
         content = self._read(name)
         root = xml.parse(xml.standard(content), name)  # refuses entities
         self.interpreter.spend(len(content) // 64)
+        self._known.update(root.xpath("//*[name() = 'xacro:arg']/@name"))
         return minidom.parseString(xml.serialise(root))
 
     def _load_yaml(self, name: str) -> Any:
@@ -193,6 +199,7 @@ class _Expansion:
                 return str(Path.cwd())
             case ["eval", *_]:
                 arguments = self.engine.substitution_args_context["arg"]
+                self._known.update(name for name in arguments if name in re.findall(r"\w+", text))
                 values = {name: self.engine.Table._eval_literal(x) for name, x in arguments.items()}
                 names = self.interpreter.names | values
                 return str(self.interpreter.evaluate(text[2:-1].strip()[4:], names.__getitem__))
@@ -200,8 +207,9 @@ class _Expansion:
 
     def _argument(self, name: str) -> str:
         arguments = self.engine.substitution_args_context["arg"]
+        self._known.add(name)
         if name not in arguments:
-            mend = f'Give it one above its first use: <xacro:arg name="{name}" default="…"/>'
+            mend = f"Give it one with --arg {name}:=VALUE, or with `arguments` in Python."
             raise InputError(
                 self.engine.filestack[-1], f"The argument '{name}' has no value.", mend, "not-found"
             )

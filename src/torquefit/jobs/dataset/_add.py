@@ -32,7 +32,7 @@ class AddResult:
 
 
 def add(
-    folder: Path, logs: Sequence[Path], given: UserMetadata, setup: Path | None, robot_path: Path | None
+    folder: Path, logs: Sequence[Path], given: UserMetadata, setup: Path | None, robot: Robot | None
 ) -> AddResult:
     """Check logs and store them in a dataset, which is made if it is missing.
 
@@ -41,21 +41,20 @@ def add(
         logs: Logs, or folders of them.
         given: The role, labels, identifiers and frames of all of them.
         setup: The setup file, whose `[log]` keys are applied once, here.
-        robot_path: The robot's description, for the checks that need it.
+        robot: The arm, for the checks that need it.
 
     Raises:
         InputError: If a log cannot be read, or the folder cannot be written.
         DataError: If one recording would be both train and test.
     """
     _store.check_destination(folder)
-    robot = Robot.load(robot_path, setup=setup) if robot_path else None
     found = _recordings(folder, logs, setup, robot)
     arm = robot._arm if robot else None
     by_log = prepare(found, arm, "nothing", new_model=True, diagnose=DIAGNOSIS).by_log
 
     raw_files, tables = _RawFiles(), Tables()
     raws = [raw_files.record(recording.source.files) for recording in found]
-    build_entry = EntryBuilder(given, arm, raw_files.record([robot_path])[0] if robot_path else None, tables)
+    build_entry = EntryBuilder(given, arm, raw_files.record(robot._inputs[:1])[0] if robot else None, tables)
     drafts = [
         build_entry(recording, raw, findings)
         for recording, raw, findings in zip(track(found, "Converting logs"), raws, by_log, strict=True)

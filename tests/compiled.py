@@ -25,9 +25,10 @@ def pointer(array):
 
 
 class Compiled:
-    def __init__(self, model, folder, level="-O1"):
-        tf.export_c(model, folder / "arm.c")
-        compile_c(*STRICT, level, "-shared", "-fPIC", folder / "arm.c", "-o", folder / "arm.so")
+    def __init__(self, model, folder, level="-O1", adapter=False, **links):
+        tf.export_c(model, folder / "arm.c", **links)
+        flags = [level] if adapter else [level, "-DARM_NO_ADAPTER"]
+        compile_c(*STRICT, *flags, "-shared", "-fPIC", folder / "arm.c", "-o", folder / "arm.so")
         self.library, self.count = ctypes.CDLL(str(folder / "arm.so")), len(model.joints)
         self.library.arm_joint_name.restype = ctypes.c_char_p
         # Far larger than the structs, and full of NaN so that a field which is not reset shows.
@@ -37,9 +38,13 @@ class Compiled:
     def call(self, name, *arguments, size=None):
         """The function's result, and the array that is its last argument."""
         output = np.empty(size or self.count)
+        return self.status(name, *arguments, output), output
+
+    def status(self, name, *arguments):
+        """The function's result. None is a null pointer."""
         kinds = {int: ctypes.c_uint, float: ctypes.c_double, np.float64: ctypes.c_double}
-        given = [kinds.get(type(x), pointer)(x) for x in (*arguments, output)]
-        return getattr(self.library, f"arm_{name}")(*given), output
+        given = [None if x is None else kinds.get(type(x), pointer)(x) for x in arguments]
+        return getattr(self.library, f"arm_{name}")(*given)
 
     def along(self, q, dq, ddq, dt, without=0):
         self.library.arm_reset(pointer(self.state))

@@ -45,13 +45,13 @@ def test_ten_minutes_at_rest_change_nothing(job):
     follow(rested := tf.Adapter(job.model, 0.01), loaded(job.arm), 5)
     for _ in range(30):
         rested.update(*np.zeros((4, 3)))
-    before, random = deepcopy(rested._tracker), np.random.default_rng(0)
+    before, random = deepcopy(rested._learn.arrays), np.random.default_rng(0)
     # Friction holds any torque within its band, and the sensors are noisy.
     noise = random.normal(size=(60_000, 3, 3)) * [[0.005], [0.5], [0.05]]
     for dq, ddq, torque in noise:
         rested.update(np.zeros(3), dq, ddq, torque + 0.8)
-    assert_array_equal(rested._tracker.values, before.values)
-    assert_array_equal(rested._tracker.chosen.information, before.chosen.information)
+    for name in ("values", "beliefs"):
+        assert_array_equal(rested._learn.arrays[name], before[name])
 
 
 def test_friction_is_followed_and_not_taken_for_weight(job):
@@ -105,12 +105,15 @@ def test_impossible_torques_leave_it_physically_possible(job, seed):
     adapter, random = tf.Adapter(job.model, 0.01), np.random.default_rng(seed)
     states = multisine(np.arange(0, 4, 0.01), 3, seed)
     torque = -3 * job.arm.torque(*states) + random.normal(0, 5, states[0].shape)
+    link = job.model.to_pinocchio().inertias[3].toDynamicParameters()
     for row in zip(*states, torque, strict=True):
         adapter.update(*row)
-        body = job.model._fitted.dynamics.links[2] + adapter.inertial_parameters
+        body = link + adapter.inertial_parameters
         assert np.linalg.eigvalsh(inertia.to_pseudo(body))[0] > 0
         assert min(*adapter.dry_friction, *adapter.viscous_friction) >= 0
-    assert adapter._changes.violation(adapter._tracker.chosen.values)
+    # Without its bounds, every explanation would be impossible.
+    changes, means = adapter._rules.changes, adapter._rules._beliefs.unpack(adapter._learn.arrays["beliefs"])
+    assert all(changes.violation(mean * changes.widths).broken for mean in means["mean"])
 
 
 def test_under_a_controller_that_adds_gravity_the_payloads_weight_stays_in(job):

@@ -85,6 +85,12 @@ int main() {
     my_arm_reset(&state);
     my_arm_guard_defaults(&settings, 0.001);
     for (double &gain : settings.kp) gain = 100;
+    static my_arm_adapter adapter;
+    my_arm_observer observer;
+    my_arm_filter filter;
+    my_arm_guard adapted;
+    if (my_arm_adapter_start(&adapter, 20, 0) || my_arm_observer_start(&observer, 0.001, 0)) return 1;
+    if (my_arm_filter_start(&filter, 0.001, 0) || my_arm_guard_start(&adapted, &settings)) return 1;
     if (my_arm_self_test() || my_arm_guard_start(&guard, &settings)) return 1;
     for (int tick = 0; tick < 3000; tick++) {
         double x[17], torque[3], matrix[9];
@@ -94,6 +100,16 @@ int main() {
         for (double value : torque) if (!std::isfinite(value)) return 2;
         my_arm_guard_step(&guard, x, x + 3, x + 6, x + 9, x + 12, x[15], x[16], torque);
         for (double value : torque) if (!(std::fabs(value) <= 100)) return 3;
+        my_arm_adapter_update(&adapter, x, x + 3, x + 6, x + 9, x[15], tick % 2 ? x + 10 : 0);
+        for (double value : adapter.inertial_parameters) if (!std::isfinite(value)) return 4;
+        my_arm_adapter_step(&adapter, x, x + 3, x + 6, x[15], torque);
+        for (double value : torque) if (!std::isfinite(value)) return 5;
+        my_arm_guard_step_adapted(&adapted, &adapter, x, x + 3, x + 6, x + 9, x + 12, x[15], x[16], torque);
+        for (double value : torque) if (!(std::fabs(value) <= 100)) return 6;
+        my_arm_observer_step(&observer, x, x + 3, x + 6, x[15]);
+        for (double value : observer.force) if (!std::isfinite(value)) return 7;
+        my_arm_filter_step(&filter, x, tick % 5 ? x + 3 : 0, x[15]);
+        for (double value : filter.ddq) if (!std::isfinite(value)) return 8;
     }
 }
 """)
@@ -115,7 +131,7 @@ def test_it_has_no_variables_of_its_own_and_needs_only_libm(job, tmp_path):
     ]
     assert {kind for kind, _ in symbols} <= set("TtrU")
     # A compiler may turn any loop into one of the last three.
-    allowed = {"exp", "sin", "cos", "sincos", "sqrt", "floor", "memcpy", "memmove", "memset"}
+    allowed = {"exp", "sin", "cos", "sincos", "sqrt", "floor", "log", "memcpy", "memmove", "memset"}
     assert {name for kind, name in symbols if kind == "U"} <= allowed
     assert all(name.startswith("arm_") for kind, name in symbols if kind == "T")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from torquefit.base.errors import DataError, InputError, TorquefitError
-    from torquefit.control import Adapter, ContactObserver, Guard
+    from torquefit.control import Adapter, ContactObserver, Guard, StateFilter
     from torquefit.jobs import (
         adapt,
         check,
@@ -38,6 +38,7 @@ __all__ = [
     "InputError",
     "Model",
     "Robot",
+    "StateFilter",
     "Stream",
     "TorquefitError",
     "Twin",

@@ -1,11 +1,15 @@
-"""What runs beside a fitted model: the guard, payloads, adaptation and contacts."""
+"""What runs beside a fitted model: the guard, the state filter, payloads, adaptation and contacts."""
 
 from torquefit.control._adapter import Adapter
+from torquefit.control._adapter_rules import AdapterRules
+from torquefit.control._contact_rules import ContactRules
 from torquefit.control._contacts import ContactObserver
 from torquefit.control._guard import Guard
 from torquefit.control._guard_rules import FULL_SWINGS, REASONS, STALE_PERIODS, GuardRules
 from torquefit.control._payload import Payload, weigh
+from torquefit.control._reader import Query, Reader, Reading, Routine
 from torquefit.control._replay import Adaptation, Contacts, replay_adapter, replay_observer
+from torquefit.control._state_filter import FilterRules, StateFilter
 from torquefit.control._tool import Tool
 from torquefit.control._wrench import Wrench, find_wrench
 
@@ -15,11 +19,19 @@ __all__ = [
     "STALE_PERIODS",
     "Adaptation",
     "Adapter",
+    "AdapterRules",
     "ContactObserver",
+    "ContactRules",
     "Contacts",
+    "FilterRules",
     "Guard",
     "GuardRules",
     "Payload",
+    "Query",
+    "Reader",
+    "Reading",
+    "Routine",
+    "StateFilter",
     "Tool",
     "Wrench",
     "find_wrench",

@@ -1,13 +1,15 @@
 """The ways in which an arm may come to differ from its model, as columns and their bounds."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError
+from torquefit.control._linear import eigen
 from torquefit.control._tool import Tool
-from torquefit.model import Channels, Dynamics, Fitted, History, terms
+from torquefit.model import Channels, Dynamics, Fitted, Parts, terms
 from torquefit.robot import inertia
 
 PAYLOAD = slice(0, 10)
@@ -17,7 +19,7 @@ _DRIFT = 0.3  # of the friction
 # Standard deviations of a sudden change, as shares of the friction: of each motor's, and of all alike.
 _OWN_JUMP, _COMMON_JUMP = 1.0, 2.0
 _SLIDING = 0.3  # rad/s; the speed at which dry friction is stated
-_COULOMB, _VISCOUS, _OFFSET = terms.Coulomb(), terms.Viscous(), terms.Offset(side="joint")
+_COULOMB, _VISCOUS = terms.Coulomb(), terms.Viscous()
 
 
 def held_out_errors(fitted: Fitted, place: str) -> tuple[Floats, Floats]:
@@ -53,6 +55,14 @@ class DryFriction:
         return self.torque(drive.channels((drive.centre[None], dq, 0 * dq), None, {})["motor"])[0].clip(0)
 
 
+class Violation(NamedTuple):
+    """Every possible vector x has factors·x ≥ bound, and one that has `broken` it has not."""
+
+    broken: Flags
+    factors: Floats
+    bound: Floats
+
+
 class Changes:
     """The parameters that an adapter follows.
 
@@ -62,13 +72,12 @@ class Changes:
 
     def __init__(self, fitted: Fitted, tool: Tool) -> None:
         self.tool, dynamics = tool, fitted.dynamics
-        self._drive = dynamics.drive
+        self._coupling = fitted.arm.coupling
         count, (errors, self.torque_size) = len(fitted.arm.names), held_out_errors(fitted, "Adapter")
         self.noise = np.maximum(errors, 2e-3 * self.torque_size + 1e-9)
-        self.dry, self.viscous, self.offsets = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(3))
+        self.dry, self.viscous = (slice(10 + k * count, 10 + (k + 1) * count) for k in range(2))
         self.frictions = slice(self.dry.start, self.viscous.stop)
-        self._fitted, self._dry = dynamics, DryFriction(dynamics)
-        self._level = self._dry.level(_SLIDING)
+        self._level = DryFriction(dynamics).level(_SLIDING)
         # A friction that is lost in the noise has no shape worth scaling.
         self._shaped = self._level > self.noise
         self.base_dry, self.base_viscous = self._level, dynamics.coefficient(terms.Viscous)
@@ -90,41 +99,35 @@ class Changes:
         self._units = np.array([1 / _REACH] * 3 + [1.0])
         self._margin = 0.1 * np.linalg.eigvalsh(self._body * np.outer(self._units, self._units))[0]
 
-    def columns(
-        self, q: Floats, dq: Floats, ddq: Floats, smooth: Floats, dt: Floats, history: History
-    ) -> Floats:
-        """(samples, n, changes). `smooth` is `ddq` without its noise."""
-        channels = self._drive.channels((q, dq, smooth), dt, history)
-        own = self._dry.torque(channels["motor"]) / np.maximum(self._level, self.noise)
-        columns = {term: term.column(channels[term.side]) for term in (_COULOMB, _VISCOUS, _OFFSET)}
-        columns[_COULOMB] = np.where(self._shaped, own, columns[_COULOMB])
-        at_joints = [x[:, None] * self._drive.directions(term).T for term, x in columns.items()]
-        return np.concatenate([self.tool.regressor(q, dq, ddq), *at_joints], axis=2)
+    def columns(self, regressor: Floats, dry: Floats, dq: Floats) -> Floats:
+        """(n, changes) at one state, from the tool's (n, 10) regressor and the motors' dry friction."""
+        coupling, still = self._coupling, np.zeros(dq.shape)
+        motors = Channels(still, coupling @ dq, still, still, still, None, lambda _, first: first)
+        dry = np.where(self._shaped, dry / np.maximum(self._level, self.noise), _COULOMB.column(motors))
+        drives = coupling.T * dry, coupling.T * _VISCOUS.column(motors), np.eye(len(coupling))
+        return np.concatenate([regressor, *drives], axis=1)
 
-    def applied(self, values: Floats) -> Dynamics:
-        """The fitted model with these changes."""
-        links, place = self._fitted.links.copy(), self._drive.terms.index
-        links[self.tool.body] += values[PAYLOAD] @ self.tool.to_body
-        growth = self._shaped * values[self.dry] / np.maximum(self._level, self.noise)
-        coefficients = self._fitted.coefficients + growth * self._dry.coefficients
-        coefficients[place(_COULOMB)] += ~self._shaped * values[self.dry]
-        coefficients[place(_VISCOUS)] += values[self.viscous]
-        coefficients[place(_OFFSET)] += values[self.offsets]
-        return replace(self._fitted, links=links, coefficients=coefficients)
+    def included(self, parts: Parts) -> Floats:
+        """(changes,): one for each that a feed-forward with these parts has, and else zero."""
+        ones = np.ones(len(self.noise))
+        return np.concatenate([np.ones(10), *[parts.friction * ones] * 2, parts.offsets * ones])
 
-    def violation(self, values: Floats) -> tuple[Floats, float] | None:
-        """None if friction and the tool's body are possible; else a bound a·x ≥ b that `values` break."""
-        factors = np.zeros(len(values))
-        short = (self._floor - values[self.frictions]) / self.widths[self.frictions]
-        if short.max() > 0:
-            place = self.dry.start + int(short.argmax())
-            factors[place] = 1.0
-            return factors, self._floor[short.argmax()] + 1e-3 * self.widths[place]
-        whole = self._body + np.tensordot(values[PAYLOAD], self._basis, 1)
-        sizes, directions = np.linalg.eigh(whole * np.outer(self._units, self._units))
-        if sizes[0] >= self._margin:
-            return None
-        weakest = directions[:, 0] * self._units
-        factors[PAYLOAD] = self._basis @ weakest @ weakest
+    def violation(self, values: Floats) -> Violation:
+        """Whether friction or the tool's body is impossible, and then a bound that `values` break."""
+        floor, widths = self._floor, self.widths[self.frictions]
+        short = (floor - values[self.frictions]) / widths
+        slips, worst = np.max(short) > 0, np.where(short == np.max(short), 1.0, 0.0)
+        whole = self._body + (values[PAYLOAD] @ self._basis.reshape(10, 16)).reshape(4, 4)
+        sizes, directions = eigen(whole * np.outer(self._units, self._units))
+        size, weakest = sizes[0], directions[0]
+        for k in range(1, 4):
+            size, weakest = np.minimum(size, sizes[k]), np.where(sizes[k] < size, directions[k], weakest)
+        weakest = weakest * self._units
+        payload = np.where(slips, 0.0, self._basis @ weakest @ weakest)
         # Aiming a little inside ends the search sooner.
-        return factors, 2 * self._margin - 0.2 * sizes[0] - weakest @ self._body @ weakest
+        inside = 2 * self._margin - 0.2 * size - weakest @ self._body @ weakest
+        return Violation(
+            slips | ~(size >= self._margin),
+            np.concatenate([payload, slips * worst, np.zeros(len(self.noise))]),
+            np.where(slips, worst @ (floor + 1e-3 * widths), inside),
+        )

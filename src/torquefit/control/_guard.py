@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.codegen import Compiled, trace
-from torquefit.control._adapter import AdaptedFeed, Adapter
+from torquefit.control._adapter import Adapter
+from torquefit.control._adapter_rules import AdapterRules
 from torquefit.control._guard_rules import FULL_SWINGS, GUARD_SIGNALS, REASONS, STALE_PERIODS, GuardRules
+from torquefit.control._reader import Query
 from torquefit.control._ticks import causal, one_row, per_joint, positive
 from torquefit.model import Dynamics, Model, Parts, Tick, newton_euler
 
@@ -81,10 +83,12 @@ class Guard:
             "period": self._period,
             "max_age": positive("Guard", "max_age", STALE_PERIODS * period if max_age is None else max_age),
         }
-        parts = Parts(gravity, friction, offsets)
-        self._tick: Compiled | _AdaptedTick = (
-            _AdaptedTick(rules, model, parts)
-            if isinstance(model, Adapter)
+        self._adapter = model if isinstance(model, Adapter) else None
+        own = self._adapter._parts if self._adapter else Parts()
+        parts = Parts(gravity and own.gravity, friction and own.friction, offsets and own.offsets)
+        self._tick = (
+            _adapted(rules, self._adapter._rules, fitted.dynamics, parts)
+            if self._adapter
             else _compiled(rules, fitted.dynamics, parts)
         )
         for name, value in settings.items():
@@ -103,10 +107,8 @@ class Guard:
             (last,) = one_row("Guard.reset", self._count, torque=torque)
             memory = self._rules.continued(memory, last[0])["memory"]
         self._tick.arrays["memory"][:] = memory
-        if isinstance(self._tick, Compiled):
-            self._tick.arrays["state"][:] = 0.0
-        else:
-            self._tick.restart()
+        for name in self._tick.arrays.keys() & {"state", "rubbing"}:
+            self._tick.arrays[name][:] = 0.0
 
     def step(
         self,
@@ -136,6 +138,8 @@ class Guard:
         for name, signal in zip(GUARD_SIGNALS, signals, strict=True):
             arrays[name][:] = one_row("Guard.step", self._count, False, **{name: signal})[0]
         arrays["dt"][()], arrays["age"][()] = self._period if dt is None else dt, age
+        if self._adapter:
+            self._adapter._share(arrays)
         self._tick.run()
         return Guarded(arrays["torque"].copy(), _reasons(int(arrays["reasons"])))
 
@@ -154,30 +158,19 @@ def _compiled(rules: GuardRules, dynamics: Dynamics, parts: Parts) -> Compiled:
     return Compiled(trace(step, {"state": (tick.size,), **rules.inputs}))
 
 
-class _AdaptedTick:
-    """The same rules, not compiled, since an adapter changes its model between the ticks."""
+def _adapted(rules: GuardRules, adapter: AdapterRules, dynamics: Dynamics, parts: Parts) -> Compiled:
+    """Likewise, with an adapter's estimates as further inputs."""
+    rigid = partial(newton_euler, dynamics.drive.arm.tree, dynamics.links)
 
-    def __init__(self, rules: GuardRules, adapter: Adapter, parts: Parts) -> None:
-        own = adapter._parts
-        parts = Parts(
-            parts.gravity and own.gravity, parts.friction and own.friction, parts.offsets and own.offsets
-        )
-        self._rules, self._feed = rules, AdaptedFeed(adapter, parts)
-        self.arrays: dict[str, Floats] = {name: np.zeros(shape) for name, shape in rules.inputs.items()}
+    def step(**given: Floats) -> dict[str, Floats]:
+        screened, still = rules.screen(given), np.zeros((1, len(given["q"])))
+        reading, memory = adapter.reader(given, Query.planned(*screened[:4]), parts)
+        torques = adapter.adapted(given, screened.dq, reading, parts)
+        weight = parts.gravity * rigid(screened.seen[None], still, still)[0]
+        weight = weight + adapter.payload_weight(given["values"], screened.seen)
+        return rules.command(given, screened, *torques, weight) | memory
 
-    def run(self) -> None:
-        with np.errstate(all="ignore"):  # The rules compute with bad values too, and then discard them.
-            screened = self._rules.screen(self.arrays)
-            physical, residual = self._feed.along(*(x[None] for x in screened[:4]))
-            weight = self._feed.weight(screened.seen[None])
-            self.arrays |= self._rules.command(self.arrays, screened, physical[0], residual[0], weight[0])
-        if not np.isfinite(physical).all():
-            self.restart()
-        elif not np.isfinite(residual).all():
-            self._feed.restart_network()
-
-    def restart(self) -> None:
-        self._feed.history.clear()
+    return Compiled(trace(step, {**adapter.reader.inputs, **adapter.estimates, **rules.inputs}))
 
 
 @cache

@@ -5,13 +5,13 @@ A tick of the guard is `screen`, then the model on the screened reference, then 
 """
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
 from torquefit.codegen import Shape
+from torquefit.control._ticks import Values
 from torquefit.model import ABSURD, Fitted, StateLayout, plausible
 
 REASONS = (
@@ -26,7 +26,6 @@ _RANGE_MARGIN = 0.1  # of the training range; this far beyond it, the network co
 
 _PER_JOINT = ("kp", "kd", "ki", "torque_limit", "rate_limit", "learned_limit")
 GUARD_SIGNALS = ("q_wanted", "dq_wanted", "ddq_wanted", "q", "dq")
-Values = Mapping[str, Floats]  # by name, as `GuardRules.inputs` lists them
 
 
 class Screened(NamedTuple):

@@ -1,4 +1,4 @@
-"""Runs the adapter or the contact observer along logs, many rows at a time."""
+"""Runs the adapter or the contact observer along logs."""
 
 import math
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.progress import track
 from torquefit.control._adapter import Adapter
-from torquefit.control._contacts import ContactObserver, Event
+from torquefit.control._contacts import ContactObserver
 from torquefit.control._wrench import Wrench
 from torquefit.identify import motions, too_short
 from torquefit.logs import Recording
 from torquefit.prepare import load_samples
 
-_ROWS_AT_ONCE = 4096
+_OBSERVED = ("external", "force", "suspected", "exceeding", "touching")
 _WINDOW_REACH = 5  # widths of the smoothing, a little over all that it sees
 
 
@@ -49,13 +49,11 @@ def replay_adapter(
             torque = motion.torque + (wrench.torque(motion.time, motion.q) if wrench else 0.0)
             # A row's derivatives are known only once the smoothing's window has passed it.
             late = math.ceil(_WINDOW_REACH * smoothing.width / motion.step)
-            dt = np.full(len(torque), motion.step)
-            dt[late] = math.inf
-            for first in range(late, len(torque) - late, _ROWS_AT_ONCE):
-                rows = slice(first, min(first + _ROWS_AT_ONCE, len(torque) - late))
-                signals = (x[rows] for x in (motion.q, motion.dq, motion.ddq, torque, dt))
-                for row, errors in adapter._follow(*signals):
-                    time = passed + (first + row + late) * motion.step
+            for row in range(late, len(torque) - late):
+                dt = motion.step if row > late else math.inf
+                errors = adapter._follow(dt, motion.q[row], motion.dq[row], motion.ddq[row], torque[row])
+                if errors is not None:
+                    time = passed + (row + late) * motion.step
                     updates.append(
                         (time, adapter.mass, adapter.dry_friction, adapter.viscous_friction, errors)
                     )
@@ -63,6 +61,15 @@ def replay_adapter(
     if not updates:
         raise too_short(logs[0].name, smoothing.band)
     return Adaptation(*map(np.array, zip(*updates, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """One contact, with its times in s and the (n,) external torque at its peak."""
+
+    start: float
+    end: float
+    torque: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +85,7 @@ class Contacts:
 def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
     """Feed a prepared log to an observer, at the log's own times."""
     arm, smoothing = observer._fitted.arm, observer._fitted.smoothing
-    pieces, events, start, last = [], [], None, math.inf
+    pieces, start, last = [], None, math.inf
     for part in track(log.parts, "Observing"):
         samples = load_samples(log, arm, part)
         samples = samples[np.diff(samples.time, prepend=math.nan) != 0]
@@ -88,13 +95,20 @@ def replay_observer(observer: ContactObserver, log: Recording) -> Contacts:
         start = samples.time[0] if start is None else start
         (q, dq, _), doubted = replace(smoothing, logged_velocity=True).states_at_rows(samples, arm.turning)
         dq = dq if samples.velocity is None else np.where(doubted, dq, samples.velocity)
-        for rows in smoothing.split(samples):
-            time = samples.time[rows] - start
-            dt = observer._after_gap(np.diff(time, prepend=last))
-            external, in_stiction = observer._external(q[rows], dq[rows], samples.torque[rows], dt)
-            events += observer._detect(time, q[rows], external, in_stiction)
-            pieces.append((time, external, observer._force(q[rows], external)))
-            last = time[-1]
-    peaks = [(event, observer._force(event.q[None], event.torque[None])[0]) for event in events]
-    time, torque, force = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
-    return Contacts(time, torque, force, peaks)
+        time = samples.time - start
+        shapes = {name: observer._tick.arrays[name].shape for name in _OBSERVED}
+        piece = {name: np.empty((len(time), *shape)) for name, shape in shapes.items()}
+        for row, dt in enumerate(np.diff(time, prepend=last).tolist()):
+            found = observer._observe(log.name, dt, q[row], dq[row], samples.torque[row])
+            for name, values in piece.items():
+                values[row] = found[name]
+        pieces.append([time, *piece.values()])
+        last = time[-1]
+    time, torque, force, suspected, exceeding, touching = map(np.concatenate, zip(*pieces, strict=True))
+    events, shares = [], np.abs(torque / observer.thresholds).max(axis=1)
+    over = np.flatnonzero(exceeding)
+    for rows in np.split(over, np.flatnonzero(suspected[over])):
+        if touching[rows].any():
+            peak = rows[shares[rows].argmax()]
+            events.append((Event(float(time[rows[0]]), float(time[rows[-1]]), torque[peak]), force[peak]))
+    return Contacts(time, torque, force, events)

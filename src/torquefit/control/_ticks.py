@@ -1,14 +1,16 @@
 """What everything that runs once a control tick has in common."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torquefit.base.arrays import Floats
-from torquefit.base.errors import InputError
-from torquefit.kernels import relax
+from torquefit.base.arrays import Flags, Floats
+from torquefit.base.errors import DataError, InputError
 from torquefit.model import ABSURD, Fitted, Model, fitted_of, plausible
+
+Values = Mapping[str, Floats]  # a traced function's inputs, by name
 
 
 def causal(model: Model, place: str) -> Fitted:
@@ -57,39 +59,35 @@ def one_row(place: str, count: int, finite: bool = True, **signals: ArrayLike) -
     return rows
 
 
-def elapsed(place: str, dt: float | None, period: float) -> Floats:
+def elapsed(place: str, dt: float | None, period: float) -> float:
     if dt is not None and not 0 < dt < ABSURD:
         raise InputError(place, f"dt is {dt}.", "Give the seconds since the last tick.", code="bad-argument")
-    return np.array([period if dt is None else dt], dtype=float)
+    return period if dt is None else dt
 
 
-class LowPass:
-    """A causal first-order filter down the rows of arrays, which continues from call to call."""
-
-    def __init__(self, hertz: float) -> None:
-        self._rate = 2 * math.pi * hertz
-        self._last: Floats | None = None
-
-    def __call__(self, signal: Floats, dt: Floats) -> Floats:
-        flat = np.ascontiguousarray(signal.reshape(len(signal), -1))
-        retained = np.exp(-self._rate * dt)[:, None] * np.ones_like(flat)
-        filtered = relax(flat, retained, np.zeros(flat.shape[1]) if self._last is None else self._last)
-        self._last = filtered[-1].copy()
-        return filtered.reshape(signal.shape)
+def unusable(dt: Floats, *signals: Floats) -> Flags:
+    """Whether `one_row` or `elapsed` would raise an error, for C to return instead."""
+    return ~((dt > 0) & plausible(dt, *signals))
 
 
-class SpikeFilter:
+def no_finite_torque(place: str) -> DataError:
+    cause = "The model gives no finite torque for this state."
+    return DataError(place, cause, "Skip this tick, or stop the arm.", code="not-finite")
+
+
+def follows(dt: Floats, period: Floats, band: float) -> Flags:
+    """Whether a tick comes soon enough after the last for a filter to go on."""
+    return (dt > 0) & (dt < np.maximum(0.5 / band, 3.5 * period))
+
+
+def low_pass(last: Floats, signal: Floats, hertz: float, dt: Floats) -> Floats:
+    """One step of a first-order filter."""
+    return signal + (last - signal) * np.exp(-math.tau * hertz * dt)
+
+
+def despiked(recent: Floats, started: Floats, row: Floats, limits: Floats | float) -> tuple[Floats, Floats]:
     """Controllers do log single wild rows. A value beyond `limits` from the median of the last three
-    becomes that median."""
-
-    def __init__(self, limits: Floats | float) -> None:
-        self._limits = limits
-        self._recent: Floats | None = None
-
-    def __call__(self, *signals: Floats) -> Floats:
-        """(signals, rows, n), as `limits` is (signals, n)."""
-        rows = np.stack(signals, axis=1)
-        self._recent = np.concatenate([rows[[0, 0]] if self._recent is None else self._recent[-2:], rows])
-        a, b = self._recent[:-2], self._recent[1:-1]
-        median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), rows))
-        return np.where(np.abs(rows - median) > self._limits, median, rows).swapaxes(0, 1)
+    becomes that median. It gives the row, and the two `recent` ones for the next call."""
+    a, b = np.where(started, recent, row)
+    median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), row))
+    return np.where(np.abs(row - median) > limits, median, row), np.stack([b, row])

@@ -4,9 +4,9 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError, suggest
+from torquefit.control._linear import cross
+from torquefit.model import newton_euler
 from torquefit.robot import Arm, inertia
-
-_NEXT, _LAST = [1, 2, 0], [2, 0, 1]
 
 
 class Tool:
@@ -51,35 +51,37 @@ class Tool:
         columns[:, self.joints] = own.transpose(2, 0, 1) @ self.to_body.T
         return columns
 
+    def traced_regressor(self, q: Floats, dq: Floats, ddq: Floats) -> Floats:
+        """(n, 10): `regressor` for one (n,) state, in NumPy that can be traced."""
+        units = np.zeros((10, len(self._tree.parents), 10))
+        units[:, self.body] = np.eye(10)
+        torques = [newton_euler(self._tree, links, q[None], dq[None], ddq[None])[0] for links in units]
+        return np.stack(torques, axis=1) @ self.to_body.T
+
     def jacobian(self, q: Floats) -> tuple[Floats, Floats]:
         """(samples, n, 6): torque per unit of force and moment on the link, along the base's axes.
 
-        Also (samples, 3, 3), the link's axes in the base.
+        Also (samples, 3, 3), the link's axes in the base. It can be traced.
         """
-        tree = self._tree
-        rotation, place = np.broadcast_to(np.eye(3), (len(q), 3, 3)), np.zeros((len(q), 3))
-        axes, origins = np.zeros((2, *q.shape, 3))
+        tree, zero = self._tree, np.zeros((len(q), 3))
+        rotation, place = np.broadcast_to(np.eye(3), (len(q), 3, 3)), zero
+        axes, origins = [zero] * q.shape[1], [zero] * q.shape[1]
         for k in self.joints:
             place = place + rotation @ tree.placements[k, :3, 3]
             rotation = rotation @ tree.placements[k, :3, :3]
-            axes[:, k], origins[:, k] = rotation @ tree.axes[k], place
+            axes[k], origins[k] = rotation @ tree.axes[k], place
             if tree.slides[k]:
-                place = place + axes[:, k] * q[:, k, None]
+                place = place + axes[k] * q[:, k, None]
             else:
-                skew, angle = _cross(np.eye(3), tree.axes[k]), q[:, k, None, None]
+                skew, angle = cross(np.eye(3), tree.axes[k]), q[:, k, None, None]
                 rotation = rotation @ (np.eye(3) + np.sin(angle) * skew + (1 - np.cos(angle)) * (skew @ skew))
-        lever = (place + rotation @ self._pose[:3, 3])[:, None] - origins
-        slides = tree.slides[:, None]
-        columns = np.where(slides, axes, _cross(axes, lever)), np.where(slides, 0.0, axes)
+        lever = (place + rotation @ self._pose[:3, 3])[:, None] - np.stack(origins, axis=1)
+        along, slides = np.stack(axes, axis=1), tree.slides[:, None]
+        columns = np.where(slides, along, cross(along, lever)), np.where(slides, 0.0, along)
         return np.concatenate(columns, axis=2), rotation @ self._pose[:3, :3]
 
     def torque_of(self, q: Floats, wrench: Floats) -> Floats:
         """(samples, n), of (samples, 6) forces and moments that act on the link, along its own axes."""
         jacobian, rotation = self.jacobian(q)
-        in_base = (wrench.reshape(-1, 2, 3) @ rotation.swapaxes(1, 2)).reshape(-1, 6, 1)
+        in_base = (wrench.reshape(-1, 2, 3) @ np.swapaxes(rotation, 1, 2)).reshape(-1, 6, 1)
         return (jacobian @ in_base)[..., 0]
-
-
-def _cross(a: Floats, b: Floats) -> Floats:
-    """np.cross takes most of a control tick on arrays this small."""
-    return a[..., _NEXT] * b[..., _LAST] - a[..., _LAST] * b[..., _NEXT]

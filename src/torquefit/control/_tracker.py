@@ -1,134 +1,145 @@
-"""Recursive least squares that forgets without winding up, and a choice between explanations of a change."""
+"""Recursive least squares that forgets without winding up, and a choice between explanations of a change.
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+All of it can be traced, so every case is computed and `np.where` chooses.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats
+from torquefit.codegen import Shape, repeat
 from torquefit.control._changes import Changes
-from torquefit.identify import invert_positive, solve_positive
 
-# For a vector: None if it is possible, else (a, b) such that every possible x has a·x ≥ b and it has not.
-Violation = Callable[[Floats], tuple[Floats, float] | None]
-_MOST_CUTS = 40
-_FIXED = 1e10  # the information of a parameter that is held, over its prior's
+_MOST_CUTS, _MOST_RETREATS = 40, 20
+_FIXED = 1e-10  # the variance of a parameter that is held, over its prior's
+_SHARPEST = 1e-12  # of the prior's variance; a row that left less would lose the rest to rounding
 _SUPPORT = 5.0  # the log Bayes factor from which a payload counts: odds of 150 to 1
 # What the payload alone needs beyond that, since friction too may change on the loaded joints alone.
 _ALONE = 2.0
-_LAYER_WIDTH = 3.0  # times a joint's error
+_FRICTION, _PAYLOAD, _BOTH = range(3)
 
 
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """A Gaussian estimate of a linear model's parameters, in units of their prior's widths."""
+class Posteriors(NamedTuple):
+    """Gaussian estimates of several linear models' parameters, in units of their priors' widths."""
 
-    widths: Floats
+    mean: Floats  # (models, size)
+    covariance: Floats  # (models, size, size)
+    evidence: Floats  # (models,), the log-likelihood of the rows so far, each predicted before it was seen
+
+    def updated(self, rows: Floats, targets: Floats, ageing: Floats, count: Floats) -> "Posteriors":
+        """Return them after rows of unit noise.
+
+        Forgetting returns to the prior's uncertainty and no further, and does not move the mean. To give
+        the prior's information back to every parameter at once would take an inverse, so they take turns.
+
+        Args:
+            rows: Of shape (rows, models or 1, size).
+            targets: Of shape (rows, models or 1).
+            ageing: The time since the last update over the memory, of shape (models or 1,).
+            count: The number of updates so far, which says whose turn it is.
+        """
+        mean, size = self.mean, self.mean.shape[1]
+        retained = np.exp(-np.minimum(ageing, 1 / size))
+        turn = np.arange(size) == count - size * np.floor((count + 0.5) / size)
+        restored = np.sqrt(size * (1 - retained))[:, None] * turn
+        covariance = _narrowed(self.covariance * (1 / retained)[:, None, None], restored)[0]
+        evidence = retained * self.evidence
+        for row, target in zip(rows, targets, strict=True):
+            covariance, gain, variance = _narrowed(covariance, row)
+            error = target - np.sum(row * mean, axis=1)
+            mean = mean + gain * error[:, None]
+            evidence = evidence - (error * error / variance + np.log(variance)) / 2
+        return Posteriors(mean, covariance, evidence)
+
+
+def _narrowed(covariance: Floats, row: Floats) -> tuple[Floats, Floats, Floats]:
+    """The covariance after one row, exactly symmetric; Kalman's gain; and the variance of the row's error."""
+    along = (row[:, None] @ covariance)[:, 0]
+    variance = 1 + np.sum(row * (along + _SHARPEST * row), axis=1)
+    root = along * (1 / np.sqrt(variance))[:, None]
+    return covariance - root[:, :, None] * root[:, None], along * (1 / variance)[:, None], variance
+
+
+class Explanations(NamedTuple):
+    """Three accounts of the latest change: friction alone, the payload alone, and both."""
+
     mean: Floats
-    information: Floats
-    evidence: float = 0.0  # the log-likelihood of the rows so far, each predicted before it was seen
-
-    @classmethod
-    def prior(cls, widths: Floats) -> "Posterior":
-        return cls(widths, np.zeros(len(widths)), np.eye(len(widths)))
+    covariance: Floats
+    evidence: Floats
+    supported: Any  # whether a payload counts
+    abrupt: Any  # whether the change was
 
     @property
-    def values(self) -> Floats:
-        return self.mean * self.widths
+    def posteriors(self) -> Posteriors:
+        return Posteriors(self.mean, self.covariance, self.evidence)
 
-    def updated(self, columns: Floats, target: Floats, weights: Floats, retained: float) -> "Posterior":
-        """Forgetting returns to the prior's uncertainty and no further, and does not move the mean."""
-        scaled, errors = columns * self.widths, target - columns @ self.values
-        before = retained * self.information + (1 - retained) * np.eye(len(self.mean))
-        after, gradient = before + (scaled.T * weights) @ scaled, scaled.T @ (weights * errors)
-        step = solve_positive(after, gradient)
-        growth = np.linalg.slogdet(after)[1] - np.linalg.slogdet(before)[1]
-        likelihood = -(errors**2 @ weights - gradient @ step + growth) / 2
-        return Posterior(self.widths, self.mean + step, after, retained * self.evidence + likelihood)
+    def likeliest(self, each: Floats) -> Floats:
+        """Of three values, that of the account with the most evidence."""
+        return self._either(np.max(self.evidence[_PAYLOAD:]) > self.evidence[_FRICTION], each)
 
-    def after_jump(self, jump: Floats) -> "Posterior":
-        """After a sudden change with this covariance, and with no evidence yet."""
-        covariance, jump = invert_positive(self.information), jump / np.outer(self.widths, self.widths)
-        # Jumps that follow each other must not wind up the variance of what the motion hides.
-        room = np.sqrt((1 - np.diag(covariance) / np.maximum(np.diag(jump), 1e-30)).clip(0))
-        information = invert_positive(covariance + jump * np.outer(room, room))
-        return replace(self, information=information, evidence=0.0)
+    def chosen(self, each: Floats) -> Floats:
+        """Of three values, that of the account in use."""
+        return self._either(self.supported, each)
 
-    def bounded(self, violation: Violation, possible: Floats) -> Floats:
-        """The values, stepped onto each broken bound in turn along what the data knows least."""
-        values = self.values
-        if violation(values) is None:
-            return values
-        covariance = invert_positive(self.information) * np.outer(self.widths, self.widths)
-        for _ in range(_MOST_CUTS):
-            if (broken := violation(values)) is None:
-                return values
-            direction = covariance @ broken[0]
-            values = values + direction * (broken[1] - broken[0] @ values) / (broken[0] @ direction)
-        # The possible vectors are a convex set.
-        tried = (possible + share * (values - possible) for share in 0.7 ** np.arange(20))
-        return next((x for x in tried if violation(x) is None), possible)
+    def _either(self, loaded: Flags, each: Floats) -> Floats:
+        both = self.evidence[_BOTH] > self.evidence[_PAYLOAD]
+        return np.where(loaded, np.where(both, each[_BOTH], each[_PAYLOAD]), each[_FRICTION])
 
 
 class ChangeTracker:
-    """Follows three explanations of the latest change: friction alone, the payload alone, and both.
+    """Follows the explanations of the latest change.
 
     Over a short motion, friction can pass for weight. So the values are those of friction alone, until
     the rows are far likelier with one of the other two.
     """
 
     def __init__(self, changes: Changes) -> None:
-        self._changes = changes
-        held = np.diag(np.where(np.diag(changes.payload_jump) > 0, _FIXED, 1.0))
-        unchanged = replace(Posterior.prior(changes.widths), information=held)
-        self._friction = self._payload = self._both = unchanged
-        self._supported = False
-        self.values = unchanged.values  # always possible
-        self.restart()
+        self._changes, size = changes, len(changes.widths)
+        scale = np.outer(changes.widths, changes.widths)
+        friction, payload = changes.friction_jump / scale, changes.payload_jump / scale
+        self._jumps = np.array([friction, payload, friction + payload])
+        held = np.array([np.diag(np.where(np.diag(payload) > 0, _FIXED, 1.0))] * 3)
+        no = np.zeros((), dtype=bool)
+        self.first = self.restarted(Explanations(np.zeros((3, size)), held, np.zeros(3), no, no), no, no)
+        self.shapes: dict[str, Shape] = {name: np.shape(x) for name, x in self.first._asdict().items()}
 
-    @property
-    def likeliest(self) -> Posterior:
-        return max(self._friction, self._payload, self._both, key=lambda x: x.evidence)
-
-    @property
-    def chosen(self) -> Posterior:
-        return max(self._payload, self._both, key=lambda x: x.evidence) if self._supported else self._friction
-
-    def restart(self, abrupt: bool = False, ongoing: bool = False) -> None:
-        """Takes the rows from here on to follow a change.
+    def restarted(self, old: Explanations, abrupt: Flags, ongoing: Flags) -> Explanations:
+        """Take the rows from here on to follow a change.
 
         Unless it was `abrupt`, friction is likely to have had a part in it, so a payload earns nothing
         by explaining the rows alone. If it is `ongoing`, a payload that counted starts with its odds.
         """
-        friction, payload, likeliest = self._changes.friction_jump, self._changes.payload_jump, self.likeliest
-        self._friction = self.chosen.after_jump(friction)
-        self._payload, self._both = likeliest.after_jump(payload), likeliest.after_jump(friction + payload)
-        self._supported, self._abrupt = self._supported and ongoing, abrupt
-        self._friction = replace(self._friction, evidence=-_SUPPORT * self._supported)
+        mean, covariance = (np.stack([old.chosen(x), *[old.likeliest(x)] * 2]) for x in old[:2])
+        diagonal = (slice(None), *np.diag_indices(mean.shape[1]))
+        # Jumps that follow each other must not wind up the variance of what the motion hides.
+        room = np.sqrt(np.maximum(1 - covariance[diagonal] / np.maximum(self._jumps[diagonal], 1e-30), 0.0))
+        covariance = covariance + self._jumps * (room[:, :, None] * room[:, None])
+        supported = old.supported & ongoing
+        return Explanations(mean, covariance, np.array([-_SUPPORT, 0, 0]) * supported, supported, abrupt)
 
-    def update(self, columns: Floats, target: Floats, weights: Floats, retained: float, fits: bool) -> None:
+    def judged(self, old: Explanations, new: Posteriors, fits: Flags) -> Explanations:
         """A payload starts to count only if the likeliest explanation `fits`, and is not just least wrong."""
-        self._friction, self._payload, self._both = (
-            x.updated(columns, target, weights, retained) for x in (self._friction, self._payload, self._both)
-        )
-        alone = self._payload.evidence - _ALONE if self._abrupt else -math.inf
-        odds = max(self._both.evidence, alone) - self._friction.evidence
-        self._supported = odds > 0 if self._supported else fits and odds > _SUPPORT
-        self.values = self.chosen.bounded(self._changes.violation, self.values)
+        friction, payload, both = new.evidence
+        odds = np.where(old.abrupt, np.maximum(both, payload - _ALONE), both) - friction
+        return Explanations(*new, np.where(old.supported, odds > 0, fits & (odds > _SUPPORT)), old.abrupt)
 
+    def bounded(self, accounts: Explanations, possible: Floats) -> Floats:
+        """The chosen values, stepped onto each broken bound in turn along what the data knows least."""
+        widths, covariance = self._changes.widths, accounts.chosen(accounts.covariance)
 
-class LastLayer:
-    """Changes to the output weights of a network: those of its ensemble's first member, for all."""
+        def mend(values: Floats, passes: Floats, _: Floats) -> Sequence[Any]:
+            broken, factors, bound = self._changes.violation(values)
+            direction = (factors * widths) @ covariance * widths
+            cut = values + direction * ((bound - factors @ values) / (factors @ direction))
+            # The possible vectors are a convex set.
+            nearer = np.where(passes < _MOST_CUTS, cut, possible + 0.7 * (values - possible))
+            return np.where(broken, nearer, values), passes + 1, broken
 
-    def __init__(self, width: int, noise: Floats) -> None:
-        widths = np.ones(width) * _LAYER_WIDTH / math.sqrt(max(width, 1))
-        self._joints = [Posterior.prior(widths * size) for size in noise]
-        self.weights = np.zeros((width, len(noise)))
+        def while_broken(values: Floats, passes: Floats, broken: Floats) -> Sequence[Floats]:
+            return repeat(broken, mend, values, passes, broken)
 
-    def update(
-        self, features: Floats, target: Floats, weights: Floats, moving: Flags, retained: float
-    ) -> None:
-        for k in np.flatnonzero(moving) if len(features) else ():
-            self._joints[k] = self._joints[k].updated(features[None], target[[k]], weights[[k]], retained)
-            self.weights[:, k] = self._joints[k].values
+        start = accounts.chosen(accounts.mean) * widths, np.zeros(()), np.ones(())
+        values, _, broken = repeat(_MOST_CUTS + _MOST_RETREATS + 0 * possible[0], while_broken, *start)
+        return np.where(broken, possible, values)

@@ -44,17 +44,19 @@ def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -
         write_files({Path(path): into_mjcf(dynamics, Path(into), Path(path))}, [*model._files, Path(into)])
 
 
-def export_c(model: Model, path: PathLike) -> None:
-    """Write the model and its guard as C99.
+def export_c(model: Model, path: PathLike, *, tool: str | None = None, sensor: str | None = None) -> None:
+    """Write the model as C99, with its guard, state filter, adapter and contact observer.
 
     Args:
         model: A causal model.
         path: The source file, which ends in .c and names the functions. A header is written beside it.
+        tool: The link at which a payload hangs and a contact's force is given. By default, the outermost.
+        sensor: The link at which a force sensor measures. By default, the tool.
 
     Raises:
         InputError: If the name is no C name, the model looks ahead, or another's header would be replaced.
     """
-    files, header = to_c(fitted_of(model), Path(path)), Path(path).with_suffix(".h")
+    files, header = to_c(fitted_of(model), Path(path), tool, sensor), Path(path).with_suffix(".h")
     if header.is_file() and b"written by torquefit" not in read_bytes(header)[:200]:
         cause = "The header would replace this file, which is not its own."
         raise InputError(header, cause, "Choose another name.", code="exists")

@@ -10,15 +10,17 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
 from torquefit.codegen import c_numbers
-from torquefit.control import FULL_SWINGS, REASONS, STALE_PERIODS, GuardRules
+from torquefit.control import FULL_SWINGS, REASONS, STALE_PERIODS, GuardRules, Tool
 from torquefit.export.c._functions import Functions
 from torquefit.model import Fitted
 
 _EXAMPLE_TICKS, _EXAMPLE_STEP = 24, 0.03
 
 
-def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
-    """The source and its header. Every name in them starts with the file's."""
+def to_c(
+    fitted: Fitted, source: Path, tool: str | None = None, sensor: str | None = None
+) -> dict[Path, bytes]:
+    """The source and its header. Every name in them starts with the file's. `Adapter` explains the links."""
     if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", source.stem):
         cause = "The C functions take their names from this file's, and it cannot give them one."
         mend = "Use letters, digits and underscores, and end it in .c, as in arm.c."
@@ -35,16 +37,18 @@ def to_c(fitted: Fitted, source: Path) -> dict[Path, bytes]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"text": _text, "numbers": c_numbers}
+    templates.filters |= {"text": _text, "numbers": c_numbers, "size": math.prod}
     name, header, example = source.stem.replace("-", "_"), source.with_suffix(".h"), _example(fitted)
-    rules = GuardRules(fitted)
+    rules, link = GuardRules(fitted), Tool(fitted.arm, tool)
+    sensing = link if sensor is None else Tool(fitted.arm, sensor, "sensor")
     size = max(1.0, np.abs(np.nan_to_num(example[:, 3:])).max())
     values = {
         "name": name,
         "NAME": name.upper(),
         "header": header.name,
         "joints": fitted.arm.names,
-        "functions": Functions(fitted.dynamics, rules),
+        "functions": Functions(fitted, rules, link, sensing),
+        "links": {"tool": link.name, "sensor": sensing.name},
         "series": _series,
         "roots_of_two": 2 ** (np.arange(64) / 64),
         "rules": rules,

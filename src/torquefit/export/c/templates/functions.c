@@ -12,6 +12,8 @@ HELPER double lesser(double a, double b) { return a > b ? b : a; }
 HELPER double greater(double a, double b) { return a < b ? b : a; }
 HELPER double sign_of(double x) { return (x > 0) - (x < 0); }
 
+HELPER int positive(double x) { return x > 0 && x < HUGE_VAL; }
+
 HELPER double quick_floor(double x) {
     if (!(fabs(x) < 1e9)) return floor(x);
     const int whole = (int)x;

@@ -22,7 +22,8 @@ int {{ name }}_guard_start({{ name }}_guard *guard, const {{ name }}_guard_setti
     }
     guard->settings = *settings;
     for (int k = 0; k < {{ rules.inputs.memory[0] }}; k++) guard->memory[k] = 0;
-    {{ name }}_reset(&guard->model);
+    for (int k = 0; k < {{ functions.reader.inputs.rubbing | size }}; k++) guard->model.rubbing[k] = 0;
+    {{ name }}_reset(&guard->model.state);
     return !good;
 }
 
@@ -31,8 +32,7 @@ int {{ name }}_guard_continue_from({{ name }}_guard *guard, const double *torque
 {{ body(functions.continued) }}    return refused[0] != 0;
 }
 
-unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, const double *dq_wanted,
-    const double *ddq_wanted, const double *q, const double *dq, double seconds, double delay, double *torque) {
+{% macro guard_locals() %}
     const {{ name }}_guard_settings *s = &guard->settings;
     const double *kp = s->kp, *kd = s->kd, *ki = s->ki, *period = &s->period, *max_age = &s->max_age;
     const double *torque_limit = s->torque_limit, *rate_limit = s->rate_limit, *learned_limit = s->learned_limit;
@@ -40,15 +40,40 @@ unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, 
     double *memory = guard->memory;
     double screened_q[JOINTS], screened_dq[JOINTS], screened_ddq[JOINTS], screened_dt[1], screened_seen[JOINTS];
     double weight[JOINTS] = {0}, screened_blind[1], reasons[1];
-    result_of_tick model;
-    const double *physical = model.physical, *residual = model.residual;
     { /* Replaces the inputs that are unusable. */
 {{ body(functions.screen) }}    }
-    run_tick(&guard->model, screened_q, screened_dq, screened_ddq, screened_dt[0], s->without, &model);
-    /* The weight is used only when something has failed. */
-    if ((screened_blind[0] != 0 || model.refused[0] != 0) && !(s->without & {{ NAME }}_GRAVITY))
-        {{ name }}_gravity(screened_seen, weight);
+{% endmacro %}
+{% macro command() %}
     { /* Adds the feedback, and keeps to the limits. */
 {{ body(functions.command) }}    }
     return (unsigned)reasons[0];
-}
+{% endmacro %}
+unsigned {{ name }}_guard_step({{ name }}_guard *guard, const double *q_wanted, const double *dq_wanted,
+    const double *ddq_wanted, const double *q, const double *dq, double seconds, double delay, double *torque) {
+{{ guard_locals() }}    result_of_tick model;
+    const double *physical = model.physical, *residual = model.residual;
+    run_tick(&guard->model.state, screened_q, screened_dq, screened_ddq, screened_dt[0], s->without, &model);
+    /* The weight is used only when something has failed. */
+    if ((screened_blind[0] != 0 || model.refused[0] != 0) && !(s->without & {{ NAME }}_GRAVITY))
+        {{ name }}_gravity(screened_seen, weight);
+{{ command() }}}
+{% if functions.follows %}
+
+#ifndef {{ NAME }}_NO_ADAPTER
+unsigned {{ name }}_guard_step_adapted({{ name }}_guard *guard, const {{ name }}_adapter *adapter,
+    const double *q_wanted, const double *dq_wanted, const double *ddq_wanted, const double *q, const double *dq,
+    double seconds, double delay, double *torque) {
+{{ guard_locals() }}    const double *values = adapter->values, *layer = adapter->layer, one = 1;
+    const unsigned without = s->without | adapter->without;
+    reading_of_model reading;
+    (void)screened_blind;
+    read_model(&guard->model, screened_q, screened_dq, screened_ddq, screened_ddq, screened_dt, &one, without, &reading);
+    READ(reading, without);
+    { /* Adds the adapter's estimates. */
+{{ body(functions.adapted) }}    }
+    if (!(without & {{ NAME }}_GRAVITY)) {{ name }}_gravity(screened_seen, weight);
+    {
+{{ body(functions.payload_weight) }}    }
+{{ command() }}}
+#endif
+{% endif %}

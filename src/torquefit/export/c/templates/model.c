@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
 #error "Compile this file without -ffast-math and -ffinite-math-only: they remove its tests for NaN."
@@ -18,7 +19,7 @@
 
 {% include "functions.c" %}
 
-{% for table in functions.tables %}
+{% for table in functions.tables[:functions.own_tables] %}
 {{ table }}
 {% endfor %}
 
@@ -42,13 +43,14 @@ void {{ name }}_mass_matrix(const double *q, double *matrix) {
 
 typedef struct {
     double torque[JOINTS], physical[JOINTS], residual[JOINTS], uncertainty[JOINTS], refused[1];
+    double features[{{ functions.reader.width }}];
 } result_of_tick;
 
 {% for function, lines in functions.ticks.items() %}
 static void tick_{{ function }}(double *state, const double *q, const double *dq, const double *ddq, const double *dt,
     const double *friction, const double *offsets, result_of_tick *result) {
     double *torque = result->torque, *physical = result->physical, *residual = result->residual;
-    double *uncertainty = result->uncertainty, *refused = result->refused;
+    double *uncertainty = result->uncertainty, *refused = result->refused, *features = result->features;
 {{ body(lines) }}}
 
 {% endfor %}
@@ -74,6 +76,14 @@ int {{ name }}_step({{ name }}_state *state, const double *q, const double *dq, 
     return result.refused[0] != 0;
 }
 
+{% include "filter.c" %}
+
+{% if functions.follows %}
+#ifndef {{ NAME }}_NO_ADAPTER
+{% include "followers.c" %}
+#endif
+
+{% endif %}
 {% include "guard.c" %}
 
 {% include "self_test.c" %}

@@ -23,6 +23,7 @@ if _TYPE_CHECKING:
         payload,
         simulate,
     )
+    from torquefit.jobs.comparison import compare
     from torquefit.jobs.twins import export_twin, fit_twin
     from torquefit.logs import Episode, read
     from torquefit.model import Model, Stream, load
@@ -44,6 +45,7 @@ __all__ = [
     "Twin",
     "adapt",
     "check",
+    "compare",
     "contacts",
     "evaluate",
     "excite",
@@ -60,6 +62,17 @@ __all__ = [
     "read",
     "simulate",
 ]
+_PACKAGES = (
+    "base.errors",
+    "logs",
+    "robot",
+    "model",
+    "control",
+    "jobs",
+    "twin",
+    "jobs.twins",
+    "jobs.comparison",
+)
 
 
 def __getattr__(name: str) -> object:
@@ -67,7 +80,7 @@ def __getattr__(name: str) -> object:
     if name == "__version__":
         return _import_module("importlib.metadata").version("torquefit")
     if name in __all__:
-        for package in ("base.errors", "logs", "robot", "model", "control", "jobs", "twin", "jobs.twins"):
+        for package in _PACKAGES:
             if (value := getattr(_import_module(f"torquefit.{package}"), name, None)) is not None:
                 globals()[name] = value
                 return value

@@ -13,6 +13,7 @@ from torquefit.base.files import lacks_memory, out_of_memory
 from torquefit.cli import (
     _adapt,
     _check,
+    _compare,
     _contacts,
     _dataset,
     _demo,
@@ -43,6 +44,7 @@ for command in (
     _predict.predict,
     _evaluate.evaluate,
     _tare.tare,
+    _compare.compare,
     _export.export,
     _excite.excite,
     _simulate.simulate,

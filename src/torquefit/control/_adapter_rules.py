@@ -197,6 +197,6 @@ class AdapterRules:
     def _recalled(self, beliefs: Floats) -> dict[str, Floats]:
         """What the updates so far have left, or before the first the prior."""
         old = self._beliefs.unpack(beliefs)
-        first = self._tracker.first._asdict() | {"since jump": math.inf, "variance": self.changes.noise**2}
-        first["layer covariance"] = np.eye(self.reader.width)
+        first: dict[str, Any] = {"since jump": math.inf, "variance": self.changes.noise**2}
+        first |= {"layer covariance": np.eye(self.reader.width), **self._tracker.first._asdict()}
         return old | {name: np.where(old["updates"], old[name], x) for name, x in first.items()}

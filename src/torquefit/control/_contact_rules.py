@@ -80,7 +80,8 @@ class ContactRules:
             "touching": new["touching"] & finite,
             "failed": ~finite,
             "exceeding": new["exceeding"],
-            "suspected": new["exceeding"] & ~old["open"],  # at the first tick of what may become a contact
+            "suspected": new["exceeding"]
+            & (old["open"] == 0),  # at the first tick of what may become a contact
         }
 
     def _detect(self, old: Values, shares: Floats, stuck: Flags, dt: Floats) -> dict[str, Any]:

@@ -112,7 +112,7 @@ class ChangeTracker:
         by explaining the rows alone. If it is `ongoing`, a payload that counted starts with its odds.
         """
         mean, covariance = (np.stack([old.chosen(x), *[old.likeliest(x)] * 2]) for x in old[:2])
-        diagonal = (slice(None), *np.diag_indices(mean.shape[1]))
+        diagonal: Any = (slice(None), *np.diag_indices(mean.shape[1]))
         # Jumps that follow each other must not wind up the variance of what the motion hides.
         room = np.sqrt(np.maximum(1 - covariance[diagonal] / np.maximum(self._jumps[diagonal], 1e-30), 0.0))
         covariance = covariance + self._jumps * (room[:, :, None] * room[:, None])

@@ -1,11 +1,13 @@
 """The pages and the summary. `preview` loads the optimiser, and so is imported on use."""
 
 from torquefit.report._check import render_findings
+from torquefit.report._comparison import Comparison
 from torquefit.report._fit import render, true_value
 from torquefit.report._pages import Panel, render_estimate, render_rounds, render_timeline
 from torquefit.report._summary import as_json, errors_as_data, summary_data
 
 __all__ = [
+    "Comparison",
     "Panel",
     "as_json",
     "errors_as_data",

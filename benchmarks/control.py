@@ -9,15 +9,16 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pinocchio as pin
 
 import torquefit as tf
-from tests.arms import multisine, random_urdf
+from tests.arms import multisine, random_urdf, rms
 from tests.closed_loop import Rig, tracking_error
-from tests.shared import ARMS, UR10E_LOAD, fit_case, ur10e_log
+from tests.shared import ARMS, CASES, UR10E_LOAD, fit_case, ur10e_log
 
 PINOCCHIO = next(
     folder for folder in Path(pin.__file__).parents if (folder / "include" / "pinocchio").is_dir()
@@ -83,6 +84,70 @@ def stream(folder):
         print(f"{name:12} {time:5.1f} µs, {time / times[0]:.1f} times Pinocchio's")
 
 
+def filter_errors(model, logs, bandwidths=(None,)):
+    """By where the states come from: each joint's RMS torque error, unfiltered, after a log's first 0.3 s."""
+    errors, period = {}, model._fitted.period
+    for log in logs:
+        order, dt = (
+            [log.joints.index(x) for x in model.joints],
+            np.diff(log.time, prepend=log.time[0] - period),
+        )
+        q, dq = (None if x is None else x[:, order] for x in (log.position, log.velocity))
+
+        def rate(signal, dt=dt):
+            return np.diff(signal, axis=0, prepend=signal[:1]) / dt[:, None]
+
+        states = {"smoothed": model.states(log)[:3], "differences of q": (q, rate(q), rate(rate(q)))}
+        states |= {} if dq is None else {"differences of dq": (q, dq, rate(dq))}
+        for bandwidth in bandwidths:
+            for name, speeds in {"q": [None] * len(q), **({} if dq is None else {"q and dq": dq})}.items():
+                own = tf.StateFilter(model, period, bandwidth=bandwidth)
+                rows = [own.step(*row) for row in zip(q, speeds, dt, strict=True)]
+                states[f"filter of {name} at {own.bandwidth:.3g} Hz"] = np.swapaxes(rows, 0, 1)
+        for name, own in states.items():
+            stream = model.stream()
+            torque = np.array([stream.step(*row) for row in zip(*own, dt, strict=True)])
+            errors.setdefault(name, []).append((torque - log.torque[:, order])[log.time > log.time[0] + 0.3])
+    return {name: rms(np.concatenate(rows)) for name, rows in errors.items()}
+
+
+def state_filter(folder):
+    """Bandwidths on two training logs of each arm, and then the default alone on the test logs."""
+    for name in CASES:
+        model, case = fit_case(name, None), ARMS / "cases" / name
+        scanned = model._fitted.smoothing.band * np.array([0.75, 1.0, 1.25, 1.5, 2.0])
+        for part, logs, bandwidths in (("train", 2, scanned), ("test", None, [None])):
+            errors = filter_errors(model, tf.read(case / part)[:logs], bandwidths)
+            for source, own in errors.items():
+                ratio = np.exp(np.mean(np.log(own / errors["smoothed"])))
+                print(f"{name:15} {part:5} {source:32} {own.max():7.2f} N·m at worst, {ratio:6.2f} times")
+
+
+def followers(folder):
+    """The filter, the adapter and the observer on the Panda's model, in Python and under gcc -O3."""
+    model, made = fit_case("panda", None), {}
+    for kind in (tf.StateFilter, tf.Adapter, tf.ContactObserver):
+        start = timeit.default_timer()
+        made[kind] = kind(model, 0.001)
+        print(f"making a {kind.__name__}: {timeit.default_timer() - start:.1f} s")
+    states = multisine(np.arange(20_000) / 1000, 7, seed=0)
+    rows = np.stack([*states, model.torque(*states)], axis=1)
+    rows[:, 3] += np.random.default_rng(0).normal(0, 0.1, rows[:, 3].shape)
+    calls = {
+        "StateFilter.step": lambda q, dq, ddq, torque: made[tf.StateFilter].step(q, dq),
+        "Adapter.update": made[tf.Adapter].update,
+        "Adapter.step": lambda q, dq, ddq, torque: made[tf.Adapter].step(q, dq, ddq),
+        "ContactObserver.step": lambda q, dq, ddq, torque: made[tf.ContactObserver].step(q, dq, torque),
+    }
+    for name, call in calls.items():
+        times = [1e6 * timeit.timeit(partial(call, *row), number=1) for row in rows]
+        print(f"{name:20} {np.median(times):5.1f} µs, 99% under {np.quantile(times, 0.99):5.1f} µs")
+    tf.export_c(model, folder / "arm.c")
+    source = Path(__file__).with_name("c_followers.c")
+    subprocess.run(["cc", "-O3", "-I.", source, "arm.c", "-lm", "-o", "followers"], cwd=folder, check=True)
+    subprocess.run(folder / "followers", input=rows.tobytes(), check=True)
+
+
 def pickup(folder):
     rig = Rig(folder)
     for seed in (5, 6, 7):
@@ -127,7 +192,7 @@ def real(folder):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for benchmark in (speed, stream, pickup, real):
+    for benchmark in (speed, stream, followers, state_filter, pickup, real):
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 benchmark(Path(scratch))

@@ -128,7 +128,7 @@ def _notices(fits: Sequence[Fit], quantities: Sequence[Quantity]) -> list[str]:
             f"It lacks the torque of {', '.join(results.validation.unmeasured)}, which is left out.": bool(
                 results.validation.unmeasured
             ),
-            "Its network is left out, and its physical part is compared.": bool(results.network),
+            "Its network is left out, and its physical part is compared.": bool(fit.fitted.dynamics.network),
             "Its torques are scaled to the first fit's estimated gains.": bool((fit.scale != 1).any()),
             "Its runs differ from each other, and the state with the most motion is compared.": any(
                 run.differs for run in results.runs

@@ -59,12 +59,8 @@ class Probe:
         self.directions = np.sign(self._within(np.ones(len(speed))))
 
     def torque(self, fit: Fit, dq: Floats, ddq: Floats) -> Floats:
-        """Return a fit's (samples, n) torque at the probe's positions."""
-        return fit.torque(self.positions(fit), dq, ddq)
-
-    def positions(self, fit: Fit) -> Floats:
-        """Return the positions in the turn in which a fit saw them."""
-        return self.q + self._turns[fit]
+        """Return a fit's (samples, n) torque at the probe's positions, in the turn in which it saw them."""
+        return fit.torque(self.q + self._turns[fit], dq, ddq)
 
     def _within(self, reach: Floats) -> Floats:
         return _USUAL * reach * self._random.uniform(-1, 1, (_SAMPLES, len(reach)))

@@ -16,15 +16,14 @@ from torquefit.base.arrays import Floats
 from torquefit.control import Tool
 from torquefit.jobs.comparison._fits import Fit
 from torquefit.jobs.comparison._probe import Probe
-from torquefit.model import motor_names, parameter_names
+from torquefit.model import motor_names
 from torquefit.robot import inertia
 
 Kind = Literal["friction", "tool", "offset", "other"]
 
-NORMAL_95 = 1.96
 _SPEEDS = (0.2, 0.6)  # of the top speed; dry friction shows at the first, and drag at the second
-# The held-out error has many shapes, and one quantity gets only a share of it.
-_SHARE = 0.5
+# Of that bound, as a standard error. The held-out error comes from eight regions, and 1/3 is about 1/√8.
+_SHARE = 1 / 3
 _PAYLOAD_SHARE, _REACH = 0.5, 0.1  # the prior of a changed tool: of the arm's moving mass, and in m
 _INDEPENDENT = 100.0  # states that the probe is worth against that prior
 
@@ -53,43 +52,19 @@ def friction(fits: Sequence[Fit], probe: Probe) -> Iterator[Quantity]:
     uncoupling, errors = np.linalg.inv(arm.coupling), np.array([fit.errors for fit in fits])
     known = ~(np.isnan(errors).any(axis=0) @ (uncoupling != 0)) & (probe.top_speed > 0)
     at_motors = _SHARE * np.sqrt(np.nan_to_num(errors) ** 2 @ uncoupling**2)
-    found = []
-    for share in _SPEEDS:
-        speeds = np.array([float(f"{x:.2g}") for x in share * probe.top_speed])
-        dq, values, stated = probe.directions * speeds @ uncoupling.T, [], []
-        for fit in fits:
-            odd = (probe.torque(fit, dq, still) - probe.torque(fit, -dq, still)) / 2
-            values.append(np.mean(odd @ uncoupling * probe.directions, axis=0))
-            stated.append(_from_intervals(fit, probe, dq))
-        found.append((speeds, np.array(values), np.minimum(at_motors, stated)))
+    speeds = np.array([[float(f"{share * x:.2g}") for x in probe.top_speed] for share in _SPEEDS])
+
+    def level(fit: Fit, speed: Floats) -> Floats:
+        dq = probe.directions * speed @ uncoupling.T
+        odd = (probe.torque(fit, dq, still) - probe.torque(fit, -dq, still)) / 2
+        return np.mean(odd @ uncoupling * probe.directions, axis=0)
+
+    levels = np.array([[level(fit, speed) for fit in fits] for speed in speeds])
     for k in np.flatnonzero(known):
-        joint = arm.joints[k]
-        for speeds, level, error in found:
-            name = f"friction at {speeds[k]:g} {joint.position_unit}/s"
-            owner, torques = motor_names(arm)[k], np.abs(arm.coupling[k])
-            yield Quantity("friction", owner, name, joint.torque_unit, level[:, k], error[:, k], torques)
-
-
-def _from_intervals(fit: Fit, probe: Probe, dq: Floats) -> Floats:
-    """(motors,): the standard error of the friction, if the errors of its terms all add up.
-
-    That holds under any correlation. It is the tighter bound where a fit has few terms and much noise.
-    """
-    dynamics, still = fit.fitted.dynamics, np.zeros(dq.shape)
-    drive, count = dynamics.drive, dq.shape[1]
-    halves = {(x.joint, x.name): max(x.high - x.value, x.value - x.low) for x in fit.fitted.results.drive}
-    names = parameter_names(drive)[dynamics.links.size :]
-    widths = np.reshape([halves.get(name[:2], np.nan) for name in names], dynamics.coefficients.shape)
-    if np.isnan(widths[dynamics.coefficients != 0]).any():
-        return np.full(count, np.inf)
-    forth, back = (drive.channels((probe.positions(fit), x, still), None, {}) for x in (dq, -dq))
-    total = np.zeros(count)
-    for term, width in zip(drive.terms, np.nan_to_num(widths), strict=True):
-        if width.any():
-            odd = (term.column(forth[term.side]) - term.column(back[term.side])) / 2
-            felt = drive.at_motors(drive.directions(term) * fit.scale)
-            total += width @ np.abs(odd.T @ probe.directions / len(dq) * felt)
-    return np.maximum(total / NORMAL_95, 1e-9)
+        joint, owner, torques = arm.joints[k], motor_names(arm)[k], np.abs(arm.coupling[k])
+        for speed, values in zip(speeds[:, k], levels[..., k], strict=True):
+            name = f"friction at {speed:g} {joint.position_unit}/s"
+            yield Quantity("friction", owner, name, joint.torque_unit, values, at_motors[:, k], torques)
 
 
 def loads(fits: Sequence[Fit], probe: Probe, tool: Tool) -> Iterator[Quantity]:
@@ -118,4 +93,4 @@ def loads(fits: Sequence[Fit], probe: Probe, tool: Tool) -> Iterator[Quantity]:
     for k, place in enumerate(known):
         joint, unit, own = first.arm.names[place], first.arm.joints[place].torque_unit, units[place]
         yield Quantity("offset", joint, "offset", unit, values[:, 10 + k], spread[:, 10 + k], own)
-        yield Quantity("other", joint, "other torque", unit, left[..., k], errors[:, k], own)
+        yield Quantity("other", joint, "other torque", unit, left[..., k], _SHARE * errors[:, k], own)

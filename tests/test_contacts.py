@@ -78,6 +78,15 @@ def test_the_jacobian_matches_pinocchio_on_random_trees(load_urdf, seed):
     assert_allclose(Tool(load_urdf(text)._arm, "l5").jacobian(q[None])[0][0].T, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_payloads_traced_regressor_matches_pinocchio_on_random_trees(load_urdf, seed):
+    text = random_urdf(seed, 5, kinds=("revolute", "prismatic"), branching=True)
+    peer, state = pin.buildModelFromXML(text), np.random.default_rng(seed).normal(size=(3, 5))
+    tool, body = Tool(load_urdf(text)._arm, "l5"), peer.getJointId("j4") - 1
+    expected = pin.computeJointTorqueRegressor(peer, peer.createData(), *state)[:, 10 * body :][:, :10]
+    assert_allclose(tool.traced_regressor(*state), expected, atol=1e-10)
+
+
 def test_a_wild_row_and_a_gap_are_no_contact(job):
     time = np.arange(2000) / 100
     log = job.arm.log(6, time=time[(time < 8) | (time > 10)])

@@ -61,7 +61,7 @@ def compare(
     differences = [
         _difference(quantity, row, fits, k)
         for quantity, row in zip(quantities, rows, strict=True)
-        for k in np.flatnonzero(row["differs"])
+        for k in np.flatnonzero(row["differs"]).tolist()
     ]
     result = Comparison(
         fits=[fit.name for fit in fits],

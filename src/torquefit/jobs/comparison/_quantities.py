@@ -86,7 +86,7 @@ def loads(fits: Sequence[Fit], probe: Probe, tool: Tool) -> Iterator[Quantity]:
     spread = np.sqrt(errors**2 @ np.sum(gains**2, axis=0) * len(probe.q)) * _SHARE
 
     sizes = np.sqrt(np.mean(regressor**2, axis=0))
-    for k in np.flatnonzero(sizes[known, :4].max(axis=0) > 1e-9):
+    for k in np.flatnonzero(sizes[known, :4].max(axis=0) > 1e-9).tolist():
         name, unit = inertia.PARAMETER_NAMES[k], inertia.PARAMETER_UNITS[k]
         yield Quantity("tool", tool.name, name, unit, values[:, k], spread[:, k], sizes[:, k])
     left = apart - np.einsum("sjk,fk->fsj", columns, values)

@@ -141,7 +141,7 @@ def test_the_self_test_passes_and_notices_a_changed_constant(job, run, tmp_path)
     run("export", job.out / "model.tfit", "--to", "c", "-o", source)
     for factor, status in [("1.0", 0), ("1.00001", 1)]:
         source.write_text(source.read_text().replace("(1.0 + s", f"({factor} + s"))
-        compile_c(*STRICT, "-DARM_SELF_TEST", source, "-o", tmp_path / "test")
+        compile_c(*STRICT, "-DARM_SELF_TEST", "-DARM_NO_ADAPTER", source, "-o", tmp_path / "test")
         assert subprocess.run(tmp_path / "test", capture_output=True).returncode == status
 
 

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.codegen import repeat
 
 _NEXT, _LAST = [1, 2, 0], [2, 0, 1]
 _SWEEPS = 5  # Each squares the error, so four rows reach the rounding.
@@ -24,19 +23,13 @@ def solve_three(matrix: Floats, right: Floats) -> Floats:
 
 def eigen(matrix: Floats) -> tuple[Floats, Floats]:
     """A symmetric matrix's eigenvalues in no order, and its eigenvectors as rows, by Jacobi's rotations."""
-    units = np.eye(len(matrix))
-
-    def sweep(matrix: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-        for a, b in itertools.combinations(range(len(units)), 2):
-            apart, off = matrix[b, b] - matrix[a, a], 2 * matrix[a, b]
-            length = np.abs(apart) + np.sqrt(apart * apart + off * off + 1e-300)
-            tangent = np.where(apart < 0, -off, off) / length
-            cosine, plane = 1 / np.sqrt(1 + tangent * tangent), np.diag(units[a] + units[b])
-            skew = np.outer(units[b], units[a]) - np.outer(units[a], units[b])
-            turn = units - plane + cosine * plane + cosine * tangent * skew
-            matrix, vectors = turn @ matrix @ np.transpose(turn), turn @ vectors
-        return matrix, vectors
-
-    # A count that is traced gives a loop, where a plain number would give copies of its body.
-    matrix, vectors = repeat(_SWEEPS + 0 * matrix[0, 0], sweep, matrix, units)
+    vectors = units = np.eye(len(matrix))
+    for a, b in _SWEEPS * list(itertools.combinations(range(len(units)), 2)):
+        apart, off = matrix[b, b] - matrix[a, a], 2 * matrix[a, b]
+        length = np.abs(apart) + np.sqrt(apart * apart + off * off + 1e-300)
+        tangent = np.where(apart < 0, -off, off) / length
+        cosine, plane = 1 / np.sqrt(1 + tangent * tangent), np.diag(units[a] + units[b])
+        skew = np.outer(units[b], units[a]) - np.outer(units[a], units[b])
+        turn = units - plane + cosine * plane + cosine * tangent * skew
+        matrix, vectors = turn @ matrix @ np.transpose(turn), turn @ vectors
     return matrix[np.diag_indices(len(units))], vectors

@@ -141,5 +141,6 @@ class ChangeTracker:
             return repeat(broken, mend, values, passes, broken)
 
         start = accounts.chosen(accounts.mean) * widths, np.zeros(()), np.ones(())
+        # A count that is traced gives a loop, where a plain number would give copies of its body.
         values, _, broken = repeat(_MOST_CUTS + _MOST_RETREATS + 0 * possible[0], while_broken, *start)
         return np.where(broken, possible, values)

@@ -33,7 +33,6 @@ class AdapterRules:
     """Estimates a payload, friction and offsets (`values`), and changes to a network's last `layer`."""
 
     def __init__(self, fitted: Fitted, tool: Tool, sensor: Tool) -> None:
-        fitted.dynamics.require_physics("Adapter")
         self.changes, self.reader, self._sensor = Changes(fitted, tool), Reader(fitted.dynamics, tool), sensor
         self._tracker, self._coupling = ChangeTracker(self.changes), fitted.arm.coupling
         self._band, count = fitted.smoothing.band, len(fitted.arm.names)

@@ -49,10 +49,8 @@ class Functions:
         self.command = self._body(self._command, {**rules.inputs, **torques})
         self.filter_rules = FilterRules(fitted)
         self.filter = self._body(self.filter_rules.step, self.filter_rules.inputs)
-        self.own_tables = len(self.tables)  # The later ones are left out with the adapter.
-        # The adapter and the observer need the links, and every joint's held-out error.
-        network = self._dynamics.network
-        self.follows = not (fitted.results.validation.unmeasured or (network and network.design.alone))
+        self.own_tables = len(self.tables)  # The later ones are left out with the adapter and the observer.
+        self.follows = not fitted.results.validation.unmeasured  # They need every joint's held-out error.
         if self.follows:
             self._add_followers(AdapterRules(fitted, tool, sensor), ContactRules(fitted, tool))
 

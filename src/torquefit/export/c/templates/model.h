@@ -119,7 +119,7 @@ int {{ name }}_observer_start({{ name }}_observer *observer, double period, cons
 int {{ name }}_observer_step({{ name }}_observer *observer, const double *q, const double *dq, const double *torque,
     double dt);
 {% else %}
-/* There is no adapter and no contact observer: this model lacks a joint's torque, or is a network alone. */
+/* There is no adapter and no contact observer: this model lacks a joint's torque. */
 {% endif %}
 
 /* The guard: physical model + a bounded share of the network + PID, within torque and rate limits.

@@ -5,7 +5,6 @@ on that. Python traces the three into one graph. In C, all routines share one re
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from torquefit.codegen import Compiled, Shape, trace
 from torquefit.control._changes import DryFriction
 from torquefit.control._ticks import Values, unusable
 from torquefit.control._tool import Tool
-from torquefit.model import Dynamics, Network, Parts, Tick, gate, newton_euler
+from torquefit.model import Dynamics, Parts, Tick, newton_euler
 
 
 class Query(NamedTuple):
@@ -68,7 +67,7 @@ class Reader:
 
     def __init__(self, dynamics: Dynamics, tool: Tool) -> None:
         self._dynamics, self.tool, network = dynamics, tool, dynamics.network
-        self._tick = Tick(replace(dynamics, network=network and _Opened(network.design, network.arrays)))
+        self._tick = Tick(dynamics)
         self._dry = Tick(Dynamics(dynamics.drive, 0 * dynamics.links, DryFriction(dynamics).coefficients))
         self.width, joints = network.design.width if network else 1, (self._tick.joints,)
         self.inputs: dict[str, Shape] = {"state": (self._tick.size,), "rubbing": (self._dry.size,)}
@@ -77,10 +76,8 @@ class Reader:
         self.shapes |= {"features": (self.width,), "regressor": (*joints, 10)}
 
     def tick(self, state: Floats, q: Floats, dq: Floats, ddq: Floats, dt: Floats, parts: Parts) -> Values:
-        """Return the fields of the model's own tick at (n,) signals, and the network's `features`."""
-        result, count = self._tick(state, (q[None], dq[None], ddq[None]), dt, parts), self._tick.joints
-        features = result.uncertainty[0, count:] if self._dynamics.network else np.zeros(1)
-        return result._asdict() | {"uncertainty": result.uncertainty[:, :count], "features": features}
+        """Return the fields of the model's own tick at (n,) signals."""
+        return self._tick(state, (q[None], dq[None], ddq[None]), dt, parts)._asdict()
 
     def parts(self, rubbing: Floats, query: Query) -> Values:
         """Return the rest of a reading, and the dry friction's next memory."""
@@ -111,12 +108,3 @@ class Reader:
             return routine.finish(given, reading, parts) | memory
 
         return Compiled(trace(step, {**self.inputs, **routine.inputs}))
-
-
-class _Opened(Network):
-    """After its band, it gives the first member's last layer, faded as its own output is."""
-
-    def respond(self, fed: Floats, context: Floats, age: Floats) -> tuple[Floats, Floats]:
-        residual, band = super().respond(fed, context, age)
-        opening = gate(self.distance(fed, context), self.arrays["reach"], age)
-        return residual, np.concatenate([band, self.features(fed, context)[0] * opening], axis=1)

@@ -60,8 +60,13 @@ class Network:
             return x
         return np.concatenate([x, (motion_inputs(*ahead) - mean[:half]) / scale[:half]], axis=1)
 
-    def step(self, past: NetworkState, fed: Floats, elapsed: Floats) -> tuple[Floats, Floats, NetworkState]:
-        """The residual and its uncertainty for one sample. `elapsed` is infinite at the first."""
+    def step(
+        self, past: NetworkState, fed: Floats, elapsed: Floats
+    ) -> tuple[Floats, Floats, Floats, NetworkState]:
+        """One sample's residual, its uncertainty, and the first member's last layer, faded likewise.
+
+        `elapsed` is infinite at the first sample.
+        """
         tick, width = self.design.tick, self.design.context
         restart, start = elapsed > MEMORY_SECONDS, self.start(fed)
         age = np.where(restart, 0.0, past.age + elapsed)
@@ -75,7 +80,10 @@ class Network:
         memory = np.where(restart, start, past.memory)
         _, earlier, memory = repeat(due - done, one_tick, done, earlier, memory)
         context = earlier + (age / tick - due) * (memory[..., :width] - earlier)
-        return *self.respond(fed, context, age), NetworkState(age, fed, earlier, memory)
+        features = self.features(fed, context)[0] * gate(
+            self.distance(fed, context), self.arrays["reach"], age
+        )
+        return *self.respond(fed, context, age), features, NetworkState(age, fed, earlier, memory)
 
     def start(self, fed: Floats) -> Floats:
         """The memory at the first sample: the bank as if the inputs had always been so, the core at zero."""

@@ -52,6 +52,7 @@ class TickResult(NamedTuple):
     uncertainty: Floats  # the half-width of the 90% band
     refused: Flags  # an input is not plausible, or the torque is not finite
     state: Floats
+    features: Floats  # (width,), of the network's last layer, for an adapter; one zero without a network
 
 
 class Tick:
@@ -91,17 +92,25 @@ class Tick:
         physical = dynamics.physical(channels, parts, newton_euler)
         new: dict[str, Any] = {"started": np.all(np.isfinite(physical))}
         residual: Floats = np.zeros((1, self.joints))
-        own_band = None
+        own_band, features = None, np.zeros((1, 1))
         if network := dynamics.network:
             past = NetworkState(*(old[name] for name in NetworkState._fields))
             since = np.where(old["network started"], elapsed[None], np.inf)
-            residual, own_band, past = network.step(past, network.scaled(channels["joint"], ahead), since)
+            residual, own_band, features, past = network.step(
+                past, network.scaled(channels["joint"], ahead), since
+            )
             new |= {"network started": new["started"] & np.all(np.isfinite(residual)), **past._asdict()}
         uncertainty = dynamics.half_width(channels["joint"], own_band)
         good = accepted & new.get("network started", new["started"])
         state = np.where(accepted, self._layout.pack(old | new | _flattened(history)), state)
         return TickResult(
-            np.where(good, physical + residual, 0.0), physical, residual, uncertainty, ~good, state
+            np.where(good, physical + residual, 0.0),
+            physical,
+            residual,
+            uncertainty,
+            ~good,
+            state,
+            features[0],
         )
 
 

@@ -20,7 +20,7 @@ from torquefit.control import (
     Routine,
     Tool,
 )
-from torquefit.model import Dynamics, Fitted, Parts, newton_euler
+from torquefit.model import Dynamics, Fitted, Parts, inertia_matrix, newton_euler
 
 _SWITCHES: dict[str, Shape] = {"friction": (), "offsets": ()}
 
@@ -102,11 +102,8 @@ class Functions:
         return {"torque": newton_euler(self._dynamics.drive.arm.tree, self._dynamics.links, q, dq, ddq)}
 
     def _mass_matrix(self, q: Floats) -> dict[str, Floats]:
-        """Row k is the torque of joint k's unit acceleration. What that leaves at zero drops out of the C."""
-        dynamics, arm, count = self._dynamics, self._dynamics.drive.arm, q.shape[1]
-        tree, units = arm.tree.weightless, np.eye(count)[:, None]
-        rows = np.concatenate([newton_euler(tree, dynamics.links, q, 0 * unit, unit) for unit in units])
-        return {"matrix": rows[tuple(np.sort(np.indices((count, count)), axis=0))] + dynamics.rotor_matrix}
+        dynamics = self._dynamics
+        return {"matrix": inertia_matrix(dynamics.drive.arm.tree, dynamics.links, q) + dynamics.rotor_matrix}
 
     def _step(self, gravity: bool, friction: Any, offsets: Any, **given: Floats) -> Mapping[str, Floats]:
         return self.reader.tick(**given, parts=Parts(gravity, friction, offsets))

@@ -1,22 +1,58 @@
-"""The exported MJCF of each real case, run in MuJoCo: python -m benchmarks.exports"""
+"""Each real case's simulator files, in MuJoCo and beside the model: python -m benchmarks.exports"""
 
 import json
 import logging
 import tempfile
 from pathlib import Path
 
+import mujoco
 import numpy as np
 
-from tests.shared import CASES, exported_mjcf_ratio, fit_case, scorer
+import torquefit as tf
+from tests.shared import ARMS, CASES, fit_case, played_errors, scorer
+
+mean = scorer().geometric_mean
+
+
+def link_differences(model, links):
+    """The largest difference from the model in a body's mass, as a share, and in its centre, in mm."""
+    own = np.array([x.toDynamicParameters() for x in list(model.to_pinocchio().inertias)[1:]])
+    centres = own[:, 1:4] / own[:, :1] - links[:, 1:4] / links[:, :1]
+    return np.abs(links[:, 0] / own[:, 0] - 1).max(), 1000 * np.linalg.norm(centres, axis=1).max()
+
+
+def speed_after_a_push(path, timestep):
+    """The fastest joint's speed in the last of 30 s without gravity. All start at 1 rad/s."""
+    engine = mujoco.MjModel.from_xml_path(str(path))
+    engine.opt.timestep, engine.opt.gravity[:] = timestep, 0
+    data, speeds = mujoco.MjData(engine), []
+    data.qvel[:] = 1
+    mujoco.mj_step(engine, data, round(29 / timestep))
+    while data.time < 30:
+        mujoco.mj_step(engine, data)
+        speeds.append(np.abs(data.qvel).max())
+    return max(speeds)
+
 
 logging.disable(logging.WARNING)
-ratios = []
+ratios = {"mjcf": [], "plain_mjcf": []}
 for name in CASES:
-    with tempfile.TemporaryDirectory() as folder:
-        model = fit_case(name, Path(folder))
-        ratios.append(exported_mjcf_ratio(name, Path(folder)))
-        exports = json.loads((Path(folder) / "summary.json").read_text())["exports"]
-    masses = {kind: np.array(exports[kind]["masses"]) / model._fitted.arm.prior[:, 0] for kind in exports}
-    spans = ", ".join(f"{kind} {own.min():.2f} to {own.max():.2f}" for kind, own in masses.items())
-    print(f"{name:16} to textbook {ratios[-1]:.2f}   masses over the URDF's: {spans}")
-print(f"all cases, to textbook: {scorer().geometric_mean(ratios):.3f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        model, folder = fit_case(name, Path(scratch)), Path(scratch)
+        tf.export_mjcf(model, folder / "plain.xml", plain=True)
+        stated = tf.evaluate(model, tf.read(ARMS / "cases" / name / "test"))
+        case = scorer().Case(ARMS / "cases" / name)
+        scored = [stated["joints"].index(case.joints[k]) for k in case.scored]
+        print(name)
+        for kind, path in zip(ratios, (folder / "robot.xml", folder / "plain.xml"), strict=True):
+            played, textbook = played_errors(name, path)
+            ratios[kind].append(mean(played / textbook))
+            to_stated = mean(played / np.array(stated[f"{kind}_export"])[scored])
+            speeds = ", ".join(f"{speed_after_a_push(path, step):.0e}" for step in (0.002, 0.005))
+            print(f"  {kind:11} to textbook {ratios[kind][-1]:.3f}, to stated {to_stated:.2f}", end="")
+            print(f"; rad/s left after a push, at 2 and 5 ms: {speeds}")
+        for kind, values in json.loads((folder / "summary.json").read_text())["exports"].items():
+            mass, centre = link_differences(model, np.array(values["links"]))
+            print(f"  {kind:11} from the model: masses {mass:.3%}, centres {centre:.0f} mm")
+for kind, own in ratios.items():
+    print(f"all cases, {kind} to textbook: {mean(own):.3f}")

@@ -20,7 +20,8 @@ def model_of(robot, fitted, seed=0):
     drive = Drive(arm, kinds, links, random.normal(0, 0.1, count))
     rich = Dynamics(drive, links, random.uniform(0.05, 0.5, (len(kinds), count)))
     plain = urdf_dynamics(arm, links, random.uniform(0.05, 0.5, (count, 2)))
-    return tf.Model(replace(fitted, variants={"model": rich, "mjcf_export": rich, "urdf_export": plain}))
+    variants = dict.fromkeys(("model", "mjcf_export", "plain_mjcf_export"), rich)
+    return tf.Model(replace(fitted, variants=variants | {"urdf_export": plain}))
 
 
 class Dice:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 ARMS = Path(__file__).parents[2] / "shared" / "arms"
 CASES = ("baxter", "lwr4", "panda", "tx40", "ur10", "ur10e_one_run", "ur10e_six_runs")
@@ -33,8 +34,11 @@ def fit_case(name, output):
     return tf.fit(robot, tf.read(folder / "train"), output=output)
 
 
-def mujoco_torque(engine, joints, q, dq, ddq):
-    """MuJoCo's inverse dynamics. Its dry friction is soft, so the full value is put in its place."""
+def mujoco_torque(engine, joints, q, dq, ddq, way=lambda speed: np.tanh(speed / 0.01)):
+    """MuJoCo's inverse dynamics. Its dry friction is soft, so the full value is put in its place.
+
+    Passive actuators count as they do once their bristles have settled.
+    """
     engine.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     data, torque = mujoco.MjData(engine), np.empty_like(q)
     places = [engine.joint(name).qposadr[0] for name in joints]
@@ -47,24 +51,62 @@ def mujoco_torque(engine, joints, q, dq, ddq):
     for row in range(len(q)):
         data.qpos[places], data.qvel[dofs], data.qacc[dofs] = q[row], dq[row], ddq[row]
         mujoco.mj_inverse(engine, data)
-        dry = engine.dof_frictionloss * np.tanh(data.qvel / 0.01)
-        dry += (engine.tendon_frictionloss * np.tanh(tendons @ data.qvel / 0.01)) @ tendons
-        torque[row] = (data.qfrc_inverse + dry)[dofs]
+        dry = engine.dof_frictionloss * way(data.qvel)
+        dry += (engine.tendon_frictionloss * way(tendons @ data.qvel)) @ tendons
+        torque[row] = (data.qfrc_inverse + dry - settled_torque(engine, data))[dofs]
     return torque
 
 
-def exported_mjcf_ratio(name, output):
-    """The error of a fit's robot.xml in MuJoCo, offsets added back, relative to the textbook method's."""
+def settled_torque(engine, data):
+    passive = np.flatnonzero(engine.actuator_ctrlnum == 0)
+    if not len(passive):
+        return 0.0
+    for k in passive[engine.actuator_actadr[passive] >= 0]:
+        (coulomb, static, stribeck), speed = engine.actuator_biasprm[k, 3:6], data.actuator_velocity[k]
+        level = coulomb + (static - coulomb) * np.exp(-((speed / stribeck) ** 2))
+        data.act[engine.actuator_actadr[k]] = np.sign(speed) * level / engine.actuator_dynprm[k, 5]
+    engine.actuator_group[engine.actuator_ctrlnum > 0], engine.opt.disableactuator = 1, 2
+    mujoco.mj_fwdActuation(engine, data)
+    return data.qfrc_actuator
+
+
+def played_torque(path, joints, time, q):
+    """The torque under which `mj_step` follows a motion, at the file's own step, with its offsets added.
+
+    Nothing stands in for MuJoCo's friction. Only limits and contacts are off.
+    """
+    engine = mujoco.MjModel.from_xml_path(str(path))
+    engine.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_LIMIT | mujoco.mjtDisableBit.mjDSBL_CONTACT
+    engine.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_INVDISCRETE
+    data, step = mujoco.MjData(engine), engine.opt.timestep
+    dofs = [engine.joint(name).dofadr[0] for name in joints]
+    ticks = np.arange(time[0] - step, time[-1] + 2 * step, step)
+    positions = CubicSpline(time, q)(ticks)
+    speeds = np.diff(positions, axis=0) / step
+    torque = np.empty((len(ticks) - 2, len(joints)))
+    for k, acceleration in enumerate(np.diff(speeds, axis=0) / step):
+        data.qpos[dofs], data.qvel[dofs], data.qacc[dofs] = positions[k + 1], speeds[k], acceleration
+        mujoco.mj_inverse(engine, data)
+        mujoco.mj_fwdActuation(engine, data)
+        torque[k] = (data.qfrc_inverse - data.qfrc_actuator)[dofs]
+        mujoco.mj_step(engine, data)  # for the friction's state
+    # Friction may switch between a log's rows, so each row gets the mean over its own interval.
+    impulse = np.vstack([0 * torque[0], np.cumsum(torque, axis=0) * step])
+    edges = np.concatenate([time[:1], (time[1:] + time[:-1]) / 2, time[-1:]])
+    at_edges = np.column_stack([np.interp(edges, ticks[1:] - step / 2, x) for x in impulse.T])
+    means = np.diff(at_edges, axis=0) / np.diff(edges)[:, None]
+    return means + engine.numeric("torquefit_sensor_offsets").data
+
+
+def played_errors(name, path):
+    """Per scored joint, the error of an MJCF in MuJoCo on a case's test logs, and the textbook method's."""
     score = scorer()
     case = score.Case(ARMS / "cases" / name)
-    engine = mujoco.MjModel.from_xml_path(str(output / "robot.xml"))
     predictions = []
     for log in case.test:
         q = score.low_pass(log.on_grid(log.position), 2 * case.band, log.step)
-        dq = np.gradient(q, log.step, axis=0)
-        torque = mujoco_torque(engine, case.joints, q, dq, np.gradient(dq, log.step, axis=0))
-        predictions.append(torque + engine.numeric("torquefit_sensor_offsets").data)
-    return score.geometric_mean(case.errors(predictions) / case.errors(score.textbook(case)[1]))
+        predictions.append(played_torque(path, case.joints, log.step * np.arange(len(q)), q))
+    return case.errors(predictions), case.errors(score.textbook(case)[1])
 
 
 UR10E_LOAD = 2.805  # kg

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, rms, rnea
 from tests.shared import mujoco_torque
+from torquefit.model import terms
 
 EXTRAS = """
 <!-- a comment to keep -->
@@ -59,12 +60,16 @@ def rich(tmp_path_factory):
 
 
 def refit_torque(model, variant):
-    return model._fitted.variants[variant].torque(tuple(STATES))
+    """A memory has settled in the direction of the motion, however slow that is."""
+    refit = model._fitted.variants[variant]
+    speeds, coupling = STATES[1] @ refit.drive.arm.coupling.T, refit.drive.arm.coupling
+    unsettled = refit.coefficient(terms.FrictionMemory) * (np.sign(speeds) - np.tanh(speeds / 0.01))
+    return refit.torque(tuple(STATES)) + unsettled @ coupling
 
 
 def engine_torque(path):
     engine = mujoco.MjModel.from_xml_path(str(path))
-    return mujoco_torque(engine, FREE, *STATES) + engine.numeric("torquefit_sensor_offsets").data
+    return mujoco_torque(engine, FREE, *STATES, np.sign) + engine.numeric("torquefit_sensor_offsets").data
 
 
 def test_the_urdf_gives_its_refits_torque_in_pinocchio(rich):

@@ -160,7 +160,7 @@ def test_each_drive_effect_is_found_and_predicts_new_motion(fit, effect):
         return log | {"torque": log["torque"] + EFFECTS[effect](q, dq, rnea(ARM.model, q, dq, ddq))}
 
     errors = tf.evaluate(fit(log(1, 0.02)), tf.Episode(ARM.joints, **log(2, 0)))
-    without = errors["urdf_export" if effect == "spring" else "mjcf_export"]
+    without = errors["urdf_export" if effect == "spring" else "plain_mjcf_export"]
     assert rms(errors["model"]) < 0.3 * rms(without)
 
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import rnea
 from tests.compiled import Compiled
-from tests.shared import CASES, exported_mjcf_ratio, fit_case, mujoco_torque, scorer
+from tests.shared import CASES, fit_case, mujoco_torque, played_errors, scorer
 
 # Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
 SCORES = {
@@ -58,16 +58,18 @@ def test_the_exports_give_their_refits_torques_with_plausible_masses(fits, name)
     arm = scorer().load_arm(type("Exported", (), {"folder": folder, "joints": list(model.joints)}))
     in_pinocchio = rnea(arm, q, dq, ddq) + arm.damping * dq + arm.friction * np.tanh(dq / 0.01)
     in_mujoco = mujoco_torque(
-        mujoco.MjModel.from_xml_path(str(folder / "robot.xml")), model.joints, q, dq, ddq
+        mujoco.MjModel.from_xml_path(str(folder / "robot.xml")), model.joints, q, dq, ddq, np.sign
     )
     for kind, torque in (("urdf", in_pinocchio), ("mjcf", in_mujoco)):
         expected = fitted.variants[f"{kind}_export"].torque((q, dq, ddq))
         assert_allclose(torque + exports[kind]["sensor_offsets"], expected, atol=1e-6)
+        assert_allclose(exports[kind]["masses"], fitted.dynamics.links[:, 0], rtol=0.001)
         assert np.abs(np.log(exports[kind]["masses"] / fitted.arm.written[:, 0])).max() < np.log(2.5)
 
 
-def test_the_mjcf_is_no_worse_than_the_textbook_method(fits):
-    assert scorer().geometric_mean([exported_mjcf_ratio(name, fits[name][1]) for name in CASES]) <= 1
+def test_played_in_mujoco_the_mjcf_carries_most_of_the_models_gain(fits):
+    ratios = [np.divide(*played_errors(name, fits[name][1] / "robot.xml")) for name in CASES]
+    assert scorer().geometric_mean(list(map(scorer().geometric_mean, ratios))) <= 0.65
 
 
 @pytest.mark.parametrize("name", CASES)

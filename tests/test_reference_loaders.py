@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import torquefit as tf
-from tests.arms import multisine, random_urdf, rnea, words
+from tests.arms import multisine, random_urdf, rms, rnea, words
 from tests.errors import raises
 from tests.random_descriptions import TETRAHEDRON, model_of
-from tests.shared import mujoco_torque
+from tests.shared import mujoco_torque, played_torque
 from tests.test_descriptions import MJCF, states, write
 from tests.test_descriptions import mujoco_torque as rigid_torque
 from torquefit.robot import read_geometry
@@ -299,16 +299,31 @@ def test_meshes_beside_an_include_are_found_from_a_relative_path(job, tmp_path, 
     assert_allclose(torque_of(tmp_path / "out/copy.xml"), torque_of(job.out / "robot.xml"), atol=1e-6)
 
 
-def test_a_fit_is_not_lost_when_its_mjcf_is_refused(load_urdf, tmp_path):
+def test_a_motor_across_two_branches_is_exported_with_the_error_that_mujoco_has(load_urdf, tmp_path):
     """MuJoCo leaves out the inertia that a shared rotor puts between two branches."""
     text = random_urdf(3, 2).replace('<parent link="l1"/>', '<parent link="l0"/>')
     robot, time = load_urdf(text, transmission={"matrix": [[1, 1], [1, -1]]}), np.arange(2000) / 100
-    q, dq, ddq = multisine(time, 2, seed=1)
-    torque = rnea(pin.buildModelFromXML(text), q, dq, ddq) + ddq @ [[0.3, 0.2], [0.2, 0.3]] + dq
+
+    def episode(seed):
+        q, dq, ddq = multisine(time, 2, seed)
+        torque = rnea(pin.buildModelFromXML(text), q, dq, ddq) + ddq @ [[0.3, 0.2], [0.2, 0.3]] + dq
+        return tf.Episode(JOINTS[:2], time, q, torque=torque)
+
+    errors = tf.evaluate(tf.fit(robot, episode(1), output=tmp_path), test := episode(2))
+    played = played_torque(tmp_path / "robot.xml", JOINTS[:2], time, test.position)
+    assert_allclose(rms(played - test.torque), errors["mjcf_export"], rtol=0.1)
+    assert max(errors["model"]) < 0.1 * min(errors["mjcf_export"])
+
+
+def test_a_fit_is_not_lost_when_its_mjcf_is_refused(job, tmp_path, monkeypatch):
+    def refuse(dynamics, destination):
+        raise tf.InputError(destination, "MuJoCo gives other torques.", "Use the URDF.", "unsupported")
+
+    monkeypatch.setattr("torquefit.jobs._fit.mjcf_files", refuse)
     earlier = write(tmp_path, {"out/robot.xml": "earlier"})
     with raises("unsupported") as caught:
-        tf.fit(robot, tf.Episode(JOINTS[:2], time, q, torque=torque), output=tmp_path / "out")
+        tf.fit(tf.Robot.load(job.out / "robot.urdf"), tf.read(job.logs[0]), output=tmp_path / "out")
     assert caught.value.place.startswith(str(earlier))
     assert earlier.read_text() == "earlier"
-    assert np.abs(tf.load(tmp_path / "out/model.tfit").torque(q, dq, ddq) - torque).max() < 0.1
+    assert job.arm.error_of(tf.load(tmp_path / "out/model.tfit")).max() < 0.1
     assert (tmp_path / "out/robot.urdf").exists()

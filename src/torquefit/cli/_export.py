@@ -29,17 +29,22 @@ def export(
     run: Annotated[
         str | None, Option(metavar="NAME", help="Use this log's or site's own payload, offsets and friction.")
     ] = None,
+    plain: Annotated[
+        bool, Option("--plain", help="An MJCF without friction memory, for older MuJoCo versions and MJX.")
+    ] = False,
 ) -> None:
     """Write a model or a twin for a simulator or a controller.
 
     Example: torquefit export out/model.tfit --to mjcf --into my_arm.xml -o my_arm_fitted.xml
     """
     import torquefit as tf
-    from torquefit.model import terms
+    from torquefit.export import sensor_offsets_in
 
     if into and to != Format.MJCF:
         raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.", "bad-argument")
-    if is_twin(model, {"--run": run}):
+    if plain and to != Format.MJCF:
+        raise InputError("--plain", "It chooses a kind of MJCF.", "Use it with --to mjcf.", "bad-argument")
+    if is_twin(model, {"--run": run, "--plain": plain}):
         from torquefit.export.twins import limitations
 
         tf.export_twin(twin := tf.load_twin(model), output, to=to.value, into=into)
@@ -59,10 +64,11 @@ def export(
         tell_written([output])
         return
     if to == Format.MJCF:
-        tf.export_mjcf(loaded, output, into=into)
+        tf.export_mjcf(loaded, output, into=into, plain=plain)
+        offsets = sensor_offsets_in(output)
     else:
         tf.export_urdf(loaded, output)
-    offsets = loaded._fitted.variants[f"{to}_export"].coefficient(terms.Offset)
+        offsets = loaded._fitted.variants["urdf_export"].sensor_offsets
     say("Sensor offsets, which the file does not apply:")
     for joint, offset in zip(loaded._fitted.arm.joints, offsets, strict=True):
         say(f"  {joint.name}  {offset:.3g} {joint.torque_unit}")

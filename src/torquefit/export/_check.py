@@ -30,13 +30,13 @@ _WHOSE = "the fit's"
 
 
 def fitted_torque(dynamics: Dynamics) -> Floats:
-    """Return what a simulator should give at `probe_states`: no sensor offsets, and sharp dry friction."""
+    """Return what a simulator should give at `probe_states`: no sensor offsets, and sliding friction."""
     arm = dynamics.drive.arm
     if arm.urdf.unturned:
         cause = f"It was fitted without the quat_xyzw of joint '{arm.urdf.unturned[0]}', so to another arm."
         raise InputError(arm.urdf.source, cause, "Fit it again.", "unsupported")
     states = probe_states(arm.joints)
-    dry = np.array([isinstance(term, terms.Coulomb) for term in dynamics.drive.terms])
+    dry = np.array([isinstance(term, terms.Coulomb | terms.FrictionMemory) for term in dynamics.drive.terms])
     torque = replace(dynamics, coefficients=dynamics.coefficients * ~dry[:, None]).torque(states)
     for k in np.flatnonzero(dry):
         directions = dynamics.drive.directions(dynamics.drive.terms[k])

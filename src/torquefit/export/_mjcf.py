@@ -11,13 +11,16 @@ from lxml import etree
 from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.files import read_bytes
 from torquefit.base.xml import Element, append, child, spell
 from torquefit.export._check import check_mjcf, fitted_torque
+from torquefit.export._passive import passive_actuators
 from torquefit.export._urdf import link_inertias
 from torquefit.model import Dynamics, terms
-from torquefit.robot import Arm, Joint, inertia, origin_pose
+from torquefit.robot import SPEED_LIMIT, Arm, Joint, inertia, origin_pose
 
-_PREFIX = "torquefit_"
+PREFIX = "torquefit_"
+_OFFSETS = f"{PREFIX}sensor_offsets"
 # MuJoCo's own dry friction is so soft that a light joint creeps, and meets little of it at low speed.
 STIFF_FRICTION = {"solimpfriction": "0.9999 0.9999 0.001", "solreffriction": "0.004 1"}
 _ATTRIBUTES = {"armature": terms.RotorInertia, "damping": terms.Viscous, "frictionloss": terms.Coulomb}
@@ -65,13 +68,17 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
         _add_shapes(bodies[link.get("name")], link, arm.urdf.source)
     for body in bodies.values():
         body[:] = sorted(body, key=lambda element: element.tag == "body")
-    set_drives(document, joints, dynamics)
 
     actuators = etree.SubElement(document, "actuator")
     for joint in arm.joints:
         motor = etree.SubElement(actuators, "motor", name=joint.name, joint=joint.name)
         if joint.effort > 0:
             motor.set("ctrlrange", spell([-joint.effort, joint.effort]))
+    set_drives(document, joints, dynamics)
+    for joint in arm.joints:
+        if joint.top_speed > 0:
+            limit = {"name": SPEED_LIMIT + joint.name, "data": spell(joint.top_speed)}
+            etree.SubElement(child(document, "custom"), "numeric", limit)
     etree.indent(document)
     return xml.serialise(document)
 
@@ -127,8 +134,12 @@ def set_inertial(body: Element, pseudo: Floats) -> None:
 def is_fitted(arm: Arm, element: Element, attribute: str) -> bool:
     """Tell whether `set_drives` writes this attribute."""
     name = element.get("name", "")
-    ours = name.startswith(_PREFIX) or (element.tag == "joint" and name in arm.names)
-    return ours and attribute in (*_ATTRIBUTES, "stiffness", "springref")
+    ours = name.startswith(PREFIX) or (element.tag == "joint" and name in arm.names)
+    return ours and attribute in (*_ATTRIBUTES, "stiffness", "springref", "lugre", "cogging")
+
+
+def _tendon(motor: int) -> str:
+    return f"{PREFIX}motor_{motor + 1}"
 
 
 def set_drives(
@@ -136,8 +147,10 @@ def set_drives(
 ) -> None:
     """Write the drive terms: a motor that turns one joint on that joint, and a shared one on a tendon."""
     arm = dynamics.drive.arm
-    for old in document.xpath(f"tendon/fixed[starts-with(@name, '{_PREFIX}')]"):
-        old.getparent().remove(old)
+    for old in document.xpath(f"(tendon/fixed | actuator/dcmotor)[starts-with(@name, '{PREFIX}')]"):
+        (section := old.getparent()).remove(old)
+        if not len(section):
+            document.remove(section)
     values = {key: np.zeros(len(joints)) for key in _ATTRIBUTES}
     tendons: dict[int, dict[str, str]] = {}
     for term, coefficients in dynamics.used():
@@ -153,10 +166,21 @@ def set_drives(
         rest = np.degrees(rest) if degrees and not arm.tree.slides[k] else rest
         joint.attrib.update({key: spell(value[k]) for key, value in values.items()})
         joint.attrib.update({"stiffness": spell(stiffness[k]), "springref": spell(rest)})
+    if passive := list(passive_actuators(dynamics)):
+        # They come last, so that every other actuator's index is still that of its control.
+        section = append(document, "actuator")
+    for kind, channel, direction, attributes in passive:
+        if np.count_nonzero(direction) == 1:
+            name = arm.names[np.flatnonzero(direction)[0]]
+            target = {"name": f"{PREFIX}{kind}_{name}", "joint": name}
+        else:
+            tendons.setdefault(channel, {})
+            target = {"name": f"{_tendon(channel)}_{kind}", "tendon": _tendon(channel)}
+        append(section, "dcmotor").attrib.update(target | attributes)
     for motor, attributes in tendons.items():
         tendon = append(child(document, "tendon"), "fixed")
         # Every value is spelled out, so that none comes from the file's defaults.
-        tendon.attrib.update({"name": f"{_PREFIX}motor_{motor + 1}", "stiffness": "0", "limited": "false"})
+        tendon.attrib.update({"name": _tendon(motor), "stiffness": "0", "limited": "false"})
         tendon.attrib.update(dict.fromkeys(_ATTRIBUTES, "0") | attributes)
         for k in np.flatnonzero(arm.coupling[motor]).tolist():
             append(tendon, "joint").attrib.update(
@@ -164,7 +188,12 @@ def set_drives(
             )
 
     # MuJoCo does not apply these; they are for whoever compares its torques with the logs.
-    name = f"{_PREFIX}sensor_offsets"
-    found = document.xpath(f"custom/numeric[@name='{name}']")
+    found = document.xpath("custom/numeric[@name=$name]", name=_OFFSETS)
     offsets = found[0] if found else append(child(document, "custom"), "numeric")
-    offsets.attrib.update({"name": name, "data": spell(dynamics.sensor_offsets)})
+    offsets.attrib.update({"name": _OFFSETS, "data": spell(dynamics.sensor_offsets)})
+
+
+def sensor_offsets_in(path: Path) -> Floats:
+    """Return the (n,) sensor offsets of an MJCF that was exported."""
+    (text,) = xml.parse(read_bytes(path), str(path)).xpath("custom/numeric[@name=$name]/@data", name=_OFFSETS)
+    return np.array(text.split(), dtype=float)

@@ -23,7 +23,8 @@ from torquefit.base.files import read_bytes
 from torquefit.base.progress import notify
 from torquefit.base.xml import Element
 from torquefit.export._check import check_mjcf, fitted_torque
-from torquefit.export._mjcf import is_fitted, set_drives, set_inertial
+from torquefit.export._mjcf import PREFIX, is_fitted, set_drives, set_inertial
+from torquefit.export._passive import needs_actuators, obstacle
 from torquefit.export._urdf import strictly_possible
 from torquefit.kernels import Tree
 from torquefit.model import Dynamics
@@ -36,7 +37,17 @@ _DRIVE_SETTINGS = {
     "joint": {"damping": 3, "stiffness": 3, "springdamper": 2, "springyield": 1},
     "tendon": {"damping": 3, "stiffness": 3, "armature": 1, "frictionloss": 1},
     "actuator": {"damping": 3, "armature": 1},
+    "dcmotor": {"lugre": 5, "cogging": 3},
 }
+
+
+def suited_to(existing: Path, full: Dynamics, plain: Dynamics) -> Dynamics:
+    """Return the `full` refit, or with a notice the `plain` one if the MJCF cannot step passive actuators."""
+    if needs_actuators(full) and (setting := obstacle(_compile(existing)[1], full.drive.arm.names)):
+        said = f"Friction memory would go wrong with {setting}, so the copy has the plain MJCF's fit."
+        notify([f"{existing}: {said}"])
+        return plain
+    return full
 
 
 def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path, passive: bool = True) -> bytes:
@@ -105,6 +116,8 @@ def _override_other_drives(document: Element, whole_file: Element, arm: Arm) -> 
             x for x in document.xpath("actuator/*") if any(x.get(k, "") in targets[k] for k in targets)
         ],
     }
+    theirs = [x for x in elements["actuator"] if not x.get("name", "").startswith(PREFIX)]
+    elements["dcmotor"] = [x for x in theirs if x.tag == "dcmotor"]
     zeroed = set()
     for kind, lengths in _DRIVE_SETTINGS.items():
         tags = "*[not(self::joint or self::tendon)]" if kind == "actuator" else kind

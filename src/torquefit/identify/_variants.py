@@ -9,15 +9,11 @@ from torquefit.base.arrays import Flags, Floats
 from torquefit.base.progress import track
 from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._problem import Problem, corrections, own_terms, still_joints
+from torquefit.identify._refit import refit
 from torquefit.identify._select import Selection, averaged, select, without
 from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.identify._textbook import Textbook
 from torquefit.model import VARIANTS, terms
-
-# With terms missing, the links stand in for them at any cost in mass. So an export's masses are
-# held ever harder, until each is within a factor of the URDF's or the model's.
-_EXPORT_ANCHORS = (20.0, 200.0, 2000.0, 20000.0)
-_PLAUSIBLE_FACTOR = 1.75
 
 
 def fit_variants(
@@ -29,17 +25,23 @@ def fit_variants(
     for name in track(VARIANTS, "Fitting"):
         own = Problem.of(layout, band, whole, _held_by(name, layout))
         if selections:
-            selections[name] = _refit(own, summaries, selections["model"].vector)
+            if name != "urdf_export":
+                own = own.barring(
+                    _otherwise_in_mujoco(layout) | _needless(layout, selections["model"].vector)
+                )
+            selections[name] = refit(own, summaries.folds, selections["model"])
         else:
-            every = Problem.of(layout, band, whole, own_terms(layout) | corrections(layout))
+            small = corrections(layout) & ~_of_kind(layout, terms.LevellingDrag, terms.FrictionLoss)
+            every = Problem.of(layout, band, whole, own_terms(layout) | small)
             selections[name] = averaged(select(own, summaries.folds, barred), every, summaries.folds, barred)
-    selections["textbook"] = _textbook(selections["mjcf_export"].problem, summaries.folds)
+    plain = selections["plain_mjcf_export"]
+    selections["textbook"] = _textbook(plain.problem, summaries.folds)
     # Friction that never moved, or that no measured torque feels, stays the URDF's.
     unknown = np.tile(still_joints(whole), len(layout.drive.terms))
     unknown |= ~((layout.directions != 0) @ whole.measured)
     kept = np.concatenate([np.zeros(layout.link_count), urdf_friction(layout).clip(0) * unknown])
     selections = {name: replace(own, vector=own.vector + kept) for name, own in selections.items()}
-    preloaded = layout.dynamics(selections["mjcf_export"].vector).preloads != 0
+    preloaded = layout.dynamics(plain.vector).preloads != 0
     selections["urdf_export"] = _without_offsets(selections["urdf_export"], preloaded)
     return selections
 
@@ -65,25 +67,34 @@ def _textbook(problem: Problem, folds: Sequence[Summary]) -> Selection:
 
 
 def _held_by(variant: str, layout: Layout) -> Flags:
+    if variant == "model":
+        return own_terms(layout)
     if variant == "urdf_export":
         side = layout.drive.urdf_side
         held = terms.Viscous(side=side), terms.Coulomb(side=side), terms.Offset(side="joint")
         return layout.where(lambda term: term in held)
-    in_mjcf = terms.Viscous | terms.Coulomb | terms.Offset | terms.RotorInertia | terms.Spring
-    return own_terms(layout) & layout.where(lambda term: variant == "model" or isinstance(term, in_mjcf))
+    plain = own_terms(layout) & _of_kind(layout, *terms.IN_PLAIN_MJCF) | _of_kind(layout, terms.FrictionLoss)
+    return plain | _of_kind(layout, *terms.IN_PASSIVE_ACTUATORS) if variant == "mjcf_export" else plain
 
 
-def _refit(problem: Problem, summaries: Summaries, model: Floats) -> Selection:
-    masses = slice(0, problem.layout.link_count, 10)
-    low, high = np.sort([problem.prior.links[:, 0], model[masses]], axis=0)
-    # A simulator's spring must pull back.
-    passive = problem.prior.nonnegative | problem.layout.where(lambda term: isinstance(term, terms.Spring))
-    for anchor in _EXPORT_ANCHORS:
-        selection = select(
-            replace(problem, prior=replace(problem.prior, nonnegative=passive, anchor=anchor)),
-            summaries.folds,
-        )
-        own = selection.vector[masses]
-        if max((own / high).max(), (low / own).max()) < _PLAUSIBLE_FACTOR:
-            break
-    return selection
+def _otherwise_in_mujoco(layout: Layout) -> Flags:
+    """The coefficients that an MJCF has a place for, but whose torque MuJoCo would not give."""
+    # It leaves out the inertia that a shared rotor puts between two branches.
+    acts, carries = layout.directions != 0, layout.drive.arm.tree.carries
+    across = (acts @ ~(carries @ carries.T) & acts).any(axis=1) & _of_kind(layout, terms.RotorInertia)
+    # Its dry friction is not rounded off. An earlier release's recipe has no column for that.
+    sharp = _of_kind(layout, terms.FrictionLoss)
+    return across | (_of_kind(layout, terms.Coulomb) & ~sharp & sharp.any())
+
+
+def _needless(layout: Layout, model: Floats) -> Flags:
+    """Friction elements at the motors where the model's friction is plain, and a joint's attributes do."""
+    shaped = layout.where(lambda term: term.part == "friction" and not term.basic) & own_terms(layout)
+    plain = ~(shaped * model[layout.link_count :]).reshape(-1, layout.joints).any(axis=0)
+    return _of_kind(layout, terms.FrictionMemory, terms.LevellingDrag) & np.tile(
+        plain, len(layout.drive.terms)
+    )
+
+
+def _of_kind(layout: Layout, *kinds: type[terms.Term]) -> Flags:
+    return layout.where(lambda term: isinstance(term, kinds))

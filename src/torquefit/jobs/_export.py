@@ -23,24 +23,28 @@ def export_urdf(model: Model, path: PathLike) -> None:
     write_files(urdf_files(fitted_of(model).variants["urdf_export"], Path(path)), model._files)
 
 
-def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None) -> None:
-    """Write an MJCF with the fitted inertias, armature, damping and friction.
+def export_mjcf(model: Model, path: PathLike, *, into: PathLike | None = None, plain: bool = False) -> None:
+    """Write an MJCF with the fitted inertias, armature, springs, friction and its memory, and ripple.
 
     Args:
         model: A fitted model.
         path: The file to write.
         into: Your own MJCF of this arm. The result is then a copy of it with the fitted values put in.
+        plain: Write a refit that has no passive actuators and no state, for older MuJoCo versions,
+            for MJX, and for `mj_inverse` alone. Its error is larger.
 
     Raises:
         InputError: If the file cannot be written, or with the code `mismatch` if `into` is another arm.
             With the code `unsupported` if a setting keeps MuJoCo from giving the fit's torques.
     """
-    dynamics = fitted_of(model).variants["mjcf_export"]
+    variants = fitted_of(model).variants
+    dynamics = variants["plain_mjcf_export" if plain else "mjcf_export"]
     if into is None:
         write_files(mjcf_files(dynamics, Path(path)), model._files)
     else:
-        from torquefit.export.existing_mjcf import into_mjcf
+        from torquefit.export.existing_mjcf import into_mjcf, suited_to
 
+        dynamics = suited_to(Path(into), dynamics, variants["plain_mjcf_export"])
         write_files({Path(path): into_mjcf(dynamics, Path(into), Path(path))}, [*model._files, Path(into)])
 
 

@@ -53,10 +53,11 @@ def replay_logs(fitted: Fitted, logs: Sequence[Recording]) -> Replay:
     from torquefit.sim import Plant, ReplayedArm, stable_gains
 
     arm, export = fitted.arm, fitted.variants["mjcf_export"]
-    original, offsets = Plant.of(arm), export.coefficient(terms.Offset)
-    rotor, viscous, dry = map(export.coefficient, (terms.RotorInertia, terms.Viscous, terms.Coulomb))
+    plain = fitted.variants["plain_mjcf_export"]
+    original, offsets = Plant.of(arm), export.sensor_offsets
+    rotor, viscous, dry = map(plain.coefficient, (terms.RotorInertia, terms.Viscous, terms.Coulomb))
     gains = stable_gains(
-        replace(original, links=export.links, rotor_inertia=rotor, viscous=viscous, coulomb=dry)
+        replace(original, links=plain.links, rotor_inertia=rotor, viscous=viscous, coulomb=dry)
     )
     candidates = [
         ("URDF", ReplayedArm.from_plant(original, gains), 0 * offsets),

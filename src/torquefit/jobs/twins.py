@@ -117,7 +117,7 @@ def _start(train: Prepared[Arm], model: Model | None) -> Start:
     if model is None:
         return Start(arm, driven, arm.prior)
     fitted_of(model).dynamics.require_physics("--model")
-    dynamics = fitted_of(model).variants["mjcf_export"]
+    dynamics = fitted_of(model).variants["plain_mjcf_export"]
     theirs, drives = dynamics.drive.arm, np.zeros((len(arm.names), len(SETTINGS)))
     own, other = (
         {(x.name, x.child): [x.xyz, x.rpy, x.axis] for x in y.urdf.joints.values()} for y in (arm, theirs)

@@ -17,13 +17,13 @@ from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model._network import Network
 from torquefit.model._network_design import Design
 from torquefit.model._residual_results import Sample
-from torquefit.model._results import Errors, Results
+from torquefit.model._results import Errors, Results, Run
 from torquefit.model.terms import AnyTerm, Coulomb, Formula
 from torquefit.prepare.signals import Smoothing
 from torquefit.robot import Arm, read_urdf
 
-FORMAT = Format("torquefit model", 2, "Give the model.tfit that a fit wrote, or fit again.")
-VARIANTS = ("model", "urdf_export", "mjcf_export")
+FORMAT = Format("torquefit model", 3, "Give the model.tfit that a fit wrote, or fit again.")
+VARIANTS = ("model", "urdf_export", "mjcf_export", "plain_mjcf_export")
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +99,8 @@ def decode(path: Path) -> Fitted:
     """
     with FORMAT.open(path) as archive:
         manifest = archive.manifest(_Manifest)
+        if manifest.version < 3:
+            manifest.results = _with_plain_mjcf(manifest.results)
         fitted = _decode(path, archive, manifest)
         return _from_version_1(fitted, archive) if manifest.version == 1 else fitted
 
@@ -124,9 +126,12 @@ def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
         if set(changes) - {(bodies, 10)}:
             raise ValueError("a run's payload is not of its links")
     drive = Drive(arm, manifest.terms, array("reference", bodies, 10), array("centre", count))
+    stored = {name: name for name in (*VARIANTS, *["textbook"] * manifest.textbook)}
+    if manifest.version < 3:
+        stored["plain_mjcf_export"] = "mjcf_export"
     variants = {
-        name: Dynamics(drive, array(f"{name}/links", bodies, 10), array(f"{name}/coefficients", terms, count))
-        for name in (*VARIANTS, *["textbook"] * manifest.textbook)
+        name: Dynamics(drive, array(f"{key}/links", bodies, 10), array(f"{key}/coefficients", terms, count))
+        for name, key in stored.items()
     }
     if manifest.rezeroed:
         variants |= {name: replace(variants[name], rezeroed=array("rezeroed", count)) for name in VARIANTS}
@@ -155,6 +160,25 @@ def _checked(network: Network, joints: int) -> Network:
     if np.abs(np.linalg.eigvals(arrays["bank_transition"])).max() >= 1:
         raise ValueError("its network's memory does not fade")
     return network
+
+
+def _with_plain_mjcf(results: Results) -> Results:
+    """Before version 3 there was one MJCF, and it was plain."""
+
+    def stated(errors: Errors) -> Errors:
+        return msgspec.structs.replace(errors, plain_mjcf_export=errors.mjcf_export)
+
+    def changed(run: Run) -> Run:
+        own = run.link_changes.get("mjcf_export")
+        plain = {"plain_mjcf_export": own} if own else {}
+        return msgspec.structs.replace(run, link_changes=run.link_changes | plain)
+
+    return msgspec.structs.replace(
+        results,
+        validation=stated(results.validation),
+        test=results.test and stated(results.test),
+        runs=list(map(changed, results.runs)),
+    )
 
 
 class _Design1(msgspec.Struct):

@@ -34,6 +34,7 @@ class Errors(msgspec.Struct, frozen=True):
     lower_bound: bool = False  # whether they are from within one short log
     outside: float | None = None  # of test logs: the share that lies outside the training motion
     urdf_has_masses: bool = True
+    plain_mjcf_export: list[float | None] = []  # of the MJCF without passive actuators
 
     @property
     def shares(self) -> list[float | None]:

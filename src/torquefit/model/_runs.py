@@ -18,7 +18,9 @@ from torquefit.robot import Arm
 def friction_kinds(drive: Drive) -> Flags:
     """Return which terms are dry friction, and which are drag that grows with speed, as (2, terms)."""
     rubs = np.array([term.part == "friction" for term in drive.terms])
-    drags = np.array([isinstance(term, terms.Viscous | terms.RootDrag) for term in drive.terms])
+    drags = np.array(
+        [isinstance(term, terms.Viscous | terms.RootDrag | terms.LevellingDrag) for term in drive.terms]
+    )
     return np.array([rubs & ~drags, drags])
 
 

@@ -38,7 +38,9 @@ def summary_data(fitted: Fitted) -> dict[str, Any]:
         "settings": results.settings | msgspec.to_builtins(fitted.smoothing),
         "excitation": excitation_notes(fitted),
         "locked": fitted.arm.setup.locked,
-        "exports": {kind: export_values(fitted.variants[f"{kind}_export"]) for kind in ("urdf", "mjcf")},
+        "exports": {
+            kind: export_values(fitted.variants[f"{kind}_export"]) for kind in ("urdf", "mjcf", "plain_mjcf")
+        },
     }
 
 

@@ -3,7 +3,7 @@
 from torquefit.robot import _inertia as inertia
 from torquefit.robot._description import read_geometry
 from torquefit.robot._geometry import MESH_NOT_FOUND, MESH_UNREADABLE, NO_SHAPE, Geom
-from torquefit.robot._mjcf import gravity_of
+from torquefit.robot._mjcf import SPEED_LIMIT, gravity_of
 from torquefit.robot._mjcf_compile import mujoco_errors, put_includes_in_place, quiet_mujoco, to_spec
 from torquefit.robot._reference import Reference, probe_states
 from torquefit.robot._reference_mjcf import mujoco_torque
@@ -16,6 +16,7 @@ __all__ = [
     "MESH_UNREADABLE",
     "MOVABLE",
     "NO_SHAPE",
+    "SPEED_LIMIT",
     "Arm",
     "Geom",
     "Joint",

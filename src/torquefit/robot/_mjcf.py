@@ -8,7 +8,7 @@ import pinocchio as pin
 from lxml import etree
 
 from torquefit.base import xml
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import InputError
 from torquefit.base.setup import Setup
 from torquefit.base.xml import Element
@@ -19,6 +19,8 @@ _SLIDE, _HINGE = 2, 3  # of mjtJoint
 _NONE, _FIXED, _AFFINE = 0, 0, 1  # of mjtBias, of mjtGain, and of mjtBias
 _UNIT_DYNAMICS = (0, 2, 3)  # of mjtDyn: none, and the filters, which settle at the control
 _UNLIMITED = (-np.inf, np.inf)
+# MJCF has no speed limit, so an export keeps it in a numeric of this name and the joint's.
+SPEED_LIMIT = "torquefit_speed_limit_"
 
 
 def mjcf_as_urdf(content: bytes, path: Path) -> tuple[bytes, list[str]]:
@@ -27,6 +29,7 @@ def mjcf_as_urdf(content: bytes, path: Path) -> tuple[bytes, list[str]]:
     robot = etree.Element("robot", name=model.names.partition(b"\0")[0].decode(errors="replace"))
     links = Names([model.body(k).name for k in range(model.nbody)], "body")
     joints = Names([model.joint(k).name for k in range(model.njnt)], "joint")
+    numerics = {x.get("name"): x for x in xml.parse(content, str(path)).xpath("custom/numeric")}
     _add(robot, "link", name=links.of[0])
     for body in range(1, model.nbody):
         parent, pose = (
@@ -46,7 +49,8 @@ def mjcf_as_urdf(content: bytes, path: Path) -> tuple[bytes, list[str]]:
             if not is_body:
                 _add(robot, "link", name=child)
             joint = _joint(robot, joints.of[k], parent, child, pose * anchor * _at_zero(model, k))
-            _describe_motion(joint, model, k, joints.of)
+            (speed,) = xml.numbers(str(path), numerics.get(SPEED_LIMIT + joints.of[k]), "data", [np.inf])
+            _describe_motion(joint, model, k, joints.of, speed)
             parent, pose = child, anchor.inverse()
         if parent != links.of[body]:
             _joint(robot, joints.new(f"{links.of[body]}_fixed"), parent, links.of[body], pose)
@@ -105,12 +109,13 @@ def _joint(robot: Element, name: str, parent: str, child: str, pose: Any) -> Ele
     return joint
 
 
-def _describe_motion(joint: Element, model: Any, k: int, names: list[str]) -> None:
+def _describe_motion(joint: Element, model: Any, k: int, names: list[str], speed: float) -> None:
     limited, dof = bool(model.jnt_limited[k]), model.jnt_dofadr[k]
     joint.set("type", "prismatic" if model.jnt_type[k] == _SLIDE else "revolute" if limited else "continuous")
     _add(joint, "axis", xyz=model.jnt_axis[k])
     bounds = dict(zip(("lower", "upper"), model.jnt_range[k], strict=True)) if limited else {}
-    _add(joint, "limit", **bounds, effort=_effort(model, k), velocity=_symmetric(*_servo_range(model, k, 1)))
+    speeds = np.clip(_servo_range(model, k, 1), -speed, speed) if speed > 0 else _servo_range(model, k, 1)
+    _add(joint, "limit", **bounds, effort=_effort(model, k), velocity=_symmetric(*speeds))
     low, high = _servo_range(model, k, 0)
     if low > bounds.get("lower", -np.inf) or high < bounds.get("upper", np.inf):
         _add(joint, "safety_controller", soft_lower_limit=low, soft_upper_limit=high, k_velocity=0.0)
@@ -130,11 +135,16 @@ def _describe_motion(joint: Element, model: Any, k: int, names: list[str]) -> No
 
 def _effort(model: Any, joint: int) -> float:
     """The tightest of the joint's clamp, and its actuators' on force and control through the gear."""
-    drives = np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist()
+    drives = np.flatnonzero((model.actuator_trnid[:, 0] == joint) & ~passive_actuators(model)).tolist()
     low, high = np.sum([_torque_range(model, k) for k in drives], axis=0) if drives else _UNLIMITED
     if model.jnt_actfrclimited[joint]:
         low, high = np.clip([low, high], *model.jnt_actfrcrange[joint])
     return _symmetric(low, high)
+
+
+def passive_actuators(model: Any) -> Flags:
+    """Return which actuators of a compiled model take no control, and so are friction or cogging."""
+    return np.asarray(model.actuator_ctrlnum == 0)
 
 
 def _torque_range(model: Any, actuator: int) -> Floats:
@@ -198,6 +208,7 @@ def _left_out(model: Any) -> list[str]:
         "stiffness": np.append(model.jnt_stiffness, model.jnt_stiffnesspoly),
         "nonlinear damping": model.dof_dampingpoly,
         "actuators' damping": np.append(model.actuator_damping, model.actuator_dampingpoly),
+        "passive actuators": passive_actuators(model),
         "fluid": np.array([model.opt.density, model.opt.viscosity]),
         "gravcomp": model.body_gravcomp,
     }

@@ -12,7 +12,7 @@ from torquefit.base import xml
 from torquefit.base.arrays import Floats
 from torquefit.base.setup import Setup
 from torquefit.base.xml import Element
-from torquefit.robot._mjcf import Names
+from torquefit.robot._mjcf import Names, passive_actuators
 from torquefit.robot._mjcf_compile import make_ball, mujoco_errors, put_includes_in_place, strip, to_spec
 from torquefit.robot._reference import Reference, probe_states
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torquefit.robot._robot import Arm
 
 _STAND_IN = 0.05  # m; the radius of a ball whose mass would show
+_UNUSED_GROUP = 30  # the last that MuJoCo can disable
 
 
 def check_mjcf(arm: "Arm", content: bytes, source: str) -> None:
@@ -62,8 +63,8 @@ def mujoco_torque(arm: "Arm", model: Any, ids: Mapping[str, int], drives: bool =
         arm: It names the joints that move, and places those that are locked.
         model: The compiled model, whose options this changes.
         ids: Its joints, by name.
-        drives: Whether to add armature, springs, dampers, fluid and dry friction to the rigid bodies.
-            Actuators' forces, gravcomp, contacts, limits and equalities never count.
+        drives: Whether to add armature, springs, dampers, fluid, dry friction and passive actuators to
+            the rigid bodies. Other actuators, gravcomp, contacts, limits and equalities never count.
     """
     import mujoco
 
@@ -71,6 +72,9 @@ def mujoco_torque(arm: "Arm", model: Any, ids: Mapping[str, int], drives: bool =
     rubs = drives and not model.opt.disableflags & (int(off.mjDSBL_FRICTIONLOSS) | int(off.mjDSBL_CONSTRAINT))
     model.opt.disableflags |= int(off.mjDSBL_CONSTRAINT) | int(off.mjDSBL_CONTACT) | int(off.mjDSBL_SENSOR)
     model.opt.enableflags, model.body_gravcomp[:] = 0, 0.0
+    passive = passive_actuators(model) & drives
+    model.actuator_group[~passive] = _UNUSED_GROUP
+    model.opt.disableactuator |= 1 << _UNUSED_GROUP
     data, rows = mujoco.MjData(model), []
     for name in arm.setup.locked.keys() & ids.keys():
         data.qpos[model.jnt_qposadr[ids[name]]] = arm.setup.locked[name]
@@ -79,10 +83,26 @@ def mujoco_torque(arm: "Arm", model: Any, ids: Mapping[str, int], drives: bool =
     for data.qpos[places], data.qvel[dofs], data.qacc[dofs] in zip(*probe_states(arm.joints), strict=True):
         mujoco.mj_inverse(model, data)
         torque = data.qfrc_inverse + rubs * _dry_friction(model, data)
+        if passive.any():
+            torque -= _steady_actuation(model, data)
         if not drives:
             mujoco.mj_rne(model, data, 1, torque)
         rows.append(torque[dofs])
     return np.array(rows)
+
+
+def _steady_actuation(model: Any, data: Any) -> Floats:
+    """The actuators' torques once their bristles have settled. A bristle's rate is linear in its state."""
+    import mujoco
+
+    def rates(states: Floats | float) -> Floats:
+        data.act[:] = states
+        mujoco.mj_fwdActuation(model, data)
+        return np.array(data.act_dot)
+
+    at_zero, at_one = rates(0.0), rates(1.0)
+    rates(np.divide(at_zero, at_zero - at_one, out=np.zeros(model.na), where=at_zero != at_one))
+    return np.array(data.qfrc_actuator)
 
 
 def _dry_friction(model: Any, data: Any) -> Floats:

@@ -185,7 +185,6 @@ class ReplayedArm:
     def __init__(self, spec: mujoco.MjSpec, joints: list[str], gains: Gains) -> None:
         """The gains may suit a heavier arm, so the servos' damping is integrated implicitly."""
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        self._own_inputs = len(spec.actuators)
         add_servos(spec, joints, gains, np.full(len(joints), np.inf))
         self._model = compiled(spec)
         self._places = dof_addresses(self._model, joints)
@@ -204,7 +203,8 @@ class ReplayedArm:
         """Return the (steps, n) positions less the logged ones, or NaN from where the arm diverged."""
         data = mujoco.MjData(self._model)
         data.qpos[self._places], data.qvel[self._places] = logged.q[0], logged.dq[0]
-        controls = np.pad(servo_inputs(logged, torque), ((0, 0), (self._own_inputs, 0)))
+        inputs = servo_inputs(logged, torque)
+        controls = np.pad(inputs, ((0, 0), (self._model.nu - inputs.shape[1], 0)))
         with quiet_mujoco():
             states = roll_out(self._model, data, controls)
         return states[:-1, 1 + self._places] - logged.q

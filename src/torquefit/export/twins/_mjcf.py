@@ -12,7 +12,7 @@ from torquefit.base import xml
 from torquefit.base.errors import InputError
 from torquefit.base.progress import notify
 from torquefit.base.xml import Element, append, child, spell
-from torquefit.export._mjcf import STIFF_FRICTION, mjcf_files
+from torquefit.export._mjcf import PREFIX, STIFF_FRICTION, mjcf_files
 from torquefit.export.twins._limits import limitations
 from torquefit.export.twins._replay import departure
 from torquefit.kernels.servos import SETTINGS, STEP, UNLIMITED
@@ -72,6 +72,7 @@ def twin_into_mjcf(fitted: FittedTwin, existing: Path, destination: Path) -> byt
     document = xml.parse(content, str(existing))
     for name in driven:
         theirs = [x for x in spec.actuators if x.target == name and "JOINT" in x.trntype.name]
+        theirs = [x for x in theirs if not x.name.startswith(PREFIX)]
         if len(theirs) > min(1, len(document.xpath("actuator/*[@joint=$name]", name=name))):
             cause = f"Joint '{name}' has several actuators, or one that is not written in this file itself."
             raise InputError(existing, cause, "Leave it one actuator, in this file.", "unsupported")

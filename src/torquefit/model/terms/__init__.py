@@ -5,7 +5,7 @@ from operator import or_
 from typing import TYPE_CHECKING, TypeAlias
 
 from torquefit.model.terms import expressions
-from torquefit.model.terms._corrections import Correction
+from torquefit.model.terms._corrections import Correction, HarmonicCosine, HarmonicSine
 from torquefit.model.terms._formula import SLIP_DISTANCE, Formula, FrictionFormula, read
 from torquefit.model.terms._library import (
     Cosine,
@@ -22,9 +22,20 @@ from torquefit.model.terms._library import (
     TorqueGain,
     Viscous,
 )
+from torquefit.model.terms._mujoco import (
+    IN_PASSIVE_ACTUATORS,
+    IN_PLAIN_MJCF,
+    LONGEST_TIMESTEP,
+    FrictionLoss,
+    LevellingDrag,
+    lugre_damping,
+)
 from torquefit.model.terms._term import KINDS, Term, candidates
 
 __all__ = [
+    "IN_PASSIVE_ACTUATORS",
+    "IN_PLAIN_MJCF",
+    "LONGEST_TIMESTEP",
     "SLIP_DISTANCE",
     "AnyTerm",
     "Correction",
@@ -32,7 +43,11 @@ __all__ = [
     "Coulomb",
     "Formula",
     "FrictionFormula",
+    "FrictionLoss",
     "FrictionMemory",
+    "HarmonicCosine",
+    "HarmonicSine",
+    "LevellingDrag",
     "LoadFriction",
     "Offset",
     "RootDrag",
@@ -46,6 +61,7 @@ __all__ = [
     "Viscous",
     "candidates",
     "expressions",
+    "lugre_damping",
     "read",
 ]
 

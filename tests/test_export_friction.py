@@ -64,7 +64,8 @@ def test_each_files_stated_error_is_mujocos_and_the_full_one_errs_far_less(geare
         below_band = sosfiltfilt(butter(4, geared.errors["band_hz"], fs=200, output="sos"), miss, axis=0)[
             :-200
         ]
-        assert_allclose(rms(below_band), geared.errors[kind], rtol=0.15)
+        # The step itself errs by a hundredth of a N·m, on some 3 N·m of friction.
+        assert_allclose(rms(below_band), geared.errors[kind], rtol=0.1, atol=0.015)
     assert np.divide(geared.errors["mjcf_export"], geared.errors["plain_mjcf_export"]).max() < 0.5
 
 

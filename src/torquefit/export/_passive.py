@@ -13,6 +13,7 @@ from torquefit.base.arrays import Floats
 from torquefit.base.xml import spell
 from torquefit.model import Dynamics, terms
 
+_USUAL_TIMESTEP = 0.002  # s, MuJoCo's default
 _RIGID = 1e-7  # rad or m; a bristle this short is at its steady force within one step
 # Every value is spelled out, so that none comes from a file's defaults.
 _IDLE = {
@@ -35,6 +36,7 @@ _IDLE = {
 def passive_actuators(dynamics: Dynamics) -> Iterator[tuple[str, int, Floats, dict[str, str]]]:
     """Return each one's kind, its channel, that channel's (n,) factors on the joints, and its attributes."""
     ripples: dict[int, Floats] = {}  # by order: each joint's sine and cosine
+    times = _damping_times(dynamics)
     for term, values in dynamics.used():
         if not isinstance(term, terms.IN_PASSIVE_ACTUATORS):
             continue
@@ -44,7 +46,7 @@ def passive_actuators(dynamics: Dynamics) -> Iterator[tuple[str, int, Floats, di
             pair[int(isinstance(term, terms.Cosine | terms.HarmonicCosine))] += values
             continue
         for k in np.flatnonzero(values).tolist():
-            kind, lugre = _lugre(term, values[k])
+            kind, lugre = _lugre(term, values[k], times[k])
             yield kind, k, dynamics.drive.directions(term)[k], _IDLE | {"lugre": spell(lugre)}
     for order, (sine, cosine) in ripples.items():
         for k in np.flatnonzero(np.hypot(sine, cosine)).tolist():
@@ -53,10 +55,22 @@ def passive_actuators(dynamics: Dynamics) -> Iterator[tuple[str, int, Floats, di
             yield f"ripple_{order}", k, np.eye(len(sine))[k], _IDLE | {"cogging": cogging}
 
 
-def _lugre(term: terms.Term, force: float) -> tuple[str, list[float]]:
+def _damping_times(dynamics: Dynamics) -> Floats:
+    """Each motor's σ₁/σ₀. A bristle lags by a step, so at the usual step's length it gives the fit's torque.
+
+    It is longer only where the motor's own damping would not stop the bristles ringing at a longer step.
+    """
+    memories = ((term, x) for term, x in dynamics.used() if isinstance(term, terms.FrictionMemory))
+    stiffness = sum((x / term.distance for term, x in memories), 1e-12)
+    return np.maximum(
+        _USUAL_TIMESTEP, terms.LONGEST_TIMESTEP - dynamics.coefficient(terms.Viscous) / stiffness
+    )
+
+
+def _lugre(term: terms.Term, force: float, time: float) -> tuple[str, list[float]]:
     if isinstance(term, terms.FrictionMemory):  # With one level of friction, LuGre's model is Dahl's.
-        damping = force * terms.lugre_damping(term)
-        return f"memory_{term.distance:g}", [force / term.distance, damping, force, force, 1.0]
+        stiffness = force / term.distance
+        return f"memory_{term.distance:g}", [stiffness, stiffness * time, force, force, 1.0]
     assert isinstance(term, terms.LevellingDrag)
     return f"drag_{term.speed:g}", [force / _RIGID, 0.0, force, 0.0, term.speed]
 

@@ -59,7 +59,7 @@ IN_PASSIVE_ACTUATORS = (FrictionMemory, LevellingDrag, Sine, Cosine, HarmonicSin
 
 
 def lugre_damping(term: Term) -> float:
-    """Return the steepest slope of a term's LuGre element against speed, for a coefficient of one."""
+    """Return a bound on the slope of a term's LuGre element against speed, for a coefficient of one."""
     if isinstance(term, FrictionMemory):
         return LONGEST_TIMESTEP / term.distance
     return math.sqrt(2 / math.e) / term.speed if isinstance(term, LevellingDrag) else 0.0

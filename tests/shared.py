@@ -98,15 +98,18 @@ def played_torque(path, joints, time, q):
     return means + engine.numeric("torquefit_sensor_offsets").data
 
 
+def smoothed_tests(name):
+    """A case, and the time and the smoothed positions of each of its test logs."""
+    case = scorer().Case(ARMS / "cases" / name)
+    smoothed = [scorer().low_pass(log.on_grid(log.position), 2 * case.band, log.step) for log in case.test]
+    return case, [(log.step * np.arange(len(q)), q) for log, q in zip(case.test, smoothed, strict=True)]
+
+
 def played_errors(name, path):
     """Per scored joint, the error of an MJCF in MuJoCo on a case's test logs, and the textbook method's."""
-    score = scorer()
-    case = score.Case(ARMS / "cases" / name)
-    predictions = []
-    for log in case.test:
-        q = score.low_pass(log.on_grid(log.position), 2 * case.band, log.step)
-        predictions.append(played_torque(path, case.joints, log.step * np.arange(len(q)), q))
-    return case.errors(predictions), case.errors(score.textbook(case)[1])
+    case, motions = smoothed_tests(name)
+    played = [played_torque(path, case.joints, time, q) for time, q in motions]
+    return case.errors(played), case.errors(scorer().textbook(case)[1])
 
 
 UR10E_LOAD = 2.805  # kg

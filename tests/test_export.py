@@ -67,9 +67,9 @@ def refit_torque(model, variant):
     return refit.torque(tuple(STATES)) + unsettled @ coupling
 
 
-def engine_torque(path):
+def engine_torque(path, way=np.sign):
     engine = mujoco.MjModel.from_xml_path(str(path))
-    return mujoco_torque(engine, FREE, *STATES, np.sign) + engine.numeric("torquefit_sensor_offsets").data
+    return mujoco_torque(engine, FREE, *STATES, way) + engine.numeric("torquefit_sensor_offsets").data
 
 
 def test_the_urdf_gives_its_refits_torque_in_pinocchio(rich):
@@ -94,7 +94,10 @@ def test_the_mjcf_gives_its_refits_torque_in_mujoco_which_is_the_true_one(rich):
     torque = engine_torque(rich.out / "robot.xml")
     assert_allclose(torque, refit_torque(rich.model, "mjcf_export"), atol=1e-7)
     true = rich.arm.torque(*with_locked(STATES))[:, :4] + [2, 0, 0, 0] * STATES[0]
-    assert rms(torque - true).max() < 0.05
+    rounded = engine_torque(
+        rich.out / "robot.xml", lambda speed: np.tanh(speed / 0.01)
+    )  # as the true arm's is
+    assert rms(rounded - true).max() < 0.05
 
 
 def test_the_mjcf_runs_forward_and_slows_down(rich):

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from torquefit.base.arrays import Floats
+from torquefit.base.arrays import Flags, Floats
 from torquefit.identify._layout import Layout
 from torquefit.identify._problem import Problem
 from torquefit.identify._select import Pruner, Selection, without
@@ -17,6 +18,7 @@ from torquefit.robot import probe_states
 # The pull of the model's links, from strong to weak, each with the `Prior.anchor` that fixes the masses.
 _PULLS = [(strength, 1e8 / strength) for strength in (1000.0, 100.0, 10.0, 1.0)]
 _FREE_MASSES = (1.0, 20.0)
+_CENTRE_SPREAD = 0.01  # m
 _TIE = 0.02  # a weaker pull has to lower the held-out error by more than this share
 # A motor's LuGre damping over its inertia, in 1/s. MuJoCo's step errs by this times its length.
 _FASTEST_DAMPING = 50.0
@@ -30,10 +32,15 @@ def refit(problem: Problem, folds: Sequence[Summary], model: Selection) -> Selec
     layout, every = problem.layout, np.arange(len(folds))
     normals = [problem.normal(fold) for fold in folds]
     whole = np.sum(normals, axis=0)
-    others = [without(whole, normal) for normal in normals]
+    # The links stand in for missing rotors: by their inertias and not their centres, but a slide's by mass.
+    lacking = _lacking_rotors(problem, model.vector)
+    centred = partial(_centred, layout, _CENTRE_SPREAD if lacking.any() else np.inf)
+    slides = [joint.kind == "prismatic" for joint in layout.drive.arm.joints]
+    pulls = _PULLS + [_FREE_MASSES] * bool(lacking[slides].any())
+    others = list(map(centred, [without(whole, normal) for normal in normals], model.held_out))
+    whole = centred(whole, model.vector)
     # A simulator's spring must pull back.
     passive = problem.prior.nonnegative | layout.where(lambda term: isinstance(term, terms.Spring))
-    pulls = _PULLS + [_FREE_MASSES] * _lacks_a_slides_rotor(problem)
     usual = _pulled(replace(problem.prior, nonnegative=passive), pulls[1])
 
     def about(prior: Prior, vector: Floats) -> Prior:
@@ -65,24 +72,34 @@ def refit(problem: Problem, folds: Sequence[Summary], model: Selection) -> Selec
 
     def on_other_motion(normal: Floats) -> Floats:
         start = solve(normal, model.prior, model.vector)
-        return solve(normal, about(prior, start), start)
+        return solve(centred(normal, start), about(prior, start), start)
 
     return Selection(
         problem, prior, 1.0, vector, [x for _, x in held_out], [x for x, _ in held_out], on_other_motion
     )
 
 
+def _centred(layout: Layout, spread: float, normal: Floats, model: Floats) -> Floats:
+    """The normal matrix with the model's centres of mass as further measurements, good to `spread` m."""
+    moments = np.arange(layout.link_count).reshape(-1, 10)[:, 1:4].ravel()
+    weights = np.repeat(spread * model[: layout.link_count : 10], 3) ** -2
+    normal = normal.copy()
+    normal[moments, moments] += weights
+    normal[moments, -1] = normal[-1, moments] = normal[moments, -1] + weights * model[moments]
+    return normal
+
+
 def _pulled(prior: Prior, pull: tuple[float, float]) -> Prior:
     return replace(prior, strength=pull[0], anchor=pull[1])
 
 
-def _lacks_a_slides_rotor(problem: Problem) -> bool:
-    """A link's inertia can stand in for a hinge's rotor, but only its mass can for a slide's."""
+def _lacking_rotors(problem: Problem, model: Floats) -> Flags:
+    """(n,): the joints at which the model has a rotor's inertia, and the format cannot."""
     layout = problem.layout
-    lacking = layout.where(lambda term: isinstance(term, terms.RotorInertia))
-    lacking &= np.isinf(problem.prior.precision)
-    slides = [joint.kind == "prismatic" for joint in layout.drive.arm.joints]
-    return bool(layout.directions[lacking][:, slides].any())
+    rotors = layout.where(lambda term: isinstance(term, terms.RotorInertia)) & (
+        model[layout.link_count :] > 0
+    )
+    return np.asarray(layout.directions[rotors & np.isinf(problem.prior.precision)].any(axis=0))
 
 
 def _steppable(layout: Layout, normal: Floats, prior: Prior, start: Floats) -> tuple[Prior, Floats]:

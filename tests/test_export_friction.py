@@ -118,6 +118,10 @@ def test_friction_too_stiff_for_a_light_joint_is_left_to_the_constraint(load_urd
     assert engine.dof_frictionloss[0] > 0.7
 
 
+def test_an_arm_with_plain_friction_gets_no_passive_actuator(job):
+    assert load(job.out / "robot.xml").nactuator == 3
+
+
 def test_the_files_have_the_models_masses(geared):
     masses = [body.mass for body in list(geared.model.to_pinocchio().inertias)[1:]]
     for name in ("robot.xml", "plain.xml", "robot.urdf"):

@@ -15,6 +15,9 @@ from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.identify._textbook import Textbook
 from torquefit.model import VARIANTS, terms
 
+# Passive actuators cost their users state and a longer inverse, so they must cut the error to this share.
+_WORTH_STATE = 0.95
+
 
 def fit_variants(
     layout: Layout, band: float, summaries: Summaries, barred: Flags | None = None
@@ -35,6 +38,10 @@ def fit_variants(
             every = Problem.of(layout, band, whole, own_terms(layout) | small)
             selections[name] = averaged(select(own, summaries.folds, barred), every, summaries.folds, barred)
     plain = selections["plain_mjcf_export"]
+    if _held_out_error(selections["mjcf_export"], summaries) > _WORTH_STATE * _held_out_error(
+        plain, summaries
+    ):
+        selections["mjcf_export"] = plain
     selections["textbook"] = _textbook(plain.problem, summaries.folds)
     # Friction that never moved, or that no measured torque feels, stays the URDF's.
     unknown = np.tile(still_joints(whole), len(layout.drive.terms))
@@ -44,6 +51,13 @@ def fit_variants(
     preloaded = layout.dynamics(plain.vector).preloads != 0
     selections["urdf_export"] = _without_offsets(selections["urdf_export"], preloaded)
     return selections
+
+
+def _held_out_error(selection: Selection, summaries: Summaries) -> float:
+    """The geometric mean over the measured joints, up to a factor that all selections share."""
+    pairs = zip(summaries.plain, selection.held_out, strict=True)
+    squares = np.sum([selection.problem.layout.squared_errors(fold.grams, x) for fold, x in pairs], axis=0)
+    return float(np.exp(np.log(squares[total(summaries.plain).measured]).mean() / 2))
 
 
 def _without_offsets(selection: Selection, joints: Flags) -> Selection:

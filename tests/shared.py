@@ -70,6 +70,15 @@ def settled_torque(engine, data):
     return data.qfrc_actuator
 
 
+def settled_refit_torque(refit, q, dq, ddq):
+    """An export's torque once each memory has settled in the direction of the motion, however slow."""
+    from torquefit.model import terms
+
+    speeds = dq @ (coupling := refit.drive.arm.coupling).T
+    unsettled = refit.coefficient(terms.FrictionMemory) * (np.sign(speeds) - np.tanh(speeds / 0.01))
+    return refit.torque((q, dq, ddq)) + unsettled @ coupling
+
+
 def played_torque(path, joints, time, q):
     """The torque under which `mj_step` follows a motion, at the file's own step, with its offsets added.
 

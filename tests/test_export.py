@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, rms, rnea
-from tests.shared import mujoco_torque
-from torquefit.model import terms
+from tests.shared import mujoco_torque, settled_refit_torque
 
 EXTRAS = """
 <!-- a comment to keep -->
@@ -60,11 +59,7 @@ def rich(tmp_path_factory):
 
 
 def refit_torque(model, variant):
-    """A memory has settled in the direction of the motion, however slow that is."""
-    refit = model._fitted.variants[variant]
-    speeds, coupling = STATES[1] @ refit.drive.arm.coupling.T, refit.drive.arm.coupling
-    unsettled = refit.coefficient(terms.FrictionMemory) * (np.sign(speeds) - np.tanh(speeds / 0.01))
-    return refit.torque(tuple(STATES)) + unsettled @ coupling
+    return settled_refit_torque(model._fitted.variants[variant], *STATES)
 
 
 def engine_torque(path, way=np.sign):

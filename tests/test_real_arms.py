@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.arms import rnea
 from tests.compiled import Compiled
-from tests.shared import CASES, fit_case, mujoco_torque, played_errors, scorer
+from tests.shared import CASES, fit_case, mujoco_torque, played_errors, scorer, settled_refit_torque
 
 # Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
 SCORES = {
@@ -61,7 +61,7 @@ def test_the_exports_give_their_refits_torques_with_plausible_masses(fits, name)
         mujoco.MjModel.from_xml_path(str(folder / "robot.xml")), model.joints, q, dq, ddq, np.sign
     )
     for kind, torque in (("urdf", in_pinocchio), ("mjcf", in_mujoco)):
-        expected = fitted.variants[f"{kind}_export"].torque((q, dq, ddq))
+        expected = settled_refit_torque(fitted.variants[f"{kind}_export"], q, dq, ddq)
         assert_allclose(torque + exports[kind]["sensor_offsets"], expected, atol=1e-6)
         assert_allclose(exports[kind]["masses"], fitted.dynamics.links[:, 0], rtol=0.001)
         assert np.abs(np.log(exports[kind]["masses"] / fitted.arm.written[:, 0])).max() < np.log(2.5)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import TrueArm, multisine, random_urdf, rms, rnea
-from tests.shared import mujoco_torque
+from tests.shared import mujoco_torque, settled_refit_torque
 
 EXTRAS = """
 <!-- a comment to keep -->
@@ -59,12 +59,12 @@ def rich(tmp_path_factory):
 
 
 def refit_torque(model, variant):
-    return model._fitted.variants[variant].torque(tuple(STATES))
+    return settled_refit_torque(model._fitted.variants[variant], *STATES)
 
 
-def engine_torque(path):
+def engine_torque(path, way=np.sign):
     engine = mujoco.MjModel.from_xml_path(str(path))
-    return mujoco_torque(engine, FREE, *STATES) + engine.numeric("torquefit_sensor_offsets").data
+    return mujoco_torque(engine, FREE, *STATES, way) + engine.numeric("torquefit_sensor_offsets").data
 
 
 def test_the_urdf_gives_its_refits_torque_in_pinocchio(rich):
@@ -89,7 +89,10 @@ def test_the_mjcf_gives_its_refits_torque_in_mujoco_which_is_the_true_one(rich):
     torque = engine_torque(rich.out / "robot.xml")
     assert_allclose(torque, refit_torque(rich.model, "mjcf_export"), atol=1e-7)
     true = rich.arm.torque(*with_locked(STATES))[:, :4] + [2, 0, 0, 0] * STATES[0]
-    assert rms(torque - true).max() < 0.05
+    rounded = engine_torque(
+        rich.out / "robot.xml", lambda speed: np.tanh(speed / 0.01)
+    )  # as the true arm's is
+    assert rms(rounded - true).max() < 0.05
 
 
 def test_the_mjcf_runs_forward_and_slows_down(rich):

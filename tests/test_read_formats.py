@@ -1,7 +1,6 @@
-"""One log in the forms that tools and people save it in. Each gives the same numbers, or stops by name."""
+"""One log in the formats and layouts that tools save it in. Each gives the same numbers, or stops by name."""
 
 import json
-import math
 import tomllib
 from datetime import datetime, timedelta
 
@@ -11,155 +10,13 @@ import polars as pl
 import pytest
 import xlsxwriter
 from numpy.testing import assert_allclose
-from scipy import constants
 
 import torquefit as tf
-from tests.arms import TrueArm, random_urdf
+from tests import log_forms
 from tests.errors import raises
+from tests.log_forms import DQ, NAMES, PLAIN, STATE, TAU, TIME, URDF, Q, assert_same, spread
 
-NAMES = ["waist", "shoulder", "elbow"]
-URDF = random_urdf(3)
-ARM = TrueArm.near(URDF)
-LOG = ARM.log(1, seconds=20)
-TIME, Q, DQ, TAU = (LOG[key] for key in ("time", "position", "velocity", "torque"))
-STATE = {"position": Q, "velocity": DQ, "torque": TAU}
-LBF = constants.pound_force
-
-
-@pytest.fixture
-def robot(load_urdf):
-    text = URDF
-    for k, name in enumerate(NAMES):
-        text = text.replace(f'name="j{k}"', f'name="{name}"')
-    return load_urdf(text)
-
-
-@pytest.fixture
-def csv(tmp_path):
-    def csv(columns, **options):
-        pl.DataFrame(columns).write_csv(tmp_path / "log.csv", **options)
-        return tmp_path / "log.csv"
-
-    return csv
-
-
-def spread(pattern, values, first=0):
-    """`pattern` has {name} or {k} in the joint's place."""
-    return {pattern.format(name=name, k=k + first): values[:, k] for k, name in enumerate(NAMES)}
-
-
-PLAIN = spread("{name}_position", Q) | spread("{name}_torque", TAU)
-
-
-def assert_same(path, robot=None, rows=slice(None), **log):
-    (episode,) = tf.read(path, robot=robot, setup={"log": log} if log else None)
-    order = [episode.joints.index(name) for name in NAMES]
-    assert_allclose(episode.time - episode.time[0], TIME[rows] - TIME[rows][0], atol=1e-6)
-    assert_allclose(episode.position[:, order], Q[rows], atol=1e-8)
-    assert_allclose(episode.torque[:, order], TAU[rows], atol=1e-8)
-    return episode
-
-
-@pytest.mark.parametrize(
-    ("unit", "size"),
-    [
-        *((x, LBF * constants.foot) for x in (" [lbf·ft]", " (ft-lb)", "_lb_ft", "_ftlbs", " [foot pounds]")),
-        *((x, LBF * constants.inch) for x in (" [in-lbf]", "_lbin", " [lbf*in]")),
-        *((x, LBF * constants.inch / 16) for x in (" (oz-in)", "_ozin")),
-        *((x, constants.g / 100) for x in (" [kgf·cm]", "_kgcm")),
-        *((x, 1e-3) for x in (" [N mm]", "_mNm", " [millinewton metres]")),
-    ],
-)
-@pytest.mark.parametrize("named", [False, True])
-def test_torque_units(csv, robot, unit, size, named):
-    columns = {"time": TIME} | spread("{name}_position", Q) | spread("{name}_torque" + unit, TAU / size)
-    assert_same(csv(columns), robot if named else None)
-
-
-@pytest.mark.parametrize(
-    ("unit", "size"),
-    [
-        *((x, math.tau / 60) for x in (" [1/min]", "_rpm", " (rev/min)", " [min^-1]")),
-        *((x, 1) for x in (" [1/s]", " [rad·s⁻¹]", " [rad s-1]")),
-        *((x, constants.degree) for x in ("_dps", " [°/sec]", "_deg_per_s")),
-        (" [deg/min]", constants.degree / 60),
-        ("_rps", math.tau),
-    ],
-)
-def test_velocity_units(csv, unit, size):
-    episode = assert_same(csv({"time": TIME} | PLAIN | spread("{name}_vel" + unit, DQ / size)))
-    assert_allclose(episode.velocity, DQ, atol=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("name", "size"), [("time [min]", 60), ("Time (h)", 3600), ("t_minutes", 60), ("Time (in ms)", 1e-3)]
-)
-def test_time_units(csv, name, size):
-    assert_same(csv({name: TIME / size} | PLAIN))
-
-
-@pytest.mark.parametrize("unit", [" [% rated]", "_pct", "_counts", " (LSB)", " [dyn·cm]", " [lbf]", " [‰]"])
-def test_a_unit_that_is_stated_and_unknown_stops(csv, robot, unit):
-    path = csv({"time": TIME} | spread("{name}_position", Q) | spread("{name}_torque" + unit, TAU / 4))
-    with raises("unknown-unit"):
-        assert_same(path, robot)
-    assert_same(path, robot, torque={"unit": "Nm", "scale": 4})
-
-
-@pytest.mark.parametrize("name", ["time [cycles]", "time [4 ms]", "time_s [4 ms]"])
-def test_an_unknown_unit_of_time_stops_until_it_has_a_scale(csv, name):
-    path = csv({name: TIME * 250} | PLAIN)
-    with raises("unknown-unit"):
-        assert_same(path)
-    assert_same(path, time={"scale": 0.004})
-
-
-def test_a_gain_is_per_count_of_a_drives_unit_and_does_not_hide_a_factor(csv):
-    motion = {"time": TIME} | spread("{name}_position", Q)
-    assert_same(csv(motion | spread("{name}_current [ticks]", TAU / 2)), current={"gain": 2})
-    path = csv(motion | spread("{name}_current [0.1 A]", 10 * TAU / 2))
-    with raises("unknown-unit"):
-        assert_same(path, current={"gain": 2})
-    assert_same(path, current={"gain": 2, "scale": 0.1})
-
-
-def test_a_column_that_the_setup_names_keeps_its_unit_and_is_converted_once(csv):
-    size = LBF * constants.foot
-    path = csv({"time": TIME} | spread("{name}_position", Q) | spread("Moment {k} [lbf ft]", TAU / size))
-    assert_same(path, torque={"columns": "5-7"})
-    assert_same(path, torque={"columns": "5-7", "scale": 1.3558179483314004})
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        "%d.%m.%Y %T.%f",
-        "%m/%d/%Y %I:%M:%S.%f %p",
-        "%d/%m/%y %T,%f",
-        "%Y/%m/%d %T.%f",
-        "%d-%b-%Y %T.%f",
-        "%B %d, %Y %T.%f",
-        "%T.%f",
-        "%M:%S.%f",
-    ],
-)
-@pytest.mark.parametrize("day", [4, 12, 31])
-def test_clock_stamps_across_midnight(csv, form, day):
-    start = datetime(2025, 3, day, 23, 59, 52)
-    stamps = [(start + timedelta(seconds=t)).strftime(form) for t in TIME]
-    assert_same(csv({"time": stamps} | PLAIN, separator=";"))
-
-
-@pytest.mark.parametrize("mark", ["#", "% ", "// "])
-@pytest.mark.parametrize("clock", [{"time": TIME}, {}])
-def test_rows_that_are_commented_out_are_not_read_and_move_no_time(csv, mark, clock):
-    path = csv({"label": ["a"] * len(TIME)} | clock | PLAIN)
-    lines, out = path.read_text().splitlines(), [1, 500, 501, 502]
-    path.write_text("\n".join(mark * (k in out) + line for k, line in enumerate(lines)))
-    (episode,) = tf.read(path, setup={"log": {} if clock else {"rate": 100}})
-    rows = episode._recording.load(NAMES, ["position"])
-    assert_allclose(rows["time"] - rows["time"][0], np.delete(TIME, np.subtract(out, 1)) - 0.01, atol=1e-9)
-    assert_allclose(rows["position"], np.delete(Q, np.subtract(out, 1), axis=0))
+csv, robot = log_forms.csv, log_forms.robot  # fixtures
 
 
 def by_name(k):
@@ -301,23 +158,10 @@ def test_a_droid_trajectory(tmp_path, robot):
     assert_allclose(assert_same(tmp_path / "trajectory.h5", robot).command, Q + 0.1)
 
 
-def test_clocks_that_disagree_are_asked_about(csv):
-    with raises("ambiguous"):
-        assert_same(csv({"sim_time": TIME, "wall_time": 1.4 * TIME} | PLAIN))
-
-
 def test_numbered_labels_are_not_put_in_the_order_of_joints_that_are_numbered_otherwise(csv, load_urdf):
     text = URDF.replace('name="j0"', 'name="axis_3"').replace('name="j', 'name="axis_')
     with raises("unknown-joint"):
         tf.check(tf.read(csv({"time": TIME} | spread("q_J{k}", Q, 1))), load_urdf(text))
-
-
-@pytest.mark.parametrize("suffix", ["csv", "npy"])
-def test_a_clock_in_a_file_of_its_own(tmp_path, robot, suffix):
-    for name, values in {"stamps": 1e3 * TIME, "q": Q, "tau": TAU}.items():
-        (np.save if suffix == "npy" else np.savetxt)(tmp_path / f"{name}.{suffix}", values)
-    files = {"position": {"file": f"q.{suffix}"}, "torque": {"file": f"tau.{suffix}"}}
-    assert_same(tmp_path, robot, time={"file": f"stamps.{suffix}", "unit": "ms"}, **files)
 
 
 def test_an_array_of_nested_structs_in_a_mat_file_of_version_7_3(tmp_path, robot):
@@ -371,84 +215,9 @@ def test_a_plotjuggler_topic_with_no_values_has_no_rows(csv):
         )
 
 
-@pytest.mark.parametrize(
-    "form", ["{name} torque [0.1 Nm]", "{name} torque (10^-1 Nm)", "{name}_torque_0.1Nm"]
-)
-def test_a_factor_before_a_unit_is_not_dropped(csv, robot, form):
-    path = csv({"time": TIME} | spread("{name}_position", Q) | spread(form, 10 * TAU))
-    with raises("unknown-unit"):
-        assert_same(path, robot)
-    assert_same(path, robot, torque={"scale": 0.1})
-
-
-@pytest.mark.parametrize(
-    "form",
-    ["{name}_mNm_torque", "{name} (mNm) torque", "{name}_tau_mNm_filt", "{name} torque (measured) [mNm]"],
-)
-def test_a_unit_anywhere_in_a_name(csv, robot, form):
-    assert_same(csv({"time": TIME} | spread("{name}_position", Q) | spread(form, 1e3 * TAU)), robot)
-
-
-def test_units_and_joints_in_metadata(tmp_path, robot):
-    arrays = {"t": 1e3 * TIME, "q": np.degrees(Q[:, ::-1]), "tau": 1e3 * TAU[:, ::-1]}
-    units = {"t": "ms", "q": "deg", "tau": "mNm"}
-    with h5py.File(tmp_path / "log.h5", "w") as file:
-        for key, values in arrays.items():
-            file.create_dataset(f"arm/{key}", data=values).attrs["units"] = units[key]
-        file["arm"].attrs["joint_names"] = NAMES[::-1]
-    about = {"metadata": {"joint_names": NAMES[::-1], "units": units}}
-    rows = [{key: x[k].tolist() for key, x in arrays.items()} for k in range(len(TIME))]
-    (tmp_path / "rows.json").write_text(json.dumps(about | {"log": {"samples": rows}}))
-    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, [{"event": "start"}, about, *rows])))
-    beside = {key: {"unit": units[key], "values": x.tolist()} for key, x in arrays.items()}
-    (tmp_path / "arrays.json").write_text(json.dumps({"joints": NAMES[::-1]} | beside))
-    for name in ("log.h5", "rows.json", "log.jsonl", "arrays.json"):
-        assert_same(tmp_path / name, robot)
-
-
-def test_units_in_metadata_hold_for_records_that_name_their_joints(tmp_path, robot):
-    rows = [
-        {"time": t, "name": NAMES, "position": np.degrees(q).tolist(), "effort": (1e3 * tau).tolist()}
-        for t, q, tau in zip(TIME, Q, TAU, strict=True)
-    ]
-    about = {"units": {"position": "deg", "effort": "mNm"}}
-    (tmp_path / "log.json").write_text(json.dumps(about | {"samples": rows}))
-    assert_same(tmp_path / "log.json", robot)
-
-
-def test_units_in_metadata_hold_for_one_file_per_signal(tmp_path, robot):
-    (folder := tmp_path / "run").mkdir()
-    for key, values, unit in ("q", np.degrees(Q), "deg"), ("tau", 1e3 * TAU, "mNm"):
-        with h5py.File(folder / f"{key}.h5", "w") as file:
-            file.create_dataset("t", data=1e3 * TIME).attrs["units"] = "ms"
-            file.create_dataset(key, data=values).attrs["units"] = unit
-    assert_same(folder, robot, position={"file": "q.h5"}, torque={"file": "tau.h5"})
-
-
 def test_a_list_of_other_names_is_not_taken_for_the_joints(tmp_path, robot):
     np.savez(tmp_path / "log.npz", names=["top", "left", "right"], time=TIME, q=Q, tau=TAU)
     assert_same(tmp_path / "log.npz", robot)
-
-
-WHOLE, REST = TIME // 1, np.round(TIME % 1, 6)
-SECOND = [f"10:00:{t:02.0f}" for t in WHOLE]
-CLOCKS = [
-    {"stamp_s": WHOLE, "stamp_ns": 1e9 * REST},
-    {"stamp_sec": WHOLE, "stamp_msec": 1e3 * REST},
-    {"Time": SECOND, "Millisecond": 1e3 * REST},
-    {"time_sec": TIME, "time_usec": 1e6 * TIME},
-    {"Date": SECOND, "elapsed": TIME},
-    {"Start": SECOND[:1] * len(TIME), "time_s": TIME},
-    {"Time (seconds since start)": TIME},
-    {"timestamp (host)": TIME},
-    {"time": [f"0 days 00:00:{t:05.2f}" for t in TIME]},
-    {"time": [f"04.03.2025 10:00:{t:05.2f} CET" for t in TIME]},
-]
-
-
-@pytest.mark.parametrize("clock", CLOCKS, ids=lambda clock: " and ".join(clock))
-def test_clocks_in_two_columns_or_with_remarks(csv, clock):
-    assert_same(csv(clock | PLAIN))
 
 
 def test_a_full_table_with_slashes_in_its_names_is_no_plotjuggler_export(csv, robot):

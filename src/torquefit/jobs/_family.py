@@ -8,12 +8,13 @@ import msgspec
 import numpy as np
 
 from torquefit.base.errors import InputError
-from torquefit.base.files import check_outputs, write_files
+from torquefit.base.files import check_outputs
 from torquefit.base.progress import notify
 from torquefit.base.setup import Setup
 from torquefit.diagnose import DIAGNOSIS
 from torquefit.export import urdf_files
 from torquefit.family import OUTPUTS, as_dynamics, described, kinematics, require_kinematics
+from torquefit.jobs._outputs import write_results
 from torquefit.logs import Episodes, recordings
 from torquefit.prepare import prepare
 from torquefit.report import as_json, render_estimate
@@ -66,13 +67,9 @@ def run_estimate(
     if folder:
         page = render_estimate(arm, data, *found.torques(arm))
         files = {folder / name: x for name, x in zip(OUTPUTS[:-1], (as_json(data), page), strict=True)}
-        try:
-            files |= urdf_files(as_dynamics(target, found.estimate.value), folder / OUTPUTS[-1], path)
-        except InputError as error:
-            write_files(files, inputs)
-            mend = f"{error.mend} The estimate and its report were written, but no new {OUTPUTS[-1]}."
-            raise InputError(error.place, error.cause, mend, error.code) from None
-        write_files(files, inputs)
+        dynamics = as_dynamics(target, found.estimate.value)
+        exports = {folder / OUTPUTS[-1]: lambda destination: urdf_files(dynamics, destination, path)}
+        write_results("estimate", files, exports, inputs)
     return data
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import msgspec
 
 from torquefit.base.cluster import using
 from torquefit.base.errors import DataError, InputError
-from torquefit.base.files import PathLike, check_outputs, read_bytes, write_files
+from torquefit.base.files import PathLike, check_outputs, read_bytes
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
 from torquefit.diagnose import implausibility
@@ -18,6 +19,7 @@ from torquefit.export import mjcf_files, urdf_files
 from torquefit.family import prior_files, read_prior
 from torquefit.identify import Excerpt, assess, identify, left_out_run
 from torquefit.jobs._method import Method
+from torquefit.jobs._outputs import write_results
 from torquefit.jobs._prepare import (
     gain_notices,
     gains_from_gravity,
@@ -101,16 +103,13 @@ class FitResult:
             as_json(summary_data(self.fitted)),
         )
         files = {folder / name: content for name, content in zip(OUTPUTS[:3], contents, strict=True)}
-        refusal = None
-        for export, kind, name in zip((urdf_files, mjcf_files), ("urdf", "mjcf"), OUTPUTS[3:], strict=True):
-            try:
-                files |= export(self.fitted.variants[f"{kind}_export"], folder / name)
-            except InputError as error:
-                mend = f"{error.mend} The model and its report were written, but no new {name}."
-                refusal = InputError(error.place, error.cause, mend, error.code)
-        write_files(files, inputs)
-        if refusal:
-            raise refusal
+        exports = {
+            folder / name: partial(export, self.fitted.variants[f"{kind}_export"])
+            for export, kind, name in zip(
+                (urdf_files, mjcf_files), ("urdf", "mjcf"), OUTPUTS[3:], strict=True
+            )
+        }
+        write_results("model", files, exports, inputs)
 
 
 def fit(

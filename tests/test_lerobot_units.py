@@ -1,7 +1,9 @@
 """LeRobot's conventions for a bus servo's position, each written as LeRobot computes it."""
 
 import json
+import tomllib
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,10 +57,10 @@ def calibration(tmp_path):
     return str(tmp_path / "follower.json")
 
 
-def assert_in_radians(episodes, states=STATES, joints=slice(None)):
+def assert_in_radians(episodes, states=STATES):
     for episode, state, command in zip(episodes, states, COMMANDS, strict=True):
-        assert_allclose(episode.position[:, joints], ((state - ZERO) * TICK)[:, joints], atol=1e-5)
-        assert_allclose(episode.command[:, joints], ((command - ZERO) * TICK)[:, joints], atol=1e-5)
+        assert_allclose(episode.position, (state - ZERO) * TICK, atol=1e-5)
+        assert_allclose(episode.command, (command - ZERO) * TICK, atol=1e-5)
 
 
 @pytest.mark.parametrize("version", ["v2.1", "v3.0"])
@@ -69,7 +71,9 @@ def test_the_scale_comes_from_the_data_or_the_file(read, calibration, convention
 
 
 def test_ticks_count_from_the_middle_of_the_calibrated_range(read, calibration):
-    assert_in_radians(read(np.array, calibration=calibration), joints=slice(3))
+    assert_in_radians(read(np.array, calibration=calibration))
+    with raises("zero-offset"):  # Nothing else tells where the gripper closes.
+        assert_in_radians(read(np.array))
 
 
 def test_degrees_from_a_pose_need_that_pose(read):
@@ -77,6 +81,36 @@ def test_degrees_from_a_pose_need_that_pose(read):
         assert_in_radians(read(from_a_pose))
     keys = {"sign": {"shoulder": -1}, "offset": {"shoulder": -np.pi / 2, "elbow": np.pi / 2}}
     assert_in_radians(read(from_a_pose, position=keys, command=keys))
+    assert_in_radians(read(from_a_pose, position=keys))
+
+
+@pytest.mark.parametrize("convention", [per_cent, degrees])
+def test_a_urdf_whose_zero_is_not_the_middle_of_the_range_needs_an_offset(load_urdf, tmp_path, convention):
+    folder = write_dataset(tmp_path / "set", map(convention, STATES), map(convention, COMMANDS))
+    text = urdf().replace('lower="-1.8" upper="1.8"', 'lower="-3.3" upper="0.3"', 1)
+    with raises("zero-offset") as caught:
+        assert_in_radians(tf.read(folder, robot=load_urdf(text)))
+    keys = tomllib.loads(caught.value.mend.rpartition("]")[2])
+    (episode, _) = tf.read(folder, robot=load_urdf(text, log={"position": keys}))
+    expected = (np.array([STATES[0], COMMANDS[0]]) - ZERO) * TICK + [-1.5, 0, 0, 0]
+    assert_allclose([episode.position, episode.command], expected, atol=1e-5)
+    assert_in_radians(tf.read(folder, robot=load_urdf(text, log={"position": {"offset": {"base": 0}}})))
+
+
+def test_an_offset_in_radians_is_not_added_to_servo_units(tmp_path):
+    folder = write_dataset(tmp_path / "set", map(per_cent, STATES), map(per_cent, COMMANDS))
+    with raises("bad-argument", "[log.position] offset"):
+        assert_in_radians(tf.read(folder, setup={"log": {"position": {"offset": 0.5}}}))
+
+
+def test_the_calibration_is_never_overwritten(desk, run, load_urdf, calibration, tmp_path):
+    folder = write_dataset(tmp_path / "set", [per_cent(STATES[0])], [per_cent(COMMANDS[0])])
+    (setup := tmp_path / "setup.toml").write_text('log.calibration = "follower.json"')
+    done = run("predict", desk.out / "twin.ttwin", folder, "--setup", setup, "-o", calibration, status=2)
+    assert done.code == "exists"
+    kept = Path(calibration).rename(tmp_path / "summary.json")
+    with raises("exists", kept):
+        tf.fit(load_urdf(urdf(), log={"calibration": str(kept)}), tf.read(folder), output=tmp_path)
 
 
 def test_a_joint_that_is_still_in_one_episode_needs_no_file_but_one_that_never_moves_does(read, calibration):
@@ -125,6 +159,16 @@ def test_a_stored_dataset_is_converted_once(run, load_urdf, calibration, tmp_pat
     done = run("dataset", "add", tmp_path / "stored", tmp_path / "raw", *given)
     assert 'deg"' not in done.stdout + done.stderr
     assert_in_radians(tf.read(tmp_path / "stored", robot=robot))
+
+
+def test_one_of_two_arms_that_is_stored_without_a_robot_is_still_converted(run, load_urdf, tmp_path):
+    names = [f"{side}_{joint}" for side in ("left", "right") for joint in JOINTS]
+    tables = ([np.hstack([degrees(x[::-1]), per_cent(x)]) for x in own] for own in (STATES, COMMANDS))
+    write_dataset(tmp_path / "two", *tables, names)
+    renamed = ", ".join(f'{a} = "{b}"' for a, b in zip(names[4:], [*JOINTS[:3], "jaw"], strict=True))
+    (tmp_path / "setup.toml").write_text(f"[log]\nignore = {names[:4]}\nrename = {{ {renamed} }}")
+    run("dataset", "add", "stored", "two", "--setup", "setup.toml", cwd=tmp_path)
+    assert_in_radians(tf.read(tmp_path / "stored", robot=load_urdf(urdf().replace("gripper", "jaw"))))
 
 
 def test_one_of_two_arms_is_chosen_by_the_setup(load_urdf, calibration, tmp_path):

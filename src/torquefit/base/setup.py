@@ -71,6 +71,8 @@ class CurrentSetup(SignalSetup, frozen=True, omit_defaults=True):
 class CommandSetup(SignalSetup, frozen=True, omit_defaults=True):
     """The [log.command] table."""
 
+    sign: PerJoint | None = None  # type: ignore[assignment]  # by default the position's
+    offset: PerJoint | None = None  # type: ignore[assignment]  # likewise
     relative: bool | list[str] = False  # each command is a step from the measured position; or these joints'
 
     def is_relative(self, joint: str) -> bool:
@@ -149,6 +151,11 @@ class Setup(msgspec.Struct, frozen=True):
     log: LogSetup = LogSetup()
     limits: LimitsSetup = LimitsSetup()
     workspace: WorkspaceSetup = WorkspaceSetup()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that it names, which are inputs as it is."""
+        return (Path(self.log.calibration).absolute(),) if self.log.calibration else ()
 
     @property
     def stored(self) -> "Setup":

@@ -174,7 +174,13 @@ class Converter:
         return [signal for signal in self._channels if signal in wanted]
 
     def _each(self, signal: str, key: str, default: float) -> dict[str, float]:
-        return self.per_joint(signal, getattr(getattr(self._setup, signal), key), default, key)
+        value = getattr(getattr(self._setup, signal), key)
+        if signal == "command" and value is None:
+            # A command is a position, so it has the same sign and zero. A step has no zero.
+            own = self._each("position", key, default)
+            stepped = {joint for joint in own if key == "offset" and self._setup.command.is_relative(joint)}
+            return {j: default if j in stepped else own.get(j, default) for j in self.outputs[signal]}
+        return self.per_joint(signal, value, default, key)
 
     def _refuse_keys_for_torque_columns(self) -> None:
         torque, current = self._setup.torque, self._setup.current

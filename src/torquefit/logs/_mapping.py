@@ -357,6 +357,17 @@ def _ambiguity(
     source: Source, chosen: dict[str, ColumnGroup], undecided: dict[str, list[ColumnGroup]]
 ) -> InputError:
     """An error that ends in a setup file, ready to edit."""
+    if (
+        "command" in chosen
+        and chosen.keys().isdisjoint(("position", "torque", "current"))
+        and not undecided.get("position")
+    ):
+        cause = f"It has commands ({_shown(chosen['command'])}) and no positions."
+        mend = (
+            "Add a column <joint>_position for each joint; for a twin to play it, the first row's is enough. "
+            "If columns hold them, name them with [log.position] columns."
+        )
+        return InputError(source.name, cause, mend, code="missing-signal")
 
     def key(group: ColumnGroup) -> Any:
         return next(iter(group.values())).pattern or list(group)

@@ -13,12 +13,12 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.base.errors import DataError, InputError, suggest
 from torquefit.base.progress import notify
-from torquefit.base.setup import LogSetup, PerJoint, Setup, SignalSetup
+from torquefit.base.setup import LogSetup, PerJoint, Setup
 from torquefit.logs import _clean
 from torquefit.logs._clock import Clock, find_clock
 from torquefit.logs._convert import Converter
 from torquefit.logs._mapping import ColumnMapping, map_columns
-from torquefit.logs._servo_units import STEPS
+from torquefit.logs._servo_units import GRIPPERS, STEPS, unit_facts
 from torquefit.logs._source import Columns, Source
 from torquefit.robot import MOVABLE, Arm
 
@@ -64,7 +64,11 @@ class Recording:
     @property
     def files(self) -> tuple[Path, ...]:
         """Every input, never to be overwritten."""
-        return (*self.source.files, *filter(None, [self.setup_file]))
+        return (
+            *self.source.files,
+            *filter(None, [self.setup_file]),
+            *(self.given.files if self.given else ()),
+        )
 
     @property
     def parts(self) -> range:
@@ -119,8 +123,10 @@ class Recording:
     @property
     def facts(self) -> dict[str, str]:
         """What the file says of itself, less what no longer holds for the converted signals."""
-        kept = self.setup.position == SignalSetup() and not (self._converter.servo_units or self.setup.ignore)
-        return {key: fact for key, fact in self.source.facts.items() if kept or key != STEPS}
+        facts = {key: fact for key, fact in self.source.facts.items() if key not in (STEPS, GRIPPERS)}
+        if not self._converter.servo_units:
+            facts |= unit_facts(self.source, self.mapping.signals["position"], self.setup)
+        return facts
 
     @cached_property
     def steps(self) -> tuple[str, ...]:

@@ -15,15 +15,18 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError, suggest
 from torquefit.base.files import read_text
+from torquefit.base.findings import setup_lines
 from torquefit.base.setup import LogSetup
 from torquefit.logs._mapping import Channel
 from torquefit.logs._source import Source
 from torquefit.robot import Arm
 
 STEPS = "position steps"  # the fact that holds each position column's step, or "?" where none shows
+GRIPPERS = "renamed grippers"  # the fact that lists those whose names no longer say so
 _TICKS = 4096  # a turn, of Feetech's STS and Dynamixel's X series
 _FEWEST_VALUES = 12
 _COARSEST_RADIANS = 0.02
+_CENTRED = 0.1  # rad from zero, within which the middle of a joint's limits is taken for it
 _FROM_THE_MIDDLE, _FROM_A_POSE = 360 / (_TICKS - 1), 360 / _TICKS  # degrees a tick
 _USUAL_FILE = "~/.cache/huggingface/lerobot/calibration/robots/TYPE/ID.json"
 
@@ -69,6 +72,35 @@ class ServoUnits:
     remark: str
 
 
+def unit_facts(source: Source, channels: Mapping[str, Channel], setup: LogSetup) -> dict[str, str]:
+    """Return the facts by which these positions can still be converted once they are stored by joint."""
+    if STEPS not in source.facts or _has_scale(setup):
+        return {}
+    steps = _steps(source, channels)
+    facts = {
+        STEPS: " ".join(f"{steps[joint]:.9g}" if joint in steps else "?" for joint in channels),
+        GRIPPERS: " ".join(
+            j for j, x in channels.items() if _is_gripper(source, x.column) > _is_gripper(source, j)
+        ),
+    }
+    return {key: fact for key, fact in facts.items() if fact}
+
+
+def _has_scale(setup: LogSetup) -> bool:
+    return bool(setup.position.unit or setup.position.scale != 1)
+
+
+def _steps(source: Source, channels: Mapping[str, Channel]) -> dict[str, float]:
+    known = dict(zip(position_columns(source.columns), source.facts.get(STEPS, "").split(), strict=False))
+    return {j: float(x) for j, own in channels.items() if (x := known.get(own.column, "?")) != "?"}
+
+
+def _is_gripper(source: Source, name: str) -> bool:
+    return (
+        "gripper" in name.lower() or name.removesuffix("_position") in source.facts.get(GRIPPERS, "").split()
+    )
+
+
 def servo_units(
     source: Source, channels: Mapping[str, Channel], setup: LogSetup, arm: Arm | None
 ) -> ServoUnits | None:
@@ -77,7 +109,7 @@ def servo_units(
     Raises:
         InputError: If the data leaves a scale or a zero open, or the calibration file is not this arm's.
     """
-    stated = setup.position.unit or setup.position.scale != 1
+    stated = _has_scale(setup)
     if stated and setup.calibration:
         cause = "It gives the positions' scale, and so does [log.position]."
         raise InputError("[log] calibration", cause, "Keep one of the two.", code="bad-setting")
@@ -85,16 +117,21 @@ def servo_units(
         raise InputError(
             "[log] calibration", "It needs the robot's limits.", "Give the robot too.", "bad-argument"
         )
+    if arm is None and STEPS in source.facts and not stated:
+        for key in (key for key in ("sign", "offset") if key in msgspec.to_builtins(setup.position)):
+            cause = f"It applies in rad, and {source.name} is in its servos' units until the robot is known."
+            raise InputError(f"[log.position] {key}", cause, "Give the robot too.", "bad-argument")
     if arm is None or stated or not (source.facts.get(STEPS) or setup.calibration):
         return None
-    known = dict(zip(position_columns(source.columns), source.facts.get(STEPS, "").split(), strict=False))
     joints = [joint for joint in channels if joint in arm.urdf.joints]
-    steps = {j: float(x) for j in joints if (x := known.get(channels[j].column, "?")) != "?"}
+    steps = _steps(source, {joint: channels[joint] for joint in joints})
     names = {joint: channels[joint].column.removesuffix("_position") for joint in joints}
     motors = _motors(Path(setup.calibration), names) if setup.calibration else {}
     # LeRobot saves a gripper from 0 to 100 whatever the other joints are in, unless all are in ticks.
     grippers = {
-        j for j in joints if "gripper" in f"{names[j]} {j}".lower() or arm.urdf.joints[j].kind == "prismatic"
+        j
+        for j in joints
+        if _is_gripper(source, names[j]) or _is_gripper(source, j) or arm.urdf.joints[j].kind == "prismatic"
     }
     usual = [step for joint, step in steps.items() if joint not in grippers]
     size = next(
@@ -103,7 +140,7 @@ def servo_units(
     if size == _FROM_A_POSE and setup.position.offset == 0:
         _ask_for_zeros(source)
 
-    scales, zeros = {}, {}
+    scales, zeros, middles = {}, {}, {}
     for joint in joints:
         motor, described = motors.get(joint), arm.urdf.joints[joint]
         low, high = described.limits or (0.0, 0.0)
@@ -111,6 +148,8 @@ def servo_units(
             scales[joint] = math.tau / _TICKS / size * (-1 if motor and motor.drive_mode else 1)
             middle = (motor.range_min + motor.range_max) / 2 if motor else (_TICKS - 1) / 2
             zeros[joint] = -scales[joint] * middle * (size == 1.0)
+            if motor and joint in grippers:
+                zeros[joint] += low + motor.ticks * math.pi / _TICKS
             if described.kind == "prismatic":
                 cause = f"'{joint}' slides, and is saved in its servo's ticks."
                 raise InputError(
@@ -122,9 +161,12 @@ def servo_units(
             span = 100 if joint in grippers else 200
             ticks = _range(source, joint, span / steps[joint] if joint in steps else None, motor, size)
             scales[joint], zeros[joint] = ticks * math.tau / _TICKS / span, low * (joint in grippers)
+        if size != _FROM_A_POSE and (joint not in grippers or (size == 1.0 and not motor)):
+            middles[joint] = (low + high) / 2
+    _require_centred(source, middles, setup)
     what = {1.0: "ticks", None: "per cent of each joint's range"}.get(size, "degrees")
     zero = "the setup's offset" if size == _FROM_A_POSE else "the middle of its range"
-    closed = ", and a gripper's 0 is its lower limit" * bool(grippers and size != 1.0)
+    closed = ", and a gripper's 0 is its lower limit" * bool(grippers - middles.keys())
     return ServoUnits(
         scales, zeros, f"Its positions and commands are in {what}. Each joint's zero is {zero}{closed}."
     )
@@ -148,11 +190,26 @@ def _range(
     raise InputError(source.name, cause, mend, code="unknown-unit")
 
 
+def _require_centred(source: Source, middles: Mapping[str, float], setup: LogSetup) -> None:
+    """LeRobot counts from the middle of each range, so a URDF whose zero is elsewhere needs an offset."""
+    given = setup.position.offset
+    if given != 0 and not isinstance(given, dict):
+        return
+    named = given if isinstance(given, dict) else {}
+    if off := {j: round(x, 4) for j, x in middles.items() if abs(x) > _CENTRED and j not in named}:
+        cause = (
+            f"It counts from the middle of each range, and the URDF's zero is elsewhere for {', '.join(off)}."
+        )
+        lines = "  ".join(setup_lines({"log": {"position": {"offset": named | off}}}))
+        mend = f"Give the URDF's angle at that middle, which may be 0. By the URDF's limits it is:  {lines}"
+        raise InputError(source.name, cause, mend, code="zero-offset")
+
+
 def _ask_for_zeros(source: Source) -> None:
     cause = "It is in degrees from a pose that was set by hand, as LeRobot saved them until 2025."
     mend = (
-        "Give the URDF's angles in that pose, in rad, as [log.position] offset and [log.command] offset, and "
-        "any sign that differs. docs/twins.md has an example."
+        "Give the URDF's angles in that pose, in rad, as [log.position] offset, and any sign that differs. "
+        "docs/twins.md has an example."
     )
     raise InputError(source.name, cause, mend, code="zero-offset")
 

@@ -48,7 +48,7 @@ class Robot:
         inputs = tuple(dict.fromkeys([*given, *included]))
         arm = Arm(urdf, load_setup(setup, urdf.gravity), setup_name(setup))
         check(arm)
-        return cls(arm, inputs)
+        return cls(arm, (*inputs, *arm.setup.files))
 
     @property
     def name(self) -> str:

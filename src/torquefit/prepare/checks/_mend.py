@@ -33,7 +33,7 @@ def composed(finding: Finding, recording: Recording) -> Finding:
             if isinstance(sign, dict) and not set(sign) <= set(joints):
                 continue  # A reversed joint's velocity need not have been logged.
             keys[name] = {key: _joined(key, getattr(old, key), new, spread) for key, new in value.items()}
-            if offset := _reversed_offset(old.offset, sign, spread):
+            if offset := _reversed_offset(old.offset or 0.0, sign, spread):
                 keys[name]["offset"] = offset
         else:
             keys[name] = _joined(name, old, value, spread)

@@ -8,9 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import torquefit as tf
-from tests.pinned.answers import KINDS, estimator, summary
+from tests.pinned.answers import KINDS, estimator, summary, twin_answers
 from tests.pinned.surface import surface
-from tests.servo_arm import teleoperation
 
 PINNED = Path(__file__).parent / "pinned"
 # These answers come from a solver, or from single precision.
@@ -31,12 +30,10 @@ def test_stored_files_give_the_same_answers(folder, kind):
 @pytest.mark.parametrize("folder", sorted(PINNED.glob("twin*")), ids=lambda folder: folder.name)
 def test_a_stored_twin_moves_the_same(folder):
     twin, stored = tf.load_twin(folder / "twin.ttwin"), json.loads((folder / "answers.json").read_text())
-    time, command = teleoperation(0, seconds=4)
-    assert_allclose(
-        twin.play(tf.Episode(twin.joints, time, command, command=command))[::10], stored["played"], atol=1e-4
-    )
-    assert twin.servos == stored["servos"]
-    assert_allclose([list(x.values()) for x in twin.ranges.values()], stored["ranges"])
+    found = twin_answers(twin)
+    assert_allclose(found["played"], stored["played"], atol=1e-4)
+    assert found["servos"] == stored["servos"]
+    assert_allclose(found["ranges"], stored["ranges"])
 
 
 def test_the_public_surface_is_the_pinned_one():

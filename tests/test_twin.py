@@ -18,6 +18,7 @@ from tests.browser import MARKUP
 from tests.errors import raises
 from tests.servo_arm import JOINTS, TICK, ServoArm, teleoperation, urdf
 from tests.shared import SERVOS, scorer
+from torquefit.prepare import split
 from torquefit.twin import Stretch
 from torquefit.twin._pieces import chosen_windows
 
@@ -98,8 +99,11 @@ def test_integral_action_is_not_taken_for_gravity_compensation(desk, tmp_path):
     assert [x["delay"] for x in twin.servos.values()] == pytest.approx([TRUE.delay] * 4, abs=0.005)
 
 
-def test_no_gain_is_called_measured_where_the_masses_are_a_guess(desk, load_urdf):
-    twin = tf.fit_twin(load_urdf(re.sub(r"(?s)<inertial>.*?</inertial>", "", urdf())), desk.logs[0])
+def test_guessed_masses_need_consent_and_no_gain_is_then_called_measured(desk, load_urdf):
+    massless = load_urdf(re.sub(r"(?s)<inertial>.*?</inertial>", "", urdf()))
+    with raises("no-masses", kind=tf.DataError):
+        tf.fit_twin(massless, desk.logs[0])
+    twin = tf.fit_twin(massless, desk.logs[0], accept="no-masses")
     assert set(re.findall(r"gain .* N·m/rad +(.*)", str(twin))) == {"not measured"}
 
 
@@ -232,6 +236,92 @@ def test_relative_commands_are_converted_and_a_hand_guided_log_is_left_out(desk)
     assert tf.evaluate(desk.twin, [*desk.logs, guided])["twin"] == expected
 
 
+@pytest.mark.parametrize(
+    "signals",
+    [
+        lambda log: {"command": log.position, "position": log.command},
+        lambda log: {"command": np.diff(log.command, axis=0, prepend=log.command[:1])},
+        lambda log: {"command": np.diff(log.position, axis=0, append=log.position[-1:])},
+    ],
+    ids=["early", "summed", "hand-guided steps"],
+)
+def test_one_log_whose_commands_cannot_show_a_servo_is_left_out(desk, signals):
+    odd = changed(desk.test, **signals(desk.test))
+    assert tf.evaluate(desk.twin, [*desk.logs, odd]) == tf.evaluate(desk.twin, desk.logs)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_only_the_logs_with_relative_commands_are_converted(desk, count):
+    mixed = [changed(x, command=x.command - x.position * (k < count)) for k, x in enumerate(desk.logs)]
+    assert tf.evaluate(desk.twin, mixed)["twin"] == pytest.approx(tf.evaluate(desk.twin, desk.logs)["twin"])
+
+
+@pytest.mark.parametrize(
+    ("code", "joint", "sign", "offset"),
+    [("zero-offset", 2, 1, np.pi / 2), ("zero-offset", 1, 1, -0.8), ("sign", 1, -1, 0)],
+)
+def test_a_wrong_zero_or_direction_stops_the_fit(desk, code, joint, sign, offset):
+    signs, offsets = np.where(np.arange(4) == joint, [[sign], [offset]], [[1], [0]])
+    logs = [
+        changed(x, position=signs * x.position + offsets, command=signs * x.command + offsets)
+        for x in desk.logs
+    ]
+    with raises(code, kind=tf.DataError) as caught:
+        tf.fit_twin(desk.robot, logs)
+    assert JOINTS[joint] in caught.value.cause
+
+
+def test_commands_with_another_zero_than_the_positions_stop_the_fit(desk):
+    with raises("zero-offset", kind=tf.DataError) as caught:
+        tf.fit_twin(desk.robot, changed(desk.test, command=desk.test.command + np.array([0.9, 0, 0, 0])))
+    assert "[log.command]" in caught.value.mend
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_commands_take_the_positions_sign_and_offset_unless_they_have_their_own(desk, relative):
+    log, keys = desk.test, {"sign": {"elbow": -1}, "offset": [0.1, 0.2, 0.3, 0.4]}
+    position, command = ((x - keys["offset"]) * [1, 1, -1, 1] for x in (log.position, log.command))
+
+    def read(command, **own):
+        signals = {"position": position.T, "command": command.T}
+        columns = {f"{j}_{s}": x for s, table in signals.items() for j, x in zip(JOINTS, table, strict=True)}
+        setup = {"log": {"position": keys, "command": {"relative": relative, **own}}}
+        return tf.read({"time": log.time} | columns, setup=setup)[0].command
+
+    assert_allclose(read(command - relative * position), log.command, atol=1e-12)
+    assert_allclose(read(log.command - relative * log.position, sign=1, offset=0), log.command, atol=1e-12)
+
+
+def test_a_trimmed_copy_is_not_held_out_and_a_repeat_of_the_motion_is(desk, tmp_path):
+    log, twin = desk.logs[1], tf.load_twin(desk.out / "twin.ttwin")
+    time, position, command = (x[100:220] for x in (log.time + 50, log.position, log.command))
+    copy = write_log(tmp_path / "copy.csv", JOINTS, time, position=position.round(5), command=command)
+    assert not tf.evaluate(twin, tf.read(copy))["held_out"]
+    again = replace(TRUE, friction=1.05 * TRUE.friction).episode(1)
+    assert (again.position == log.position).all(axis=1).mean() > 0.1
+    assert tf.evaluate(twin, again)["held_out"]
+
+
+def test_a_refused_mjcf_leaves_the_twin_and_no_older_file(desk, tmp_path, monkeypatch):
+    monkeypatch.setattr("torquefit.export.twins._mjcf.departure", lambda *_: np.ones(4))
+    (tmp_path / "robot.xml").write_text("<mujoco/>")
+    with raises("unsupported"):
+        tf.fit_twin(desk.robot, desk.logs[0], output=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"twin.ttwin", "report.html", "summary.json"}
+
+
+def test_test_logs_may_come_from_a_generator(desk):
+    assert [log.name for log in split(iter(desk.logs), iter([desk.test])).test] == [desk.test.name]
+
+
+def test_commands_with_no_first_position_are_told_to_add_one(desk):
+    commands = {f"{joint}_command": x for joint, x in zip(JOINTS, desk.test.command.T, strict=True)}
+    with raises("missing-signal") as caught:
+        desk.twin.play({"time": desk.test.time} | commands)
+    assert "_position" in caught.value.mend
+    assert "torque" not in caught.value.mend
+
+
 def test_hours_of_logs_are_cut_to_windows_in_which_the_arm_moves():
     time = np.arange(0, 7200, 0.05)
     command = (np.sin(time) * (time % 1200 < 600))[:, None]
@@ -267,7 +357,7 @@ def test_a_saved_twin_is_the_same_and_a_damaged_one_is_refused(desk, tmp_path):
         return tmp_path / "x"
 
     with raises("newer-format"):
-        tf.load_twin(damaged(lambda manifest: manifest.update(version=2)))
+        tf.load_twin(damaged(lambda manifest: manifest.update(version=3)))
     for name, values in [("delay", [9.0] * 4), ("gain", [1.0]), ("armature", [0.0] * 4), ("gain", [0.0] * 4)]:
         with raises("damaged-file"):
             tf.load_twin(damaged(lambda manifest: manifest["twin"]["settings"].update({name: values})))  # noqa: B023

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import torquefit as tf
+from tests.servo_arm import teleoperation
 from torquefit.jobs import run_estimate
 from torquefit.jobs.dataset import listing
 from torquefit.jobs.federate import write_merged
@@ -48,3 +49,12 @@ def setup(folder):
 
 
 KINDS = (models, dataset, summary, estimator, setup)
+
+
+def twin_answers(twin):
+    time, command = teleoperation(0, seconds=4)
+    return {
+        "played": twin.play(tf.Episode(twin.joints, time, command, command=command))[::10],
+        "servos": twin.servos,
+        "ranges": [list(x.values()) for x in twin.ranges.values()],
+    }

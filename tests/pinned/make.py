@@ -1,6 +1,7 @@
 """Stores one file of each format, with its answers: python -m tests.pinned.make tests/pinned/NAME
 
 Run it once for each release that changes a format. The earlier folders are never changed.
+A NAME that starts with "twin" gets a twin instead.
 """
 
 import json
@@ -17,7 +18,8 @@ import numpy as np
 
 import torquefit as tf
 from tests.made_models import made_model
-from tests.pinned.answers import KINDS
+from tests.pinned.answers import KINDS, twin_answers
+from tests.servo_arm import ServoArm, urdf
 from torquefit.family import Spec, Spread
 from torquefit.family._network import Design
 from torquefit.family.generation import generate
@@ -69,7 +71,15 @@ def make(scratch):
     Path("answers.json").write_text(json.dumps(answers, default=np.ndarray.tolist) + "\n")
 
 
+def make_twin(scratch):
+    (scratch / "arm.urdf").write_text(urdf())
+    with chdir(scratch):
+        twin = tf.fit_twin(tf.Robot.load("arm.urdf"), ServoArm(torque_limit=1.5).episode(0))
+    twin.save("twin.ttwin")
+    Path("answers.json").write_text(json.dumps(twin_answers(twin), default=np.ndarray.tolist) + "\n")
+
+
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir()
     with tempfile.TemporaryDirectory() as scratch, chdir(sys.argv[1]):
-        make(Path(scratch))
+        (make_twin if Path.cwd().name.startswith("twin") else make)(Path(scratch))

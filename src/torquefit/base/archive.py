@@ -20,6 +20,7 @@ from torquefit.base.files import lacks_memory, out_of_memory, reading
 
 Manifest = TypeVar("Manifest")
 LARGEST_MEMBER = 256 << 20
+TWIN = "torquefit twin"  # here, so that the command line can tell a twin without loading its kernels
 _ARRAY_HEADER = 1 << 10  # bytes, at most
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError, RuntimeError)
 

@@ -15,7 +15,7 @@ CODES = (
     *("logs-differ", "drift", "implausible", "computed-torque"),
 )
 # Errors of a job, which no check of a log alone can show. `accept` takes them too.
-RESULT_CODES = ("no-setup", "no-steady-payload", "past-limits", "outside-family")
+RESULT_CODES = ("no-setup", "no-masses", "no-steady-payload", "past-limits", "outside-family")
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,10 @@ TestLogs = Annotated[
 
 def is_twin(path: Path, only_for_models: dict[str, object]) -> bool:
     """Tell whether a MODEL is a twin, and then refuse any of these flags that was given."""
-    from torquefit.base.archive import format_name
+    from torquefit.base.archive import TWIN, format_name
 
     name = format_name(path)
-    twin = name == "torquefit twin" if name else path.suffix == ".ttwin"
+    twin = name == TWIN if name else path.suffix == ".ttwin"
     for flag in (flag for flag, given in only_for_models.items() if twin and given):
         raise InputError(
             flag, f"It is for a torque model, and {path} is a twin.", "Leave it out.", "bad-argument"

@@ -11,13 +11,24 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.files import PathLike, check_outputs, write_files
+from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
 from torquefit.export.twins import limitations, twin_into_mjcf, twin_mjcf, twin_python
 from torquefit.jobs._fit import description_input
+from torquefit.jobs._outputs import write_results
 from torquefit.kernels.servos import SETTINGS
 from torquefit.logs import Episodes, Recording, as_episodes, only_recording, recordings, write_csv
 from torquefit.model import Input, Model, fitted_of, terms
-from torquefit.prepare import Prepared, accepted, held_out, prepare_commanded, split
+from torquefit.prepare import (
+    Prepared,
+    accepted,
+    held_out,
+    kept_marks,
+    motion_marks,
+    prepare_commanded,
+    repeats,
+    split,
+)
 from torquefit.report import as_json
 from torquefit.report.twins import render_twin, twin_summary
 from torquefit.robot import Arm, Robot, arm_of
@@ -31,8 +42,10 @@ from torquefit.twin import (
     commanded,
     encode,
     fit_stretches,
+    play_log,
     size_of,
     stretches_of,
+    wrong_zero,
 )
 
 OUTPUTS = ("twin.ttwin", "report.html", "summary.json", "robot.xml")
@@ -80,11 +93,12 @@ def fit_twin(
         check_outputs([Path(output) / name for name in OUTPUTS], inputs)
 
     train = prepare_commanded(logs.train, arm, accept, new_twin=True)
-    start = _start(train, model)
+    start = _start(train, model, accept)
     shown = _stretches(train.logs, start, _FEWEST_SECONDS)
     tests = prepare_commanded(logs.test, start.arm, accept, new_twin=False) if logs.test else None
     tested = _stretches(tests.logs, start) if tests else []  # a bad one should not wait for the fit
     _require_motion(start, shown, accept)
+    doubts = _require_zeros(start, shown, accept)
     fitted = fit_stretches(start, shown, int(seed))
     _require_following(fitted, shown, accept)
 
@@ -93,10 +107,10 @@ def fit_twin(
     results = msgspec.structs.replace(
         fitted.results,
         notices=list(dict.fromkeys([*logs.notices, *train.notices, *(tests.notices if tests else ())])),
-        findings=[*train.faults, *(tests.faults if tests else ())],
+        findings=[*doubts, *train.faults, *(tests.faults if tests else ())],
         inputs=[description_input(arm), *read],
     )
-    fitted = replace(fitted, results=results)
+    fitted = replace(fitted, results=results, marks=kept_marks(train.logs, start.arm, motion_marks))
     if tests:
         fitted = replace(
             fitted, results=msgspec.structs.replace(results, test=_errors(fitted, tests.logs, tested))
@@ -106,12 +120,19 @@ def fit_twin(
     return Twin(fitted, inputs)
 
 
-def _start(train: Prepared[Arm], model: Model | None) -> Start:
+def _start(train: Prepared[Arm], model: Model | None, accept: Sequence[str]) -> Start:
     arm, driven = train.arm, commanded(train.logs, train.arm)
     if held := ", ".join(np.array(arm.names)[~driven]):
         train.notices.append(f"These joints have no command, so the twin holds them still: {held}.")
         notify(train.notices[-1:])
     if model is None and not arm.has_masses:
+        if "no-masses" not in accept:
+            cause = "Its links lack their masses, so gravity and every gain of a twin would be a guess."
+            mend = (
+                "Give each link an <inertial>, or pass a torque model as --model. "
+                "(For a twin that only moves like the arm, pass --accept no-masses.)"
+            )
+            raise DataError(arm.urdf.source, cause, mend, code="no-masses")
         train.notices.append("The description lacks its masses, so every gain and torque is only a guess.")
         notify(train.notices[-1:])
     if model is None:
@@ -162,6 +183,20 @@ def _require_motion(start: Start, stretches: Sequence[Stretch], accept: Sequence
     _refuse_lost(start.arm, (asked > 2 * _HELD) & (moved < _LEAST_TRAVEL), stretches, accept)
 
 
+def _require_zeros(start: Start, stretches: Sequence[Stretch], accept: Sequence[str]) -> list[Finding]:
+    """A wrong zero puts gravity in the wrong place. The result is the finding, if it was accepted."""
+    if (found := wrong_zero(start, stretches)) is None:
+        return []
+    if found.code not in accept:
+        mend = (
+            f"Give its zero and direction in your setup file, as [log.{found.subject or 'position'}] "
+            f"offset and sign. (If the log is right as it is, pass --accept {found.code}.)"
+        )
+        raise DataError(found.file, found.evidence, mend, code=found.code)
+    notify([str(found)])
+    return [found]
+
+
 def _require_following(fitted: FittedTwin, stretches: Sequence[Stretch], accept: Sequence[str]) -> None:
     """No servo explains commands of another joint, or in another unit or sign."""
     errors, spread = (
@@ -186,23 +221,19 @@ def _refuse_lost(arm: Arm, lost: Flags, stretches: Sequence[Stretch], accept: Se
 def _errors(fitted: FittedTwin, logs: Sequence[Recording], stretches: Sequence[Stretch]) -> TwinErrors:
     training = {source.sha256 for source in fitted.results.inputs if source.role == "train"}
     on = f"the test log {logs[0].name}" if len(logs) == 1 else f"{len(logs)} test logs"
-    if seen := [log.name for log in logs if log.digest in training]:
+    seen = [
+        x.name for x in logs if x.digest in training or repeats(x, fitted.arm, fitted.marks, motion_marks)
+    ]
+    if seen:
         on = f"motion that is NOT held out: the twin was fitted on {', '.join(seen)}"
     return assess(fitted, stretches, on, not seen)
 
 
 def _write(fitted: FittedTwin, shown: Sequence[Stretch], folder: Path, inputs: Sequence[Path]) -> None:
-    """The twin is written even if MuJoCo refuses its file, so that the fit is not lost."""
     said, paths = limitations(fitted), [folder / name for name in OUTPUTS]
     contents = encode(fitted), render_twin(fitted, shown, said), as_json(twin_summary(fitted, said))
     files = dict(zip(paths, contents, strict=False))
-    try:
-        files[paths[-1]] = twin_mjcf(fitted, paths[-1])
-    except InputError as error:
-        mend = f"The twin and its report were written, but no new {OUTPUTS[-1]}."
-        raise InputError(error.place, error.cause, mend, error.code) from None
-    finally:
-        write_files(files, inputs)
+    write_results("twin", files, {paths[-1]: lambda path: {path: twin_mjcf(fitted, path)}}, inputs)
 
 
 def measure_twin(twin: Twin, episodes: Episodes, accept: str | Sequence[str]) -> TwinErrors:
@@ -221,9 +252,10 @@ def write_played(twin: Twin, episode: Episodes, path: Path, accept: Sequence[str
     log = only_recording(episode).on(arm)
     inputs = [*twin._files, *log.files]
     check_outputs([path], inputs)
-    (positions,) = arm.tree.to_joints(twin.play(episode, accept=accept))
+    time, played = play_log(twin._fitted.plant, log, accept)
+    (positions,) = arm.tree.to_joints(played)
     columns = {f"{joint}_position": x for joint, x in zip(arm.tree_joints, positions.T, strict=True)}
-    write_files({path: write_csv({"time": log.every_time(), **columns})}, inputs)
+    write_files({path: write_csv({"time": time, **columns})}, inputs)
 
 
 def export_twin(twin: Twin, path: PathLike, *, to: str = "mjcf", into: PathLike | None = None) -> None:

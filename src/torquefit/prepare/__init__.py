@@ -1,7 +1,7 @@
 """The one way in: matches a log to a robot, applies the setup, checks it and resamples it."""
 
 from torquefit.prepare._commanded import prepare_commanded, with_absolute_commands
-from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, repeats, share_rows
+from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, motion_marks, repeats, share_rows
 from torquefit.prepare._match import logged_arm, unfit_reason
 from torquefit.prepare._prepare import Prepared, accepted, prepare
 from torquefit.prepare._resample import States, doubt_notice, load_samples, measured, spread_parts
@@ -26,6 +26,7 @@ __all__ = [
     "load_samples",
     "logged_arm",
     "measured",
+    "motion_marks",
     "prepare",
     "prepare_commanded",
     "repeats",

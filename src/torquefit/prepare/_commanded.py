@@ -16,6 +16,7 @@ _MENDS = {
     "copy": "Record the arm while it follows a leader arm or a program.",
     "sum": "If the first, add them up from each log's first target, and give those sums as the commands. "
     "If the second, set  [log.command]  relative = true",
+    "relative": "Set or remove  [log.command]  relative = true",
     "early": "Check that the commands are the leader's and the positions the follower's. If they were saved "
     "late, set [log.command] delay.",
 }
@@ -24,25 +25,23 @@ _MENDS = {
 def prepare_commanded(
     logs: Sequence[Recording], arm: Arm, accept: Sequence[str], new_twin: bool
 ) -> Prepared[Arm]:
-    """Return `prepare`'s result. Relative commands are made absolute, and hand-guided logs are left out.
+    """Return `prepare`'s result, with absolute commands and without the logs that cannot show a servo.
 
     Raises:
-        DataError: With the code `command-mismatch`, if the commands of most logs cannot show a servo.
+        DataError: With the code `command-mismatch`, if those are most of the logs.
     """
-    having = _symptoms(logs)
-    logs, notices = _made_absolute(logs, having)
-    for kind in _MENDS:
-        if 2 * len(having[kind]) > len(logs) and (kind != "early" or "command-mismatch" not in accept):
-            raise _refusal(logs, having[kind][0])
-    notices += [f"{x.file}: It is left out. {x.evidence}" for x in having["copy"]]
-    notify(notices)
-    logs = [log for log in logs if log.name not in {x.file for x in having["copy"]}]
-    prepared = prepare(logs, arm, "some command", new_model=new_twin, accept=accept, quiet=True)
-    # How closely the joints follow is what the twin is about to explain, and it uses no camera.
-    findings = [x for x in prepared.findings if x.code not in ("camera", "command-mismatch")]
-    prepared = replace(prepared, findings=findings)
-    notify([*prepared.notices, *map(str, prepared.faults)])
-    return replace(prepared, notices=[*notices, *prepared.notices])
+    logs, symptoms, notices = _made_absolute(logs)
+    kinds = _MENDS.keys() - ({"early", "relative"} if "command-mismatch" in accept else set())
+    unfit = [(log, x) for log, x in zip(logs, symptoms, strict=True) if x and _kind(x) in kinds]
+    if 2 * len(unfit) > len(logs):
+        raise _refusal(*unfit[0])
+    left_out = [
+        replace(x, severity="warning", evidence=f"It is left out. {x.evidence}", setup={}) for _, x in unfit
+    ]
+    notify([*notices, *map(str, left_out)])
+    logs = [log for log in logs if all(log is not other for other, _ in unfit)]
+    prepared = prepare(logs, arm, "some command", new_model=new_twin, accept=accept)
+    return replace(prepared, findings=[*left_out, *prepared.findings], notices=[*notices, *prepared.notices])
 
 
 def with_absolute_commands(log: Recording) -> Recording:
@@ -51,32 +50,31 @@ def with_absolute_commands(log: Recording) -> Recording:
     Raises:
         DataError: If each is a step from the one before.
     """
-    if (having := _symptoms([log]))["sum"]:
-        raise _refusal([log], having["sum"][0])
-    (log,), notices = _made_absolute([log], having)
+    (log,), (symptom,), notices = _made_absolute([log])
+    if symptom and _kind(symptom) == "sum":
+        raise _refusal(log, symptom)
     notify(notices)
     return log
 
 
-def _made_absolute(
-    logs: Sequence[Recording], having: dict[str, list[Finding]]
-) -> tuple[list[Recording], list[str]]:
-    """A short or still log may show nothing, so the mend goes to all of them or to none."""
-    if 2 * len(having["relative"]) <= len(logs) or logs[0].setup.command.relative:
-        return list(logs), []
-    mends = [finding.setup["log"] for finding in having["relative"]]
-    notice = "The commands are steps from the logged position, and that position was added to each."
-    return [with_keys(log, max(mends, key=mends.count)) for log in logs], [notice]
+def _made_absolute(logs: Sequence[Recording]) -> tuple[list[Recording], list[Finding | None], list[str]]:
+    """The logs, what the commands of each then show, and a notice if any was converted."""
+    logs, symptoms = list(logs), list(map(_symptom, logs))
+    kinds = [_kind(x) if x else "unrelated" for x in symptoms]
+    mends = [x.setup["log"] for x in symptoms if x and _kind(x) == "relative"]
+    # A short or still log shows nothing, so it goes with most of the others.
+    stepped = ("relative", "unrelated") if 2 * len(mends) > len(logs) else ("relative",)
+    chosen = [k for k, kind in enumerate(kinds) if kind in stepped and not logs[k].setup.command.relative]
+    for k in chosen:
+        logs[k] = with_keys(logs[k], max(mends, key=mends.count))
+        symptoms[k] = _symptom(logs[k])
+    which = "" if len(chosen) == len(logs) else f" of {', '.join(logs[k].name for k in chosen)}"
+    notice = f"The commands{which} are steps from the logged position, and that position was added to each."
+    return logs, symptoms, [notice] if chosen else []
 
 
-def _refusal(logs: Sequence[Recording], finding: Finding) -> DataError:
-    path = next(log.source.name for log in logs if log.name == finding.file)
-    return DataError(path, finding.evidence, _MENDS[_kind(finding)], code=finding.code)
-
-
-def _symptoms(logs: Sequence[Recording]) -> dict[str, list[Finding]]:
-    found = list(filter(None, map(_symptom, logs)))
-    return {kind: [x for x in found if _kind(x) == kind] for kind in ("relative", *_MENDS)}
+def _refusal(log: Recording, finding: Finding) -> DataError:
+    return DataError(log.source.name, finding.evidence, _MENDS[_kind(finding)], code=finding.code)
 
 
 def _kind(finding: Finding) -> str:

@@ -1,9 +1,9 @@
 """Short hashes of a log's rows, by which a copy is known whatever its name, clock or length.
 
-A repeat of a motion has other noise in its torques, and so has other marks.
+A repeat of a motion has other noise in its torques and positions, and so has other marks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
@@ -19,6 +19,9 @@ _MOST_A_PART, _USUAL_PARTS, _MOST_PARTS = 256, 32, 512
 _FEWEST_SHARED = 5
 _POSITION_STEP = 1e-3  # rad or m
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_RUN = 48  # changes of position
+
+Marker = Callable[[Recording, Arm, int], Integers]  # a log and the number of a part → its sorted marks
 
 
 def _row_marks(log: Recording, arm: Arm, part: int) -> Integers:
@@ -35,24 +38,46 @@ def _row_marks(log: Recording, arm: Arm, part: int) -> Integers:
     torque = np.nan_to_num(samples.torque[moving])
     # Four digits of the row's largest torque outlast saving it again as text.
     step = 10 ** (np.floor(np.log10(np.abs(torque).max(axis=1, keepdims=True) + 1e-30)) - 3)
-    marks = np.zeros(len(moving), np.uint64)
-    for column in np.hstack([position[moving], np.rint(torque / step)]).astype(np.int64).T:
-        marks = (marks ^ column.view(np.uint64)) * _MIXER
+    return _hashed(np.hstack([position[moving], np.rint(torque / step)]).T)
+
+
+def motion_marks(log: Recording, arm: Arm, part: int) -> Integers:
+    """Return sorted marks that need no torque: of runs of changes in the positions, with their timing.
+
+    Single rows would not do, since a servo that repeats a motion passes through the same ticks.
+    """
+    position = np.rint(load_samples(log, arm, part, velocity=False).position / _POSITION_STEP)
+    rows, joints = np.nonzero(np.diff(position, axis=0))
+    if len(rows) <= _RUN:
+        return np.zeros(0, np.int64)
+    changes = _mixed(np.array([position[rows + 1, joints][1:], np.diff(rows)])).view(np.int64)
+    return _hashed(np.lib.stride_tricks.sliding_window_view(changes, _RUN).T)
+
+
+def _hashed(columns: np.ndarray) -> Integers:
+    return np.unique((_mixed(columns) * _MIXER) >> np.uint64(32)).astype(np.int64)
+
+
+def _mixed(columns: np.ndarray) -> np.ndarray:
+    """64 bits for each row of some (columns, rows) whole numbers."""
+    marks = np.zeros(columns.shape[1], np.uint64)
+    for column in columns:
+        marks = (marks ^ column.astype(np.int64).view(np.uint64)) * _MIXER
         marks ^= marks >> np.uint64(29)
-    return np.unique((marks * _MIXER) >> np.uint64(32)).astype(np.int64)
+    return marks
 
 
-def kept_marks(logs: Sequence[Recording], arm: Arm) -> Integers:
+def kept_marks(logs: Sequence[Recording], arm: Arm, marker: Marker = _row_marks) -> Integers:
     """Return the smallest marks of some logs' parts. They are a random sample that any copy shares."""
     # Reading takes time, so of long logs only some parts are marked.
     parts = spread_parts(logs, min(max(_USUAL_PARTS, len(logs)), _MOST_PARTS))
     count = min(_MOST_A_PART, MOST_MARKS // len(parts))
-    return np.unique(np.concatenate([_row_marks(log, arm, part)[:count].copy() for log, part in parts]))
+    return np.unique(np.concatenate([marker(log, arm, part)[:count].copy() for log, part in parts]))
 
 
-def repeats(log: Recording, arm: Arm, marks: Integers) -> bool:
+def repeats(log: Recording, arm: Arm, marks: Integers, marker: Marker = _row_marks) -> bool:
     """Return whether a log has rows that some `marks` were kept of."""
-    parts = (_row_marks(log, arm, part) for part in range(len(log.parts)) if len(marks))
+    parts = (marker(log, arm, part) for part in range(len(log.parts)) if len(marks))
     return any(share_rows(own, marks) for own in parts)
 
 

@@ -18,6 +18,8 @@ from torquefit.prepare._trial import Reading, Trial, reconciled
 from torquefit.prepare.checks import (
     CHECKS,
     MOTION_CHECKS,
+    SIGNAL_CHECKS,
+    Check,
     View,
     assumed_rate,
     composed,
@@ -62,15 +64,16 @@ def review(
     diagnose: Diagnosis | None,
 ) -> Review:
     """Check each log alone, and then their motion together. `prepare` explains the arguments."""
+    checks = {"position": MOTION_CHECKS, "some command": SIGNAL_CHECKS}.get(needs, CHECKS)
     trial = Trial(
-        lambda log: _check(log, arm, motion_only=needs == "position")[:2],
+        lambda log: _check(log, arm, checks)[:2],
         lambda view: _excerpt(view, view.recording, arm, _MOST_ROWS) if arm else None,
         partial(diagnose.rank, arm) if diagnose and arm else None,
         {},
     )
     by_log, mended = [], []
     if needs == "position":
-        for view, found, log in (_check(log, arm, motion_only=True) for log in logs):
+        for view, found, log in (_check(log, arm, checks) for log in logs):
             by_log.append(trial.findings(view, found))
             mended.append(log)
         return Review(mended, _merged(by_log), by_log, [])
@@ -79,7 +82,7 @@ def review(
     excerpts: dict[int, Samples] = {}
     picked = set(np.linspace(0, len(logs) - 1, _MOST_EXCERPTS).round().astype(int).tolist())
     with threadpool_limits(1, user_api="blas"):
-        for k, (view, found, log) in enumerate(_check_each(logs, arm)):
+        for k, (view, found, log) in enumerate(_check_each(logs, arm, checks)):
             by_log.append(trial.findings(view, found))
             mended.append(log)
             directions |= {j: ways | directions.get(j, set()) for j, ways in view.directions.items()}
@@ -105,23 +108,25 @@ def review(
 
 
 def _check_each(
-    logs: Sequence[Recording], arm: Arm | None
+    logs: Sequence[Recording], arm: Arm | None, checks: Sequence[Check]
 ) -> Iterator[tuple[View, list[Finding], Recording]]:
     """A few at a time, since each view holds rows."""
     threads = min(thread_count(), _MOST_THREADS)
     for start in track(range(0, len(logs), threads), "Checking"):
-        yield from in_threads(lambda log: _check(log, arm), logs[start : start + threads])
+        yield from in_threads(lambda log: _check(log, arm, checks), logs[start : start + threads])
 
 
-def _check(
-    log: Recording, arm: Arm | None, motion_only: bool = False
-) -> tuple[View, list[Finding], Recording]:
+def _check(log: Recording, arm: Arm | None, checks: Sequence[Check]) -> tuple[View, list[Finding], Recording]:
     """A view of the log, its findings, and the log with the safe repairs."""
     view, found = View(log, arm), []
-    for finding in (x for check in (MOTION_CHECKS if motion_only else CHECKS) for x in check(view)):
+    for finding in (x for check in checks for x in check(view)):
         found.append(composed(finding, log))
         log = repaired(log, found[-1])
-    return view if motion_only or log.setup == view.recording.setup else View(log, arm), found, log
+    return (
+        view if checks is MOTION_CHECKS or log.setup == view.recording.setup else View(log, arm),
+        found,
+        log,
+    )
 
 
 def _excerpt(view: View, log: Recording, arm: Arm, rows: int) -> Samples | None:

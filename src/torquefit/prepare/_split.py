@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from torquefit.base.errors import DataError, InputError
 from torquefit.base.progress import notify
@@ -32,10 +32,8 @@ def split(episodes: Episodes, test: Episodes | None = None, arm: Arm | None = No
         InputError: If no log is left to fit.
         DataError: If two of a dataset's training episodes hold the same rows.
     """
-    given, extra = (
-        list(recordings(episodes)),
-        held_out(recordings(test)) if test is not None and listed(test) else [],
-    )
+    given, further = list(recordings(episodes)), listed(test)
+    extra = held_out(recordings(cast(Episodes, further))) if further else []
     logs = [log.on(arm, arm.setup) if arm else log for log in labelled([*given, *extra])]
     given, extra = logs[: len(given)], logs[len(given) :]
     tests = {log.digest: log for log in [*extra, *(log for log in given if _role(log) == "test")]}

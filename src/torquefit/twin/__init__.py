@@ -7,7 +7,8 @@ from torquefit.twin._logs import commanded, stretches_of
 from torquefit.twin._plant import Plant, Stretch
 from torquefit.twin._results import TwinErrors, TwinResults
 from torquefit.twin._settings import effects_in, size_of, used_in
-from torquefit.twin._twin import Twin, load_twin, ranges_by_name, settings_by_name
+from torquefit.twin._twin import Twin, load_twin, play_log, ranges_by_name, settings_by_name
+from torquefit.twin._zeros import wrong_zero
 
 __all__ = [
     "FittedTwin",
@@ -23,10 +24,12 @@ __all__ = [
     "encode",
     "fit_stretches",
     "load_twin",
+    "play_log",
     "played",
     "ranges_by_name",
     "settings_by_name",
     "size_of",
     "stretches_of",
     "used_in",
+    "wrong_zero",
 ]

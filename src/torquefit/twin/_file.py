@@ -1,13 +1,13 @@
 """The twin file: a zip of a JSON manifest and the URDF. Nothing in it is executed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from torquefit.base.archive import Format, Header, pack
-from torquefit.base.arrays import Floats
+from torquefit.base.archive import TWIN, Format, Header, pack
+from torquefit.base.arrays import Floats, Integers
 from torquefit.base.setup import Setup
 from torquefit.kernels.servos import SETTINGS
 from torquefit.robot import Arm, inertia, read_urdf
@@ -15,7 +15,7 @@ from torquefit.twin._plant import Plant
 from torquefit.twin._results import TwinResults
 from torquefit.twin._settings import ABSENT, ARMATURE, DELAY, LONGEST_DELAY, OFFSET
 
-FORMAT = Format("torquefit twin", 1, "Give the twin.ttwin that `torquefit twin` wrote, or fit again.")
+FORMAT = Format(TWIN, 2, "Give the twin.ttwin that `torquefit twin` wrote, or fit again.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class FittedTwin:
     export_widths: Floats
     baseline: Floats  # (n, 3): each joint's delay, lag and offset
     results: TwinResults
+    marks: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # of its motion, to know a copy
 
     @property
     def arm(self) -> Arm:
@@ -51,6 +52,7 @@ class _Manifest(Header):
     twin: _Servos
     export: _Servos
     results: TwinResults
+    marks: int = 0  # how many; version 1 has none, and knows its logs by their digests alone
 
 
 def encode(fitted: FittedTwin) -> bytes:
@@ -63,8 +65,9 @@ def encode(fitted: FittedTwin) -> bytes:
     arm, plant = fitted.arm, fitted.plant
     both = servos(plant, fitted.widths), servos(fitted.export, fitted.export_widths)
     described = arm.names, arm.followers, arm.setup.stored, plant.compensated
-    manifest = _Manifest(FORMAT.name, FORMAT.version, *described, *both, fitted.results)
+    manifest = _Manifest(FORMAT.name, FORMAT.version, *described, *both, fitted.results, len(fitted.marks))
     arrays = {"links": plant.links, "stops": plant.stops, "baseline": fitted.baseline}
+    arrays["marks"] = fitted.marks.astype(float)
     return pack(manifest, arrays, {"robot.urdf": arm.urdf.content})
 
 
@@ -98,7 +101,8 @@ def decode(path: Path) -> FittedTwin:
 
         twin, export = manifest.twin, manifest.export
         widths = table(twin.widths, 0 * ABSENT), table(export.widths, 0 * ABSENT)
-        fitted = FittedTwin(plant(twin), plant(export), *widths, baseline, manifest.results)
+        marks = (archive.array("marks", manifest.marks) if manifest.marks else np.zeros(0)).astype(np.int64)
+        fitted = FittedTwin(plant(twin), plant(export), *widths, baseline, manifest.results, marks)
         errors = msgspec.structs.asdict(fitted.results.validation).values()
         if {len(x) for x in errors if isinstance(x, list)} != {fitted.plant.driven.sum()}:
             raise ValueError("its errors are not those of its servos")

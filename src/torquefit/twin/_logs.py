@@ -44,8 +44,8 @@ def stretches_of(log: Recording, arm: Arm, driven: Flags) -> list[Stretch]:
     return found
 
 
-def every_row(log: Recording, arm: Arm, driven: Flags) -> Stretch:
-    """Return a log to play. Of its positions, only the first is used.
+def every_row(log: Recording, arm: Arm, driven: Flags) -> tuple[Floats, Stretch]:
+    """Return a log's times, and the log to play with its pauses cut short. Only its first position is used.
 
     Raises:
         DataError: If a first position or every command of a joint is missing, or time does not go on.
@@ -65,7 +65,8 @@ def every_row(log: Recording, arm: Arm, driven: Flags) -> Stretch:
             raise DataError(place, cause, "Mend or remove that row.", code="not-finite")
     command = _held(command)
     command = np.where(np.isfinite(command), command, position[0])  # until its first command, a joint stays
-    return _stretch(log, arm, rows.time[0] + np.cumsum(np.minimum(steps, _SETTLED)), position, command)
+    time = rows.time[0] + np.cumsum(np.minimum(steps, _SETTLED))
+    return rows.time, _stretch(log, arm, time, position, command)
 
 
 def _tables(signals: dict[str, dict[str, Floats]], arm: Arm, driven: Flags) -> tuple[Floats, Floats]:

@@ -54,9 +54,14 @@ class JointFit:
         return self.problem.errors(self.solution.x[None], self.solution.used)[:, 0]
 
     @cached_property
+    def own_covariance(self) -> Floats:
+        """That of x by this joint's motion alone, without what other joints lent it."""
+        return replace(self.problem, prior=self.problem.prior.wide).covariance(self.solution)
+
+    @property
     def own_variances(self) -> Floats:
-        """(settings,): those of x by this joint's motion alone, without what other joints lent it."""
-        return np.diag(replace(self.problem, prior=self.problem.prior.wide).covariance(self.solution))
+        """(settings,): the diagonal of `own_covariance`."""
+        return np.diag(self.own_covariance)
 
     @property
     def usual_error(self) -> float:

@@ -12,7 +12,7 @@ from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, write_files
 from torquefit.base.tables import aligned
 from torquefit.kernels.servos import SETTINGS
-from torquefit.logs import Episodes, only_recording
+from torquefit.logs import Episodes, Recording, only_recording
 from torquefit.prepare import prepare, with_absolute_commands
 from torquefit.twin._file import FittedTwin, decode, encode
 from torquefit.twin._logs import every_row
@@ -60,9 +60,7 @@ class Twin:
             InputError: If a joint lacks its command or its position.
             DataError: If the log's units or clock look wrong.
         """
-        plant = self._fitted.plant
-        (log,) = prepare([only_recording(episode)], plant.arm, "position", accept=accept).logs
-        return plant.play(every_row(with_absolute_commands(log), plant.arm, plant.driven))
+        return play_log(self._fitted.plant, only_recording(episode), accept)[1]
 
     def sample(self, count: int, seed: int = 0) -> list["Twin"]:
         """Return twins whose settings are drawn from `ranges`, for domain randomisation.
@@ -106,6 +104,13 @@ class Twin:
 
     def __repr__(self) -> str:
         return f"Twin({self._fitted.arm.urdf.name!r}, joints={self.joints!r})"
+
+
+def play_log(plant: Plant, log: Recording, accept: str | Sequence[str]) -> tuple[Floats, Floats]:
+    """Return a log's (rows,) times, and the (rows, n) positions that its commands lead to."""
+    (log,) = prepare([log], plant.arm, "position", accept=accept).logs
+    time, stretch = every_row(with_absolute_commands(log), plant.arm, plant.driven)
+    return time, plant.play(stretch)
 
 
 def settings_by_name(plant: Plant, servos: Floats | None = None) -> dict[str, dict[str, float]]:

@@ -15,7 +15,8 @@ Check = Callable[[View], Iterable[Finding]]
 
 # Those that a prediction runs, which needs no torque and answers every row.
 MOTION_CHECKS: tuple[Check, ...] = (_units.units, _clock.assumed_clock, _locks.locked_joints)
-CHECKS: tuple[Check, ...] = (
+# Those that a twin runs. It looks at the commands before them, and uses no camera.
+SIGNAL_CHECKS: tuple[Check, ...] = (
     _rows.bad_values,
     _rows.gaps,
     _rows.time_order,
@@ -25,6 +26,9 @@ CHECKS: tuple[Check, ...] = (
     _channels.unsigned,
     _channels.saturation,
     *MOTION_CHECKS,
+)
+CHECKS: tuple[Check, ...] = (
+    *SIGNAL_CHECKS,
     commands,
     lambda view: camera_findings(view.recording.source, view.recording.name),
 )
@@ -33,6 +37,8 @@ __all__ = [
     "CHECKS",
     "GAP",
     "MOTION_CHECKS",
+    "SIGNAL_CHECKS",
+    "Check",
     "View",
     "assumed_rate",
     "camera_findings",

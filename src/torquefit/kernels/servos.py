@@ -2,9 +2,12 @@
 
 Both take the same step. Like MuJoCo's, it is explicit in the gain and implicit in the damping. Dry friction,
 backlash and end stops are solved exactly for each joint's next velocity.
+
+One joint is played in single precision, which is twice as fast, and the whole arm in double.
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -32,11 +35,14 @@ _SPEED_LIMIT, _ACCELERATION_LIMIT, _COMMAND_LAG, _INTEGRAL_GAIN, _FEEDFORWARD, _
 # Its state follows. The gap is the link's position less the motor's.
 _Q, _DQ, _MOTOR_SPEED, _GAP, _LAGGED, _TARGET, _TARGET_SPEED, _INTEGRAL = range(19, 27)
 # And then what one stage of a step leaves for the next.
-_COMMAND, _MOMENTUM, _HOLDS, _ROTOR, _FREE, _SMOOTHING, _STICTION_RATE = range(27, 34)
-_BIAS, _WEIGHT, _PUSH, _CHANGE, _OWN, _SLOTS = range(34, 40)
+_SLIP, _MOMENTUM, _HOLDS, _ROTOR, _FREE, _SMOOTHING, _STICTION_RATE = range(27, 34)
+_BIAS, _WEIGHT, _PUSH, _CHANGE, _OWN, _COMMAND, _SLOTS = range(34, 41)
 
 # Columns of what the rest of the arm does to one joint, along the logged motion.
 LOGGED, INERTIA, GRAVITY, GRAVITY_SLOPE, CORIOLIS, REACTION = range(6)
+# A plain number would widen a whole expression to double precision. These take that of the other operand.
+_ZERO, _HALF, _ONE, _DT, _RATE = cast(list[float], list(np.float32([0, 0.5, 1, STEP, 1 / STEP])))
+_AHEAD = 64  # steps for which the delayed commands are looked up at once
 _MOST_SWEEPS, _SETTLED = 60, 2e-4  # rad/s; what is left over is made up for in the next step
 
 
@@ -52,24 +58,39 @@ def _beyond(x: float, width: float) -> float:
 
 
 @inlined
+def _is_shaped(settings: Floats) -> bool:
+    limits = min(settings[_SPEED_LIMIT], settings[_ACCELERATION_LIMIT])
+    return bool(settings[_COMMAND_LAG] > 0 or limits < UNLIMITED)
+
+
+@inlined
 def _start(m: Floats, s: int, settings: Floats, q: float, dq: float, command: float, weight: float) -> None:
     for k in range(len(settings)):
         m[k * LANES + s] = settings[k]
-    limits = min(settings[_SPEED_LIMIT], settings[_ACCELERATION_LIMIT])
-    shaped = settings[_COMMAND_LAG] > 0 or limits < UNLIMITED
     m[_Q * LANES + s], m[_GAP * LANES + s] = q, 0.0
     m[_DQ * LANES + s] = m[_MOTOR_SPEED * LANES + s] = m[_TARGET_SPEED * LANES + s] = dq
-    m[_LAGGED * LANES + s] = m[_TARGET * LANES + s] = q if shaped else command
+    m[_LAGGED * LANES + s] = m[_TARGET * LANES + s] = q if _is_shaped(settings) else command
     m[_INTEGRAL * LANES + s] = weight if settings[_INTEGRAL_GAIN] > 0 else 0.0
     m[_SMOOTHING * LANES + s] = STEP / (settings[_COMMAND_LAG] + STEP)
     m[_STICTION_RATE * LANES + s] = 1 / settings[_STICTION_SPEED]
 
 
 @inlined
-def _delayed(commands: Floats, step: int, delay: float) -> float:
-    place = HISTORY + step - _clip(delay * (1 / STEP), 0.0, HISTORY - 1.0)
+def _fill_delayed(delayed: Floats, commands: Floats, first: int, delay: float) -> None:
+    """The commands that reach a servo at the steps from `first` on."""
+    place = HISTORY - _clip(delay * (1 / STEP), 0.0, HISTORY - 1.0)
     before = max(0, int(place))
-    return float(commands[before] + (place - before) * (commands[before + 1] - commands[before]))
+    share, own = np.float32(place - before), commands[first + before :]
+    for k in range(min(len(delayed), len(own) - 1)):
+        delayed[k] = own[k] + share * (own[k + 1] - own[k])
+
+
+@inlined
+def _follow(m: Floats, s: int) -> None:
+    """What `_shape` does in a servo with no lag and no profile."""
+    command = m[_COMMAND * LANES + s]
+    m[_TARGET_SPEED * LANES + s] = (command - m[_TARGET * LANES + s]) * _RATE
+    m[_TARGET * LANES + s] = command
 
 
 @inlined
@@ -78,13 +99,27 @@ def _shape(m: Floats, s: int) -> None:
     lagged = m[_LAGGED * LANES + s]
     m[_LAGGED * LANES + s] = lagged = lagged + (m[_COMMAND * LANES + s] - lagged) * m[_SMOOTHING * LANES + s]
     # A trapezoid: the fastest speed from which the target can still stop at the command.
-    ahead, change = lagged - m[_TARGET * LANES + s], m[_ACCELERATION_LIMIT * LANES + s] * STEP
-    fastest = math.sqrt(change * (0.25 * change + abs(ahead) * (2 / STEP))) - 0.5 * change
-    fastest = _clip(fastest, 0.0, m[_SPEED_LIMIT * LANES + s])
+    ahead, change = (lagged - m[_TARGET * LANES + s]) * _RATE, m[_ACCELERATION_LIMIT * LANES + s] * _DT
+    twice = abs(ahead + ahead)
+    fastest = twice / (math.sqrt(_HALF * _HALF + twice / change) + _HALF)
+    fastest = _clip(fastest, _ZERO, m[_SPEED_LIMIT * LANES + s])
     speed = m[_TARGET_SPEED * LANES + s]
-    speed = _clip(_clip(ahead * (1 / STEP), -fastest, fastest), speed - change, speed + change)
+    speed = _clip(_clip(ahead, -fastest, fastest), speed - change, speed + change)
     m[_TARGET_SPEED * LANES + s] = speed
-    m[_TARGET * LANES + s] += speed * STEP
+    m[_TARGET * LANES + s] += speed * _DT
+
+
+@inlined
+def _move_targets(m: Floats, lanes: int, commands: Floats, shaped: bool) -> None:
+    """With a constant count of `lanes`, loops this short would be unrolled in place of being vectorised."""
+    for s in range(LANES):
+        m[_COMMAND * LANES + s] = commands[s]
+    if shaped:
+        for s in range(lanes):
+            _shape(m, s)
+    else:
+        for s in range(lanes):
+            _follow(m, s)
 
 
 @inlined
@@ -93,42 +128,47 @@ def _drive(m: Floats, s: int, load: float, compensation: float) -> None:
     target, speed = m[_TARGET * LANES + s], m[_TARGET_SPEED * LANES + s]
     error = _beyond(target + m[_OFFSET * LANES + s] - m[_Q * LANES + s], m[_DEADBAND * LANES + s])
     limit = m[_TORQUE_LIMIT * LANES + s]
-    integral = _clip(m[_INTEGRAL * LANES + s] + m[_INTEGRAL_GAIN * LANES + s] * error * STEP, -limit, limit)
+    integral = _clip(m[_INTEGRAL * LANES + s] + m[_INTEGRAL_GAIN * LANES + s] * _DT * error, -limit, limit)
     m[_INTEGRAL * LANES + s] = integral
-    torque = m[_GAIN * LANES + s] * error + integral + m[_FEEDFORWARD * LANES + s] * speed
     motor, braking = m[_MOTOR_SPEED * LANES + s], m[_DERIVATIVE_GAIN * LANES + s]
-    torque -= braking * motor
+    torque = m[_FEEDFORWARD * LANES + s] * speed - braking * motor + m[_GAIN * LANES + s] * error + integral
     # The derivative gain is implicit too, for as long as the limit does not cut it off.
-    implicit = m[_ARMATURE * LANES + s] + (STEP * braking if abs(torque) < limit else 0.0)
+    implicit = m[_ARMATURE * LANES + s] + (_DT * braking if abs(torque) < limit else _ZERO)
     torque = _clip(torque, -limit, limit) + compensation
-    m[_MOMENTUM * LANES + s] = implicit * motor + STEP * torque
-    m[_ROTOR * LANES + s] = implicit + STEP * m[_DAMPING * LANES + s]
+    m[_MOMENTUM * LANES + s] = implicit * motor + _DT * torque
+    m[_ROTOR * LANES + s] = implicit + _DT * m[_DAMPING * LANES + s]
 
     on_teeth = m[_DRIVE_FRICTION * LANES + s] * torque + m[_LOAD_FRICTION * LANES + s] * load
     sliding = motor * m[_STICTION_RATE * LANES + s]
-    sticking = 1 + m[_STICTION * LANES + s] / (1 + sliding * sliding)
-    m[_HOLDS * LANES + s] = STEP * (m[_FRICTION * LANES + s] + abs(on_teeth)) * sticking
+    sticking = _ONE + m[_STICTION * LANES + s] / (_ONE + sliding * sliding)
+    m[_HOLDS * LANES + s] = (m[_FRICTION * LANES + s] + abs(on_teeth)) * (_DT * sticking)
+
+
+@inlined
+def _slip(m: Floats, s: int, free: float) -> float:
+    """The link's speed less the motor's, within the backlash."""
+    alone = _beyond(m[_MOMENTUM * LANES + s], m[_HOLDS * LANES + s]) / m[_ROTOR * LANES + s]
+    play, gap = m[_BACKLASH * LANES + s] * (_HALF * _RATE), m[_GAP * LANES + s] * _RATE
+    return _clip(free - alone, -play - gap, play - gap)
 
 
 @inlined
 def _next_speeds(
-    m: Floats, s: int, inertia: float, free: float, stops: tuple[float, float]
+    m: Floats, s: int, inertia: float, free: float, slip: float, stops: tuple[float, float]
 ) -> tuple[float, float]:
     """Those of the link and the motor. `free` is the link's if the motor did not touch it."""
     momentum, holds, rotor = m[_MOMENTUM * LANES + s], m[_HOLDS * LANES + s], m[_ROTOR * LANES + s]
-    play, gap = m[_BACKLASH * LANES + s] * (0.5 / STEP), m[_GAP * LANES + s] * (1 / STEP)
-    slip = _clip(free - _beyond(momentum, holds) / rotor, -play - gap, play - gap)
     link = _beyond(momentum + inertia * (free - slip), holds) / (rotor + inertia) + slip
     q = m[_Q * LANES + s]
-    link = _clip(link, (stops[0] - q) * (1 / STEP), (stops[1] - q) * (1 / STEP))
+    link = _clip(link, (stops[0] - q) * _RATE, (stops[1] - q) * _RATE)
     return link, link - slip
 
 
 @inlined
 def _advance(m: Floats, s: int, speeds: tuple[float, float]) -> None:
     m[_DQ * LANES + s], m[_MOTOR_SPEED * LANES + s] = speeds
-    m[_Q * LANES + s] += STEP * speeds[0]
-    m[_GAP * LANES + s] += STEP * (speeds[0] - speeds[1])
+    m[_Q * LANES + s] += _DT * speeds[0]
+    m[_GAP * LANES + s] += _DT * (speeds[0] - speeds[1])
 
 
 @inlined
@@ -152,28 +192,35 @@ def fill_joint_rollouts(
 
     `rest` has a row for each REFRESH steps. `positions` is (rows, LANES), at `places` counted in steps.
     """
-    m, ends, row = np.zeros(_SLOTS * LANES), (stops[0], stops[1]), 0
+    # Positions count from the first, so that a joint that has turned far loses no digits.
+    origin, single = start[0], np.float32
+    m, delayed = np.zeros(_SLOTS * LANES, single), np.zeros((_AHEAD, LANES), single)
+    ends, carried = (single(stops[0] - origin), single(stops[1] - origin)), single(compensated)
+    wanted, shaped, loose, row = (commands - origin).astype(single), False, False, 0
     for s in range(LANES):
-        _start(m, s, settings[s], start[0], start[1], commands[HISTORY], (1 - compensated) * rest[0, GRAVITY])
+        _start(m, s, settings[s], 0.0, start[1], wanted[HISTORY], (1 - compensated) * rest[0, GRAVITY])
+        shaped, loose = shaped or _is_shaped(settings[s]), loose or settings[s, _BACKLASH] > 0
     for step in range(int(places[-1]) + 1):
-        now = step // REFRESH
-        logged, inertia, slope = rest[now, LOGGED], rest[now, INERTIA], rest[now, GRAVITY_SLOPE]
-        weight, coriolis, reaction = rest[now, GRAVITY], rest[now, CORIOLIS], rest[now, REACTION]
-        mobility = STEP / inertia
-        for s in range(LANES):
-            m[_COMMAND * LANES + s] = _delayed(commands, step, m[_DELAY * LANES + s])
+        now, k = step // REFRESH, step % _AHEAD
+        logged, inertia = single(rest[now, LOGGED] - origin), single(rest[now, INERTIA])
+        weight, slope = single(rest[now, GRAVITY]), single(rest[now, GRAVITY_SLOPE])
+        coriolis, reaction, mobility = single(rest[now, CORIOLIS]), single(rest[now, REACTION]), _DT / inertia
+        for s in range(0 if k else LANES):
+            _fill_delayed(delayed[:, s], wanted, step, settings[s, _DELAY])
         # Several short loops, since in one long one each lane would wait for its own last result.
+        _move_targets(m, len(settings), delayed[k], shaped)
         for s in range(LANES):
-            _shape(m, s)
-        for s in range(LANES):
-            gravity = weight + slope * _clip(m[_Q * LANES + s] - logged, -0.5, 0.5)
-            _drive(m, s, gravity + coriolis, compensated * gravity)
+            gravity = weight + slope * _clip(m[_Q * LANES + s] - logged, -_HALF, _HALF)
+            _drive(m, s, gravity + coriolis, carried * gravity)
             m[_FREE * LANES + s] = m[_DQ * LANES + s] - mobility * (gravity + coriolis + reaction)
+        if loose:
+            for s in range(LANES):
+                m[_SLIP * LANES + s] = _slip(m, s, m[_FREE * LANES + s])
         for s in range(LANES):
-            _advance(m, s, _next_speeds(m, s, inertia, m[_FREE * LANES + s], ends))
+            _advance(m, s, _next_speeds(m, s, inertia, m[_FREE * LANES + s], m[_SLIP * LANES + s], ends))
         while row < len(places) and places[row] < step + 1:
             for s in range(LANES):
-                positions[row, s] = _position_at(m, s, places[row], step)
+                positions[row, s] = origin + _position_at(m, s, places[row], step)
             row += 1
 
 
@@ -191,23 +238,26 @@ def _fill_rigid(body: Body, links: Floats, memory: Floats, lanes: int, matrices:
     parents, geometry, down, matrix, offset = body
     joints, count = matrix.shape
     states, mean = np.zeros((4, 2 * lanes, joints)), np.zeros((1, joints))
-    for s, j in np.ndindex(lanes, joints):
-        states[0, s, j] = offset[j]
+    for j in range(joints):
+        for s in range(lanes):
+            states[0, s, j] = offset[j]
         for k in range(count):
-            dq = matrix[j, k] * memory[k, _DQ * LANES + s]
-            states[0, s, j] += matrix[j, k] * memory[k, _Q * LANES + s] + (REFRESH - 1) / 2 * STEP * dq
-            states[1, s, j] += dq
-        states[0, lanes + s, j] = states[0, s, j]
-        mean[0, j] += states[0, s, j] / lanes
+            for s in range(lanes if matrix[j, k] else 0):
+                dq = matrix[j, k] * memory[k, _DQ * LANES + s]
+                states[0, s, j] += matrix[j, k] * memory[k, _Q * LANES + s] + (REFRESH - 1) / 2 * STEP * dq
+                states[1, s, j] += dq
+        for s in range(lanes):
+            states[0, lanes + s, j] = states[0, s, j]
+            mean[0, j] += states[0, s, j] * (1 / lanes)
     fill_torque(parents, geometry, down, links[0], states[0], states[1], states[2], states[3])
-    for k, s in np.ndindex(count, lanes):
-        bias = weight = 0.0
+    for k in range(count):
+        m = memory[k]
+        for s in range(lanes):
+            m[_BIAS * LANES + s] = m[_WEIGHT * LANES + s] = 0.0
         for j in range(joints):
-            bias, weight = (
-                bias + matrix[j, k] * states[3, s, j],
-                weight + matrix[j, k] * states[3, lanes + s, j],
-            )
-        memory[k, _BIAS * LANES + s], memory[k, _WEIGHT * LANES + s] = bias, weight
+            for s in range(lanes if matrix[j, k] else 0):
+                m[_BIAS * LANES + s] += matrix[j, k] * states[3, s, j]
+                m[_WEIGHT * LANES + s] += matrix[j, k] * states[3, lanes + s, j]
     own = np.zeros((1, joints, joints))
     for which in range(len(links)):
         fill_mass_matrix(parents, geometry, links[which], mean, own)
@@ -253,7 +303,8 @@ def _solve_speeds(memory: Floats, lanes: int, inertia: Floats, stops: Floats, ch
                     m[_FREE * LANES + s] -= inertia[j, k, s] * changes[k, s]
             for s in range(lanes):
                 dq, own = m[_DQ * LANES + s], m[_OWN * LANES + s]
-                link, motor = _next_speeds(m, s, own, dq + m[_FREE * LANES + s] / own, ends)
+                free = dq + m[_FREE * LANES + s] / own
+                link, motor = _next_speeds(m, s, own, free, _slip(m, s, free), ends)
                 unsettled += abs(link - dq - m[_CHANGE * LANES + s]) > _SETTLED
                 m[_CHANGE * LANES + s], m[_FREE * LANES + s] = link - dq, motor
             for s in range(lanes):
@@ -287,22 +338,23 @@ def fill_arm_rollouts(
     lanes, count, row = len(settings), len(start), 0
     memory, matrices = np.zeros((count, _SLOTS * LANES)), np.empty((len(links), count, count))
     inertia, changes = np.empty((count, count, LANES)), np.zeros((count, LANES))
+    delayed, shaped = np.zeros((count, _AHEAD, LANES)), np.zeros(count, np.bool_)
     for j in range(count):
         memory[j, _Q * LANES : (_Q + 1) * LANES] = start[j, 0]
     _fill_rigid(body, links, memory, lanes, matrices)
     for j, s in np.ndindex(count, lanes):
         weight = (1 - compensated) * memory[j, _WEIGHT * LANES + s]
         _start(memory[j], s, settings[s, j], start[j, 0], start[j, 1], commands[j, HISTORY], weight)
+        shaped[j] |= _is_shaped(settings[s, j])
     for step in range(int(places[-1]) + 1):
         if step % REFRESH == 0:
             # An impedance's Jacobians need less care than the inertia does.
             _fill_rigid(body, links if step % (4 * REFRESH) == 0 else links[:1], memory, lanes, matrices)
         for j in range(count):
-            m, own = memory[j], commands[j]
-            for s in range(lanes):
-                m[_COMMAND * LANES + s] = _delayed(own, step, m[_DELAY * LANES + s])
-            for s in range(lanes):
-                _shape(m, s)
+            m = memory[j]
+            for s in range(0 if step % _AHEAD else lanes):
+                _fill_delayed(delayed[j, :, s], commands[j], step, settings[s, j, _DELAY])
+            _move_targets(m, lanes, delayed[j, step % _AHEAD], shaped[j])
             for s in range(lanes):
                 _drive(m, s, m[_BIAS * LANES + s], compensated * m[_WEIGHT * LANES + s])
                 m[_PUSH * LANES + s] = -STEP * m[_BIAS * LANES + s]

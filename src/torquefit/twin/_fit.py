@@ -172,9 +172,9 @@ class _Fitter:
             fit = variant.fit.within(_SCORED)
             motion, held_out = fit.problem.motion, _held_out(variant, fit)
             errors.append(np.sqrt(fit.problem.shares @ held_out**2).tolist())
-            ranged = variant.fit.within(_RANGED)
+            ranged = fit.within(_RANGED)
             own = replace(ranged.problem.motion, plant=ranged.plant())
-            widths.append(half_widths(own, _held_out(variant, ranged), self.seed))
+            widths.append(half_widths(own, held_out[fit.rows_of(ranged)], self.seed))
         baseline, lagged = np.tile([0.0, 1.0, 0.0], (len(self.pieces), 1)), []
         for j, (own_baseline, error) in zip(
             self.joints, in_threads(fit_baseline, motion.pieces), strict=True
@@ -223,7 +223,7 @@ class _Fitter:
 
         def described(j: int) -> tuple[Floats, list[Estimate]]:
             problem, solution = fits[j].problem, fits[j].solution
-            own = replace(problem, prior=problem.prior.wide).covariance(solution)
+            own = fits[j].own_covariance
             estimates = self._estimates(j, servos[j], problem.prior, own, problem.covariance(solution))
             return problem.refits(solution), estimates
 

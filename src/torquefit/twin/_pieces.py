@@ -61,7 +61,7 @@ class JointMotion:
 
     def by_piece(self, rows: Floats) -> list[Floats]:
         """Return an array by row, cut into the pieces."""
-        return np.split(rows, np.cumsum([len(piece.places) for piece in self.pieces[:-1]], dtype=int))
+        return [rows[own] for own in self._rows]
 
     @cached_property
     def logged(self) -> Floats:
@@ -84,13 +84,20 @@ class JointMotion:
 
     def play(self, servos: Floats) -> Floats:
         """Return the joint's (rows, sets) positions under (sets, settings) servos."""
-        positions = np.empty((math.ceil(len(servos) / LANES), len(self.logged), LANES))
-        lanes = np.resize(servos, (len(positions), LANES, servos.shape[1]))
-        for own, table in zip(lanes, positions, strict=True):
-            for x, rows in zip(self.pieces, self.by_piece(table), strict=True):
+        tables = []
+        for first in range(0, len(servos), LANES):
+            own = servos[first : first + LANES]
+            lanes, table = own[np.arange(LANES) % len(own)], np.empty((len(self.logged), LANES))
+            for x, rows in zip(self.pieces, self._rows, strict=True):
                 given = x.start, x.commands, x.rest, x.places
-                fill_joint_rollouts(own, float(self.compensated), self.stops, *given, rows)
-        return np.hstack(list(positions))[:, : len(servos)]
+                fill_joint_rollouts(lanes, float(self.compensated), self.stops, *given, table[rows])
+            tables.append(table[:, : len(own)])
+        return np.hstack(tables) if len(tables) > 1 else tables[0]
+
+    @cached_property
+    def _rows(self) -> list[slice]:
+        ends = itertools.accumulate((len(piece.places) for piece in self.pieces), initial=0)
+        return [slice(*pair) for pair in itertools.pairwise(ends)]
 
 
 def chosen_windows(stretches: Sequence[Stretch]) -> list[Stretch]:

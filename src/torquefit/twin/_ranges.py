@@ -36,9 +36,9 @@ def half_widths(motion: ArmMotion, errors: Floats, seed: int) -> Floats:
 
     def moves(servos: Floats) -> Floats:
         """(joints, rows, sets), from the plant's own positions."""
-        played = motion.play(
-            np.array([plant.servos, *servos]), np.tile(plant.impedance, (len(servos) + 1, 1))
-        )
+        every = np.array([plant.servos, *servos])
+        impedances = np.tile(plant.impedance, (len(every), 1))
+        played = motion.play(every, impedances) if impedances.any() else motion.play_apart(every)
         return np.asarray(played[:, 1:] - played[:, :1]).reshape(joints, -1, len(servos))
 
     # The joints hardly feel each other's settings, so all are nudged in one rollout.

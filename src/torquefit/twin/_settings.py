@@ -76,7 +76,7 @@ ABSENT, PER_GAIN, LOGARITHMIC = (
 
 def among(*names: str) -> Flags:
     """Return which of the settings have these names."""
-    return np.isin(SETTINGS, names)
+    return np.array([name in names for name in SETTINGS])
 
 
 def effects_in(used: Flags) -> list[str]:

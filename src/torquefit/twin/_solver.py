@@ -76,7 +76,9 @@ class Problem(Generic[AnyMotion]):
 
     def misfit(self, errors: Floats) -> Floats:
         """Return each joint's mean of Cauchy's loss, which is the square of a small error: (joints, sets)."""
-        losses = self.shares @ np.log1p(np.square(errors / self._outlier_by_row[:, None]))
+        # Only in single precision is NumPy's logarithm vectorised on most machines.
+        scaled = errors.astype(np.float32) * self._per_outlier
+        losses = self.shares @ np.log(1 + scaled * scaled)
         return np.asarray(self.outlier[:, None] ** 2 * losses + self.resolution[:, None] ** 2)
 
     def costs(self, x: Floats, used: Flags) -> Floats:
@@ -159,6 +161,10 @@ class Problem(Generic[AnyMotion]):
     @cached_property
     def _outlier_by_row(self) -> Floats:
         return self.outlier[self.motion.weights.argmax(axis=0)]
+
+    @cached_property
+    def _per_outlier(self) -> Floats:
+        return np.asarray(1 / self._outlier_by_row[:, None], np.float32)
 
     def _costs(self, x: Floats, used: Flags, errors: Floats) -> Floats:
         scores = (x - self.prior.centre) / self.prior.spread * used

@@ -9,7 +9,7 @@ import numpy as np
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.kernels import in_threads
 from torquefit.kernels.servos import SETTINGS, STEP
-from torquefit.twin._pieces import FOLDS, RUN_UP, Piece
+from torquefit.twin._pieces import FOLDS, RUN_UP, JointMotion, Piece
 from torquefit.twin._plant import Plant, Stretch
 from torquefit.twin._select import JointFit
 from torquefit.twin._settings import GAIN, Prior, to_values
@@ -50,6 +50,15 @@ class ArmMotion:
         servos[:, self.plant.driven] = to_values(own, held)
         springs = np.exp(x[:, -4:-2]) * used[-1]
         return servos, np.hstack([springs, springs * np.exp(x[:, -2:])])
+
+    def play_apart(self, servos: Floats) -> Floats:
+        """As `play` with no impedance, and far faster: each joint alone, with the others as logged."""
+
+        def play(k: int, joint: int) -> Floats:
+            motion = JointMotion(self.pieces[k], self.plant.stops[joint], self.plant.compensated)
+            return motion.play(servos[:, joint])
+
+        return np.concatenate(in_threads(lambda x: play(*x), enumerate(np.flatnonzero(self.plant.driven))))
 
     def played(self, x: Floats, used: Flags) -> Floats:
         """Return (rows, sets) positions."""
@@ -97,6 +106,11 @@ class ArmFit:
         chosen = ((np.arange(count) + 0.5) * len(every[0]) / count).astype(int)
         motion = replace(self.problem.motion, pieces=[[own[k] for k in chosen] for own in every])
         return ArmFit(replace(self.problem, motion=motion), self.solution)
+
+    def rows_of(self, part: "ArmFit") -> Flags:
+        """Return which of its rows are those of a `part` from `within`."""
+        pairs = zip(self.problem.motion.pieces, part.problem.motion.pieces, strict=True)
+        return np.concatenate([np.full(len(x.rows), x in kept) for own, kept in pairs for x in own])
 
     def with_impedance(self, first: Sequence[Prior]) -> "ArmFit | None":
         """Return it fitted with an impedance, from the joints' `first` priors, if that helps elsewhere."""

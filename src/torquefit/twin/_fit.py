@@ -84,12 +84,7 @@ class _Fitter:
         self.first = first_priors(self.arm, self.pieces)
 
     def each(self, work: Callable[[int], JointFit]) -> Fits:
-        def with_variances(joint: int) -> JointFit:
-            fit = work(joint)
-            _ = fit.own_variances
-            return fit
-
-        return dict(zip(self.joints, in_threads(with_variances, self.joints), strict=True))
+        return dict(zip(self.joints, in_threads(work, self.joints), strict=True))
 
     def basic(self, _: Fits) -> Fits:
         """The basic settings, with the controller's gravity compensation or without it."""
@@ -102,7 +97,7 @@ class _Fitter:
         loaded = [
             j for j in self.joints if self._most(j, GRAVITY) > 1e-3 * np.exp(self.first[j].centre[GAIN])
         ]
-        others = self.each(lambda j: fitted(j, True))
+        others = self.each(lambda j: fitted(j, True)) if loaded else {}
 
         def compensated() -> bool:
             return sum(others[j].cost_beside(fits[j]) for j in loaded) < 0
@@ -113,15 +108,17 @@ class _Fitter:
         return self.each(lambda j: fits[j].without_contacts().refitted(8).with_stalls_explained())
 
     def with_effects(self, fits: Fits) -> Fits:
-        return self.each(lambda j: fits[j].refitted(10, self._prior(j, fits)).with_effects(EFFECTS))
+        priors = self._priors(fits)
+        return self.each(lambda j: fits[j].refitted(10, priors[j]).with_effects(EFFECTS))
 
     def on_all_motion(self, fits: Fits) -> Fits:
         """Each joint first tries the effects that a like servo has, beside its own and in their place."""
+        priors = self._priors(fits)
 
         def finished(j: int) -> JointFit:
             theirs = {x for k in alike(self.arm, j, fits) for x in effects_in(fits[k].solution.used)}
             others = [effect for effect in EFFECTS if effect in theirs]
-            fit = fits[j].refitted(10, self._prior(j, fits)).with_effects(others)
+            fit = fits[j].refitted(10, priors[j]).with_effects(others)
             if others and effects_in(fit.solution.used):
                 afresh = fit.with_only([]).refitted(10).with_effects(others)
                 fit = afresh if afresh.cost_beside(fit) < 0 else fit
@@ -199,9 +196,9 @@ class _Fitter:
         results = TwinResults(validation, twin.estimates)
         return FittedTwin(twin.fit.plant(), export.fit.plant(), widths[0], widths[1], baseline, results)
 
-    def _prior(self, j: int, fits: Fits) -> Prior:
-        prior, drives = shared_prior(self.arm, j, fits, self.first), self.start.drives
-        return prior if drives is None else scaled_by_model(prior, fits[j], drives[j])
+    def _priors(self, fits: Fits) -> dict[int, Prior]:
+        priors, drives = {j: shared_prior(self.arm, j, fits, self.first) for j in fits}, self.start.drives
+        return priors if drives is None else {j: scaled_by_model(priors[j], fits[j], drives[j]) for j in fits}
 
     def _estimates(self, j: int, values: Floats, prior: Prior, own: Floats, shared: Floats) -> list[Estimate]:
         if self.start.guessed:

@@ -21,6 +21,7 @@ FOLDS = 6
 _LONGEST, _SHORTEST, _FEWEST = 20.0, 2.0, 12  # s, s and pieces
 _MOST_ROWS_A_SECOND = 100
 _SMOOTHING = 0.025  # s; accelerations from rounded positions need it
+_AT_REST = 0.03  # s
 RUN_UP = 0.5  # s that are played and not fitted, since a servo's inner state is not known at first
 
 
@@ -125,6 +126,7 @@ def cut(arm: Arm, links: Floats, stretches: Sequence[Stretch]) -> list[list[Piec
     for number, (stretch, count) in enumerate(zip(stretches, counts, strict=True)):
         places, commands = stretch.places, stretch.stepped()
         rest, speed = _rest_of_arm(arm, links, stretch)
+        jumps = _begins_with_a_jump(stretch)
         stride = max(1, int(len(places) / stretch.seconds / _MOST_ROWS_A_SECOND))
         for rows in np.array_split(np.arange(0, len(places), stride), count):
             if len(rows) < 2:
@@ -133,10 +135,10 @@ def cut(arm: Arm, links: Floats, stretches: Sequence[Stretch]) -> list[list[Piec
             first = max(0, int((places[rows[0]] - RUN_UP / STEP) / REFRESH))
             last, begins = int(places[rows[-1]] / REFRESH) + 1, first * REFRESH
             start = interpolate(np.array([float(begins)]), places, stretch.position)[0]
-            weight = np.gradient(stretch.time[rows]) * (
-                places[rows] * STEP > min(RUN_UP, stretch.seconds / 4)
-            )
+            seconds = np.gradient(stretch.time[rows])
+            settled = places[rows] * STEP > min(RUN_UP, stretch.seconds / 4)
             for j, own in enumerate(pieces):
+                weight = seconds * (settled | jumps[j])
                 state = np.array([start[j], speed[first, j]]) if first else stretch.start()[j]
                 inputs = commands[j, begins : HISTORY + last * REFRESH + 2], rest[j, first:last]
                 logged = stretch.time[rows], stretch.position[rows, j], stretch.command[rows, j]
@@ -146,6 +148,15 @@ def cut(arm: Arm, links: Floats, stretches: Sequence[Stretch]) -> list[list[Piec
                     )
                 )
     return pieces
+
+
+def _begins_with_a_jump(stretch: Stretch) -> Flags:
+    """(n,): the joints that start at rest, far from their command. Little else shows a servo's limits."""
+    (soon,) = interpolate(np.array([stretch.time[0] + _AT_REST]), stretch.time, stretch.position)
+    trailing = np.abs(stretch.command - stretch.position)
+    return np.asarray(
+        (np.abs(soon - stretch.position[0]) < 0.05 * trailing[0]) & (trailing[0] > 2 * trailing.mean(axis=0))
+    )
 
 
 def _rest_of_arm(arm: Arm, links: Floats, stretch: Stretch) -> tuple[Floats, Floats]:

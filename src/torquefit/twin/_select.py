@@ -17,6 +17,7 @@ _OUTLIER = 4.0  # usual errors
 # An effect must take this much off the cost, and leave no more than this of the held-out error.
 _EVIDENCE, _WORTH = 2.0, 0.98
 _FEW_STALLS, _AS_CLOSE = 0.02, 1.5  # of the rows, and times the error
+_TRIAL_ITERATIONS, _FINALISTS = 2, 3
 _SHORT = 60.0  # s of motion, up to which an effect is tried from more starts
 
 
@@ -41,7 +42,9 @@ class JointFit:
             -1, 1, (_STARTS, len(used))
         )
         starts[:, OFFSET] = 0
-        return cls(problem, _best(problem, starts, Solution(prior.centre, used), 3)).refitted(15)
+        return cls(
+            problem, _best(problem, _ranked(problem, starts, Solution(prior.centre, used))[:3])
+        ).refitted(15)
 
     @property
     def values(self) -> Floats:
@@ -104,11 +107,7 @@ class JointFit:
         fit, tried = self, list(effects)
         while left := [name for name in tried if name not in effects_in(fit.solution.used)]:
             problem, old = fit.problem, fit.solution
-            tries = 2 if problem.motion.weights.sum() < _SHORT else 1
-            trials = [
-                _best(problem, np.array(list(_starts(problem, old, name))), _with(old, name), tries)
-                for name in left
-            ]
+            trials = _trials(problem, old, left)
             trials = sorted((x for x in trials if x.cost < old.cost - _EVIDENCE), key=lambda x: x.cost)
             needed = _WORTH * problem.score(old)
             if (best := next((x for x in trials if problem.score(x) < needed), None)) is None:
@@ -144,10 +143,21 @@ def _with(solution: Solution, effect: str) -> Solution:
     return Solution(solution.x, solution.used | among(*EFFECTS[effect]))
 
 
-def _best(problem: Problem[JointMotion], starts: Floats, like: Solution, tries: int) -> Solution:
+def _ranked(problem: Problem[JointMotion], starts: Floats, like: Solution) -> list[Solution]:
     starts = starts.clip(problem.prior.low, problem.prior.high)
-    best = starts[np.argsort(problem.costs(starts, like.used))[:tries]]
-    return min((problem.solved(Solution(x, like.used), 10, 0.005) for x in best), key=lambda own: own.cost)
+    return [Solution(x, like.used) for x in starts[np.argsort(problem.costs(starts, like.used))]]
+
+
+def _best(problem: Problem[JointMotion], starts: Iterable[Solution]) -> Solution:
+    return min((problem.solved(x, 10, 0.005) for x in starts), key=lambda own: own.cost)
+
+
+def _trials(problem: Problem[JointMotion], old: Solution, effects: Iterable[str]) -> list[Solution]:
+    """A fit with each effect that looks best after a few iterations."""
+    tries = 2 if problem.motion.weights.sum() < _SHORT else 1
+    starts = [_ranked(problem, np.array(list(_starts(problem, old, x))), _with(old, x)) for x in effects]
+    begun = [[problem.solved(first, _TRIAL_ITERATIONS), *others[: tries - 1]] for first, *others in starts]
+    return [_best(problem, own) for own in sorted(begun, key=lambda own: own[0].cost)[:_FINALISTS]]
 
 
 def _starts(problem: Problem[JointMotion], solution: Solution, effect: str) -> Iterator[Floats]:

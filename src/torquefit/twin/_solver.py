@@ -169,7 +169,7 @@ class Problem(Generic[AnyMotion]):
     def _costs(self, x: Floats, used: Flags, errors: Floats) -> Floats:
         scores = (x - self.prior.centre) / self.prior.spread * used
         doubled = self._independent @ np.log(self.misfit(errors)) + (scores**2).sum(axis=1)
-        return np.nan_to_num(doubled / 2, nan=1e300)
+        return np.fmin(doubled / 2, 1e300)
 
     def _linearised(self, x: Floats, used: Flags, way: float = 1.0) -> tuple[Floats, Floats, Floats]:
         """The errors, their slopes by the used settings in spreads of the prior, and the rows' precisions."""

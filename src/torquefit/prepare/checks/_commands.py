@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torquefit.base.arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.base.findings import Finding
 from torquefit.logs import mean_step, stretches
 from torquefit.prepare.checks._view import View
@@ -52,12 +52,14 @@ def commands(view: View) -> Iterator[Finding]:
         )
         return
 
-    def spread(shift: int) -> float:
-        return float(np.median(misfit(command, position, shift).std(axis=0) / sizes))
+    def best(tried: Integers) -> tuple[int, float]:
+        centred = (x - x.sum(axis=0) / len(x) for x in (misfit(command, position, k) for k in tried))
+        spreads = np.median(np.sqrt([np.einsum("rj,rj->j", x, x) / len(x) for x in centred]) / sizes, axis=1)
+        return int(tried[spreads.argmin()]), float(spreads.min())
 
-    late, early = (int(min(way * shifts, key=spread)) for way in (1, -1))
+    (late, if_late), (early, if_early) = best(shifts), best(-shifts)
     # Motion that repeats also fits a lead of one period less its lag.
-    shift = early if spread(early) < min(_CLEARLY * spread(late), _POOR) else late
+    shift = early if if_early < min(_CLEARLY * if_late, _POOR) else late
     latency, errors = shift * step, misfit(command, position, shift)
     shares = np.sqrt(np.mean(errors**2, axis=0)) / sizes
     yield _latency(view, latency, float(np.median(shares)), _copied_state(command, position, sizes))

@@ -1,8 +1,8 @@
-"""Twins of the real servo arms, beside mujoco.sysid: python -m benchmarks.twins [CASE...]
+"""Twins of the real servo arms, beside mujoco.sysid: python -m benchmarks.twins [--alone] [CASE...]
 
 It needs `pip install "mujoco[sysid]"`. The peer fits each joint's gain, damping, armature, friction, delay
 and offset in the twin's own MJCF, from round starting values. It runs until it stops by itself, or for
-twelve times as long as the twin took, and its best result so far is scored.
+twelve times as long as the twin took, and its best result so far is scored. --alone leaves it out.
 """
 
 import contextlib
@@ -23,6 +23,11 @@ from torquefit.kernels import thread_count
 PATIENCE = 12
 LONGEST_DELAY = 0.3
 score = scorer(SERVOS)
+
+
+def clocks():
+    """Wall and CPU seconds."""
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def parameters(robot, joints):
@@ -67,7 +72,7 @@ def sequence(model, case, log):
 
 
 def peer(robot, case, folder, seconds):
-    """Returns its errors, the seconds that it took, and whether it stopped by itself."""
+    """Returns its errors, the `clocks` that it took, and whether it stopped by itself."""
     spec, values = mujoco.MjSpec.from_file(str(folder / "robot.xml")), parameters(robot, case.joints)
     for joint in case.joints:
         kinds = {"type": mujoco.mjtSensor.mjSENS_JOINTPOS, "objtype": mujoco.mjtObj.mjOBJ_JOINT}
@@ -88,11 +93,11 @@ def peer(robot, case, folder, seconds):
         modify_residual=differences,
         n_threads=thread_count(),
     )
-    began, best, finished = time.perf_counter(), (np.inf, values.as_vector()), False
+    began, best, finished = clocks(), (np.inf, values.as_vector()), False
 
     def watched(x, own):
         nonlocal best
-        if time.perf_counter() - began > seconds:
+        if (clocks() - began)[0] > seconds:
             raise TimeoutError
         result = residual(x, own)
         if x.size == len(x):
@@ -105,7 +110,7 @@ def peer(robot, case, folder, seconds):
         # Its default step is too small to see past dry friction.
         sysid.optimize(values, watched, verbose=False, eps=1e-2)
         finished = True
-    took = time.perf_counter() - began
+    took = clocks() - began
     values.update_from_vector(best[1])
     with_values(values, spec, delayed=True)
     (folder / "peer.xml").write_text(spec.to_xml())
@@ -121,33 +126,38 @@ def covered(twin, tests):
     return np.concatenate(inside).mean()
 
 
-def show(name, own, file, other, share, seconds, took, remark=""):
-    ours = f"{name:16} {own:5.2f} {file:5.2f} {share:8.0%} {seconds:8.1f}"
-    print(f"{ours} | {other:5.2f} {took:8.0f}  {took / seconds:.1f}{remark}", flush=True)
+def show(name, own, file, other, share, wall, cpu, their_wall, their_cpu, remark=""):
+    ours = f"{name:16} {own:5.2f} {file:5.2f} {share:8.0%} {wall:6.1f} {cpu:6.1f}"
+    theirs = (
+        f" | {other:5.2f} {their_wall:6.0f} {their_cpu:6.0f}  {their_wall / wall:.1f}, {their_cpu / cpu:.1f}"
+    )
+    print(ours if alone else ours + theirs + remark, flush=True)
 
 
 logging.disable(logging.WARNING)
-print("case              twin  MJCF  covered  seconds | sysid  seconds  times as long")
-table = []
-for name in sys.argv[1:] or SERVO_CASES:
+alone, table = "--alone" in sys.argv, []
+print("case              twin  MJCF  covered   wall    CPU | sysid   wall    CPU  times as long")
+for name in [word for word in sys.argv[1:] if word != "--alone"] or SERVO_CASES:
     case, robot = score.Case(SERVOS / "cases" / name), tf.Robot.load(SERVOS / "cases" / name / "robot.urdf")
     train, tests = (tf.read(case.folder / part) for part in ("train", "test"))
     if not table:
         tf.fit_twin(robot, train)  # The kernels are compiled or loaded before anything is timed.
-    began = time.perf_counter()
+    began = clocks()
     twin = tf.fit_twin(robot, train)
-    seconds, lag = time.perf_counter() - began, case.errors(score.baseline(case))
+    seconds, lag = clocks() - began, case.errors(score.baseline(case))
     with tempfile.TemporaryDirectory() as scratch:
         tf.export_twin(twin, Path(scratch) / "robot.xml")
         exported = case.errors(score.in_mujoco(Path(scratch) / "robot.xml", case.joints))
-        theirs, took, finished = peer(robot, case, Path(scratch), PATIENCE * seconds)
+        theirs, took, finished = (
+            (lag, seconds, True) if alone else peer(robot, case, Path(scratch), PATIENCE * seconds[0])
+        )
     ours = 1e3 * np.array(tf.evaluate(twin, tests)["twin"])
     table.append(
         [
             *(score.geometric_mean(x / lag) for x in (ours, exported, theirs)),
             covered(twin, tests),
-            seconds,
-            took,
+            *seconds,
+            *took,
         ]
     )
     show(name, *table[-1], "" if finished else ", and was stopped")

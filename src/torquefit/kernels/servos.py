@@ -40,8 +40,9 @@ _BIAS, _WEIGHT, _PUSH, _CHANGE, _OWN, _COMMAND, _SLOTS = range(34, 41)
 
 # Columns of what the rest of the arm does to one joint, along the logged motion.
 LOGGED, INERTIA, GRAVITY, GRAVITY_SLOPE, CORIOLIS, REACTION = range(6)
+_single = cast(type[float], np.float32)
 # A plain number would widen a whole expression to double precision. These take that of the other operand.
-_ZERO, _HALF, _ONE, _DT, _RATE = cast(list[float], list(np.float32([0, 0.5, 1, STEP, 1 / STEP])))
+_ZERO, _HALF, _ONE, _DT, _RATE = map(_single, (0, 0.5, 1, STEP, 1 / STEP))
 _AHEAD = 64  # steps for which the delayed commands are looked up at once
 _MOST_SWEEPS, _SETTLED = 60, 2e-4  # rad/s; what is left over is made up for in the next step
 
@@ -193,18 +194,22 @@ def fill_joint_rollouts(
     `rest` has a row for each REFRESH steps. `positions` is (rows, LANES), at `places` counted in steps.
     """
     # Positions count from the first, so that a joint that has turned far loses no digits.
-    origin, single = start[0], np.float32
-    m, delayed = np.zeros(_SLOTS * LANES, single), np.zeros((_AHEAD, LANES), single)
-    ends, carried = (single(stops[0] - origin), single(stops[1] - origin)), single(compensated)
-    wanted, shaped, loose, row = (commands - origin).astype(single), False, False, 0
+    origin = start[0]
+    m, delayed = np.zeros(_SLOTS * LANES, np.float32), np.zeros((_AHEAD, LANES), np.float32)
+    ends, carried = (_single(stops[0] - origin), _single(stops[1] - origin)), _single(compensated)
+    wanted, shaped, loose, row = (commands - origin).astype(np.float32), False, False, 0
     for s in range(LANES):
         _start(m, s, settings[s], 0.0, start[1], wanted[HISTORY], (1 - compensated) * rest[0, GRAVITY])
         shaped, loose = shaped or _is_shaped(settings[s]), loose or settings[s, _BACKLASH] > 0
     for step in range(int(places[-1]) + 1):
         now, k = step // REFRESH, step % _AHEAD
-        logged, inertia = single(rest[now, LOGGED] - origin), single(rest[now, INERTIA])
-        weight, slope = single(rest[now, GRAVITY]), single(rest[now, GRAVITY_SLOPE])
-        coriolis, reaction, mobility = single(rest[now, CORIOLIS]), single(rest[now, REACTION]), _DT / inertia
+        logged, inertia = _single(rest[now, LOGGED] - origin), _single(rest[now, INERTIA])
+        weight, slope = _single(rest[now, GRAVITY]), _single(rest[now, GRAVITY_SLOPE])
+        coriolis, reaction, mobility = (
+            _single(rest[now, CORIOLIS]),
+            _single(rest[now, REACTION]),
+            _DT / inertia,
+        )
         for s in range(0 if k else LANES):
             _fill_delayed(delayed[:, s], wanted, step, settings[s, _DELAY])
         # Several short loops, since in one long one each lane would wait for its own last result.

@@ -8,6 +8,7 @@ from torquefit.base.errors import DataError, InputError
 from torquefit.base.findings import Finding
 from torquefit.base.progress import notify
 from torquefit.logs import Recording
+from torquefit.prepare._end_effector import with_joint_targets
 from torquefit.prepare._prepare import Prepared, prepare
 from torquefit.prepare.checks import View, commands, with_keys
 from torquefit.robot import Arm
@@ -30,7 +31,7 @@ def prepare_commanded(
     Raises:
         DataError: With the code `command-mismatch`, if those are most of the logs.
     """
-    logs, symptoms, notices = _made_absolute(logs)
+    logs, symptoms, notices = _made_absolute([with_joint_targets(log, arm) for log in logs])
     kinds = _MENDS.keys() - ({"early", "relative"} if "command-mismatch" in accept else set())
     unfit = [(log, x) for log, x in zip(logs, symptoms, strict=True) if x and _kind(x) in kinds]
     if 2 * len(unfit) > len(logs):
@@ -44,13 +45,13 @@ def prepare_commanded(
     return replace(prepared, findings=[*left_out, *prepared.findings], notices=[*notices, *prepared.notices])
 
 
-def with_absolute_commands(log: Recording) -> Recording:
+def with_absolute_commands(log: Recording, arm: Arm) -> Recording:
     """Return a log to play, with its commands converted as a fit's are.
 
     Raises:
         DataError: If each is a step from the one before.
     """
-    (log,), (symptom,), notices = _made_absolute([log])
+    (log,), (symptom,), notices = _made_absolute([with_joint_targets(log, arm)])
     if symptom and _kind(symptom) == "sum":
         raise _refusal(log, symptom)
     notify(notices)

@@ -168,8 +168,8 @@ def require_commands(log: Recording) -> None:
     if action:
         cause = f"Its actions ({', '.join(action[:8])}) are not positions of its joints."
         mend = (
-            "If they are the end effector's, the joints' targets were the controller's own, and are not "
-            "known. Record those targets too."
+            "If they are the end effector's, only whole poses named x, y, z and so on can be converted. "
+            "Otherwise record the joints' targets too."
         )
     raise InputError(log.source.name, cause, mend, code="missing-signal")
 

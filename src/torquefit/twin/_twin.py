@@ -109,7 +109,7 @@ class Twin:
 def play_log(plant: Plant, log: Recording, accept: str | Sequence[str]) -> tuple[Floats, Floats]:
     """Return a log's (rows,) times, and the (rows, n) positions that its commands lead to."""
     (log,) = prepare([log], plant.arm, "position", accept=accept).logs
-    time, stretch = every_row(with_absolute_commands(log), plant.arm, plant.driven)
+    time, stretch = every_row(with_absolute_commands(log, plant.arm), plant.arm, plant.driven)
     return time, plant.play(stretch)
 
 

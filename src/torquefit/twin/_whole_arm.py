@@ -54,11 +54,13 @@ class ArmMotion:
     def play_apart(self, servos: Floats) -> Floats:
         """As `play` with no impedance, and far faster: each joint alone, with the others as logged."""
 
-        def play(k: int, joint: int) -> Floats:
-            motion = JointMotion(self.pieces[k], self.plant.stops[joint], self.plant.compensated)
-            return motion.play(servos[:, joint])
+        joints = np.flatnonzero(self.plant.driven)
 
-        return np.concatenate(in_threads(lambda x: play(*x), enumerate(np.flatnonzero(self.plant.driven))))
+        def play(k: int) -> Floats:
+            motion = JointMotion(self.pieces[k], self.plant.stops[joints[k]], self.plant.compensated)
+            return motion.play(servos[:, joints[k]])
+
+        return np.concatenate(in_threads(play, range(len(joints))))
 
     def played(self, x: Floats, used: Flags) -> Floats:
         """Return (rows, sets) positions."""

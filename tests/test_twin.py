@@ -80,9 +80,9 @@ def test_an_object_in_the_gripper_does_not_bend_the_fit_and_a_torque_limit_is_fo
 
 
 def test_a_jump_at_the_start_shows_a_torque_limit_that_slow_motion_does_not(desk):
-    true, (time, command) = replace(TRUE, torque_limit=3.0), teleoperation(0)
-    command[:, 0] *= 0.3
-    position = true.positions(time, command, command[0] + [1.0, 0, 0, 0])
+    true, (time, command) = replace(TRUE, torque_limit=5.0), teleoperation(0)
+    command *= 0.3
+    position = true.positions(time, command, command[0] + [0.8, 0, 0, 0])
     twin = tf.fit_twin(desk.robot, tf.Episode(JOINTS, time, position, command=command))
     step = np.where(time[:, None] > 1, [-0.8, 0, 0, 0], 0.0) + command[0]
     expected = tf.Episode(JOINTS, time, true.positions(time, step), command=step)

@@ -155,7 +155,7 @@ def _begins_with_a_jump(stretch: Stretch) -> Flags:
     (soon,) = interpolate(np.array([stretch.time[0] + _AT_REST]), stretch.time, stretch.position)
     trailing = np.abs(stretch.command - stretch.position)
     return np.asarray(
-        (np.abs(soon - stretch.position[0]) < 0.05 * trailing[0]) & (trailing[0] > 2 * trailing.mean(axis=0))
+        (np.abs(soon - stretch.position[0]) < 0.15 * trailing[0]) & (trailing[0] > 2 * trailing.mean(axis=0))
     )
 
 

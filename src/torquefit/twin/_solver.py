@@ -76,7 +76,9 @@ class Problem(Generic[AnyMotion]):
 
     def misfit(self, errors: Floats) -> Floats:
         """Return each joint's mean of Cauchy's loss, which is the square of a small error: (joints, sets)."""
-        losses = self.shares @ np.log1p(np.square(errors / self._outlier_by_row[:, None]))
+        # Only in single precision is NumPy's logarithm vectorised on most machines.
+        scaled = errors.astype(np.float32) * self._per_outlier
+        losses = self.shares @ np.log(1 + scaled * scaled)
         return np.asarray(self.outlier[:, None] ** 2 * losses + self.resolution[:, None] ** 2)
 
     def costs(self, x: Floats, used: Flags) -> Floats:
@@ -160,10 +162,14 @@ class Problem(Generic[AnyMotion]):
     def _outlier_by_row(self) -> Floats:
         return self.outlier[self.motion.weights.argmax(axis=0)]
 
+    @cached_property
+    def _per_outlier(self) -> Floats:
+        return np.asarray(1 / self._outlier_by_row[:, None], np.float32)
+
     def _costs(self, x: Floats, used: Flags, errors: Floats) -> Floats:
         scores = (x - self.prior.centre) / self.prior.spread * used
         doubled = self._independent @ np.log(self.misfit(errors)) + (scores**2).sum(axis=1)
-        return np.nan_to_num(doubled / 2, nan=1e300)
+        return np.fmin(doubled / 2, 1e300)
 
     def _linearised(self, x: Floats, used: Flags, way: float = 1.0) -> tuple[Floats, Floats, Floats]:
         """The errors, their slopes by the used settings in spreads of the prior, and the rows' precisions."""

@@ -15,7 +15,6 @@ import torquefit as tf
 from tests.arms import multisine, random_urdf, rnea
 from tests.errors import raises
 from tests.made_models import made_model
-from torquefit.jobs._equations import export_casadi
 
 jax.config.update("jax_enable_x64", True)
 LIBRARIES = ("casadi", "jax", "torch")
@@ -123,8 +122,17 @@ def test_a_network_is_refused_by_name(job, library):
 
 
 @pytest.mark.parametrize("function", ["torque", "acceleration"])
-def test_the_casadi_file_loads_without_torquefit(job, tmp_path, function):
-    export_casadi(job.model, tmp_path / "arm.casadi", function=function)
+def test_the_casadi_file_loads_without_torquefit(job, run, tmp_path, function):
+    run(
+        "export",
+        job.out / "model.tfit",
+        "--to",
+        "casadi",
+        "--function",
+        function,
+        "-o",
+        tmp_path / "arm.casadi",
+    )
     program = """
 import sys, casadi
 print(*casadi.Function.load("arm.casadi")([1, 2, 3], [0.1, 0.2, 0.3], [3, 2, 1]).full().ravel())

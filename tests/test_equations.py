@@ -16,8 +16,8 @@ import torquefit as tf
 from tests.arms import multisine, random_urdf, rnea
 from tests.errors import raises
 from tests.made_models import made_model
+from torquefit import export_latex, export_python
 from torquefit.base.setup import Setup
-from torquefit.jobs._equations import export_latex, export_python
 from torquefit.robot import Arm, read_urdf
 
 KINDS = ("continuous", "revolute", "prismatic")
@@ -107,3 +107,13 @@ def test_a_network_is_refused(job, tmp_path, export):
     with raises("unsupported"):
         export(made_model(job, network="mlp"), tmp_path / "arm")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("form", "export"), [("python", export_python), ("latex", export_latex)])
+def test_the_command_writes_the_same_file(job, run, tmp_path, form, export):
+    run("export", job.out / "model.tfit", "--to", form, "-o", tmp_path / "typed")
+    export(job.model, tmp_path / "called")
+    assert (tmp_path / "typed").read_text() == (tmp_path / "called").read_text()
+    assert (
+        run("export", "model.tfit", "--to", form, "--tool", "l3", "-o", "x", status=2).code == "bad-argument"
+    )

@@ -40,3 +40,10 @@ def test_the_public_surface_is_the_pinned_one():
     pinned, now = set((PINNED / "surface.txt").read_text().splitlines()), set(surface())
     assert sorted(pinned - now) == [], "These were promised, and must stay."
     assert sorted(now - pinned) == [], "If these are meant to last, add them to surface.txt."
+
+
+@pytest.mark.parametrize("folder", sorted(PINNED.glob("v*")), ids=lambda folder: folder.name)
+def test_a_site_still_accepts_a_stored_recipes_terms(folder):
+    recipe = decode_recipe((folder / "recipe.json").read_bytes(), folder)
+    recipe.check_terms(folder.name)
+    assert len(recipe.terms) > 10

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from torquefit.base.errors import InputError
-from torquefit.cli._options import ModelOrTwin, is_twin
+from torquefit.cli._options import ModelOrTwin, ToolLink, is_twin
 from torquefit.cli._terminal import say, tell_written
 
 
@@ -14,6 +14,9 @@ class Format(StrEnum):
     MJCF = "mjcf"
     C = "c"
     ONNX = "onnx"
+    CASADI = "casadi"
+    PYTHON = "python"
+    LATEX = "latex"
     MJLAB = "mjlab"
     ISAACLAB = "isaaclab"
 
@@ -32,6 +35,13 @@ def export(
     plain: Annotated[
         bool, Option("--plain", help="An MJCF without friction memory, for older MuJoCo versions and MJX.")
     ] = False,
+    function: Annotated[
+        str | None, Option(metavar="NAME", help="For CasADi: torque, the default, or acceleration or step.")
+    ] = None,
+    tool: ToolLink = None,
+    sensor: Annotated[
+        str | None, Option(metavar="LINK", help="For C: where a force sensor measures. By default, the tool.")
+    ] = None,
 ) -> None:
     """Write a model or a twin for a simulator or a controller.
 
@@ -40,10 +50,15 @@ def export(
     import torquefit as tf
     from torquefit.export import sensor_offsets_in
 
-    if into and to != Format.MJCF:
-        raise InputError("--into", "It updates an MJCF file.", "Use it with --to mjcf.", "bad-argument")
-    if plain and to != Format.MJCF:
-        raise InputError("--plain", "It chooses a kind of MJCF.", "Use it with --to mjcf.", "bad-argument")
+    for flag, given, own in (
+        ("--into", into, Format.MJCF),
+        ("--plain", plain, Format.MJCF),
+        ("--function", function, Format.CASADI),
+        ("--tool", tool, Format.C),
+        ("--sensor", sensor, Format.C),
+    ):
+        if given and to != own:
+            raise InputError(flag, f"It has no meaning for {to}.", f"Use it with --to {own}.", "bad-argument")
     if is_twin(model, {"--run": run, "--plain": plain}):
         from torquefit.export.twins import limitations
 
@@ -56,11 +71,11 @@ def export(
         raise InputError("--to", cause, "Fit one with `torquefit twin`.", "bad-argument")
     loaded = tf.load(model) if run is None else tf.load(model).for_run(run)
     if to == Format.C:
-        tf.export_c(loaded, output)
+        tf.export_c(loaded, output, tool=tool, sensor=sensor)
         tell_written([output, output.with_suffix(".h")])
         return
-    if to == Format.ONNX:
-        tf.export_onnx(loaded, output)
+    if to not in (Format.MJCF, Format.URDF):
+        getattr(tf, f"export_{to}")(loaded, output, **({"function": function} if function else {}))
         tell_written([output])
         return
     if to == Format.MJCF:

@@ -83,7 +83,7 @@ class Changes:
         self.base_dry, self.base_viscous = self._level, dynamics.coefficient(terms.Viscous)
         self._floor = -np.concatenate([self._level * self._shaped, self.base_viscous])
 
-        mass = _PAYLOAD_SHARE * dynamics.links[tool.joints, 0].sum()
+        mass = _PAYLOAD_SHARE * dynamics.links[tool.chain, 0].sum()
         payload = mass * np.repeat([1.0, _REACH, _REACH**2], [1, 3, 6])
         friction = [_DRIFT * x + self.noise for x in (self.base_dry, self.base_viscous)]
         self.widths = np.concatenate([payload, *friction, self.noise])  # of the prior

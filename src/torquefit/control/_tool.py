@@ -24,7 +24,7 @@ class Tool:
     def __init__(self, arm: Arm, link: str | None, setting: str = "tool") -> None:
         moving = [name for name, frame in arm.frames.items() if frame.body >= 0]
         if link is None:
-            depth = arm.tree.carries.sum(axis=0)
+            depth = arm.tree.supports.sum(axis=0)
 
             def reach(name: str) -> tuple[int, float]:
                 return depth[arm.frames[name].body], round(
@@ -39,6 +39,7 @@ class Tool:
         self.name, self.body, self._pose = link, arm.frames[link].body, arm.frames[link].in_body
         self._tree = tree = arm.tree
         self.joints = np.flatnonzero(tree.carries[:, self.body])  # those that bear it, from the base
+        self.chain = np.flatnonzero(tree.supports[:, self.body])  # the bodies from the base to its own
         # Rows: each of a payload's ten parameters in this link's frame, as the body's parameters.
         self.to_body = inertia.from_pseudo(inertia.moved(inertia.BASIS, self._pose))
         firsts = 10 * (np.cumsum(tree.carries).reshape(tree.carries.shape) - 1)[self.joints, self.body]
@@ -64,9 +65,10 @@ class Tool:
         Also (samples, 3, 3), the link's axes in the base. It can be traced.
         """
         tree, zero = self._tree, np.zeros((len(q), 3))
+        q = tree.to_joints(q)[0] if tree.linkage else q
         rotation, place = np.broadcast_to(np.eye(3), (len(q), 3, 3)), zero
         axes, origins = [zero] * q.shape[1], [zero] * q.shape[1]
-        for k in self.joints:
+        for k in self.chain:
             place = place + rotation @ tree.placements[k, :3, 3]
             rotation = rotation @ tree.placements[k, :3, :3]
             axes[k], origins[k] = rotation @ tree.axes[k], place
@@ -78,7 +80,8 @@ class Tool:
         lever = (place + rotation @ self._pose[:3, 3])[:, None] - np.stack(origins, axis=1)
         along, slides = np.stack(axes, axis=1), tree.slides[:, None]
         columns = np.where(slides, along, cross(along, lever)), np.where(slides, 0.0, along)
-        return np.concatenate(columns, axis=2), rotation @ self._pose[:3, :3]
+        jacobian = np.concatenate(columns, axis=2)
+        return tree.linkage.matrix.T @ jacobian if tree.linkage else jacobian, rotation @ self._pose[:3, :3]
 
     def torque_of(self, q: Floats, wrench: Floats) -> Floats:
         """(samples, n), of (samples, 6) forces and moments that act on the link, along its own axes."""

@@ -74,10 +74,10 @@ def _swaps(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
 
 def _zeros(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
     tree = prior.arm.tree
-    for joint, name in enumerate(prior.arm.names):
-        axis = tree.placements[joint, :3, :3] @ tree.axes[joint]
-        upright = tree.parents[joint] < 0 and np.linalg.norm(np.cross(axis, tree.gravity)) < 0.1
-        if not (tree.slides[joint] or upright):
+    for joint, (name, body) in enumerate(zip(prior.arm.names, prior.arm.bodies, strict=True)):
+        axis = tree.placements[body, :3, :3] @ tree.axes[body]
+        upright = tree.parents[body] < 0 and np.linalg.norm(np.cross(axis, tree.gravity)) < 0.1
+        if not (tree.slides[body] or upright):
             for angle, words in _TURNS.items():
                 claim = f"the zero of {name} is {words} from the URDF's ({np.degrees(angle):+.0f}°)"
                 setup = {"log": {"position": {"offset": {name: angle}}}}

@@ -38,7 +38,7 @@ def link_prior(arm: Arm) -> LinkPrior:
         for body, guess in zip(inertia.to_pseudo(arm.prior), guessed, strict=True)
     ]
     columns = [_observable(arm, np.hstack([block_diag(*links), _ALL_MASSES * arm.prior.reshape(-1, 1)]))]
-    for tip in np.flatnonzero(tree.carries.sum(axis=1) == 1):
+    for tip in np.flatnonzero(tree.supports.sum(axis=1) == 1):
         centre, mass = arm.prior[tip, 1:4] / masses[tip], _PAYLOAD * masses.sum() + _TOOL * masses[tip]
         ball = inertia.from_central(mass, centre, 2 * mass * (_PAYLOAD_SIZE * size) ** 2 * np.eye(3))
         columns.append(np.zeros((arm.prior.size, 10)))

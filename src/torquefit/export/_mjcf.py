@@ -38,13 +38,14 @@ def mjcf_files(dynamics: Dynamics, destination: Path) -> dict[Path, bytes]:
     Raises:
         InputError: If MuJoCo does not read the file to the fit's torques.
     """
-    content, arm = to_mjcf(dynamics), dynamics.drive.arm
-    check_mjcf(arm, fitted_torque(dynamics), content, destination)
+    content, untied = to_mjcf(dynamics), dynamics.untied()
+    check_mjcf(untied.drive.arm, fitted_torque(untied), content, destination)
     return {destination: content}
 
 
-def to_mjcf(dynamics: Dynamics) -> bytes:
-    """Return a new MJCF with the fitted values, the fit's gravity and a motor on each joint."""
+def to_mjcf(fitted: Dynamics) -> bytes:
+    """Return a new MJCF with the fitted values, the fit's gravity and a motor on each driven joint."""
+    dynamics = fitted.untied()
     arm = dynamics.drive.arm
     document = etree.Element("mujoco", model=arm.urdf.name)
     etree.SubElement(document, "compiler", angle="radian", inertiafromgeom="false", autolimits="true")
@@ -70,11 +71,13 @@ def to_mjcf(dynamics: Dynamics) -> bytes:
         body[:] = sorted(body, key=lambda element: element.tag == "body")
 
     actuators = etree.SubElement(document, "actuator")
-    for joint in arm.joints:
+    for joint in fitted.drive.arm.joints:
         motor = etree.SubElement(actuators, "motor", name=joint.name, joint=joint.name)
         if joint.effort > 0:
             motor.set("ctrlrange", spell([-joint.effort, joint.effort]))
     set_drives(document, joints, dynamics)
+    set_sensor_offsets(document, fitted)
+    tie_followers(document, fitted.drive.arm)
     for joint in arm.joints:
         if joint.top_speed > 0:
             limit = {"name": SPEED_LIMIT + joint.name, "data": spell(joint.top_speed)}
@@ -187,7 +190,25 @@ def set_drives(
                 {"joint": arm.names[k], "coef": spell(arm.coupling[motor, k])}
             )
 
-    # MuJoCo does not apply these; they are for whoever compares its torques with the logs.
+
+def tie_followers(document: Element, arm: Arm) -> None:
+    """Hold each mimic joint to its leader, unless an equality does so already."""
+    for name in arm.followers:
+        mimics = arm.urdf.joints[name].mimics
+        assert mimics
+        if not document.xpath(
+            "equality/joint[@joint1=$name or @joint2=$name and @joint1=$leader]", name=name, leader=mimics[0]
+        ):
+            for joint in document.xpath("worldbody//joint[@name=$name]", name=name):
+                joint.attrib.pop("range", None)
+                joint.attrib.pop("limited", None)
+            tie = {"joint1": name, "joint2": mimics[0], "polycoef": spell([mimics[2], mimics[1], 0, 0, 0])}
+            stiff = {"solimp": STIFF_FRICTION["solimpfriction"], "solref": STIFF_FRICTION["solreffriction"]}
+            append(child(document, "equality"), "joint").attrib.update(tie | stiff)
+
+
+def set_sensor_offsets(document: Element, dynamics: Dynamics) -> None:
+    """MuJoCo does not apply these; they are for whoever compares its torques with the logs."""
     found = document.xpath("custom/numeric[@name=$name]", name=_OFFSETS)
     offsets = found[0] if found else append(child(document, "custom"), "numeric")
     offsets.attrib.update({"name": _OFFSETS, "data": spell(dynamics.sensor_offsets)})

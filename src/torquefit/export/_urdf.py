@@ -21,6 +21,7 @@ def urdf_files(dynamics: Dynamics, destination: Path, origin: Path | None = None
     Raises:
         InputError: If Pinocchio does not read the file to the fit's torques.
     """
+    dynamics = dynamics.untied()
     files = with_meshes(to_urdf(dynamics), dynamics.drive.arm.urdf.path or origin, destination)
     check_urdf(dynamics, files[destination], destination)
     return files

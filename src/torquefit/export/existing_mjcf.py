@@ -23,7 +23,14 @@ from torquefit.base.files import read_bytes
 from torquefit.base.progress import notify
 from torquefit.base.xml import Element
 from torquefit.export._check import check_mjcf, fitted_torque
-from torquefit.export._mjcf import PREFIX, is_fitted, set_drives, set_inertial
+from torquefit.export._mjcf import (
+    PREFIX,
+    is_fitted,
+    set_drives,
+    set_inertial,
+    set_sensor_offsets,
+    tie_followers,
+)
 from torquefit.export._passive import needs_actuators, obstacle
 from torquefit.export._urdf import strictly_possible
 from torquefit.kernels import Tree
@@ -50,7 +57,7 @@ def suited_to(existing: Path, full: Dynamics, plain: Dynamics) -> Dynamics:
     return full
 
 
-def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path, passive: bool = True) -> bytes:
+def into_mjcf(tied: Dynamics, existing: Path, destination: Path, passive: bool = True) -> bytes:
     """Return a copy of the MJCF at `existing` with the fitted values, for the file `destination`.
 
     Unless it stays `passive`, the caller goes on to settle its gravity compensation and its ties.
@@ -59,6 +66,7 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path, passive: bo
         InputError: With the code `mismatch` if it is another arm, and `unsupported` if it cannot be edited
             or a setting keeps the copy from giving the fit's torques.
     """
+    dynamics = tied.untied()
     arm, source = dynamics.drive.arm, str(existing)
     document = xml.parse(xml.standard(read_bytes(existing)), source, "mujoco")
     joints = _joint_elements(document, arm, source)
@@ -77,6 +85,8 @@ def into_mjcf(dynamics: Dynamics, existing: Path, destination: Path, passive: bo
             pose = _pose(data.xmat[member], data.xpos[member])
             set_inertial(elements[member], strictly_possible(inertia.moved(part, np.linalg.inv(pose))))
     set_drives(document, joints, dynamics, degrees=bool(spec.compiler.degree))
+    set_sensor_offsets(document, tied)
+    tie_followers(document, tied.drive.arm)
     notices = _override_other_drives(document, whole_file, arm) + _kept(whole_file, model, arm) * passive
 
     # The file's own gravity and joint axes stay, so the copy is held to the fitted links on those.

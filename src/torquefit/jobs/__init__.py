@@ -4,7 +4,15 @@ from torquefit.jobs._adapt import adapt, adaptation_text
 from torquefit.jobs._check import check, find
 from torquefit.jobs._contacts import contacts, contacts_text
 from torquefit.jobs._excite import excite, preview_path, run_excite
-from torquefit.jobs._export import export_c, export_mjcf, export_onnx, export_urdf
+from torquefit.jobs._export import (
+    export_c,
+    export_casadi,
+    export_latex,
+    export_mjcf,
+    export_onnx,
+    export_python,
+    export_urdf,
+)
 from torquefit.jobs._family import run_estimate
 from torquefit.jobs._fit import OUTPUTS, fit
 from torquefit.jobs._payload import payload, payload_text
@@ -22,8 +30,11 @@ __all__ = [
     "evaluate",
     "excite",
     "export_c",
+    "export_casadi",
+    "export_latex",
     "export_mjcf",
     "export_onnx",
+    "export_python",
     "export_urdf",
     "find",
     "fit",

@@ -1,12 +1,16 @@
 """Writes a model for a simulator or a controller."""
 
+import tempfile
 from pathlib import Path
 
 from torquefit.base.errors import InputError
 from torquefit.base.files import PathLike, read_bytes, write_files
 from torquefit.export import mjcf_files, urdf_files
 from torquefit.export.c import to_c
+from torquefit.export.equations import to_latex, to_python
 from torquefit.model import Model, fitted_of, to_onnx
+
+_FUNCTIONS = ("torque", "acceleration", "step")
 
 
 def export_urdf(model: Model, path: PathLike) -> None:
@@ -74,3 +78,41 @@ def export_onnx(model: Model, path: PathLike) -> None:
         InputError: If the extra `onnx` is not installed, or the file cannot be written.
     """
     write_files({Path(path): to_onnx(fitted_of(model).dynamics)}, model._files)
+
+
+def export_python(model: Model, path: PathLike) -> None:
+    """Write the whole model as a readable Python module that needs only NumPy.
+
+    Raises:
+        InputError: If the model has a network, or the file cannot be written.
+    """
+    write_files({Path(path): to_python(fitted_of(model).dynamics)}, model._files)
+
+
+def export_latex(model: Model, path: PathLike) -> None:
+    """Write the whole model as a LaTeX document: its equation, kinematics, links and drive terms.
+
+    Raises:
+        InputError: If the model has a network, or the file cannot be written.
+    """
+    write_files({Path(path): to_latex(fitted_of(model).dynamics)}, model._files)
+
+
+def export_casadi(model: Model, path: PathLike, *, function: str = "torque") -> None:
+    """Write one of `Model.to_casadi`'s functions as a file that `casadi.Function.load` reads.
+
+    Args:
+        model: A fitted model.
+        path: The file to write.
+        function: "torque", "acceleration" or "step".
+
+    Raises:
+        InputError: If the extra `casadi` is missing, the model has a network, or the file cannot be written.
+    """
+    fitted_of(model)
+    if function not in _FUNCTIONS:
+        mend = f"Choose among {', '.join(_FUNCTIONS)}."
+        raise InputError("function", f"There is no function {function!r}.", mend, code="bad-argument")
+    with tempfile.TemporaryDirectory() as folder:
+        getattr(model.to_casadi(), function).save(str(saved := Path(folder, "function.casadi")))
+        write_files({Path(path): saved.read_bytes()}, model._files)

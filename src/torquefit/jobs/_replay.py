@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.base.errors import DataError
+from torquefit.base.errors import DataError, InputError
 from torquefit.base.tables import aligned
 from torquefit.export import to_mjcf
 from torquefit.logs import Recording
@@ -52,6 +52,9 @@ def replay_logs(fitted: Fitted, logs: Sequence[Recording]) -> Replay:
     """
     from torquefit.sim import Plant, ReplayedArm, stable_gains
 
+    if fitted.arm.followers:
+        cause = f"The replay cannot tie the mimic joint '{fitted.arm.followers[0]}' to its leader."
+        raise InputError("--replay", cause, "Evaluate without it.", code="unsupported")
     arm, export = fitted.arm, fitted.variants["mjcf_export"]
     plain = fitted.variants["plain_mjcf_export"]
     original, offsets = Plant.of(arm), export.sensor_offsets

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.setup import Transmission
 from torquefit.codegen import symbol
 from torquefit.kernels import Tree
 from torquefit.model._band import Band
@@ -140,6 +142,21 @@ class Dynamics:
         """(n, n): the rotors' inertia, as the joints feel it."""
         coupling = self.drive.arm.coupling
         return coupling.T * self.coefficient(RotorInertia) @ coupling
+
+    def untied(self) -> "Dynamics":
+        """Return it with each mimic joint as a coordinate that has no drive, as other tools' files have it.
+
+        A term that reads another channel than its own is then wrong.
+        """
+        arm = self.drive.arm
+        if not arm.followers:
+            return self
+        gears = Transmission(arm.coupling.tolist(), list(arm.names))
+        whole = Arm(arm.urdf, msgspec.structs.replace(arm.setup, transmission=gears), arm.setup_source)
+        spread = np.equal.outer(arm.names, whole.names) * 1.0
+        drive = replace(self.drive, arm=whole, centre=self.drive.centre @ spread)
+        rezeroed = None if self.rezeroed is None else self.rezeroed @ spread
+        return Dynamics(drive, self.links, self.coefficients @ spread, rezeroed=rezeroed)
 
     @property
     def preloads(self) -> Floats:

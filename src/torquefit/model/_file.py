@@ -109,7 +109,8 @@ def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
     array = archive.array
     urdf = read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf", path)
     notify(urdf.notes)
-    arm = Arm(urdf, manifest.setup, str(path))
+    followers = [name for name, joint in urdf.joints.items() if joint.mimics and name not in manifest.joints]
+    arm = Arm(urdf, manifest.setup, str(path), followers)
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")
     constants = [x for term in manifest.terms for x in msgspec.structs.astuple(term) if isinstance(x, float)]

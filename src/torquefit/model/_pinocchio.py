@@ -10,6 +10,11 @@ from torquefit.model.terms import Coulomb, Viscous
 
 def to_pinocchio(dynamics: Dynamics) -> pin.Model:
     """Return the bodies with a frame for each link, and the joints' limits, armature and friction."""
+    if followers := dynamics.drive.arm.followers:
+        notify(
+            [f"In Pinocchio's model, the mimic joints {', '.join(followers)} are free, and have no drives."]
+        )
+        dynamics = dynamics.untied()
     arm, tree, model = dynamics.drive.arm, dynamics.drive.arm.tree, pin.Model()
     model.name, model.gravity = arm.urdf.name, pin.Motion(tree.gravity, np.zeros(3))
     for k, joint in enumerate(arm.joints):

@@ -18,6 +18,8 @@ from torquefit.robot import MOVABLE, Arm
 # Each but the first needs every joint's position. A fit or an evaluation can do with some torques.
 Needs = Literal["nothing", "position", "some torque", "every torque", "some current", "some command"]
 
+_LIGHT = 0.01  # of the moving mass
+
 
 def guesses(logs: Sequence[Recording]) -> list[str]:
     """Return what the readers and the mapping guessed, each said once."""
@@ -40,7 +42,8 @@ def logged_arm(
         arm: A robot's arm.
         logs: Logs that were placed on it.
         strict: Whether logs with none of its joints are refused. Otherwise the arm is None for them.
-        follow: Whether a mimic joint with no command of its own moves with its logged leader.
+        follow: Whether every mimic joint with no command of its own moves with its logged leader.
+            Otherwise those do that have no effort of their own, and carry more than a gripper's finger.
 
     Raises:
         InputError: If a log has a joint that the arm lacks, and that may be one of its own misnamed.
@@ -50,14 +53,7 @@ def logged_arm(
     if not logged and strict:
         cause, mend = "It has none of the arm's free joints.", f"Log some of: {', '.join(arm.names)}."
         raise InputError(logs[0].source.name, cause, mend, code="unknown-joint")
-    followers = [
-        joint.name
-        for joint in arm.joints
-        if follow
-        and joint.mimics
-        and joint.mimics[0] in logged
-        and not any(x.has("command", [joint.name]) for x in logs)
-    ]
+    followers = [*arm.followers, *_followers(arm, logs, logged, follow)]
     unlogged = [joint for joint in arm.joints if joint.name not in {*logged, *followers}]
     reduced = None if not logged else arm.with_only(logged, followers) if unlogged or followers else arm
     if reduced and unlogged:
@@ -68,12 +64,28 @@ def logged_arm(
     for joint in unlogged:
         if joint.mimics and joint.mimics[0] in logged:
             cause = f"Joint '{joint.name}' mimics '{joint.mimics[0]}', but the fit holds it still"
-            notices.append(f"{arm.urdf.source}: {cause}. That is sound only if its links are light.")
+            notices.append(f"{arm.urdf.source}: {cause}. Its links are light enough for that.")
     for joint in arm.urdf.joints.values():
         if joint.kind in ("floating", "planar"):
             notices.append(f"{arm.urdf.source}: The {joint.kind} joint '{joint.name}' is taken as fixed.")
     notices += reduced.repairs if reduced else []
     return reduced, [without_folder(notice, arm.urdf.source) for notice in notices]
+
+
+def _followers(arm: Arm, logs: Sequence[Recording], logged: set[str], follow: bool) -> list[str]:
+    own = ["command"] if follow else ["torque", "current"]
+    shares = arm.tree.carries @ arm.prior[:, 0] / arm.prior[:, 0].sum()
+    leaders = {
+        joint.name: joint.mimics[0]
+        for joint, share in zip(arm.joints, shares, strict=True)
+        if joint.mimics
+        and (follow or share > _LIGHT)
+        and not any(log.has(signal, [joint.name]) for log in logs for signal in own)
+    }
+    moving = logged - leaders.keys()
+    for _ in leaders:  # One may follow another that follows.
+        moving |= {name for name, leader in leaders.items() if leader in moving}
+    return [name for name in leaders if name in moving]
 
 
 def _check_joint_names(arm: Arm, logs: Sequence[Recording]) -> list[str]:

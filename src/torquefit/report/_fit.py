@@ -50,7 +50,7 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
         results=fitted.results,
         smoothing=fitted.smoothing,
         motors=motor_names(arm),
-        bodies=list(zip(arm.names, *bodies, strict=True)),
+        bodies=list(zip(arm.tree_joints, *bodies, strict=True)),
         exports={kind: export_values(fitted.variants[f"{kind}_export"]) for kind in ("urdf", "mjcf")},
         equations=equations(fitted.dynamics),
         legend=LEGEND,

@@ -169,6 +169,17 @@ class Arm:
         return np.array([joint.kind != "prismatic" for joint in self.joints])
 
     @cached_property
+    def bodies(self) -> list[int]:
+        """(n,): the body that each coordinate's own joint moves."""
+        return [self.tree_joints.index(name) for name in self.names]
+
+    @cached_property
+    def parents(self) -> list[int]:
+        """(n,): the nearest coordinate toward the base from each, or −1."""
+        above = self.tree.supports[np.ix_(self.bodies, self.bodies)] & ~np.eye(len(self.names), dtype=bool)
+        return [int(np.flatnonzero(column).max(initial=-1)) for column in above.T]
+
+    @cached_property
     def written(self) -> Floats:
         """(bodies, 10): each body's parameters exactly as the URDF gives them."""
         return from_pseudo(self.weld({name: link.pseudo for name, link in self.urdf.links.items()}))
@@ -213,6 +224,10 @@ class Arm:
         return Arm(
             self.urdf, msgspec.structs.replace(self.setup, locked=locked), self.setup_source, followers
         )
+
+    def with_setup(self, setup: Setup) -> "Arm":
+        """This arm, mounted or driven otherwise."""
+        return Arm(self.urdf, setup, self.setup_source, self.followers)
 
     def with_prior(self, links: Floats) -> "Arm":
         """This arm, with other (bodies, 10) links for a fit or a check to start from."""

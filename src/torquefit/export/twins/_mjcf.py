@@ -12,7 +12,7 @@ from torquefit.base import xml
 from torquefit.base.errors import InputError
 from torquefit.base.progress import notify
 from torquefit.base.xml import Element, append, child, spell
-from torquefit.export._mjcf import PREFIX, STIFF_FRICTION, mjcf_files
+from torquefit.export._mjcf import PREFIX, STIFF_FRICTION, mjcf_files, tie_followers
 from torquefit.export.twins._limits import limitations
 from torquefit.export.twins._replay import departure
 from torquefit.kernels.servos import SETTINGS, STEP, UNLIMITED
@@ -40,13 +40,7 @@ def twin_mjcf(fitted: FittedTwin, destination: Path) -> bytes:
     for joint, stops in zip(plant.arm.joints, plant.stops, strict=True):
         if joint.limits:
             joints[joint.name].set("range", spell(stops))
-    for name in plant.arm.followers:
-        mimics = plant.arm.urdf.joints[name].mimics
-        assert mimics
-        joints[name].attrib.pop("range", None)
-        tie = {"joint1": name, "joint2": mimics[0], "polycoef": spell([mimics[2], mimics[1], 0, 0, 0])}
-        stiff = {"solimp": STIFF_FRICTION["solimpfriction"], "solref": STIFF_FRICTION["solreffriction"]}
-        append(child(document, "equality"), "joint").attrib.update(tie | stiff)
+    tie_followers(document, plant.arm)
     child(document, "actuator").clear()
     _add_servos(document, fitted, STEP)
     etree.indent(document)

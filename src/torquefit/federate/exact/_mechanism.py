@@ -37,7 +37,8 @@ class Mechanism(msgspec.Struct, frozen=True):
             gravity=self.gravity if own.gravity == Setup().gravity else own.gravity,
             transmission=own.transmission or self.transmission,
         )
-        return arm if setup == own else Arm(arm.urdf, setup, arm.setup_source)
+        tied = [name for name, joint in arm.urdf.joints.items() if joint.mimics and name not in self.joints]
+        return arm if setup == own and not tied else Arm(arm.urdf, setup, arm.setup_source, tied)
 
     def check(self, arm: Arm, place: str) -> None:
         if difference := self._difference(arm, place):
@@ -50,13 +51,15 @@ class Mechanism(msgspec.Struct, frozen=True):
             return f"its gravity is {list(self.gravity)}, and here it is {list(arm.setup.gravity)}"
         if arm.setup.transmission != self.transmission:
             theirs = msgspec.structs.replace(arm.setup, transmission=self.transmission)
-            if not _same(arm.coupling, Arm(arm.urdf, theirs, place).coupling):
+            if not _same(arm.coupling, Arm(arm.urdf, theirs, place, arm.followers).coupling):
                 return "its [transmission] couples the joints differently"
         for name, position in arm.setup.locked.items():
             if abs(self.locked.get(name, position) - position) > _MOST_ANGLE and not _same(
                 arm.written, self.links
             ):
                 return f"its [locked] has {name} = {self.locked[name]:g}, and here it is {position:g}"
+        if len(self.geometry) != len(arm.tree_joints):
+            return f"it has {len(self.geometry)} joints that move, and here there are {len(arm.tree_joints)}"
         # The inertias are only a prior, and each site may have its own.
         for name, own, theirs in zip(arm.tree_joints, _geometry(arm), np.array(self.geometry), strict=True):
             if size := _joint_difference(own, theirs):

@@ -28,7 +28,7 @@ ROWS_PER_CENTRE = 20  # at least; the mean of only a few rows would be as good a
 FEWEST_REGIONS = 4
 # In rad or m. The mean of a rest or of a straight move is a logged pose, and is rounded to this step.
 POSE_STEP, _SAME_POSE = 0.1, 0.02
-_MOST_REGIONS, _MOST_TERMS, _MOST_BYTES = 32, 64, 4 << 20
+_MOST_REGIONS, _MOST_TERMS, _MOST_BYTES = 32, 128, 4 << 20
 _LARGEST_NUMBER = 1e12
 _BANDS = (1e-2, 1e5)  # Hz
 _BAND_SHARE, _SLOW_BAND = 0.7, 5.0
@@ -72,6 +72,7 @@ class SharedRecipe(Header):
             *terms.candidates(self.smoothing.band),
             terms.Viscous(side="joint"),
             terms.Coulomb(side="joint"),
+            terms.KINDS["inertial_friction"](),  # which earlier releases offered
         )
         if others := [term for term in self.terms if term not in offered]:
             cause = f"Its term {others[0]} is not one that torquefit offers, and could single out a row."
@@ -82,6 +83,7 @@ class SharedRecipe(Header):
     def validate(self) -> None:
         """Raises ValueError unless a pilot could have made it."""
         count, regions = len(self.robot.joints), len(self.region_centres)
+        bodies = max(count, len(self.robot.geometry))  # A mimic joint's is one more.
         if not (0 < regions <= _MOST_REGIONS and len(self.terms) <= _MOST_TERMS):
             raise ValueError("it has no regions, or too many regions or terms")
         if any(isinstance(term, terms.Formula) for term in self.terms):
@@ -89,13 +91,13 @@ class SharedRecipe(Header):
         if terms.Offset(side="joint") not in self.terms:
             raise ValueError("it has no offset term")
         tables: dict[str, tuple[ArrayLike, tuple[int, ...]]] = {
-            "geometry": (self.robot.geometry, (count, 17)),
-            "links": (self.robot.links, (count, 10)),
-            "load_links": (self.load_links, (count, 10)),
+            "geometry": (self.robot.geometry, (bodies, 17)),
+            "links": (self.robot.links, (bodies, 10)),
+            "load_links": (self.load_links, (bodies, 10)),
             "centre": (self.centre, (count,)),
             "region_scale": (self.region_scale, (2 * count,)),
             "region_centres": (self.region_centres, (regions, 2 * count)),
-            "reference": (self.reference, ((10 + len(self.terms)) * count,)),
+            "reference": (self.reference, (10 * bodies + len(self.terms) * count,)),
             "scatter": (self.scatter, (count,)),
         }
         for name, (values, shape) in tables.items():

@@ -77,7 +77,7 @@ def loads(fits: Sequence[Fit], probe: Probe, tool: Tool) -> Iterator[Quantity]:
     offsets = np.broadcast_to(np.eye(len(known)), (len(probe.q), len(known), len(known)))
     columns = np.concatenate([regressor[:, known], offsets], axis=2)
 
-    mass = _PAYLOAD_SHARE * first.dynamics.links[tool.joints, 0].sum()
+    mass = _PAYLOAD_SHARE * first.dynamics.links[tool.chain, 0].sum()
     widths = np.append(mass * np.repeat([1.0, _REACH, _REACH**2], [1, 3, 6]), np.full(len(known), np.inf))
     weighted = columns / np.mean(errors**2, axis=0)[:, None] * _INDEPENDENT / len(probe.q)
     normal = np.einsum("sjk,sjl->kl", weighted, columns) + np.diag(widths**-2.0)

@@ -129,6 +129,9 @@ class InertialFriction(Correction, frozen=True, tag="inertial_friction"):
     def candidates(cls, band: float) -> Sequence[Self]:
         return []  # It can make the inertia negative, which `GearLoss` cannot.
 
+    def suits(self, joint: Joint) -> bool:
+        return False  # A stored recipe may still list it.
+
 
 @register
 class GearLoss(_OneSided, frozen=True, tag="gear_loss"):

@@ -56,7 +56,7 @@ def _with_ignored(view: View) -> View:
 def _effect(arm: Arm, view: View, joint: str, held: float) -> float:
     """The largest relative change of a free joint's torque, when `joint` is where it was logged."""
     locked = {name: place for name, place in arm.setup.locked.items() if name != joint}
-    freed = Arm(arm.urdf, replace(arm.setup, locked=locked, transmission=None), arm.setup_source)
+    freed = arm.with_setup(replace(arm.setup, locked=locked, transmission=None))
     position, rows = view.signals["position"], slice(None, None, len(view.time) // _POSES + 1)
     q = np.nan_to_num(np.column_stack([position.get(name, 0 * view.time)[rows] for name in freed.names]))
     free = np.array(freed.names) != joint

@@ -28,7 +28,7 @@ _LEAST_SCREENED_SAVING = 0.2  # of the two joints' squared error
 def with_shared_motor(pilot: Pilot, problem: ResidualProblem) -> Arm | None:
     """The arm with one more shared motor, if one predicts held-out motion clearly better."""
     arm = problem.arm
-    pairs = [(parent, child) for child, parent in enumerate(arm.tree.parents.tolist())]
+    pairs = [(parent, child) for child, parent in enumerate(arm.parents)]
     pairs = [p for p in pairs if set(p) <= set(problem.joints) and not arm.coupling[:, p].all(axis=1).any()]
     screened = sorted(((*_best_ratio(problem, pair), pair) for pair in pairs), key=lambda x: -x[0])
     confirmed = (
@@ -128,7 +128,7 @@ def _arm_with(arm: Arm, pair: Pair, motors: tuple[int, ...], ratio: float) -> Ar
         return None
     joints = np.flatnonzero(matrix[np.count_nonzero(matrix, axis=1) > 1].any(axis=0))
     lines = Transmission(matrix[np.ix_(joints, joints)].tolist(), [arm.names[k] for k in joints])
-    return Arm(arm.urdf, msgspec.structs.replace(arm.setup, transmission=lines), arm.setup_source)
+    return arm.with_setup(msgspec.structs.replace(arm.setup, transmission=lines))
 
 
 def _held_out_errors(pilot: Pilot, problem: ResidualProblem, drive: Drive) -> Floats:

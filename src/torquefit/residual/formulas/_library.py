@@ -27,7 +27,7 @@ _MOST_TERMS = 6  # a joint, from each half of the motion
 
 
 def neighbours(arm: Arm, joint: int) -> list[int]:
-    parents = arm.tree.parents
+    parents = arm.parents
     return [k for k in range(len(parents)) if parents[k] == joint or parents[joint] == k]
 
 

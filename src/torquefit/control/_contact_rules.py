@@ -22,6 +22,7 @@ _LEAST_THRESHOLD = 0.02  # of a joint's RMS torque; a fit to clean data is no be
 _ONSET, _RELEASE = 0.03, 0.15  # seconds above the threshold, and then below a share of it
 _RELEASE_SHARE = 0.7
 _SHORTEST_STEP = 1e-6  # s; over less, the velocity's noise would overflow as an acceleration
+_MEDIAN_TICKS = 2  # after a start, for which the median of three rows stays the first
 _CREEPING = 0.05  # rad/s
 _WEAKEST_LEVER = 0.05  # of the strongest; along a direction with less, any error would be a huge force
 
@@ -40,7 +41,7 @@ class ContactRules:
         self._drive, self._band = fitted.dynamics.drive, fitted.smoothing.band
         self._stiction, joints = DryFriction(fitted.dynamics).level(_CREEPING), (len(errors),)
         self._layout = StateLayout(
-            dict.fromkeys(("started", "open", "touching", "age", "quiet"), ())
+            dict.fromkeys(("started", "ticks", "open", "touching", "age", "quiet"), ())
             | dict.fromkeys(("velocity", "acceleration", "external", "friction", "speed"), joints)
             | {"recent": (2, 3, *joints)}
         )
@@ -65,6 +66,8 @@ class ContactRules:
     def _step(self, given: Values, reading: Reading, parts: Parts) -> dict[str, Any]:
         (query, old, torque, recent), coupling = self._row(given), self._drive.arm.coupling
         signals = {"external": reading.torque - torque, "friction": reading.dry, "speed": coupling @ query.dq}
+        # Until then the acceleration is not known, and an arm that is under way would seem to be pushed.
+        signals["external"] = signals["external"] * (old["ticks"] >= _MEDIAN_TICKS)
         new: dict[str, Any] = {x: low_pass(old[x], signals[x], self._band / 2, query.dt) for x in signals}
         finite = np.all(np.isfinite(new["external"]))
         external = np.where(finite, new["external"], 0.0)
@@ -72,6 +75,7 @@ class ContactRules:
         held = np.abs(new["friction"] - self._drive.at_motors(external)) < self._stiction
         stuck = ((np.abs(new["speed"]) < _CREEPING) & held) @ (coupling != 0)
         new |= self._detect(old, np.abs(external) / given["thresholds"], stuck, query.dt)
+        new["ticks"] = np.minimum(old["ticks"] + 1, _MEDIAN_TICKS)
         new |= {"started": 1.0, "velocity": query.dq, "acceleration": query.smooth, "recent": recent}
         return {
             "memory": np.where(finite, self._layout.pack(new), 0.0),

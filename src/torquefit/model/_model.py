@@ -453,6 +453,7 @@ def error_table(errors: Errors) -> str:
         "of torque": errors.shares,
         "at worst": errors.worst,
         "new MJCF": errors.mjcf_export,
+        "plain MJCF": errors.plain_mjcf_export,
         "new URDF": errors.urdf_export,
     }
     columns = {title: values for title, values in columns.items() if values}

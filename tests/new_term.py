@@ -29,8 +29,8 @@ def main():
     for log in logs:
         log["torque"] += seal(log["position"], log["velocity"])
     tf.fit(robot, [tf.Episode(arm.joints, **log) for log in logs]).save("model.tfit")
-    model, kind = tf.load("model.tfit"), terms.KINDS["seal"]
-    assert_allclose(model._fitted.dynamics.coefficient(kind), SIZES, rtol=0.05)
+    model = tf.load("model.tfit")
+    assert_allclose(model.parameters.filter(name="seal")["value"], SIZES, rtol=0.05)
     assert "arctan(dq/0.3)·log1p(4·where(q > 0, |q|^1.5, 0))" in " ".join(str(model).split())
 
     q, dq, ddq = multisine(np.arange(1000) / 100, 3, seed=9)

@@ -108,3 +108,8 @@ def test_the_real_ur10e_has_its_four_pushes_and_no_false_alarm(real_arms, ur10e_
 @pytest.fixture(scope="module")
 def ur10e_model(real_arms):
     return fit_case("ur10e_six_runs", None)
+
+
+def test_a_log_that_starts_with_the_arm_speeding_up_has_no_contact(job):
+    for seed in (4, 5, 6):
+        assert tf.contacts(job.model, job.arm.episode(seed))["events"] == []

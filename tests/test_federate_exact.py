@@ -184,7 +184,7 @@ def test_too_little_motion_is_neither_shared_nor_made_a_recipe(sites, job):
     with raises("too-little-data", kind=tf.DataError):
         make_recipe(sites.robot._arm, [recording(brief)])
     with raises("too-little-data", "alone", tf.DataError):
-        merge({"alone": sites.share(log_near(job.arm, POSES["north"], 1, seconds=10))})
+        merge({"alone": sites.share(log_near(job.arm, POSES["north"], 1, seconds=11))})
 
 
 def test_a_recipe_keeps_no_region_of_a_few_odd_rows(sites, job):

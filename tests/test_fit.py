@@ -169,7 +169,7 @@ def test_friction_is_fitted_on_the_motor_side_of_a_transmission(fit):
     transmission = {"joints": ["j1", "j2"], "matrix": [[50, 50], [-80, 80]]}
     told, untold = fit(arm.log(1), transmission=transmission), fit(arm.log(1))
     assert arm.error_of(told).max() < 0.04 < 0.3 < arm.error_of(untold).max()
-    assert_allclose(told._fitted.dynamics.coefficient(terms.Viscous), arm.viscous, rtol=0.05)
+    assert_allclose(told.parameters.filter(name="viscous")["value"], arm.viscous, rtol=0.05)
     assert "τ[motor(j1 + j2)]" in str(told)
 
 

@@ -229,7 +229,7 @@ def test_the_default_fit_meets_the_simulated_panda_protocol(real_arms, tmp_path)
     model, test = tf.fit(data.robot, data.train.episodes), data.test
     predicted = [model.predict(x)[rows] for x, rows in zip(test.episodes, test.rows, strict=True)]
     assert test.relative_errors(np.concatenate(predicted)).max() < 0.001
-    assert_allclose(model._fitted.dynamics.coefficient(terms.Viscous), protocol.DAMPING, rtol=0.01)
+    assert_allclose(model.parameters.filter(name="viscous")["value"], protocol.DAMPING, rtol=0.01)
 
 
 def test_total_variation_helps_with_noisy_encoders_and_is_saved_with_the_model(job, tmp_path):

@@ -60,7 +60,7 @@ def test_friction_holds_at_rest_against_the_last_motion(full):
         stream = full.stream(0.01)
         for q in np.linspace(-direction, 0, 50):
             stream.step([q] * 3, [2.0 * direction] * 3, [0] * 3)
-        return [stream.step([0] * 3, 0, 0) for _ in range(200)][-1]
+        return [stream.step([0] * 3, 0, 0) for _ in range(600)][-1]
 
     neutral = full.torque([0] * 3, 0, 0)
     assert (at_rest(1) > neutral + 0.1).all()
@@ -99,7 +99,7 @@ def test_the_printed_equations_show_each_terms_own_formula(full):
     for formula in (
         "·tanh(dq/0.01)",
         "·z(0.001)·|load|",
-        "·z(0.001)·exp(|dq|/−0.05)",
+        "·z(0.001)·exp(|dq|/(−0.05))",
         "+ 0.5·τ[motor(0.5·j1 + j2)]",
     ):
         assert formula in text

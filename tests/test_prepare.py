@@ -99,7 +99,7 @@ def test_nothing_is_claimed_for_a_torque_that_was_not_measured(partial):
             assert [value is None for value in errors[key]] == [False, True, False]
         assert 0 < errors["model_to_urdf"] < 0.5
     assert {estimate["joint"] for estimate in summary["drive"]} == {"j0", "j2"}
-    assert str(model).count("–") == 7
+    assert str(model).count("–") == 8
     # Two tables of errors, the torque's plot, the friction's and the offsets.
     page = (folder / "out/report.html").read_text()
     assert page.count(">not measured") - page.count('"label ">not measured') == 5

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import torquefit as tf
 from tests.pinned.answers import KINDS, estimator, summary, twin_answers
 from tests.pinned.surface import surface
+from torquefit.federate.exact._recipe import decode_recipe
 
 PINNED = Path(__file__).parent / "pinned"
 # These answers come from a solver, or from single precision.

@@ -324,6 +324,7 @@ def test_a_fit_is_not_lost_when_its_mjcf_is_refused(job, tmp_path, monkeypatch):
     with raises("unsupported") as caught:
         tf.fit(tf.Robot.load(job.out / "robot.urdf"), tf.read(job.logs[0]), output=tmp_path / "out")
     assert caught.value.place.startswith(str(earlier))
-    assert earlier.read_text() == "earlier"
+    assert not earlier.exists()
+    assert (tmp_path / "out/robot.xml.old").read_text() == "earlier"
     assert job.arm.error_of(tf.load(tmp_path / "out/model.tfit")).max() < 0.1
     assert (tmp_path / "out/robot.urdf").exists()

@@ -109,7 +109,7 @@ def test_a_stream_names_what_it_refuses(job):
 def test_a_stream_asks_for_the_period_if_the_torque_depends_on_it(job):
     model, motion = made_model(job), multisine(np.arange(50) / 1000, 3, seed=1)
     dynamics = model._fitted.dynamics
-    timed_terms = "lag", "drag lag", "inertia lag", "reversal time", "speed memory"
+    timed_terms = "lag", "drag lag", "inertia lag", "reversal time", "speed memory", "creep"
     lagless = dynamics.coefficients * [[not x.label.startswith(timed_terms)] for x in dynamics.drive.terms]
     timeless = tf.Model(replace(model._fitted, variants={"model": replace(dynamics, coefficients=lagless)}))
     assert_array_equal(along(timeless.stream(), *motion), along(timeless.stream(0.001), *motion))

@@ -317,7 +317,8 @@ def test_a_refused_mjcf_leaves_the_twin_and_no_older_file(desk, tmp_path, monkey
     (tmp_path / "robot.xml").write_text("<mujoco/>")
     with raises("unsupported"):
         tf.fit_twin(desk.robot, desk.logs[0], output=tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"twin.ttwin", "report.html", "summary.json"}
+    written = {path.name for path in tmp_path.iterdir()}
+    assert written == {"twin.ttwin", "report.html", "summary.json", "robot.xml.old"}
 
 
 def test_test_logs_may_come_from_a_generator(desk):

@@ -16,6 +16,7 @@ from torquefit.robot import inertia
 # A quantity is measured when the data narrows its interval to this share of the prior's, or less.
 _NARROWED = 0.33
 _GEOMETRY = 0.005  # the usual error of a joint's place, as a share of its body's length, or in rad
+_QUANTILE = 0.955  # not 0.975, since the larger of two intervals covers more often than either
 _KEPT = 0.1  # of its scale, the most that a value may differ from the URDF's and be called that
 _DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
 
@@ -39,7 +40,7 @@ class Covariance:
             rows = [problem.normal(group)[self.free] for group in groups]
             shifts = np.array([solve_positive(whole - row[:, self.free], row @ residual) for row in rows])
             shifts -= shifts.mean(axis=0)
-            quantile = float(stdtrit(max(1, len(groups) - 1), 0.975))
+            quantile = float(stdtrit(max(1, len(groups) - 1), _QUANTILE))
             return np.asarray(quantile**2 * shifts.T @ shifts * (len(groups) - 1) / len(groups))
 
         inverse = invert_positive(whole)

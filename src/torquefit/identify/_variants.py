@@ -55,9 +55,9 @@ def fit_variants(
 
 def _held_out_error(selection: Selection, summaries: Summaries) -> float:
     """The geometric mean over the measured joints, up to a factor that all selections share."""
-    pairs = zip(summaries.plain, selection.held_out, strict=True)
+    pairs = zip(summaries.folds, selection.held_out, strict=True)
     squares = np.sum([selection.problem.layout.squared_errors(fold.grams, x) for fold, x in pairs], axis=0)
-    return float(np.exp(np.log(squares[total(summaries.plain).measured]).mean() / 2))
+    return float(np.exp(np.log(squares[total(summaries.folds).measured]).mean() / 2))
 
 
 def _without_offsets(selection: Selection, joints: Flags) -> Selection:

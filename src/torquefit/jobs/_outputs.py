@@ -16,7 +16,7 @@ def write_results(
 
     Raises:
         InputError: If a simulator file is refused, once the others are written. An older one of its name
-            is removed, since it would pass for a part of these results.
+            gets the suffix .old, since it would pass for a part of these results.
     """
     files, inputs, refused = dict(results), list(inputs), dict[Path, InputError]()
     for path, export in exports.items():
@@ -24,14 +24,14 @@ def write_results(
             files |= export(path)
         except InputError as error:
             refused[path] = error
-    check_outputs(refused, inputs)
+    older = {path: path.with_name(f"{path.name}.old") for path in refused if path.exists()}
+    check_outputs([*refused, *older.values()], inputs)
     write_files(files, inputs)
-    older = [path for path in refused if path.exists()]
-    for path in older:
+    for path, aside in older.items():
         with writing(path):
-            path.unlink()
+            path.replace(aside)
     for refusal in refused.values():
         names = " or ".join(path.name for path in refused)
         mend = f"{refusal.mend} The {what} and its report were written, but no new {names}."
-        mend += "".join(f" The older {path.name} was removed." for path in older)
+        mend += "".join(f" The older {path.name} is now {aside.name}." for path, aside in older.items())
         raise InputError(refusal.place, refusal.cause, mend, refusal.code)

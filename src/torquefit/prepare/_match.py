@@ -53,9 +53,11 @@ def logged_arm(
     if not logged and strict:
         cause, mend = "It has none of the arm's free joints.", f"Log some of: {', '.join(arm.names)}."
         raise InputError(logs[0].source.name, cause, mend, code="unknown-joint")
-    followers = [*arm.followers, *_followers(arm, logs, logged, follow)]
+    followers = _followers(arm, logs, logged, follow)
     unlogged = [joint for joint in arm.joints if joint.name not in {*logged, *followers}]
-    reduced = None if not logged else arm.with_only(logged, followers) if unlogged or followers else arm
+    reduced = arm if logged else None
+    if reduced and (unlogged or followers):
+        reduced = arm.with_only(logged, [*arm.followers, *followers])
     if reduced and unlogged:
         held = ", ".join(f"{joint.name} = {reduced.setup.locked[joint.name]:g}" for joint in unlogged)
         notices.append(

@@ -132,7 +132,7 @@ def test_a_slip_in_a_table_is_refused(tmp_path, change, angles):
 def test_a_xacros_arguments_reach_every_file_and_unknown_ones_are_refused(job, run, tmp_path):
     space = 'xmlns:xacro="http://www.ros.org/wiki/xacro"'
     (tmp_path / "more.xacro").write_text(f'<robot {space}><xacro:arg name="prefix" default=""/></robot>')
-    head = f'<robot name="$(arg name)" {space}><xacro:include filename="more.xacro"/>'
+    head = f'<robot name="$(arg name)" {space}><xacro:arg name="name"/><xacro:include filename="more.xacro"/>'
     text = job.text.replace('<robot name="random">', head).replace('"j0"', '"$(arg prefix)j0"')
     (path := tmp_path / "arm.xacro").write_text(text)
     robot = tf.Robot.load(path, arguments={"name": True, "prefix": "left_"})

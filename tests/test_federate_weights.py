@@ -89,7 +89,8 @@ def test_a_site_descends_its_loss_with_the_proximal_term(lab, monkeypatch, strat
     network.read(data.residual)
     network.assign(weights_in(own.message))
     start = torch.tensor(network.vector())
-    optimiser = torch.optim.AdamW(network.parameters(), request.rate, weight_decay=network.decay)
+    # Fused, as in the site: where a gradient is near zero, Adam magnifies the other kernel's rounding.
+    optimiser = torch.optim.AdamW(network.parameters(), request.rate, weight_decay=network.decay, fused=True)
     assert len(batches) == 6
     for ticks, random in batches:
         assert set(ticks) <= set(data.training)

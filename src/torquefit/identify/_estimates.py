@@ -16,7 +16,9 @@ from torquefit.robot import inertia
 # A quantity is measured when the data narrows its interval to this share of the prior's, or less.
 _NARROWED = 0.33
 _GEOMETRY = 0.005  # the usual error of a joint's place, as a share of its body's length, or in rad
-_QUANTILE = 0.955  # not 0.975, since the larger of two intervals covers more often than either
+# The larger of two intervals covers more often than either, so the links' are each taken a little short.
+# The drive terms' are not: they need that margin for having been chosen on the same data.
+_LINK_QUANTILE, _DRIVE_QUANTILE = 0.955, 0.975
 _KEPT = 0.1  # of its scale, the most that a value may differ from the URDF's and be called that
 _DEPENDENT = 1e-9  # of a column's square, left over once the columns before it are taken out
 
@@ -40,11 +42,12 @@ class Covariance:
             rows = [problem.normal(group)[self.free] for group in groups]
             shifts = np.array([solve_positive(whole - row[:, self.free], row @ residual) for row in rows])
             shifts -= shifts.mean(axis=0)
-            quantile = float(stdtrit(max(1, len(groups) - 1), _QUANTILE))
-            return np.asarray(quantile**2 * shifts.T @ shifts * (len(groups) - 1) / len(groups))
+            return np.asarray(shifts.T @ shifts * (len(groups) - 1) / len(groups))
 
         inverse = invert_positive(whole)
         self._jackknives = np.array([jackknife(summaries.blocks), jackknife(summaries.folds)])
+        self._freedom = np.maximum(1, [len(summaries.blocks) - 1, len(summaries.folds) - 1])
+        self._link_count = layout.link_count
         self._pull = 1.96**2 * inverse @ bend @ inverse
         # A joint that is a little off its place in the URDF shifts all the mass that it carries.
         arm, bodies = layout.drive.arm, self.vector[: layout.link_count].reshape(-1, 10)
@@ -61,7 +64,9 @@ class Covariance:
     def interval(self, weights: Floats) -> tuple[float, float, float]:
         """Return the value of weights·vector, and its 95% interval."""
         own, value = weights[self.free], float(weights @ self.vector)
-        squares = np.max(own @ self._jackknives @ own) + own @ self._pull @ own
+        level = _LINK_QUANTILE if weights[: self._link_count].any() else _DRIVE_QUANTILE
+        factors = stdtrit(self._freedom, level) ** 2
+        squares = np.max(factors * (own @ self._jackknives @ own)) + own @ self._pull @ own
         half = float(np.sqrt(max(squares, 0.0) + np.max(np.abs(weights) * self._geometry) ** 2))
         return value, value - half, value + half
 

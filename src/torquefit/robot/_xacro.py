@@ -147,6 +147,9 @@ class _Expansion:
         root = xml.parse(xml.standard(content), name)  # refuses entities
         self.interpreter.spend(len(content) // 64)
         self._known.update(root.xpath("//*[name() = 'xacro:arg']/@name"))
+        # xacro refuses one with no default, even if it is given a value.
+        for required in root.xpath("*/descendant-or-self::*[name() = 'xacro:arg'][not(@default)]"):
+            required.getparent().remove(required)
         return minidom.parseString(xml.serialise(root))
 
     def _load_yaml(self, name: str) -> Any:

@@ -92,7 +92,8 @@ class Tick:
         physical = dynamics.physical(channels, parts, newton_euler)
         new: dict[str, Any] = {"started": np.all(np.isfinite(physical))}
         residual: Floats = np.zeros((1, self.joints))
-        own_band, features = None, np.zeros((1, 1))
+        features: Floats = np.zeros((1, 1))
+        own_band = None
         if network := dynamics.network:
             past = NetworkState(*(old[name] for name in NetworkState._fields))
             since = np.where(old["network started"], elapsed[None], np.inf)

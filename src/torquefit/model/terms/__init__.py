@@ -35,6 +35,7 @@ from torquefit.model.terms._term import KINDS, Term, candidates
 __all__ = [
     "IN_PASSIVE_ACTUATORS",
     "IN_PLAIN_MJCF",
+    "KINDS",
     "LONGEST_TIMESTEP",
     "SLIP_DISTANCE",
     "AnyTerm",

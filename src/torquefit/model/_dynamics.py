@@ -126,7 +126,7 @@ class Dynamics:
     def refuse_network(self, place: str) -> None:
         if self.network:
             cause = f"This model has a network ({self.network.design.architecture}), which cannot come along."
-            mend = "Fit it without one, or with `--residual formulas`. The C and ONNX exports hold networks."
+            mend = "Fit it without one, or with `--residual formula`. The C and ONNX exports hold networks."
             raise InputError(place, cause, mend, code="unsupported")
 
     def used(self) -> Iterator[tuple[AnyTerm, Floats]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jinja2
 
 
-def source_templates(package: str, **filters: Callable[..., str]) -> jinja2.Environment:
+def source_templates(package: str, **filters: Callable[..., object]) -> jinja2.Environment:
     """Return the templates in a package's `templates` folder. Users' text must pass one of the `filters`."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(package),

@@ -109,8 +109,7 @@ def _decode(path: Path, archive: Archive, manifest: _Manifest) -> Fitted:
     array = archive.array
     urdf = read_urdf(archive.member("robot.urdf"), f"{path}/robot.urdf", path)
     notify(urdf.notes)
-    followers = [name for name, joint in urdf.joints.items() if joint.mimics and name not in manifest.joints]
-    arm = Arm(urdf, manifest.setup, str(path), followers)
+    arm = Arm(urdf, manifest.setup, str(path), urdf.followers(manifest.joints))
     if arm.names != manifest.joints:
         raise ValueError("its joints are not its URDF's")
     constants = [x for term in manifest.terms for x in msgspec.structs.astuple(term) if isinstance(x, float)]

@@ -90,6 +90,10 @@ class Urdf:
         stated = self.document().find("mujoco/option[@gravity]")
         return None if stated is None else xml.numbers(self.source, stated, "gravity", _ZERO).tolist()
 
+    def followers(self, coordinates: tuple[str, ...]) -> list[str]:
+        """The mimic joints that are not among a stored fit's coordinates."""
+        return [name for name, joint in self.joints.items() if joint.mimics and name not in coordinates]
+
     def document(self) -> Element:
         """A fresh copy of the XML, free to edit."""
         return xml.parse(self.content, self.source, "robot")

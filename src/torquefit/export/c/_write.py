@@ -4,11 +4,11 @@ import math
 import re
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.base.errors import InputError
+from torquefit.base.templates import source_templates
 from torquefit.codegen import c_numbers
 from torquefit.control import FULL_SWINGS, REASONS, STALE_PERIODS, GuardRules, Tool
 from torquefit.export.c._functions import Functions
@@ -30,14 +30,7 @@ def to_c(
         raise InputError(
             source, cause, "Fit with --architecture gru, or export --to onnx.", code="unsupported"
         )
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("torquefit.export.c"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters |= {"text": _text, "numbers": c_numbers, "size": math.prod}
+    templates = source_templates("torquefit.export.c", text=_text, numbers=c_numbers, size=math.prod)
     name, header, example = source.stem.replace("-", "_"), source.with_suffix(".h"), _example(fitted)
     rules, link = GuardRules(fitted), Tool(fitted.arm, tool)
     sensing = link if sensor is None else Tool(fitted.arm, sensor, "sensor")

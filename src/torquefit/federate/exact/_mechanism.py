@@ -37,7 +37,7 @@ class Mechanism(msgspec.Struct, frozen=True):
             gravity=self.gravity if own.gravity == Setup().gravity else own.gravity,
             transmission=own.transmission or self.transmission,
         )
-        tied = [name for name, joint in arm.urdf.joints.items() if joint.mimics and name not in self.joints]
+        tied = arm.urdf.followers(self.joints)
         return arm if setup == own and not tied else Arm(arm.urdf, setup, arm.setup_source, tied)
 
     def check(self, arm: Arm, place: str) -> None:

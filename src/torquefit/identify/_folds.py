@@ -11,7 +11,7 @@ from torquefit.base.progress import track
 from torquefit.identify._corrected import Corrector
 from torquefit.identify._errors import MOST_ROWS_SHOWN, Excerpt, errors_of, root_mean
 from torquefit.identify._layout import Layout
-from torquefit.identify._recipe import outlier_weights, scatter
+from torquefit.identify._recipe import robust_weights
 from torquefit.identify._rows import Rows, motions, rows_of
 from torquefit.identify._summary import Summaries, Summary, total
 from torquefit.identify._variants import fit_variants
@@ -95,7 +95,7 @@ class FoldFits:
         self._vectors = {name: [layout.vector(own)] * len(members) for name, own in fitted.variants.items()}
         if refit:
             errors, moving = rows.errors(layout, self._vectors["model"][0]), rows.motion_weights(fitted.arm)
-            weights = moving * outlier_weights(errors, scatter(errors, moving))
+            weights = robust_weights(errors, moving)
             summaries = Summaries(
                 tuple(Summary.of(rows[own], weights[:, own], "folds") for own in members), (), ()
             )

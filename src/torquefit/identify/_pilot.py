@@ -15,7 +15,7 @@ from torquefit.identify._corrected import Corrector
 from torquefit.identify._layout import Layout
 from torquefit.identify._masses import weighed
 from torquefit.identify._problem import Problem, own_terms, still_joints
-from torquefit.identify._recipe import Recipe, Regions, outlier_weights, scatter
+from torquefit.identify._recipe import Recipe, Regions, robust_weights, scatter
 from torquefit.identify._rows import MOVING, Rows, motions, rows_of, shortest_stretch
 from torquefit.identify._solver import solve
 from torquefit.identify._springs import find_springs
@@ -177,7 +177,7 @@ class _PilotFit:
         # A glitch in a position throws the columns so far that a fit would follow it. The URDF does not.
         errors = rows.errors(self.layout, np.pad(arm.prior.ravel(), (0, len(drive.terms) * len(centre))))
         moving = rows.motion_weights(arm)
-        weights = moving * outlier_weights(errors, scatter(errors, moving))
+        weights = robust_weights(errors, moving)
         summary = Summary.of(rows, weights, "pilot")
         self.still = bool(still_joints(summary)[summary.measured].all())
         # Terms that scale the load would only mimic the links while the load is the URDF's.
@@ -231,7 +231,7 @@ class _PilotFit:
         moving = rows.motion_weights(self.layout.drive.arm)
         for _ in range(2):
             errors = rows.errors(self.layout, self.vector)
-            weights = moving * outlier_weights(errors, scatter(errors, moving))
+            weights = robust_weights(errors, moving)
             self.vector = self._fit(rows, weights, with_gain)
 
 

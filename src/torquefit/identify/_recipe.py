@@ -54,8 +54,8 @@ class Recipe:
         """Return (n, rows) weights: one, except where a row is an outlier."""
         errors = rows.errors(self.layout, self.reference)
         # Motion that the pilot never saw may be predicted worse throughout, and is no outlier for that.
-        own = scatter(errors, rows.motion_weights(self.layout.drive.arm))
-        return outlier_weights(errors, np.maximum(self.scatter, own))
+        moving = rows.motion_weights(self.layout.drive.arm)
+        return outlier_weights(errors * np.sqrt(moving), np.maximum(self.scatter, scatter(errors, moving)))
 
     def summarise(self, rows: Rows, inliers: Floats) -> Summaries:
         """Return the summaries of some rows. `inliers` is what `inlier_weights` gives for them."""
@@ -77,6 +77,14 @@ def scatter(errors: Floats, weights: Floats) -> Floats:
     weights = weights + ~weights.any(axis=1, keepdims=True)  # a joint with no torque has errors of zero
     median = np.quantile(np.abs(errors), 0.5, axis=1, weights=weights, method="inverted_cdf")
     return np.maximum(median / 0.6745, 1e-100)
+
+
+def robust_weights(errors: Floats, moving: Floats) -> Floats:
+    """Return the (n, rows) `moving` weights, lowered at the outliers.
+
+    A row that counts less is expected to err more, so stiction at rest is no outlier.
+    """
+    return moving * outlier_weights(errors * np.sqrt(moving), scatter(errors, moving))
 
 
 def outlier_weights(errors: Floats, deviation: Floats) -> Floats:

@@ -6,11 +6,12 @@ import msgspec
 import numpy as np
 
 from torquefit.base.arrays import Floats
-from torquefit.identify._errors import errors_of
+from torquefit.identify._errors import errors_of, root_mean
+from torquefit.identify._layout import Layout
 from torquefit.identify._pilot import FOLDS
 from torquefit.identify._segments import Segment, by_source
 from torquefit.identify._select import Selection
-from torquefit.identify._summary import Summaries, joined, total
+from torquefit.identify._summary import Summaries, Summary, joined, total
 from torquefit.kernels import in_threads
 from torquefit.model import Errors
 
@@ -18,6 +19,7 @@ _LARGEST_SHARE = 0.6  # of the seconds; without a longer run, too little would b
 _STRETCHES = 3
 _LEAST_LEFT = 0.25  # of a joint's motion; a run that has more of it than the rest cannot be predicted
 _LONG_SECONDS = 300.0
+_MARGIN = 2.0  # standard errors of the mean square over the regions
 
 
 def stated_errors(
@@ -27,6 +29,8 @@ def stated_errors(
     problem = selections["model"].problem
     held_out = {name: own.held_out for name, own in selections.items()}
     errors = errors_of(problem.layout, problem.band, summaries.plain, held_out, on)
+    bounds = {name: _upper_bound(problem.layout, summaries.plain, own) for name, own in held_out.items()}
+    errors = msgspec.structs.replace(errors, on=f"{on}, with a margin for their spread", **bounds)
     runs = by_source(segments)
     apart = max(run.seconds for run in runs) <= _LARGEST_SHARE * errors.seconds
     groups = joined(runs, FOLDS) if apart else joined(segments, _STRETCHES)
@@ -55,5 +59,15 @@ def stated_errors(
         name: larger(getattr(errors, name), np.sqrt(x.sum(axis=0) / seconds)) for name, x in sums.items()
     }
     worst = larger(stated["model"], np.sqrt(sums["model"] / np.maximum(weight, 1e-9)).max(axis=0))
-    on = f"{on}, or each of {len(groups)} {'runs' if apart else 'stretches'} if that error is larger"
+    on = f"{errors.on}; or each of {len(groups)} {'runs' if apart else 'stretches'} if that error is larger"
     return msgspec.structs.replace(errors, on=on, worst=worst, lower_bound=lone, **stated)
+
+
+def _upper_bound(layout: Layout, folds: Sequence[Summary], vectors: Sequence[Floats]) -> list[float | None]:
+    """Other motion mixes the regions in other shares, which matters as far as their errors differ."""
+    squares = np.array([layout.squared_errors(x.grams, y) for x, y in zip(folds, vectors, strict=True)])
+    whole, weights = total(folds), np.array([fold.weight for fold in folds])
+    count = np.maximum((weights > 0).sum(axis=0), 2)
+    strays = squares - weights * whole.mean(squares.sum(axis=0))
+    spread = np.sqrt((strays**2).sum(axis=0) * count / (count - 1))
+    return root_mean(squares.sum(axis=0) + _MARGIN * spread, whole)

@@ -155,8 +155,13 @@ class FoldedLogs:
         """`residual` is `network`'s on the logs, held out."""
         physical = self.fits.errors(self.on)
         errors, excerpts = self.fits.with_residual(self.ticks.split(residual))
-        validation = msgspec.structs.replace(physical, model=errors)
         results, band = self.fitted.results, self.fitted.dynamics.band
+        if self.seen:  # The physical model's stated error allows for other runs and motions, and so must this.
+            triples = zip(errors, physical.model, results.validation.model, strict=True)
+            errors = [own and before and stated and own / before * stated for own, before, stated in triples]
+            on = f"{results.validation.on}. The network's gain is that on {self.on}"
+            physical = msgspec.structs.replace(results.validation, on=on, worst=[])
+        validation = msgspec.structs.replace(physical, model=errors)
         if network is not trained.network:
             validation = results.validation  # A guard and an observer take their limits from it.
         elif not self.seen:

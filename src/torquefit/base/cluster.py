@@ -7,7 +7,7 @@ import re
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.metadata import version
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5})")
 _JOBS_PER_THREAD = 3  # in flight, so that one slow job does not leave the other threads idle
 _POLL_SECONDS = 1.0
+_FEWEST_BATCHES, _LARGEST_BATCH = 24, 16
 
 # The scheduler for work that lies too deep in a job to be handed one. `using` sets it.
 in_use: ContextVar[str | None] = ContextVar("in_use", default=None)
@@ -42,6 +43,23 @@ def using(scheduler: str | None) -> Iterator[None]:
         yield
     finally:
         in_use.reset(token)
+
+
+def batches(jobs: Sequence[Job]) -> list[Sequence[Job]]:
+    """Return many small jobs in batches, since each task and each result costs the scheduler time.
+
+    The batches do not depend on the cluster, so that sums over them round alike on any, and on none.
+    """
+    size = min(max(len(jobs) // _FEWEST_BATCHES, 1), _LARGEST_BATCH)
+    return [jobs[k : k + size] for k in range(0, len(jobs), size)]
+
+
+def in_batches(
+    work: Callable[[Job], Result], jobs: Sequence[Job], scheduler: str, description: str
+) -> Iterator[Result]:
+    """As `in_order`, for many small jobs."""
+    results = in_order(lambda batch: list(map(work, batch)), batches(jobs), scheduler, description)
+    return itertools.chain.from_iterable(results)
 
 
 def _check(scheduler: str) -> None:

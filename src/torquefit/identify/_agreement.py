@@ -13,7 +13,7 @@ from torquefit.base.arrays import Floats
 from torquefit.identify._layout import Layout
 from torquefit.identify._problem import Problem, own_terms
 from torquefit.identify._solver import solve
-from torquefit.identify._summary import Summary, total
+from torquefit.identify._summary import Summary, sums_of_the_others, total
 
 DISAGREEMENT = 3.0  # times the usual error
 _SMALLEST_ERROR = 0.01  # of the torque's RMS; simulated logs may have next to none
@@ -40,8 +40,7 @@ def gaps_of(layout: Layout, band: float, summaries: Sequence[Summary]) -> list[G
     normals = [problem.normal(summary) for summary in summaries]
     start = solve(problem.normal(whole), problem.prior)
     together, gaps = layout.squared_errors(whole.grams, start), []
-    for k, own in enumerate(summaries):
-        rest = total([*summaries[:k], *summaries[k + 1 :]])
+    for k, (own, rest) in enumerate(zip(summaries, sums_of_the_others(summaries), strict=True)):
         theirs = solve(problem.normal(rest), problem.prior, start)
         alone = layout.squared_errors(own.grams, solve(normals[k], problem.prior, start))
         others = layout.squared_errors(rest.grams, theirs)

@@ -11,7 +11,7 @@ from torquefit.base.arrays import Floats
 from torquefit.identify._corrected import Corrector
 from torquefit.identify._errors import Excerpt
 from torquefit.identify._recipe import Recipe
-from torquefit.identify._rows import motions
+from torquefit.identify._rows import SAMPLES_PER_CYCLE, motions
 from torquefit.identify._survey import Survey
 from torquefit.kernels import each_in_threads
 from torquefit.logs import Recording, interpolate, most_motion
@@ -44,9 +44,9 @@ def calibrated(
     reach = np.array([*band.reach[:2], np.max([np.abs(x.ddq).max(axis=0) for _, x in found], axis=0)])
     band = replace(band, reach=reach, weights=band.weights.copy())
     stride = math.ceil(sum(len(motion.time) for _, motion in found) / _MOST_SAMPLES)
-    tables = []
-    each = each_in_threads(lambda x: _errors_and_sources(dynamics, band, x[1]), found)
-    for (log, motion), (errors, sources) in zip(found, each, strict=True):
+    tables, cycle = [], 1 / fitted.smoothing.band
+    each = each_in_threads(lambda x: _errors_and_sources(dynamics, band, x[1], stride, cycle), found)
+    for (log, motion), (time, table) in zip(found, each, strict=True):
         # Leaving a region out changes the torque slowly, so the filtered rows show that change.
         for excerpt, own in zip(excerpts, in_sample, strict=True):
             if (
@@ -54,10 +54,9 @@ def calibrated(
                 and motion.time[0] <= excerpt.time[0]
                 and excerpt.time[-1] <= motion.time[-1]
             ):
-                first, last = np.searchsorted(motion.time, excerpt.time[[0, -1]])
-                rows = slice(first, last, stride)
-                shift = interpolate(motion.time[rows], excerpt.time, np.nan_to_num(excerpt.model - own))
-                tables.append(np.concatenate([(errors[rows] + shift)[None], sources[:, rows]]))
+                rows = slice(*np.searchsorted(time, excerpt.time[[0, -1]]))
+                shift = interpolate(time[rows], excerpt.time, np.nan_to_num(excerpt.model - own))
+                tables.append(np.concatenate([table[:1, rows] + shift, table[1:, rows]]))
     if not tables:
         return band
     table = np.concatenate(tables, axis=1)
@@ -97,12 +96,19 @@ def _unthinned(survey: Survey) -> Iterator[tuple[str, Motion]]:
             yield from ((log, own) for _, own in correct(log, motion, recipe.smoothing.band))
 
 
-def _errors_and_sources(dynamics: Dynamics, band: Band, motion: Motion) -> tuple[Floats, Floats]:
+def _errors_and_sources(
+    dynamics: Dynamics, band: Band, motion: Motion, stride: int, cycle: float
+) -> tuple[Floats, Floats]:
+    """About every `stride`-th sample: its time, and a table of its errors and the band's sources."""
+    # The terms' memories need no more samples than the fit gave them.
+    skipped = int(np.clip(cycle / (SAMPLES_PER_CYCLE * motion.step), 1, stride))
+    motion, rows = motion[::skipped], slice(None, None, round(stride / skipped))
     assert motion.torque is not None
     states, elapsed = (motion.q, motion.dq, motion.ddq), np.full(len(motion.q), motion.step)
     channels = dynamics.drive.channels(states, elapsed, {})
     sources = [np.broadcast_to(x, motion.q.shape) for x in band.sources(channels["joint"])]
-    return dynamics.physical(channels, Parts()) - motion.torque, np.array(sources)
+    errors = dynamics.physical(channels, Parts()) - motion.torque
+    return motion.time[rows], np.array([errors, *sources])[:, rows]
 
 
 def _weights(squares: Floats, sources: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Errors of the URDF and of the fitted models, on motion that the fit did not see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from torquefit.base.arrays import Floats
 from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._rows import Rows, too_short
-from torquefit.identify._scan import scan
+from torquefit.identify._scan import PartRows, scan
 from torquefit.identify._summary import Summary, total
 from torquefit.logs import Recording
 from torquefit.model import Errors, Fitted
@@ -121,24 +121,25 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     squares = np.zeros(layout.joints)  # with the network, which the summaries know nothing of
     outside = np.zeros(1)  # seconds
 
-    def summarise_part(named: list[tuple[str, Rows]]) -> tuple[Summary, list[Rows]]:
-        rows = Rows.joined(pieces := [own for _, own in named])
-        return Summary.of(rows, np.ones_like(rows.torque), "assessment"), pieces
+    def summarise_parts(parts: Iterator[PartRows]) -> list[tuple[str, Rows, Summary]]:
+        return [
+            (part.log, rows, Summary.of(rows, np.ones_like(rows.torque), "assessment"))
+            for part in parts
+            for _, rows in part.stretches
+        ]
 
-    def collect(log: Recording, result: tuple[Summary, list[Rows]]) -> None:
-        summaries[:] = [sum(summaries, result[0])]
-        for rows in result[1]:
+    def collect(stretches: list[tuple[str, Rows, Summary]]) -> None:
+        for log, rows, summary in stretches:
+            summaries[:] = [sum(summaries, summary)]
             if fitted.dynamics.band:
                 outside[:] += rows.interval @ fitted.dynamics.band.beyond(rows.q, rows.dq, rows.ddq)
             if rows.residual is not None:
                 squares[:] += (rows.errors(layout, vectors["model"]) + rows.residual) ** 2 @ rows.interval
-            room = MOST_ROWS_SHOWN // len(logs) - sum(len(e.time) for e in excerpts if e.log == log.name)
+            room = MOST_ROWS_SHOWN // len(logs) - sum(len(e.time) for e in excerpts if e.log == log)
             if len(shown := rows[: max(0, room)]):
-                excerpts.append(
-                    Excerpt.of(log.name, shown, layout, [vectors["model"]], np.zeros(len(shown), int))
-                )
+                excerpts.append(Excerpt.of(log, shown, layout, [vectors["model"]], np.zeros(len(shown), int)))
 
-    notices = scan(logs, layout, fitted.smoothing, summarise_part, collect, "Evaluating", fitted.dynamics)
+    notices = scan(logs, layout, fitted.smoothing, summarise_parts, collect, "Evaluating", fitted.dynamics)
     if not summaries:
         raise too_short(logs[0].name, band)
     training = {source.sha256 for source in fitted.results.inputs if source.role == "train"}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from torquefit.identify._summary import Summary
 
 SEGMENT_SECONDS = 3.0
 _FEWEST, _MOST_OF_A_PART = 3, 24
-_MOST = 64  # in all, which keeps the memory flat
+MOST_SEGMENTS = 64  # in all, which keeps the memory flat
+_KNOWN_ERRORS: WeakKeyDictionary["Segment", Floats] = WeakKeyDictionary()
 
 
 class Span(NamedTuple):
@@ -65,7 +67,7 @@ def by_source(segments: Iterable[Segment]) -> list[Segment]:
 
 def segments_of(source: str, rows: Rows, recipe: Recipe, parts: int) -> Iterator[Segment]:
     """Cut the rows of one of the logs' `parts` into segments, and into no more than could be kept apart."""
-    most = np.clip(math.ceil(_MOST / parts), _FEWEST, _MOST_OF_A_PART)
+    most = np.clip(math.ceil(MOST_SEGMENTS / parts), _FEWEST, _MOST_OF_A_PART)
     count = np.clip(round(rows.interval.sum() / SEGMENT_SECONDS), _FEWEST, most)
     for own in rows.pieces(int(count)):
         weights = recipe.inlier_weights(own) * own.motion_weights(recipe.layout.drive.arm)
@@ -80,19 +82,30 @@ def with_segment(segments: Sequence[Segment], new: Segment, recipe: Recipe) -> l
     while found and found[-1].precedes(new) and new.spans[0].start <= found[-1].spans[0].end:
         new = found.pop() + new
     found.append(new)
-    if len(found) <= _MOST:
-        return found
-    if neighbours := [k for k in range(len(found) - 1) if found[k].precedes(found[k + 1])]:
-        first = min(neighbours, key=lambda k: found[k].summary.seconds + found[k + 1].summary.seconds)
-        second = first + 1
-    else:  # The most alike logs are joined, so that an odd one stays apart. The last may still go on.
-        looks = np.array([_errors(segment.summary, recipe) for segment in found[:-1]])
+    found = with_neighbours_joined(found, MOST_SEGMENTS)
+    if len(found) > MOST_SEGMENTS:
+        # The most alike logs are joined, so that an odd one stays apart. The last may still go on.
+        looks = np.array([_errors(segment, recipe) for segment in found[:-1]])
         distances = np.linalg.norm(looks[:, None] - looks, axis=2) + np.tril(np.full(len(looks), np.inf))
         first, second = map(int, np.unravel_index(distances.argmin(), distances.shape))
-    found[first] += found.pop(second)
+        found[first] += found.pop(second)
     return found
 
 
-def _errors(summary: Summary, recipe: Recipe) -> Floats:
-    squares = summary.mean(recipe.layout.squared_errors(summary.grams, recipe.reference))
-    return np.log(np.maximum(squares, recipe.scatter**2))
+def with_neighbours_joined(segments: Sequence[Segment], most: int) -> list[Segment]:
+    """Return the list with the shortest neighbours in a log joined, down to `most` as far as that goes."""
+    found = list(segments)
+    while len(found) > most and (
+        pairs := [k for k in range(len(found) - 1) if found[k].precedes(found[k + 1])]
+    ):
+        first = min(pairs, key=lambda k: found[k].seconds + found[k + 1].seconds)
+        found[first] += found.pop(first + 1)
+    return found
+
+
+def _errors(segment: Segment, recipe: Recipe) -> Floats:
+    if segment not in _KNOWN_ERRORS:
+        summary = segment.summary
+        squares = summary.mean(recipe.layout.squared_errors(summary.grams, recipe.reference))
+        _KNOWN_ERRORS[segment] = np.log(np.maximum(squares, recipe.scatter**2))
+    return _KNOWN_ERRORS[segment]

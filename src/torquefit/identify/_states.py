@@ -28,6 +28,7 @@ _APART, _BRIEF_SECONDS = 2.5, 8.0
 _NEEDED = {"payload": 1.5, "offsets": 0.5, "friction": 0.5}
 _SMALLEST_ERROR = 0.005  # of the torque's RMS; simulated logs may have next to none
 _NEAREST = 3  # the other states that each is tried with
+_CLEARLY_ALIKE = 0.3  # of the cost that keeps two apart; such a pair joins with no search for a better
 _MOST_ROUNDS = 5
 
 
@@ -44,6 +45,9 @@ class State:
 
     def __add__(self, other: "State") -> "State":
         return State(sorted(self.members + other.members), self.summary + other.summary)
+
+
+_Pair = tuple[State, State]
 
 
 def _usual_problem(layout: Layout, band: float, whole: Summary, kept: Flags) -> Problem:
@@ -116,33 +120,45 @@ class _JointFit:
         self._tables = {state: self._table(state.summary) for state in states}
         self._matrix -= sum(self._taken(table, None) for table in self._tables.values())
         self._free: dict[State, Flags | None] = dict.fromkeys(states)
+        self._tried: dict[_Pair, tuple[tuple[Floats, Floats], Floats, float]] = {}
         self._objective = _least(self._matrix)
 
     def join_neighbours(self, segments: Sequence[Segment]) -> None:
         """Join states that follow each other in a log, the most alike first."""
-        costs: dict[tuple[State, State], float] = {}
+        costs: dict[_Pair, float] = {}
         while True:
             owners = {k: state for state in self._tables for k in state.members}
             follows = (k for k in range(len(segments) - 1) if segments[k].precedes(segments[k + 1]))
             pairs = [(owners[k], owners[k + 1]) for k in follows if owners[k] is not owners[k + 1]]
-            costs = {pair: costs[pair] if pair in costs else self._cost(*pair) for pair in pairs}
-            if not costs or costs[best := min(costs, key=costs.__getitem__)] > 1:
+            if not self._join_best(sorted(pairs, key=lambda pair: sum(map(_seconds, pair))), costs):
                 return
-            self._join(*best)
 
     def join_alike(self) -> None:
         """Join any two states, trying each only with those whose differences are nearest to its own."""
-        costs: dict[tuple[State, State], float] = {}
+        costs: dict[_Pair, float] = {}
         metric = np.linalg.cholesky(np.sum([own for own, _ in self._tables.values()], axis=0) + self._unit)
-        while len(states := self.solved()) > 1:
-            places = np.array([state.values for state in states]) @ metric
-            order = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, : _NEAREST + 1]
+        while len(states := list(self._tables)) > 1:
+            places = np.array(self._values()) @ metric
+            distances = np.linalg.norm(places[:, None] - places, axis=2)
+            order = distances.argsort(axis=1)[:, : _NEAREST + 1]
             near = {(min(a, b), max(a, b)) for a, row in enumerate(order.tolist()) for b in row if a != b}
-            pairs = [(states[a], states[b]) for a, b in sorted(near)]
-            costs |= {pair: self._cost(*pair) for pair in pairs if pair not in costs}
-            if costs[best := min(pairs, key=costs.__getitem__)] > 1:
+            pairs = [(states[a], states[b]) for a, b in sorted(near, key=lambda x: (distances[x], x))]
+            if not self._join_best(pairs, costs):
                 return
+
+    def _join_best(self, pairs: Sequence[_Pair], costs: dict[_Pair, float]) -> bool:
+        """Join the first pair that is clearly alike, or else the most alike. Tell whether any joined."""
+        best, least = None, 1.0
+        for pair in pairs:
+            if pair not in costs:
+                costs[pair] = self._cost(*pair)
+            if costs[pair] <= least:
+                best, least = pair, costs[pair]
+            if least < _CLEARLY_ALIKE:
+                break
+        if best:
             self._join(*best)
+        return best is not None
 
     def keep_what_shows(self) -> None:
         """Make the first state the shared arm, and hold at zero each kind that another does without."""
@@ -158,14 +174,20 @@ class _JointFit:
 
     def solved(self) -> list[State]:
         """Return the states, each with its differences."""
-        step = np.append(solve_positive(self._matrix[:-1, :-1], self._matrix[:-1, -1]), -1.0)
-        for state, (own, cross) in self._tables.items():
-            state.free, state.values = self._free[state], np.zeros(len(own))
-            used = np.ones(len(own), bool) if state.free is None else state.free
-            state.values[used] = solve_positive((own + self._unit)[np.ix_(used, used)], -cross[used] @ step)
+        for state, values in zip(self._tables, self._values(), strict=True):
+            state.free, state.values = self._free[state], values
             state.change = self._differences.directions @ state.values
             state.run = self._differences.added(plain_run(self._problem.layout, "", 0.0), state.values)
         return list(self._tables)
+
+    def _values(self) -> list[Floats]:
+        step = np.append(solve_positive(self._matrix[:-1, :-1], self._matrix[:-1, -1]), -1.0)
+        found: list[Floats] = []
+        for state, (own, cross) in self._tables.items():
+            used, values = slice(None) if (free := self._free[state]) is None else free, np.zeros(len(own))
+            values[used] = solve_positive((own + self._unit)[used][:, used], -cross[used] @ step)
+            found.append(values)
+        return found
 
     @property
     def _unit(self) -> Floats:
@@ -187,14 +209,18 @@ class _JointFit:
         own, cross = (own, cross) if free is None else (own[np.ix_(free, free)], cross[free])
         return cross.T @ solve_positive(own, cross)
 
-    def _joined(self, first: State, second: State) -> tuple[tuple[Floats, Floats], Floats]:
-        a, b = self._tables[first], self._tables[second]
-        table = a[0] + b[0], a[1] + b[1]
-        return table, self._matrix + self._taken(a, None) + self._taken(b, None) - self._taken(table, None)
+    def _joined(self, first: State, second: State) -> tuple[tuple[Floats, Floats], Floats, float]:
+        """The table of the two, and the matrix and objective that joining them would leave."""
+        if (first, second) not in self._tried:  # The pair that was tried last is mostly the one to join.
+            a, b = self._tables[first], self._tables[second]
+            table = a[0] + b[0], a[1] + b[1]
+            matrix = self._matrix + self._taken(a, None) + self._taken(b, None) - self._taken(table, None)
+            self._tried = {(first, second): (table, matrix, _least(matrix))}
+        return self._tried[first, second]
 
     def _cost(self, first: State, second: State) -> float:
         """Of joining two states: above one if they are to stay apart."""
-        gap = self._gap(_least(self._joined(first, second)[1]) - self._objective, first, second)
+        gap = self._gap(self._joined(first, second)[2] - self._objective, first, second)
         return gap / _APART / np.sqrt(1 + _BRIEF_SECONDS / min(map(_seconds, (first, second))))
 
     def _gap(self, excess: float, first: State, second: State) -> float:
@@ -203,10 +229,9 @@ class _JointFit:
         return float(np.sqrt(max(excess, 0.0) / rate * (1 / _seconds(first) + 1 / _seconds(second))))
 
     def _join(self, first: State, second: State) -> None:
-        table, self._matrix = self._joined(first, second)
+        table, self._matrix, self._objective = self._joined(first, second)
         del self._tables[first], self._tables[second]
         self._tables[state := first + second], self._free[state] = table, None
-        self._objective = _least(self._matrix)
 
     def _restrict(self, state: State, free: Flags) -> None:
         table = self._tables[state]

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypeVar
 
@@ -87,6 +87,16 @@ class Summary:
 def total(summaries: Iterable[Summary]) -> Summary:
     """Return the sum of one or more summaries."""
     return functools.reduce(operator.add, summaries)
+
+
+def sums_of_the_others(summaries: Sequence[Summary], outside: Sequence[Summary] = ()) -> Iterator[Summary]:
+    """Return the sum of all but each, and of any `outside` them. Subtracting would lose a small sum."""
+    if len(summaries) == 1:
+        yield total(outside)
+        return
+    first, second = summaries[: len(summaries) // 2], summaries[len(summaries) // 2 :]
+    for half, other in ((first, second), (second, first)):
+        yield from sums_of_the_others(half, [total([*outside, *other])])
 
 
 class _Adds(Protocol):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from torquefit.logs._ranges import RANGES, in_ranges, split_ranges
     from torquefit.logs._read import FoundLog, LogReader, read
     from torquefit.logs._recording import Cleaned, Recording
-    from torquefit.logs._remote import each_log, each_part
+    from torquefit.logs._remote import each_batch, each_log
     from torquefit.logs._sampling import (
         interpolate,
         mean_step,
@@ -44,8 +44,8 @@ __all__ = [
     "Source",
     "UndecidedError",
     "as_episodes",
+    "each_batch",
     "each_log",
-    "each_part",
     "file_digest",
     "held_runs",
     "in_ranges",

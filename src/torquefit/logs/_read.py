@@ -125,7 +125,7 @@ class LogReader:
             yield from track(self.logs, "Opening logs")
             return
         jobs = [log.path and (log.path.absolute(), stamp(log.path), log.name) for log in self.logs]
-        results = cluster.in_order(
+        results = cluster.in_batches(
             partial(_opened_text, self.setup, self._arm), jobs, scheduler, "Opening logs"
         )
         for log, source in zip(self.logs, results, strict=True):

@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,39 +29,38 @@ class _LogOnDisk:
     pickled: bytes
     stamps: dict[Path, tuple[int, int] | None]
 
-    def open(self) -> Recording | None:
-        """None on a machine that has other files at those paths, or none."""
-        same = all(stamp(path) == own for path, own in self.stamps.items())
-        return pickle.loads(self.pickled) if same else None
+    def is_here(self) -> bool:
+        """False on a machine that has other files at those paths, or none."""
+        return all(stamp(path) == own for path, own in self.stamps.items())
 
 
-def each_part(
+def each_batch(
     load: Callable[[Recording, int], Job],
-    work: Callable[[Job], Result],
-    parts: Sequence[tuple[Recording, int]],
+    work: Callable[[Iterator[Job]], Result],
+    batches: Sequence[Sequence[tuple[Recording, int]]],
     scheduler: str | None,
     description: str,
 ) -> Iterator[Result]:
-    """Return the results of `work`, which are never None, on what `load` gives for each part, in order."""
+    """Return the results of `work`, which are never None, on what `load` gives for each batch of parts."""
     if scheduler is None:
-        yield from _in_threads(lambda part: work(load(*part)), parts, description)
+        yield from _in_threads(lambda batch: work(starmap(load, batch)), batches, description)
         return
-    refer, done = lru_cache(maxsize=1)(_on_disk), 0
-    jobs = ((found, part) if (found := refer(log)) else load(log, part) for log, part in parts)
-    for result in cluster.in_order(_on_a_worker(load, work), jobs, scheduler, description, len(parts)):
+    remote, refer, done = _on_a_worker(load, work), lru_cache(maxsize=1)(_on_disk), 0
+    jobs = (
+        [(found, part) if (found := refer(log)) else load(log, part) for log, part in batch]
+        for batch in batches
+    )
+    for result in cluster.in_order(remote, jobs, scheduler, description, len(batches)):
         if result is None:
             break
         done += 1
         yield result
     else:
         return
-    notify(
-        [f"{parts[done][0].name}: A worker lacks it, so the logs are read here and sent, which is slower."]
-    )
-    loaded = (load(log, part) for log, part in parts[done:])
-    for result in cluster.in_order(
-        _on_a_worker(load, work), loaded, scheduler, description, len(parts) - done
-    ):
+    first = batches[done][0][0].name + " or a log after it" * (len(batches[done]) > 1)
+    notify([f"{first}: A worker lacks it, so the logs are read here and sent, which is slower."])
+    loaded = (list(starmap(load, batch)) for batch in batches[done:])
+    for result in cluster.in_order(remote, loaded, scheduler, description, len(batches) - done):
         assert result is not None
         yield result
 
@@ -74,10 +74,9 @@ def each_log(
     if scheduler is None or None in found:
         yield from _in_threads(lambda k: work(logs[k], k), places, description)
         return
-    remote = _on_a_worker(lambda log, k: (log, k), lambda job: work(*job))
-    for k, result in enumerate(
-        cluster.in_order(remote, list(zip(found, places, strict=True)), scheduler, description)
-    ):
+    remote = _on_a_worker(lambda log, k: (log, k), lambda jobs: work(*next(jobs)))
+    jobs = [[job] for job in zip(found, places, strict=True)]
+    for k, result in enumerate(cluster.in_batches(remote, jobs, scheduler, description)):
         yield work(logs[k], k) if result is None else result
 
 
@@ -88,17 +87,18 @@ def _in_threads(work: Callable[[Job], Result], jobs: Sequence[Job], description:
 
 
 def _on_a_worker(
-    load: Callable[[Recording, int], Job], work: Callable[[Job], Result]
-) -> Callable[[Any], Result | None]:
-    def run(job: Any) -> Result | None:
+    load: Callable[[Recording, int], Job], work: Callable[[Iterator[Job]], Result]
+) -> Callable[[list[Any]], Result | None]:
+    def is_reference(job: Any) -> bool:
+        return isinstance(job, tuple) and isinstance(job[0], _LogOnDisk)
+
+    def run(jobs: list[Any]) -> Result | None:
         from threadpoolctl import threadpool_limits
 
-        if isinstance(job, tuple) and isinstance(job[0], _LogOnDisk):
-            if (log := job[0].open()) is None:
-                return None
-            job = load(log, job[1])
+        if not all(log.is_here() for log, _ in filter(is_reference, jobs)):
+            return None
         with threadpool_limits(1, user_api="blas"):  # as in a local fit, so that the sums round alike
-            return work(job)
+            return work(load(pickle.loads(x[0].pickled), x[1]) if is_reference(x) else x for x in jobs)
 
     return run
 

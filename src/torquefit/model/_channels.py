@@ -6,6 +6,7 @@ The same code runs on many samples at once, and traced on the one sample of a co
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -31,6 +32,11 @@ class Channels:
     after: Memory = field(default_factory=dict)  # what these samples leave for the next
     _known: Memory = field(default_factory=dict)
 
+    @cached_property
+    def direction(self) -> Floats:
+        """The sign of motion, rounded off near rest."""
+        return direction_of(self.velocity)
+
     def of(self, signal: Floats, channel: int) -> Floats:
         """One channel's column of `signal`, repeated for every channel."""
         return signal[..., channel : channel + 1] + np.zeros(signal.shape)
@@ -40,8 +46,8 @@ class Channels:
         name = f"slip {distance}"
         if name not in self._known:
             if self.elapsed is None:
-                return np.tanh(self.velocity / 0.01)
-            travel, steady = self._change("position", self.position), np.tanh(self.velocity[0] / 0.01)
+                return self.direction
+            travel, steady = self._change("position", self.position), direction_of(self.velocity[0])
             self._follow(name, np.sign(travel), np.exp(np.abs(travel) / -distance), steady)
         return self._known[name]
 
@@ -80,6 +86,10 @@ class Channels:
             self._known[name] = relax(*map(np.ascontiguousarray, (target, retained, previous.copy())))
         self.after[name] = self._known[name][-1].copy()
         return self._known[name]
+
+
+def direction_of(velocity: Floats) -> Floats:
+    return np.tanh(velocity / 0.01)
 
 
 def unwrapped(position: Floats, turning: Flags, recall: Recall, after: Memory) -> Floats:

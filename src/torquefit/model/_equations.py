@@ -7,7 +7,7 @@ import numpy as np
 
 from torquefit.base.arrays import Floats
 from torquefit.codegen import PLAIN, Notation, symbol, to_text
-from torquefit.model._channels import Channels
+from torquefit.model._channels import Channels, direction_of
 from torquefit.model._dynamics import Drive, Dynamics
 from torquefit.model.terms import SLIP_DISTANCE, Correction, Formula, Term, expressions
 from torquefit.robot import Arm, inertia
@@ -39,6 +39,7 @@ class _SymbolicChannels:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols, self.centre, self.elapsed = symbols, symbol(symbols.centre), symbol("dt")
         self.position, self.velocity, self.acceleration, self.load = map(symbol, symbols.signals)
+        self.direction = direction_of(self.velocity)
 
     def slip(self, distance: float) -> Floats:
         return symbol(self._symbols.slip.format(distance=distance))

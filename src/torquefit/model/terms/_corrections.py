@@ -108,7 +108,7 @@ class NeighbourDrag(_OneSided, frozen=True, tag="neighbour_drag"):
     unit, least = "{torque}·s/{position}", 0.1
 
     def column(self, channels: Channels) -> Floats:
-        way, other = np.tanh(channels.velocity / 0.01), channels.neighbour(channels.velocity, self.places)
+        way, other = channels.direction, channels.neighbour(channels.velocity, self.places)
         return way * np.maximum(2 * self.sign * way * other, 0.0)
 
     @classmethod
@@ -123,7 +123,7 @@ class InertialFriction(Correction, frozen=True, tag="inertial_friction"):
     part, unit, least = "friction", "{torque}·s²/{position}", 0.5
 
     def column(self, channels: Channels) -> Floats:
-        return np.tanh(channels.velocity / 0.01) * np.abs(channels.acceleration)
+        return channels.direction * np.abs(channels.acceleration)
 
     @classmethod
     def candidates(cls, band: float) -> Sequence[Self]:
@@ -140,7 +140,7 @@ class GearLoss(_OneSided, frozen=True, tag="gear_loss"):
     unit, least = "{torque}·s²/{position}", 0.5
 
     def column(self, channels: Channels) -> Floats:
-        way = self.sign * np.tanh(channels.velocity / 0.01)
+        way = self.sign * channels.direction
         return channels.acceleration + way * np.abs(channels.acceleration)
 
 
@@ -151,7 +151,7 @@ class ReversalDistance(Correction, frozen=True, tag="reversal_distance"):
     part = "friction"
 
     def column(self, channels: Channels) -> Floats:
-        return channels.slip(0.03) - np.tanh(channels.velocity / 0.01)
+        return channels.slip(0.03) - channels.direction
 
 
 @register
@@ -161,8 +161,7 @@ class ReversalTime(Correction, frozen=True, tag="reversal_time"):
     part = "friction"
 
     def column(self, channels: Channels) -> Floats:
-        sign = np.tanh(channels.velocity / 0.01)
-        return sign - channels.recent("sign", sign, 0.03)
+        return channels.direction - channels.recent("sign", channels.direction, 0.03)
 
 
 @register
@@ -183,7 +182,7 @@ class SpeedMemory(Correction, frozen=True, tag="speed_memory"):
 
     def column(self, channels: Channels) -> Floats:
         speed = np.abs(channels.velocity)
-        return np.tanh(channels.velocity / 0.01) * (channels.recent("speed", speed, 0.3) - speed)
+        return channels.direction * (channels.recent("speed", speed, 0.3) - speed)
 
 
 @register

@@ -46,7 +46,7 @@ class Coulomb(_Friction, frozen=True, tag="coulomb"):
     basic, reach = True, 10.0
 
     def column(self, channels: Channels) -> Floats:
-        return np.tanh(channels.velocity / 0.01)
+        return channels.direction
 
 
 @register
@@ -90,7 +90,7 @@ class Stribeck(_Friction, frozen=True, tag="stribeck"):
     guides_design = False
 
     def column(self, channels: Channels) -> Floats:
-        return np.tanh(channels.velocity / 0.01) * np.exp(np.abs(channels.velocity) / -self.speed)
+        return channels.direction * np.exp(np.abs(channels.velocity) / -self.speed)
 
     @classmethod
     def candidates(cls, band: float) -> Sequence[Self]:
@@ -141,7 +141,7 @@ class LoadFriction(_Friction, frozen=True, tag="load_friction"):
     guides_design = False
 
     def column(self, channels: Channels) -> Floats:
-        return np.tanh(channels.velocity / 0.01) * np.abs(channels.load)
+        return channels.direction * np.abs(channels.load)
 
 
 @register

@@ -16,8 +16,10 @@ _NOISE_SHARE = 0.1  # of the acceleration's power
 
 def choose_band(positions: Sequence[tuple[Floats, float]]) -> float:
     """Return the band in Hz, from stretches of evenly spaced (samples, n) positions and their steps in s."""
+    from torquefit.kernels import in_threads
+
     weights = [len(position) * step for position, step in positions]
-    bands = [_band(position, step) for position, step in positions]
+    bands = in_threads(lambda stretch: _band(*stretch), positions)
     moving = [(band, weight) for band, weight in zip(bands, weights, strict=True) if band]
     band = float(np.average([b for b, _ in moving], weights=[w for _, w in moving])) if moving else _LOWEST
     band = min(band, _SHARE_OF_RATE / max(step for _, step in positions))

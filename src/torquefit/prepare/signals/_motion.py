@@ -50,7 +50,7 @@ class Motion:
     def __getitem__(self, rows: slice) -> "Motion":
         time, q, dq, ddq = (x[rows] for x in (self.time, self.q, self.dq, self.ddq))
         torque = None if self.torque is None else self.torque[rows]
-        return Motion(time, self.step, q, dq, ddq, torque, self.doubted)
+        return Motion(time, self.step * (rows.step or 1), q, dq, ddq, torque, self.doubted)
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ class FoldedLogs:
         physical = self.fits.errors(self.on)
         errors, excerpts = self.fits.with_residual(self.ticks.split(residual))
         results, band = self.fitted.results, self.fitted.dynamics.band
-        if self.seen:  # The physical model's stated error allows for other runs and motions, and so must this.
+        if self.seen:  # The stated error allows for other runs and motions, with a network as without.
             triples = zip(errors, physical.model, results.validation.model, strict=True)
             errors = [own and before and stated and own / before * stated for own, before, stated in triples]
             on = f"{results.validation.on}. The network's gain is that on {self.on}"

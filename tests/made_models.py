@@ -29,7 +29,11 @@ def made_model(job, robot=None, network=None, seed=0, of_load=1.0):
     drive = Drive(arm, kinds, 1.1 * arm.written, random.normal(0, 0.1, count))
     dynamics = Dynamics(drive, arm.written, coefficients, network and random_network(network, count))
     errors = msgspec.structs.replace(
-        fitted.results.validation, joints=list(arm.names), model=[0.1] * count, torque=[5.0] * count
+        fitted.results.validation,
+        joints=list(arm.names),
+        model=[0.1] * count,
+        measured=[],
+        torque=[5.0] * count,
     )
     results = msgspec.structs.replace(
         fitted.results, validation=errors, coverage=fitted.results.coverage[:1] * count

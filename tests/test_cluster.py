@@ -19,6 +19,7 @@ from tests.errors import raises
 from torquefit.base.cluster import in_order, using
 from torquefit.cli import app
 from torquefit.identify import Recipe, run_pilot, summarise
+from torquefit.identify._summary import total
 from torquefit.logs import Recording
 
 cluster = clusters.cluster
@@ -103,6 +104,20 @@ def test_workers_read_large_logs_themselves_if_they_see_them(
         spread = summarise(logs, recipe).summaries
     assert np.array_equal([fold.grams for fold in spread.folds], [fold.grams for fold in local.folds])
     assert ("A worker lacks it" in caplog.text) == (kind == "unseen")
+
+
+def test_workers_add_many_logs_in_batches_to_the_local_sums(cluster, job):
+    logs = [job.arm.episode(seed, seconds=3)._recording for seed in range(75)]
+    recipe = run_pilot(job.model._fitted.arm, logs[:4], seed=0).recipe
+    local = summarise(logs, recipe)
+    with using(cluster.address):
+        spread = summarise(logs, recipe)
+    assert np.array_equal(*([x.grams for x in own.summaries.blocks] for own in (local, spread)))
+    assert [x.spans for x in spread.segments] == [x.spans for x in local.segments]
+    assert {name for x in spread.segments for name in x.sources} == {log.name for log in logs}
+    alone = total(fold for log in logs for fold in summarise([log], recipe).summaries.folds)
+    for sums in (spread.summaries.folds, spread.summaries.blocks):
+        assert np.allclose(total(sums).grams, alone.grams)
 
 
 def test_killing_a_worker_mid_fit_leaves_the_result_unchanged(cluster, job, tmp_path):

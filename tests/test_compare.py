@@ -129,7 +129,7 @@ def test_a_joint_with_no_torque_or_no_way_back_is_left_out_with_a_notice(job, wo
     results = worn._fitted.results
     lacking = {
         key: [x if k != 1 else None for k, x in enumerate(getattr(results.validation, key))]
-        for key in ("model", "torque")
+        for key in ("model", "measured", "torque")
     }
     one_way = [
         msgspec.structs.replace(x, seconds_backward=0.0) if x.joint == "j1" else x for x in results.coverage

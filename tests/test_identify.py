@@ -11,10 +11,11 @@ import torquefit as tf
 from tests.arms import TrueArm, random_urdf
 from tests.errors import raises
 from torquefit.identify._pilot import run_pilot
-from torquefit.identify._rows import Rows
+from torquefit.identify._recipe import robust_weights
+from torquefit.identify._rows import WEIGHT_AT_REST, Rows
 from torquefit.identify._solver import Prior, solve
 from torquefit.identify._summarise import summarise
-from torquefit.identify._summary import BLOCKS, Summary, total
+from torquefit.identify._summary import BLOCKS, Summary, sums_of_the_others, total
 from torquefit.robot import inertia
 
 
@@ -41,6 +42,20 @@ def test_summaries_of_different_recipes_do_not_add(pilot):
     other = replace(recipe, smoothing=replace(recipe.smoothing, band=3.0))
     with raises("mismatch"):
         _ = Summary.of(rows, rows.torque**0, recipe.digest) + Summary.of(rows, rows.torque**0, other.digest)
+
+
+@pytest.mark.parametrize("count", [2, 3, 8, 11])
+def test_the_sums_of_the_others_leave_out_just_one(pilot, count):
+    parts = [Summary.of(x, x.torque**0, "") for x in pilot.excerpts[0][1].pieces(count)]
+    for k, found in zip(range(count), sums_of_the_others(parts), strict=True):
+        assert_allclose(found.grams, total(parts[:k] + parts[k + 1 :]).grams, atol=1e-9)
+
+
+def test_stiction_at_rest_is_no_outlier_but_as_large_an_error_in_motion_is():
+    errors, moving = np.random.default_rng(0).normal(size=(1, 1000)), np.ones((1, 1000))
+    moving[0, :3], errors[0, :4] = WEIGHT_AT_REST, [15, -15, 200, 15]
+    shares = (robust_weights(errors, moving) / moving)[0]
+    assert_allclose(shares[:4], [1, 1, 0, 0], atol=0.05)
 
 
 def test_the_ledger_does_not_grow_with_the_logs(pilot, job):

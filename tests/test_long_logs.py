@@ -11,6 +11,7 @@ import torquefit as tf
 from tests.arms import loaded, multisine, write_log
 from tests.made_models import made_model
 from tests.networks import with_random_network
+from tests.servo_arm import teleoperation
 from torquefit.base import rows
 from torquefit.control import _payload, find_wrench
 from torquefit.jobs import write_prediction
@@ -208,3 +209,20 @@ def test_a_dropout_that_fills_a_part_loses_only_its_own_rows(job, cut, tmp_path,
     assert np.abs(job.model.tare(episode)._fitted.dynamics.rezeroed).max() < 0.02
     assert job.arm.error_of(tf.fit(tf.Robot.load(job.urdf), episode)).max() < 0.03
     assert max(tf.evaluate(job.model, episode, replay=True)["model"]) < 0.03
+
+
+@pytest.mark.parametrize("part", [7, 100, 333])
+def test_a_twin_plays_a_log_in_parts_as_it_does_whole(desk, cut, part):
+    time, command = teleoperation(9, seconds=30)
+    time[500:] += 40  # a pause
+    command[:20, 1] = command[90:120] = np.nan  # none yet, and none across a part's end
+    position = np.nan_to_num(command)
+
+    def played():
+        return desk.twin.play(tf.Episode(desk.twin.joints, time, position, command=command))
+
+    whole = played()
+    cut(part)
+    assert whole.shape == command.shape
+    assert np.ptp(whole[600:], axis=0).min() > 0.5
+    assert_allclose(played(), whole, atol=1e-9)

@@ -146,5 +146,5 @@ def test_a_joint_that_still_poses_do_not_load_is_no_loss_to_the_urdf(visit, tmp_
     assert "no load on waist" in page.inner_text("#verdict.good")
     assert page.locator("table.errors .worse, .plot.friction").count() == 0
     assert "only at rest" in page.inner_text("#advice")
-    spoiled = msgspec.structs.replace(errors, model=[2 * errors.urdf[0], *errors.model[1:]])
+    spoiled = msgspec.structs.replace(errors, model=[2 * errors.urdf[0], *errors.model[1:]], measured=[])
     assert "does not beat the URDF on waist" in spoiled.verdict()

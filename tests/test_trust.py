@@ -99,6 +99,21 @@ def test_the_stated_error_holds_and_is_a_lower_bound_for_one_log(job, robot):
     assert 0.5 < ratios.min() <= ratios.max() < 1.5
 
 
+def test_the_stated_error_has_a_margin_only_as_far_as_the_kinds_of_motion_differ(job, robot):
+    even = job.model._fitted.results.validation
+    assert_allclose(even.model, even.measured, rtol=0.2)
+
+    def rough(seed, reach):
+        """The first joint's torque is ten times as noisy beyond an angle."""
+        log = job.arm.log(seed, seconds=40)
+        beyond = log["position"][:, 0] > np.quantile(log["position"][:, 0], reach)
+        log["torque"][:, 0] += beyond * np.random.default_rng(seed).normal(0, 0.5, len(beyond))
+        return episode(job, log)
+
+    results = tf.fit(robot, rough(1, 0.85), test=rough(2, 0.7))._fitted.results
+    assert results.validation.measured[0] < results.test.model[0] < 1.15 * results.validation.model[0]
+
+
 def test_the_textbook_column_is_plain_least_squares(job):
     errors = job.model._fitted.results.test
     assert_allclose(errors.textbook, errors.model, rtol=0.2)  # This arm is just what the textbook assumes.
@@ -150,6 +165,13 @@ def test_one_torque_far_off_the_rests_scale_stops_the_fit(job, robot):
     log = job.arm.log(1)
     with raises("implausible", kind=tf.DataError):
         tf.fit(robot, episode(job, log | {"torque": log["torque"] * [1, 0.25, 1]}), accept="torque-scale")
+
+
+def test_an_accepted_implausible_fit_still_names_the_odd_scale(job, robot):
+    log = job.arm.log(1)
+    odd = episode(job, log | {"torque": log["torque"] * [1, 0.25, 1]})
+    findings = tf.fit(robot, odd, accept=["torque-scale", "implausible"])._fitted.results.findings
+    assert ("torque-scale", "warning", "j1") in [(x.code, x.severity, x.joint) for x in findings]
 
 
 @pytest.mark.parametrize("source", ["velocity", "position", "noise", "milli"])

@@ -32,7 +32,7 @@ def held_out_errors(fitted: Fitted, place: str) -> tuple[Floats, Floats]:
     if errors.unmeasured:
         cause = f"The model was fitted without the torque of {', '.join(errors.unmeasured)}."
         raise InputError(place, cause, "Fit it on logs that have every torque.", code="missing-signal")
-    return np.array(errors.model, dtype=float), np.array(errors.torque, dtype=float)
+    return np.array(errors.usual, dtype=float), np.array(errors.torque, dtype=float)
 
 
 class DryFriction:

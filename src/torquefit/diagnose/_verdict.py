@@ -43,8 +43,7 @@ def _logs(fitted: Fitted) -> str:
 
 def _scales_beyond(fitted: Fitted, factor: float) -> dict[str, str]:
     """A sentence for each joint whose gain's whole interval lies that many times from one."""
-    arm, q = fitted.arm, _poses(fitted)
-    weight = np.sqrt(np.mean(arm.tree.torque(arm.prior, q, 0 * q, 0 * q) ** 2, axis=0))
+    arm, weight = fitted.arm, np.sqrt(np.mean(_described_gravity(fitted) ** 2, axis=0))
     # On a joint that bears little, the gain stands in for whatever else the model lacks.
     sizes = zip(arm.names, weight, fitted.results.validation.torque, strict=True)
     loaded = {name for name, own, torque in sizes if torque and own > _BEARING * torque}
@@ -61,7 +60,7 @@ def gravity_ratio(fitted: Fitted) -> float | None:
     """Return a fit's gravity torque over the URDF's, or None if the URDF has too little to compare with."""
     arm, errors, q = fitted.arm, fitted.results.validation, _poses(fitted)
     measured, still = np.array([share is not None for share in errors.shares]), np.zeros_like(q)
-    described = arm.tree.torque(arm.prior, q, still, still) * measured
+    described = _described_gravity(fitted) * measured
     weight = arm.prior[:, 0].sum() * np.linalg.norm(arm.tree.gravity) * arm.typical_length
     if not (errors.urdf_has_masses and np.abs(described).mean(axis=0).max() > _LOADED * weight > 0):
         return None
@@ -75,16 +74,20 @@ def _poses(fitted: Fitted) -> Floats:
     return np.random.default_rng(0).uniform(low, high, (_POSES, len(low)))
 
 
+def _described_gravity(fitted: Fitted) -> Floats:
+    q = _poses(fitted)
+    return fitted.arm.tree.torque(fitted.arm.prior, q, 0 * q, 0 * q)
+
+
 def _reasons(fitted: Fitted) -> Iterator[str]:
     arm, dynamics, errors, q = fitted.arm, fitted.dynamics, fitted.results.validation, _poses(fitted)
     measured, still = np.array([share is not None for share in errors.shares]), np.zeros_like(q)
     speed = np.array([x.top_speed for x in fitted.results.coverage])
-    described = arm.tree.torque(arm.prior, q, still, still)
     yield from _weights(fitted)
     yield from _scales_beyond(fitted, LEAST_FACTOR).values()
     effort = np.array([joint.effort for joint in arm.joints])
     # Limits under which the arm could not hold itself up are placeholders.
-    if (np.abs(described).max(axis=0) < effort).all():
+    if (np.abs(_described_gravity(fitted)).max(axis=0) < effort).all():
         moving = q, still + speed / 2, still
         parts = {
             "friction": dynamics.torque(moving) - dynamics.torque(moving, Parts(friction=False)),
@@ -96,7 +99,8 @@ def _reasons(fitted: Fitted) -> Iterator[str]:
                 joint = arm.joints[k]
                 value = f"{size[k]:.3g} {joint.torque_unit}"
                 yield f"The {name} of {joint.name} is {value}, over its effort limit of {effort[k]:g}."
-    if (left := np.median([x for x in errors.shares if x is not None])) > _UNEXPLAINED:
+    shares = [error / size for error, size in zip(errors.usual, errors.torque, strict=True) if error and size]
+    if shares and (left := np.median(shares)) > _UNEXPLAINED:
         yield f"The motion does not explain the torques: the median joint is {left:.0%} unexplained."
 
 

@@ -308,7 +308,7 @@ def _noise(dynamics: Dynamics, reference: Floats, earlier: Fitted | None) -> Flo
     """Each joint's torque noise, up to a common factor. A stronger drive is taken to be noisier."""
     noise = np.array([joint.effort for joint in dynamics.drive.arm.joints])
     if earlier:
-        errors = np.array(earlier.results.validation.model, dtype=float)
+        errors = np.array(earlier.results.validation.usual, dtype=float)
         noise = np.nan_to_num(errors, nan=np.nanmax(errors))  # A joint without a logged torque has none.
     elif noise.min() <= 0:
         noise = dynamics.drive.arm.tree.torque(dynamics.links, *reference).std(axis=0)

@@ -60,7 +60,7 @@ def calibrated(
     if not tables:
         return band
     table = np.concatenate(tables, axis=1)
-    for k, stated in enumerate(fitted.results.validation.model):
+    for k, stated in enumerate(fitted.results.validation.usual):
         known = table[:, np.isfinite(table[0, :, k]), k]
         if stated is not None and known.size:
             band.weights[:-1, k] = _weights(np.square(known[0]), known[1:].T)

@@ -10,7 +10,6 @@ from torquefit.identify._layout import Layout, urdf_friction
 from torquefit.identify._select import Selection
 from torquefit.identify._solver import Posterior, curvature, invert_positive, link_curvature, solve_positive
 from torquefit.identify._summary import Summaries, Summary, total
-from torquefit.kernels import in_threads
 from torquefit.model import Estimate, Label, parameter_names, terms
 from torquefit.robot import inertia
 
@@ -45,7 +44,7 @@ class Covariance:
 
         def jackknife(groups: Sequence[Summary]) -> Floats:
             """A root of the covariance, with a row for each group."""
-            shifts = np.array(in_threads(shift, groups))
+            shifts = np.array(layout.each(shift, groups))
             return np.asarray((shifts - shifts.mean(axis=0)) * np.sqrt((len(groups) - 1) / len(groups)))
 
         inverse = Posterior(normal, selection.prior, self.vector, at_bounds=True).columns(self.free)[

@@ -1,14 +1,21 @@
 """Where each parameter sits: in the one long vector, and among each joint's columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.identify._normal import Normal, Sparsity
+from torquefit.kernels import in_threads
 from torquefit.model import Drive, Dynamics, terms
 from torquefit.model.terms import Term
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_JOINTS_FOR_THREADS = 9
 
 
 class Layout:
@@ -60,6 +67,10 @@ class Layout:
     def normal_matrix(self, grams: Floats, weights: Floats) -> Normal:
         """Return the weighted sum of the joints' Gram matrices."""
         return self.sparsity.normal(grams, weights)
+
+    def each(self, solves: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Return `solves` on every item. On a small arm they are mostly Python, which threads only slow."""
+        return in_threads(solves, items) if self.joints >= _JOINTS_FOR_THREADS else list(map(solves, items))
 
     @cached_property
     def sparsity(self) -> Sparsity:

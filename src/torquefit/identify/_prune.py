@@ -9,7 +9,6 @@ from torquefit.identify._layout import Layout
 from torquefit.identify._normal import Normal
 from torquefit.identify._solver import Posterior, Prior
 from torquefit.identify._summary import Summary
-from torquefit.kernels import in_threads
 
 # A coefficient stays if, without it, a joint's held-out squared error would grow by this share.
 _WORTH = 0.005
@@ -60,7 +59,7 @@ class Pruner:
                 bend[group][np.ix_(free, free)] = moves[:, columns].T @ pushed[:, columns]
             return values, slope, covariance, bend
 
-        self._quadratics = [np.array(x) for x in zip(*in_threads(quadratic, range(len(folds))), strict=True)]
+        self._quadratics = [np.array(x) for x in zip(*layout.each(quadratic, range(len(folds))), strict=True)]
 
     def useless(self, used_folds: Integers) -> Flags:
         """Return which of the optional coefficients to remove, by the errors on `used_folds`."""

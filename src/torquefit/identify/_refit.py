@@ -14,7 +14,6 @@ from torquefit.identify._prune import Pruner
 from torquefit.identify._select import Selection
 from torquefit.identify._solver import Prior, solve
 from torquefit.identify._summary import Summary
-from torquefit.kernels import in_threads
 from torquefit.model import terms
 from torquefit.robot import probe_states
 
@@ -63,7 +62,7 @@ def refit(problem: Problem, folds: Sequence[Summary], model: Selection) -> Selec
             errors[p, k] = layout.squared_errors(folds[k].grams, trial)
         return own, start
 
-    priors, vectors = map(list, zip(*in_threads(try_pulls, range(len(folds))), strict=True))
+    priors, vectors = map(list, zip(*layout.each(try_pulls, range(len(folds))), strict=True))
     basic = layout.where(lambda term: term.basic or isinstance(term, terms.FrictionLoss))
     pruner = Pruner(layout, folds, others, priors, vectors, np.isfinite(usual.precision) & ~basic)
 

@@ -13,7 +13,6 @@ from torquefit.identify._prune import Pruner
 from torquefit.identify._rows import INDEPENDENT_PER_CYCLE
 from torquefit.identify._solver import Prior, solve
 from torquefit.identify._summary import Summary, total
-from torquefit.kernels import in_threads
 
 # Factors on the links' prior and on the drive terms', from strong to weak.
 _LINK_STRENGTHS = (100.0, 10.0, 2.0, 0.4, 0.08)
@@ -71,7 +70,7 @@ def select(problem: Problem, folds: Sequence[Summary], barred: Flags | None = No
             errors[s, k] = problem.layout.squared_errors(folds[k].grams, trial)
         return own, start
 
-    priors, vectors = map(list, zip(*in_threads(try_settings, range(len(folds))), strict=True))
+    priors, vectors = map(list, zip(*problem.layout.each(try_settings, range(len(folds))), strict=True))
     chosen = _average_of_the_best(settings, errors)
     scaled = [_scaled(own, chosen) for own in priors]
     vectors = [solve(*arguments) for arguments in zip(others, scaled, vectors, strict=True)]
@@ -112,7 +111,7 @@ def averaged(
         return prior, vector
 
     jobs = [*zip(per_fold, others, chosen.held_out_priors, chosen.held_out, strict=True)]
-    *fits, (prior, vector) = in_threads(
+    *fits, (prior, vector) = problem.layout.each(
         lambda x: mean(*x), [*jobs, (problem, whole, chosen.prior, chosen.vector)]
     )
     before, after = (

@@ -34,7 +34,7 @@ def as_shared(
     rows = Rows.joined([rows_of(stretch.motion, layout, fitted.smoothing) for stretch in stretches])
     whole, vector = Summary.of(rows, rows.motion_weights(fitted.arm), "site"), layout.vector(fitted.dynamics)
     size = np.sqrt(whole.mean(whole.squares))
-    usual = np.fmax(np.array(fitted.results.validation.model, dtype=float), 0.01 * (size + 0.05 * size.max()))
+    usual = np.fmax(np.array(fitted.results.validation.usual, dtype=float), 0.01 * (size + 0.05 * size.max()))
     before = np.sqrt(whole.mean(layout.squared_errors(whole.grams, vector))) / usual
     if before.max() <= DISAGREEMENT:
         return list(stretches), []

@@ -12,7 +12,6 @@ from torquefit.identify._pilot import FOLDS
 from torquefit.identify._segments import Segment, by_source
 from torquefit.identify._select import Selection
 from torquefit.identify._summary import Summaries, Summary, joined, total
-from torquefit.kernels import in_threads
 from torquefit.model import Errors
 
 _LARGEST_SHARE = 0.6  # of the seconds; without a longer run, too little would be left to fit
@@ -30,7 +29,8 @@ def stated_errors(
     held_out = {name: own.held_out for name, own in selections.items()}
     errors = errors_of(problem.layout, problem.band, summaries.plain, held_out, on)
     bounds = {name: _upper_bound(problem.layout, summaries.plain, own) for name, own in held_out.items()}
-    errors = msgspec.structs.replace(errors, on=f"{on}, with a margin for their spread", **bounds)
+    on = f"{on}, with a margin for their spread"
+    errors = msgspec.structs.replace(errors, on=on, measured=errors.model, **bounds)
     runs = by_source(segments)
     apart = max(run.seconds for run in runs) <= _LARGEST_SHARE * errors.seconds
     groups = joined(runs, FOLDS) if apart else joined(segments, _STRETCHES)
@@ -44,7 +44,7 @@ def stated_errors(
 
     def squares(own: Selection) -> Floats:
         normal = own.problem.normal(whole)
-        fits = in_threads(lambda x: own.refit(normal.without(own.problem.normal(x.summary))), groups)
+        fits = problem.layout.each(lambda x: own.refit(normal.without(own.problem.normal(x.summary))), groups)
         pairs = zip(groups, fits, strict=True)
         return (
             np.array([problem.layout.squared_errors(x.plain.grams, vector) for x, vector in pairs]) * counts
@@ -55,11 +55,11 @@ def stated_errors(
 
     sums = {name: squares(own) for name, own in selections.items()}
     seconds = np.maximum((weight * counts).sum(axis=0), 1e-9)
-    stated = {
-        name: larger(getattr(errors, name), np.sqrt(x.sum(axis=0) / seconds)) for name, x in sums.items()
-    }
+    by_run = {name: np.sqrt(x.sum(axis=0) / seconds) for name, x in sums.items()}
+    stated = {name: larger(getattr(errors, name), x) for name, x in by_run.items()}
+    stated["measured"] = larger(errors.measured, by_run["model"])
     worst = larger(stated["model"], np.sqrt(sums["model"] / np.maximum(weight, 1e-9)).max(axis=0))
-    on = f"{errors.on}; or each of {len(groups)} {'runs' if apart else 'stretches'} if that error is larger"
+    on = f"{on}; or each of {len(groups)} {'runs' if apart else 'stretches'} if that error is larger"
     return msgspec.structs.replace(errors, on=on, worst=worst, lower_bound=lone, **stated)
 
 

@@ -74,7 +74,7 @@ class FitResult:
         if finding and finding.code not in accept:
             mend = f"(If the fit is right as it is, pass --accept {finding.code}.)"
             raise DataError(finding.file, finding.evidence, mend, code=finding.code)
-        findings = [finding] if finding else odd_scales(self.fitted)
+        findings = [*filter(None, [finding]), *odd_scales(self.fitted)]
         notify(map(str, findings))
         return self.noting(findings=findings)
 

@@ -51,7 +51,6 @@ from torquefit.twin import (
 OUTPUTS = ("twin.ttwin", "report.html", "summary.json", "robot.xml")
 _FEWEST_SECONDS, _LEAST_TRAVEL = 5.0, 0.02  # s, and rad
 _HELD = 0.2  # rad that a joint with no command may sag or be shaken
-_ROWS_AT_ONCE = 1 << 16  # of a file that is written
 _UNEXPLAINED = 0.6  # of a joint's motion
 
 
@@ -256,9 +255,7 @@ def write_played(twin: Twin, episode: Episodes, path: Path, accept: Sequence[str
     log = only_recording(episode).on(arm)
     inputs = [*twin._files, *log.files]
     check_outputs([path], inputs)
-    time, played = play_log(twin._fitted.plant, log, accept)
-    cuts = range(_ROWS_AT_ONCE, len(time), _ROWS_AT_ONCE)
-    parts = zip(np.split(time, cuts), np.split(played, cuts), strict=True)
+    parts = play_log(twin._fitted.plant, log, accept)
     names = ["time", *(f"{joint}_position" for joint in arm.tree_joints)]
     write_files({path: csv_parts(names, ([own, *arm.tree.to_joints(q)] for own, q in parts))}, inputs)
 

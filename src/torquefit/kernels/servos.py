@@ -17,6 +17,7 @@ from torquefit.kernels._runtime import inlined, kernel
 
 STEP = 0.002  # s, which is MuJoCo's default too
 REFRESH = 4  # steps for which the rigid body's inertia and bias are held, at their middle
+CYCLE = 4 * REFRESH  # steps for which an impedance's Jacobians are held; they need less care
 HISTORY = 252  # steps of commands before a rollout's start, which bound the delay
 LANES = 16
 UNLIMITED = 1e12
@@ -322,6 +323,11 @@ def _solve_speeds(memory: Floats, lanes: int, inertia: Floats, stops: Floats, ch
             _advance(m, s, (m[_DQ * LANES + s] + m[_CHANGE * LANES + s], m[_FREE * LANES + s]))
 
 
+def new_state(joints: int) -> tuple[Floats, Floats]:
+    """Return the arrays in which `fill_arm_rollouts` leaves the arm and its servos."""
+    return np.zeros((joints, _SLOTS * LANES)), np.zeros((joints, LANES))
+
+
 @kernel
 def fill_arm_rollouts(
     body: Body,
@@ -333,28 +339,34 @@ def fill_arm_rollouts(
     start: Floats,
     commands: Floats,
     places: Floats,
+    steps: tuple[int, int],
+    state: tuple[Floats, Floats],
     positions: Floats,
 ) -> None:
     """The coupled arm under up to LANES sets of (n, SETTINGS). `positions` is (sets, rows, n).
 
     `links` is (1, bodies, 10). For an impedance at the tool, two more follow: a unit mass there and a unit
     inertia, whose mass matrices are the JᵀJ of its position and orientation. `tool` is (4, sets).
+
+    It takes the `steps` from the first to before the second, whose `commands` these are. Past step zero
+    it goes on from the `state`, and must then begin at a multiple of CYCLE.
     """
     lanes, count, row = len(settings), len(start), 0
-    memory, matrices = np.zeros((count, _SLOTS * LANES)), np.empty((len(links), count, count))
-    inertia, changes = np.empty((count, count, LANES)), np.zeros((count, LANES))
+    (memory, changes), (first, stop) = state, steps
+    matrices, inertia = np.empty((len(links), count, count)), np.empty((count, count, LANES))
     delayed, shaped = np.zeros((count, _AHEAD, LANES)), np.zeros(count, np.bool_)
-    for j in range(count):
-        memory[j, _Q * LANES : (_Q + 1) * LANES] = start[j, 0]
-    _fill_rigid(body, links, memory, lanes, matrices)
+    if not first:
+        for j in range(count):
+            memory[j, _Q * LANES : (_Q + 1) * LANES] = start[j, 0]
+        _fill_rigid(body, links, memory, lanes, matrices)
+        for j, s in np.ndindex(count, lanes):
+            weight = (1 - compensated) * memory[j, _WEIGHT * LANES + s]
+            _start(memory[j], s, settings[s, j], start[j, 0], start[j, 1], commands[j, HISTORY], weight)
     for j, s in np.ndindex(count, lanes):
-        weight = (1 - compensated) * memory[j, _WEIGHT * LANES + s]
-        _start(memory[j], s, settings[s, j], start[j, 0], start[j, 1], commands[j, HISTORY], weight)
         shaped[j] |= _is_shaped(settings[s, j])
-    for step in range(int(places[-1]) + 1):
+    for step in range(stop - first):
         if step % REFRESH == 0:
-            # An impedance's Jacobians need less care than the inertia does.
-            _fill_rigid(body, links if step % (4 * REFRESH) == 0 else links[:1], memory, lanes, matrices)
+            _fill_rigid(body, links if step % CYCLE == 0 else links[:1], memory, lanes, matrices)
         for j in range(count):
             m = memory[j]
             for s in range(0 if step % _AHEAD else lanes):
@@ -369,7 +381,7 @@ def fill_arm_rollouts(
         if len(links) > 1:
             _add_impedance(memory, lanes, tool, matrices, inertia)
         _solve_speeds(memory, lanes, inertia, stops, changes)
-        while row < len(places) and places[row] < step + 1:
+        while row < len(places) and places[row] < first + step + 1:
             for s, j in np.ndindex(lanes, count):
-                positions[s, row, j] = _position_at(memory[j], s, places[row], step)
+                positions[s, row, j] = _position_at(memory[j], s, places[row], first + step)
             row += 1

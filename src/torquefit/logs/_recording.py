@@ -198,9 +198,9 @@ class Recording:
         pieces = [_stacked(self.clean(k), joints, signals) for k in (self.parts if part is None else [part])]
         return {key: np.concatenate([piece.pop(key) for piece in pieces]) for key in list(pieces[0])}
 
-    def as_logged(self, signals: Sequence[str]) -> Cleaned:
-        """Return every row in SI units and in the file's order, bad rows included."""
-        parts = [self._converted(k, signals) for k in self.parts]
+    def as_logged(self, signals: Sequence[str], part: int | None = None) -> Cleaned:
+        """Return every row of one part or all, in SI units and in the file's order, bad rows included."""
+        parts = [self._converted(k, signals) for k in (self.parts if part is None else [part])]
         time, numbers = (np.concatenate([getattr(x, key) for x in parts]) for key in ("time", "numbers"))
         joined = {
             signal: {joint: np.concatenate([x.signals[signal][joint] for x in parts]) for joint in own}

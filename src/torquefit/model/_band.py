@@ -32,7 +32,7 @@ class Band:
     @classmethod
     def from_errors(cls, errors: Errors, coverage: Sequence[Coverage], dry: Floats, turning: Flags) -> "Band":
         """Return the band that a fit's stated errors allow, with no rows. `dry` is each joint's friction."""
-        stated = np.array(errors.model, dtype=float)
+        stated = np.array(errors.usual, dtype=float)
         # A joint whose torque was never logged is untested, and may be as far off as any torque is large.
         stated[np.isnan(stated)] = np.nanmax(np.array(errors.torque, dtype=float))
         weights = np.zeros((SOURCES + 1, len(stated)))

@@ -37,6 +37,12 @@ class Errors(msgspec.Struct, frozen=True):
     outside: float | None = None  # of test logs: the share that lies outside the training motion
     urdf_has_masses: bool = True
     plain_mjcf_export: list[float | None] = []  # of the MJCF without passive actuators
+    measured: list[float | None] = []  # of a cross-validation: the model's without the margin
+
+    @property
+    def usual(self) -> list[float | None]:
+        """The model's errors with no margin, for a caller that adds its own."""
+        return self.measured or self.model
 
     @property
     def shares(self) -> list[float | None]:
@@ -58,7 +64,7 @@ class Errors(msgspec.Struct, frozen=True):
     @property
     def unloaded(self) -> list[str]:
         """The joints at which the URDF predicts no torque and the model explains none, as a base at rest."""
-        errors = zip(self.joints, self.torque, self.urdf, self.model, strict=True)
+        errors = zip(self.joints, self.torque, self.urdf, self.usual, strict=True)
         return [
             joint
             for joint, size, old, new in errors

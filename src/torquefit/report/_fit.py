@@ -72,7 +72,7 @@ def render(fitted: Fitted, excerpts: Sequence[Excerpt], truth: Mapping[str, floa
 
 def _worst_joint(run: Run, results: Results) -> tuple[float, str]:
     """A run's errors are without the network, so they are held against those without it."""
-    stated = dict(zip(results.validation.joints, results.validation.model, strict=True))
+    stated = dict(zip(results.validation.joints, results.validation.usual, strict=True))
     stated |= {own.joint: own.physical for own in (results.network.joints if results.network else ())}
     errors = zip(run.errors, stated.values(), stated, strict=True)
     return max(((own / usual, joint) for own, usual, joint in errors if own and usual), default=(0.0, ""))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from torquefit.base.arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.base.errors import DataError, InputError
 from torquefit.logs import Recording, stretches, usual_step
 from torquefit.prepare import GAP
@@ -42,29 +42,48 @@ def stretches_of(log: Recording, arm: Arm, driven: Flags) -> Iterator[Stretch]:
                 yield _stretch(log, arm, time, position[own][known], held[known])
 
 
-def every_row(log: Recording, arm: Arm, driven: Flags) -> tuple[Floats, Stretch]:
-    """Return a log's times, and the log to play with its pauses cut short. Only its first position is used.
+def every_row(log: Recording, arm: Arm, driven: Flags) -> Iterator[tuple[Floats, Stretch]]:
+    """Yield each part's times, and the part to play with its pauses cut short.
+
+    Only the first position of the first part is to be used.
 
     Raises:
         DataError: If a first position or every command of a joint is missing, or time does not go on.
     """
     log.require("command", np.array(arm.names)[driven].tolist())
-    rows = log.as_logged(["position", "command"])
-    position, command = _tables(rows.signals, arm, driven)
-    steps = np.diff(rows.time, prepend=rows.time[0])
-    faults = {
-        "Its time is missing, or earlier than the row before.": ~((steps >= 0) & (steps < 1e20)),
-        "A position is missing, and the twin starts from there.": ~np.isfinite(position[:1]).all(axis=1),
-        "A joint has no command in any row.": ~np.isfinite(command).any(axis=0).all(keepdims=True),
-    }
-    for cause, bad in faults.items():
-        if bad.any():
-            place = f"{log.name}, {log.source.row_word} {rows.numbers[bad.argmax()]}"
-            raise DataError(place, cause, "Mend or remove that row.", code="not-finite")
-    command = _held(command)
-    command = np.where(np.isfinite(command), command, position[0])  # until its first command, a joint stays
-    time = rows.time[0] + np.cumsum(np.minimum(steps, _SETTLED))
-    return rows.time, _stretch(log, arm, time, position, command)
+    last: tuple[float, Stretch] | None = None  # the row before: its time, and as it is played
+    commanded = np.zeros(len(driven), bool)
+    for part in log.parts:
+        rows = log.as_logged(["position", "command"], part)
+        if not len(rows.time):
+            continue
+        position, command = _tables(rows.signals, arm, driven)
+        steps = np.diff(rows.time, prepend=last[0] if last else rows.time[0])
+        late = ~((steps >= 0) & (steps < 1e20))
+        _refuse(log, rows.numbers[late], "Its time is missing, or earlier than the row before.")
+        if not last:
+            first = rows.numbers[:1]
+            if not np.isfinite(position[0]).all():
+                _refuse(log, first, "A position is missing, and the twin starts from there.")
+        commanded |= np.isfinite(command).any(axis=0)
+        # The row before leads, so that held commands and whole turns go on from it.
+        before = last[1] if last else Stretch(log.name, rows.time[:1], position[:1], command[:1])
+        command = _held(np.vstack([before.command, command]))
+        command = np.where(np.isfinite(command), command, position[0])  # until its first command, it stays
+        position = np.vstack([before.command if last else before.position, position])
+        time = np.cumsum(np.concatenate([before.time, np.minimum(steps, _SETTLED)]))
+        played = _stretch(log, arm, time, position, command)[1:]
+        last = rows.time[-1], played[np.array([-1])]
+        yield rows.time, played
+    if not commanded.all():
+        _refuse(log, first, "A joint has no command in any row.")
+
+
+def _refuse(log: Recording, numbers: Integers, cause: str) -> None:
+    """Raises an error at the first of these rows, if there is any."""
+    if len(numbers):
+        place = f"{log.name}, {log.source.row_word} {numbers[0]}"
+        raise DataError(place, cause, "Mend or remove that row.", code="not-finite")
 
 
 def _tables(signals: dict[str, dict[str, Floats]], arm: Arm, driven: Flags) -> tuple[Floats, Floats]:

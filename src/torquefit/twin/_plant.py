@@ -1,13 +1,14 @@
 """An arm with a servo on each joint, played from its commands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from torquefit.base.arrays import Flags, Floats
+from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.kernels import in_threads
-from torquefit.kernels.servos import HISTORY, LANES, STEP, UNLIMITED, fill_arm_rollouts
+from torquefit.kernels.servos import CYCLE, HISTORY, LANES, STEP, UNLIMITED, fill_arm_rollouts, new_state
 from torquefit.robot import Arm, inertia
 from torquefit.twin._settings import ABSENT, ARMATURE, DAMPING, FRICTION, GAIN, size_of
 
@@ -24,8 +25,12 @@ class Stretch:
     position: Floats  # (rows, n)
     command: Floats  # (rows, n); zero for a joint that has none
 
-    def __getitem__(self, rows: slice) -> "Stretch":
+    def __getitem__(self, rows: slice | Integers) -> "Stretch":
         return Stretch(self.log, self.time[rows], self.position[rows], self.command[rows])
+
+    def __add__(self, later: "Stretch") -> "Stretch":
+        pairs = (self.time, later.time), (self.position, later.position), (self.command, later.command)
+        return Stretch(self.log, *map(np.concatenate, pairs))
 
     @property
     def seconds(self) -> float:
@@ -51,9 +56,9 @@ class Stretch:
         """Return the commands at these places, of shape (steps, n). The first also holds before its row."""
         return self.command[(np.searchsorted(self.places, steps + 1e-6, side="right") - 1).clip(0)]
 
-    def stepped(self) -> Floats:
-        """Return the commands as the kernels take them, of shape (n, steps), with their history."""
-        return np.ascontiguousarray(self.commands_at(np.arange(-HISTORY, self.places[-1] + 2)).T)
+    def stepped(self, first: int = 0) -> Floats:
+        """Return the (n, steps) commands from step `first` on, after their history, for the kernels."""
+        return np.ascontiguousarray(self.commands_at(np.arange(first - HISTORY, self.places[-1] + 2)).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,22 +86,49 @@ class Plant:
 
         The sets share their mass matrix, so they should be near each other.
         """
-        start, links = (
-            stretch.position[0],
-            np.array([self.links, *(unit_flanges(self.arm) if impedances.any() else ())]),
-        )
-        stops = np.column_stack([np.minimum(self.stops[:, 0], start), np.maximum(self.stops[:, 1], start)])
-        stops[~self.driven] = start[~self.driven, None]
-        given = float(self.compensated), stops, stretch.start(), stretch.stepped(), stretch.places
-        positions = np.empty((len(servos), *stretch.position.shape))
-
-        def fill(first: int) -> None:
-            own = slice(first, first + LANES)
-            settings, tool = servos[own].copy(), impedances[own].T.copy()
-            fill_arm_rollouts(self.arm.tree.arrays, links, settings, tool, *given, positions[own])
-
-        in_threads(fill, range(0, len(servos), LANES))
+        positions, steps = np.empty((len(servos), *stretch.position.shape)), (0, int(stretch.places[-1]) + 1)
+        fill = self._rollouts(stretch, stretch.start(), stretch.places, steps)
+        lanes = [slice(first, first + LANES) for first in range(0, len(servos), LANES)]
+        in_threads(lambda x: fill(servos[x], impedances[x], new_state(len(self.stops)), positions[x]), lanes)
         return positions
+
+    def play_in_parts(self, parts: Iterable[Stretch]) -> Iterator[Floats]:
+        """Yield what `play` gives for the parts end to end, some rows at a time."""
+        state, held, start, first = new_state(len(self.stops)), None, None, 0
+        for part in chain(parts, [None]):
+            held = held + part if held and part else held or part
+            assert held
+            places = held.places
+            # The last steps wait for the next part, whose first command may still reach them.
+            stop = int(places[-1] - 2) // CYCLE * CYCLE if part else int(places[-1]) + 1
+            if part and stop < first + HISTORY:
+                continue
+            start = held.start() if start is None else start
+            due = places[slice(*np.searchsorted(places, [first, stop]))]
+            positions = np.empty((1, len(due), len(self.stops)))
+            self._rollouts(held, start, due, (first, stop))(
+                self.servos[None], self.impedance[None], state, positions
+            )
+            yield positions[0]
+            # The first row stays, since the steps count from it.
+            needed = max(1, int(np.searchsorted(places, stop - HISTORY)) - 1)
+            held, first = held[np.r_[0, needed : len(places)]], stop
+
+    def _rollouts(
+        self, stretch: Stretch, start: Floats, places: Floats, steps: tuple[int, int]
+    ) -> Callable[[Floats, Floats, tuple[Floats, Floats], Floats], None]:
+        """What fills the positions at `places`, for up to LANES sets of servos and impedances."""
+        q, commands = start[:, 0], stretch.stepped(steps[0])
+        stops = np.column_stack([np.minimum(self.stops[:, 0], q), np.maximum(self.stops[:, 1], q)])
+        stops[~self.driven] = q[~self.driven, None]
+        given = float(self.compensated), stops, start, commands, places, steps
+
+        def fill(servos: Floats, impedances: Floats, state: tuple[Floats, Floats], positions: Floats) -> None:
+            links = np.array([self.links, *(unit_flanges(self.arm) if impedances.any() else ())])
+            settings, tool = servos.copy(), impedances.T.copy()
+            fill_arm_rollouts(self.arm.tree.arrays, links, settings, tool, *given, state, positions)
+
+        return fill
 
 
 def flange_of(arm: Arm) -> str:

@@ -1,6 +1,6 @@
 """The fitted twin, as users hold it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +16,7 @@ from torquefit.logs import Episodes, Recording, only_recording
 from torquefit.prepare import prepare, with_absolute_commands
 from torquefit.twin._file import FittedTwin, decode, encode
 from torquefit.twin._logs import every_row
-from torquefit.twin._plant import Plant
+from torquefit.twin._plant import Plant, Stretch
 from torquefit.twin._ranges import sampled
 from torquefit.twin._settings import shifted, used_in
 
@@ -60,7 +60,7 @@ class Twin:
             InputError: If a joint lacks its command or its position.
             DataError: If the log's units or clock look wrong.
         """
-        return play_log(self._fitted.plant, only_recording(episode), accept)[1]
+        return np.concatenate([q for _, q in play_log(self._fitted.plant, only_recording(episode), accept)])
 
     def sample(self, count: int, seed: int = 0) -> list["Twin"]:
         """Return twins whose settings are drawn from `ranges`, for domain randomisation.
@@ -106,11 +106,20 @@ class Twin:
         return f"Twin({self._fitted.arm.urdf.name!r}, joints={self.joints!r})"
 
 
-def play_log(plant: Plant, log: Recording, accept: str | Sequence[str]) -> tuple[Floats, Floats]:
-    """Return a log's (rows,) times, and the (rows, n) positions that its commands lead to."""
+def play_log(plant: Plant, log: Recording, accept: str | Sequence[str]) -> Iterator[tuple[Floats, Floats]]:
+    """Yield a log's times and the (rows, n) positions that its commands lead to, some rows at a time."""
     (log,) = prepare([log], plant.arm, "position", accept=accept).logs
-    time, stretch = every_row(with_absolute_commands(log, plant.arm), plant.arm, plant.driven)
-    return time, plant.play(stretch)
+    waiting = np.empty(0)
+
+    def parts() -> Iterator[Stretch]:
+        nonlocal waiting
+        for time, part in every_row(with_absolute_commands(log, plant.arm), plant.arm, plant.driven):
+            waiting = np.concatenate([waiting, time])
+            yield part
+
+    for positions in plant.play_in_parts(parts()):
+        time, waiting = np.split(waiting, [len(positions)])
+        yield time, positions
 
 
 def settings_by_name(plant: Plant, servos: Floats | None = None) -> dict[str, dict[str, float]]:

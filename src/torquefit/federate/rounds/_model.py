@@ -69,7 +69,7 @@ def with_network(
     )
     if alone:
         on = f"the sites' held-out motion for the model, and else on {errors.on}"
-        errors = msgspec.structs.replace(errors, model=combined.tolist(), on=on)
+        errors = msgspec.structs.replace(errors, model=combined.tolist(), measured=[], on=on)
     else:
         errors = msgspec.structs.replace(errors, on=f"{errors.on}, without the network")
     results = msgspec.structs.replace(results, validation=errors, test=None, network=found)

@@ -31,7 +31,7 @@ class Fit:
     def errors(self) -> Floats:
         """(n,): the physical model's held-out RMS errors; NaN for a joint with no logged torque."""
         results = self.fitted.results
-        errors, sizes = np.array([results.validation.model, results.validation.torque], dtype=float)
+        errors, sizes = np.array([results.validation.usual, results.validation.torque], dtype=float)
         without = {x.joint: x.physical for x in results.network.joints} if results.network else {}
         errors = np.maximum(errors, [without.get(joint, 0.0) for joint in self.fitted.arm.names])
         return self.scale * np.maximum(errors, _FINEST * sizes + 1e-9)

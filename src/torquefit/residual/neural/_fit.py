@@ -112,7 +112,7 @@ def continue_network(
         examples, complete = examples if complete else examples + old, True
     logged = len(examples)
     if not complete:
-        errors = np.array(fitted.results.validation.model, dtype=float)
+        errors = np.array(fitted.results.validation.usual, dtype=float)
         examples += made_up(earlier, fitted.dynamics.drive, errors, options)
 
     new, invented = np.arange(len(examples)) < len(folded.examples), np.arange(len(examples)) >= logged
@@ -158,10 +158,12 @@ class FoldedLogs:
         results, band = self.fitted.results, self.fitted.dynamics.band
         if self.seen:  # The stated error allows for other runs and motions, with a network as without.
             triples = zip(errors, physical.model, results.validation.model, strict=True)
-            errors = [own and before and stated and own / before * stated for own, before, stated in triples]
+            stated = [own and before and wider and own / before * wider for own, before, wider in triples]
             on = f"{results.validation.on}. The network's gain is that on {self.on}"
             physical = msgspec.structs.replace(results.validation, on=on, worst=[])
-        validation = msgspec.structs.replace(physical, model=errors)
+            validation = msgspec.structs.replace(physical, model=stated, measured=errors)
+        else:
+            validation = msgspec.structs.replace(physical, model=errors)
         if network is not trained.network:
             validation = results.validation  # A guard and an observer take their limits from it.
         elif not self.seen:

@@ -1,4 +1,4 @@
-"""Long logs and start-up: python -m benchmarks.long_logs [memory] [start_up] [--before SOURCE]
+"""Long logs and start-up: python -m benchmarks.long_logs [memory] [twin_memory] [start_up] [--before SOURCE]
 
 SOURCE is the `src` folder of an earlier version, whose start-up is then measured in turns with this one's.
 """
@@ -14,6 +14,8 @@ import numpy as np
 import pinocchio as pin
 import polars as pl
 
+import torquefit as tf
+from tests import servo_arm
 from tests.arms import TrueArm, multisine, random_urdf
 
 URDF = random_urdf(7, joints=4)
@@ -81,12 +83,32 @@ def memory(folder, _):
         measured(folder, command.format(log="short.csv"))  # fills the kernels' cache
         usual, hour = (measured(folder, command.format(log=log)) for log in ("usual.csv", "hour.csv"))
         times[name] = hour[0]
-        print(
-            f"{name}: 6 min take {usual[1]:.0f} MB and {usual[0]:.1f} CPU s; "
-            f"1 h takes {hour[1]:.0f} MB and {hour[0]:.1f} CPU s; {hour[1] / usual[1]:.2f} times the memory",
-            flush=True,
-        )
+        compare(name, usual, hour)
     print(f"contacts takes {times['contacts'] / times['evaluate']:.2f} times as long as evaluate")
+
+
+def twin_memory(folder, _):
+    """Only the commands of the long logs count, so those are not simulated."""
+    (folder / "desk.urdf").write_text(servo_arm.urdf())
+    logs = [servo_arm.ServoArm().episode(seed) for seed in range(3)]
+    tf.fit_twin(tf.Robot.load(folder / "desk.urdf"), logs).save(folder / "desk.ttwin")
+    peaks = []
+    for seconds in (10, 360, 3600):  # The first fills the kernels' cache.
+        clock = np.arange(1000 * seconds) / 1000
+        q = 0.5 + 0.3 * multisine(clock, 4, 3)[0]
+        signals = {"position": q, "command": q + 0.1 * np.gradient(q, clock, axis=0)}
+        columns = {f"{j}_{s}": x[:, k] for s, x in signals.items() for k, j in enumerate(servo_arm.JOINTS)}
+        pl.DataFrame({"time": clock, **columns}).write_csv(folder / "commands.csv", float_precision=6)
+        peaks.append(measured(folder, "predict desk.ttwin commands.csv -o played.csv"))
+    compare("a twin's predict", *peaks[1:])
+
+
+def compare(name, usual, hour):
+    print(
+        f"{name}: 6 min take {usual[1]:.0f} MB and {usual[0]:.1f} CPU s; "
+        f"1 h takes {hour[1]:.0f} MB and {hour[0]:.1f} CPU s; {hour[1] / usual[1]:.2f} times the memory",
+        flush=True,
+    )
 
 
 def start_up(folder, before):
@@ -104,7 +126,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*")
     parser.add_argument("--before", type=Path, metavar="SOURCE")
     given = parser.parse_args()
-    for benchmark in (memory, start_up):
+    for benchmark in (memory, twin_memory, start_up):
         if benchmark.__name__ in given.names or not given.names:
             with tempfile.TemporaryDirectory() as scratch:
                 (Path(scratch) / "robot.urdf").write_text(URDF)

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import subprocess
@@ -19,6 +20,10 @@ from torquefit.sim import gazebo_python
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each collection would visit every object of PyTorch, JAX and the other libraries.
 
 
 def pytest_sessionfinish(session):

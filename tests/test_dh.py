@@ -97,6 +97,17 @@ def test_a_desk_arm_and_a_giant_are_fitted_without_masses(tmp_path, size, mass):
     )
 
 
+@pytest.mark.parametrize(("size", "mass"), [(0.3, 0.3), (1.0, 8.0), (3.0, 300.0)])
+def test_torques_with_no_gravity_are_named_though_the_table_has_no_masses(tmp_path, size, mass):
+    weightless = {"gravity": [0, 0, 0]}
+    true = tf.Robot.load(toml(tmp_path / "true.toml", "standard", rows_of(size, mass)), setup=weightless)
+    table, log = toml(tmp_path / "arm.toml", "standard", rows_of(size)), logged(true, 1)
+    with raises("no-gravity", kind=tf.DataError):
+        tf.fit(tf.Robot.load(table), log)
+    model, test = tf.fit(tf.Robot.load(table, setup=weightless), log), logged(true, 2)
+    assert rms(model.residuals(test)).max() < 0.05 * rms(test.torque).max()
+
+
 @pytest.mark.parametrize(("true", "declared"), [("standard", "modified"), ("modified", "standard")])
 def test_the_other_convention_is_named(tmp_path, true, declared):
     log = logged(tf.Robot.load(toml(tmp_path / "true.toml", true, rows_of(mass=8.0))), 1)

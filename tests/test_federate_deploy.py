@@ -29,6 +29,8 @@ from torquefit.federate.deploy._node import fleet_client
 from torquefit.federate.rounds import CHECKPOINT
 from torquefit.federate.rounds._messages import FAULTS
 
+pytestmark = pytest.mark.whole_job
+
 ROUNDS = 4
 CLIP, NOISE = 0.01, 2  # of the site in the south; the coordinator asks for neither
 START_RUN = "/v1/control/start-run"

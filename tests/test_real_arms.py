@@ -16,6 +16,8 @@ from tests.arms import rnea
 from tests.compiled import Compiled
 from tests.shared import CASES, fit_case, mujoco_torque, played_errors, scorer, settled_refit_torque
 
+pytestmark = pytest.mark.whole_job
+
 # Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
 SCORES = {
     "baxter": 0.56,
@@ -34,7 +36,6 @@ def fits(real_arms, tmp_path_factory):
     return {name: (fit_case(name, folder), folder) for name, folder in folders.items()}
 
 
-@pytest.mark.whole_job
 def test_the_scores_meet_their_targets(real_arms):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     command = [sys.executable, real_arms / "score.py", "--json", "--band"]

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import torquefit as tf
 from tests.arms import loaded, write_log
+from tests.errors import raises
 from tests.shared import UR10E_LOAD, ur10e_log
 
 
@@ -65,11 +66,13 @@ def test_a_known_mass_calibrates_the_loaded_joints_and_the_setup_mends_the_logs(
 
     bare = logged("bare.csv", 1)
     heavy = logged("heavy.csv", 2, payload=[{"mass": 3.0, "centre": [0, 0, 0.05], "link": "tool"}])
-    found = tf.payload(tf.fit(rig.robot, tf.read(bare)), tf.read(heavy), mass=3.0)
+    found = tf.payload(uncalibrated := tf.fit(rig.robot, tf.read(bare)), tf.read(heavy), mass=3.0)
     assert found["not_calibrated"][0] == "base_yaw"
     factors = {gain["joint"]: gain["factor"] for gain in found["gains"]}
     assert_allclose([factors["shoulder_pitch"], factors["elbow"]], 1 / wrong[1:3], rtol=0.02)
     setup = tomllib.loads("\n".join(found["setup"]))
+    with raises("torque-scale", kind=tf.DataError):
+        tf.payload(uncalibrated, tf.read(heavy, setup=setup))
     model = tf.fit(rig.robot, tf.read(bare, setup=setup))
     assert tf.payload(model, tf.read(heavy, setup=setup))["mass"] == pytest.approx(3.0, rel=0.01)
 
@@ -87,8 +90,13 @@ def test_a_mass_that_the_log_does_not_show_is_refused(job):
 def test_the_real_ur10e_pair(real_arms):
     robot = tf.Robot.load(real_arms / "cases" / "ur10e_six_runs" / "robot.urdf")
     bare, heavy = "19_14harm50sec", "19_14harm50secLoad"
-    whole = tf.payload(tf.fit(robot, ur10e_log(bare)), ur10e_log(heavy))
+    whole = tf.payload(model := tf.fit(robot, ur10e_log(bare)), ur10e_log(heavy))
     assert whole["mass"] == pytest.approx(UR10E_LOAD, rel=0.15)
+    assert whole["mass_interval"][0] < UR10E_LOAD < whole["mass_interval"][1]
+    for job in (tf.payload, tf.contacts, tf.adapt):
+        with raises("torque-scale", kind=tf.DataError):
+            job(model, ur10e_log(heavy, factors=1.15))
+    assert tf.payload(model, ur10e_log(heavy, factors=1.15), accept="torque-scale")["mass"] > 1.2 * UR10E_LOAD
 
     found = tf.payload(tf.fit(robot, ur10e_log(bare, 0)), ur10e_log(heavy, 0), mass=UR10E_LOAD)
     assert found["not_calibrated"] == [robot.joints[0]]

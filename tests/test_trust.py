@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import mujoco
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.errors import raises
 from tests.shared import mujoco_torque
 from torquefit.federate.exact import merge
 from torquefit.jobs.federate import recipe_of, summarise_site
+from torquefit.report._summary import advice
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +114,14 @@ def test_the_stated_error_has_a_margin_only_as_far_as_the_kinds_of_motion_differ
 
     results = tf.fit(robot, rough(1, 0.85), test=rough(2, 0.7))._fitted.results
     assert results.validation.measured[0] < results.test.model[0] < 1.15 * results.validation.model[0]
+
+
+def test_the_advice_names_a_joint_where_the_textbook_does_clearly_better(job):
+    fitted, test = job.model._fitted, job.model._fitted.results.test
+    assert not any("least squares" in line for line in advice(fitted))
+    test = msgspec.structs.replace(test, model=[test.model[0], 2 * test.textbook[1], test.model[2]])
+    said = advice(replace(fitted, results=msgspec.structs.replace(fitted.results, test=test)))
+    assert [re.findall(r"j\d", line) for line in said if "least squares" in line] == [["j1"]]
 
 
 def test_the_textbook_column_is_plain_least_squares(job):

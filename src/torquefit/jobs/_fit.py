@@ -27,6 +27,7 @@ from torquefit.jobs._prepare import (
     has_only_efforts,
     prepare_for_fit,
     prepare_for_test,
+    shared_factors,
     trusted,
     without_torques,
 )
@@ -197,9 +198,10 @@ def run_fit(
     tests = _prepare_tests(train.arm, logs.test, accept, gains.used)  # a bad one should not wait for the fit
     result = _identify(train.arm, train.logs, replace(method, accept=accept))
     runs = [*result.fitted.results.runs, *(left_out_run(result.fitted, log) for log in train.left_out)]
-    result = result.changing(estimated_gains=gains.estimated, runs=runs).judged(accept)
+    factors = result.fitted.results.effort_factors or shared_factors(train.logs)
+    result = result.changing(estimated_gains=gains.estimated, effort_factors=factors, runs=runs)
     notices = logs.notices + start.notices + train.notices + gains.notices
-    return result.scored(tests).noting(notices, train.faults, start.inputs)
+    return result.judged(accept).scored(tests).noting(notices, train.faults, start.inputs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,14 +12,14 @@ from torquefit.base.findings import setup_lines
 from torquefit.base.progress import notify
 from torquefit.control import Payload, Tool, weigh
 from torquefit.diagnose import gravity_ratio
-from torquefit.jobs._prepare import prepare_for_model
+from torquefit.jobs._prepare import effort_factors, prepare_for_model
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Model, fitted_of
 from torquefit.prepare import accepted
 
 _UNEXPLAINED = 3.0  # times the model's held-out error
 _SHARE = 1 / 3  # of the payload's own torque
-_GAIN_ERROR = 0.1  # A motor's constant varies by about this share with its temperature and its make.
+_GAIN_ERROR = 0.2  # A motor's constant varies by up to this share with its temperature and its make.
 _URDF_ERROR = 1.35  # the factor by which a URDF's masses are seldom further off
 _UNSTEADY = "no-steady-payload"
 
@@ -114,15 +114,14 @@ def _require_steady(model: Model, found: Payload, log: Recording, allowed: bool)
 def _gains(joints: Sequence[str], log: Recording, found: Payload) -> dict[str, Any]:
     factors = dict(zip(joints, found.factors.T.tolist(), strict=True))
     known = {name: ends for name, ends in factors.items() if not math.isnan(ends[0])}
-    signal, key = ("current", "gain") if log.setup.current.gain is not None else ("torque", "scale")
-    table = getattr(log.setup, signal)
-    before = log.per_joint(signal, getattr(table, key), 1.0, key)
+    signal, key, before = effort_factors(log)
+    side = getattr(log.setup, signal).side
     after = {name: float(x * known.get(name, [1.0])[0]) for name, x in before.items()}
     return {
         "gains": [{"joint": name, "factor": ends[0], "interval": ends[1:]} for name, ends in known.items()],
         "not_calibrated": [name for name in joints if name not in known],
         # On the motors' side, a joint's factor is no one column's.
-        "setup": setup_lines({"log": {signal: {key: after}}}) if table.side == "joint" else [],
+        "setup": setup_lines({"log": {signal: {key: after}}}) if side == "joint" else [],
     }
 
 
@@ -141,7 +140,8 @@ def payload_text(data: dict[str, Any]) -> str:
         lines += [line(f"{key} {name}", value, ends, unit) for name, value, ends in rows]
     if "gains" not in data:
         low, high = data["scale_interval"]
-        scale = f"allow for a true torque of {low:.2f} to {high:.2f} times the logged. Calibrate with --mass"
+        scale = f"allow for a true torque of {low:.2f} to {high:.2f} times the logged"
+        scale += ". If you have not yet done so, calibrate with --mass"
         return "\n".join(
             [*lines, f"The intervals {'take the logged torque as true' if low == high else scale}."]
         )
@@ -155,5 +155,8 @@ def payload_text(data: dict[str, Any]) -> str:
             f"Not calibrated, since the mass loads them too little: {', '.join(data['not_calibrated'])}."
         )
     if data["setup"] and data["gains"]:
-        lines += ["\nPut this in your setup file, and fit again:", *data["setup"]]
+        lines += [
+            "\nAdd or replace this key in your setup file, and fit again:",
+            *data["setup"],
+        ]
     return "\n".join(lines)

@@ -48,7 +48,7 @@ def prepare_site(
     model: Model, episodes: Episodes, limits: SiteLimits, accept: Sequence[str] = (), seed: int | None = None
 ) -> SiteClient:
     """Prepare a site's logs for training. A dataset's test episodes are left out."""
-    logs = prepare_for_model(model, split(episodes).train, accept).logs
+    logs = prepare_for_model(model, split(episodes).train, accept, same_arm=False).logs
     return SiteClient(fitted_of(model), logs, limits, seed, accept)
 
 

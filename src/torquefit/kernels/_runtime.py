@@ -148,7 +148,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.given and event.data["dispatcher"].py_func.__module__.startswith("torquefit"):
             self.given = True
-            notify(["Compiling the dynamics kernels for this machine. They are cached for later runs."])
+            notify(["Compiling kernels that no earlier run needed. They are cached for later runs."])
 
     def on_end(self, event: Any) -> None:
         pass

@@ -384,6 +384,10 @@ def _ambiguity(
             causes.append(f"None of its {len(source.columns)} columns ({listed}) is named as a position.")
             lines += ["[log.time]", "column = 1", "[log.position]", 'columns = "2-7"  # or names: ["a", "b"]']
             lines += [] if "torque" in chosen else ["[log.torque]", 'columns = "8-13"']
+            lines += [
+                "# These numbers are only examples. If a model was fitted on such logs, give its setup.",
+                "# Velocities go under [log.velocity], and currents with their gain under [log.current].",
+            ]
     said = source.name, " ".join(causes), "Edit this, and pass it with --setup:\n" + "\n".join(lines)
     if not all(undecided.values()):
         return InputError(*said, code="missing-signal")

@@ -220,6 +220,7 @@ class Results(msgspec.Struct, frozen=True):
     sites: list[Site] = []
     findings: list[Finding] = []  # of the logs' checks; they are not repeated in `notices`
     runs: list[Run] = []  # empty in files of version 1
+    effort_factors: dict[str, dict[str, float]] = {}  # the logs' "current" gains or "torque" scales, if known
 
     @property
     def remarks(self) -> list[str]:

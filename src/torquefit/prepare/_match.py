@@ -189,7 +189,7 @@ def require_signals(logs: Sequence[Recording], arm: Arm, needs: Needs) -> None:
         if needs == "some command":
             require_commands(log)
         elif needs != "position" and (reason := unfit_reason(log, [])):
-            mend = "If a column does hold one, name it with [log.torque] columns."
+            mend = "If columns do hold them, name those with [log.torque] columns or [log.current] columns."
             raise InputError(log.source.name, reason, mend, code="missing-signal")
         log.require("position", arm.names)
         if needs in ("position", "some command"):

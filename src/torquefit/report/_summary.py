@@ -10,6 +10,7 @@ VERSION = 2
 
 _LITTLE_SECONDS = 0.5
 _LITTLE_RANGE = 0.15  # of the joint's limits, or of a turn
+_CLEARLY_WORSE = 1.25  # times an error
 _MUCH_OUTSIDE = 0.25
 _FAST = 3.0  # rad/s; a URDF's speed limit is often a placeholder far above this
 
@@ -76,6 +77,13 @@ def advice(fitted: Fitted) -> list[str]:
             "The arm changed between runs. The report's table of runs shows which ones the model describes."
         )
     said += _motion_notes(fitted)[:2]
+    if (test := results.test) and test.held_out and test.textbook:
+        errors = zip(test.joints, test.model, test.textbook, strict=True)
+        if names := [x for x, own, plain in errors if own and plain and own > _CLEARLY_WORSE * plain]:
+            said.append(
+                f"On the test motion, plain least squares does clearly better on {', '.join(names)}. "
+                "Fit on more runs, with stops and speeds like the test's."
+            )
     if results.test is None or not results.test.held_out:
         said.append(
             "Record other motion, best on another day, and give it with --test before you rely on this."

@@ -209,7 +209,8 @@ def outcome(injection, findings, before=()):
     def admits(finding):
         text = finding["message"]
         listed = finding["code"] == injection.code and mentions(text)
-        return "cannot" in text and (listed or text.startswith(("No arm near the URDF", "Signs, order")))
+        doubts = "cannot" in text or "may be logged" in text
+        return doubts and (listed or text.startswith(("No arm near the URDF", "Signs, order")))
 
     if new:
         return "named" if any(map(is_right, new)) and len(new) <= 2 else "misnamed"

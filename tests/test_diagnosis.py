@@ -197,6 +197,13 @@ def test_gains_are_signed_and_found_where_gravity_gives_no_load(load_urdf):
     assert_allclose([value for value, _ in found.values()], gains[1:], rtol=0.03)
 
 
+@pytest.mark.parametrize("joint", ["j0", "j1", "j2"])
+def test_a_sign_is_found_on_an_arm_far_heavier_than_its_guessed_masses(tmp_path, joint):
+    subject = faults.simulated(tmp_path, 202, "no inertias", 5)
+    assert codes(subject.check()) == []
+    assert codes(faults.flipped(subject.arm, joint).into(subject).check()) == [("sign", joint)]
+
+
 def test_a_urdf_without_masses_gives_no_gains(tmp_path):
     subject = faults.simulated(tmp_path, 5, "no inertias", 3)
     assert set(estimate_gains(subject.arm, list(subject.logs.items())).values()) == {None}

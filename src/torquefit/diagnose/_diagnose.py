@@ -13,7 +13,7 @@ from torquefit.diagnose._delay import Delay
 from torquefit.diagnose._faults import PREFIXES, Fault
 from torquefit.diagnose._gains import PAYLOAD_RUN, gains_of
 from torquefit.diagnose._points import FilteredLogs, filter_logs
-from torquefit.diagnose._prior import LinkPrior, link_prior
+from torquefit.diagnose._prior import LinkPrior, link_prior, with_guess_scaled
 from torquefit.diagnose._search import POINTS, Detection, SearchResult, faulty_logs, find_faults
 from torquefit.diagnose._torques import COMPUTED, copied_torques, is_computed
 from torquefit.prepare.signals import Samples
@@ -62,7 +62,9 @@ def _findings(arm: Arm, excerpts: Sequence[tuple[str, Samples]], rate: float | N
     # Under wrong kinematics, so might a swap or a sign.
     if convention := wrong_convention(arm, points):
         return [convention]
-    faults = _faults(arm, replace(filtered, assumed_rate=rate), [name for name, _ in excerpts])
+    faults = _faults(
+        with_guess_scaled(arm, points), replace(filtered, assumed_rate=rate), [name for name, _ in excerpts]
+    )
     if faults is not None and is_computed(arm, points, rows):
         return [*faults, COMPUTED]
     return faults

@@ -103,7 +103,7 @@ def _gravities(prior: LinkPrior, hypothesis: Hypothesis) -> Iterator[Fault]:
     if not hypothesis.gravity_removed and prior.has_mass.any():
         claim, setup = "gravity has been taken out of the torques", {"torque": {"gravity_removed": True}}
         yield Fault("no-gravity", (), claim, {"log": setup}, partial(replace, gravity_removed=True))
-    elif not prior.has_mass.any():
+    elif not prior.has_mass.any() and hypothesis.points.moves.sum() > 1:  # On one, weight is like a spring.
         claim = "gravity has been taken out of the torques. Without masses, a model can only leave it out too"
         undo = partial(replace, tree=hypothesis.tree.weightless)
         yield Fault("no-gravity", (), claim, {"gravity": [0.0] * 3}, undo)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from torquefit.base.arrays import Flags, Floats, Integers
+from torquefit.diagnose._points import Points
 from torquefit.robot import Arm, inertia
 
 _LINK = 0.2  # of each link's mass, and of its size for its centre
@@ -36,6 +37,17 @@ class LinkPrior:
             felt = np.flatnonzero(self.directions[carried[joints].any(axis=0)].any(axis=0))
             found.append((joints, felt, [self.directions[np.ix_(carried[k], felt)].T.copy() for k in joints]))
         return found
+
+
+def with_guess_scaled(arm: Arm, points: Points) -> Arm:
+    """Return an arm that has no masses with its guessed links as heavy as the torques' size suggests.
+
+    A guess that is far off explains nothing, and so hides every fault. Signs do not affect that size.
+    """
+    guessed = arm.tree.torque(arm.prior, points.q.T, points.dq.T, points.ddq.T).std(axis=0)[points.moves]
+    if arm.written[:, 0].any() or not guessed.any():
+        return arm
+    return arm.with_prior(arm.prior * np.linalg.norm(points.spread[points.moves]) / np.linalg.norm(guessed))
 
 
 def link_prior(arm: Arm) -> LinkPrior:

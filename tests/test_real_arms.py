@@ -20,13 +20,13 @@ pytestmark = pytest.mark.whole_job
 
 # Each case's error against the textbook method's, as docs/benchmarks.md states it. None may grow by 3%.
 SCORES = {
-    "baxter": 0.56,
+    "baxter": 0.54,
     "lwr4": 0.18,
     "panda": 0.48,
     "tx40": 0.62,
     "ur10": 0.43,
-    "ur10e_one_run": 0.55,
-    "ur10e_six_runs": 0.70,
+    "ur10e_one_run": 0.54,
+    "ur10e_six_runs": 0.69,
 }
 
 
@@ -48,6 +48,15 @@ def test_the_scores_meet_their_targets(real_arms):
     assert scorer().geometric_mean(bands) <= 0.85
     assert {name: ratio for name, ratio in ratios.items() if ratio > 1.03 * SCORES[name]} == {}
     assert max(case["unfiltered"] for case in scores["cases"].values()) <= 1
+
+
+def test_at_most_one_joint_in_twenty_errs_over_twice_as_much_as_stated(real_arms, fits):
+    ratios = []
+    for name, (model, _) in fits.items():
+        test = tf.evaluate(model, tf.read(real_arms / "cases" / name / "test"))
+        ratios += list(np.divide(test["model"], model._fitted.results.validation.model))
+    assert np.mean(np.array(ratios) > 2) <= 1 / 20
+    assert np.median(ratios) > 0.7  # A margin that is merely wide would pass the first.
 
 
 @pytest.mark.parametrize("name", CASES)

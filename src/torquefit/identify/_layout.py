@@ -8,7 +8,6 @@ import numpy as np
 
 from torquefit.base.arrays import Flags, Floats, Integers
 from torquefit.identify._normal import Normal, Sparsity
-from torquefit.kernels import in_threads
 from torquefit.model import Drive, Dynamics, terms
 from torquefit.model.terms import Term
 
@@ -70,6 +69,8 @@ class Layout:
 
     def each(self, solves: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Return `solves` on every item. On a small arm they are mostly Python, which threads only slow."""
+        from torquefit.kernels import in_threads  # It loads Numba, which the C export does without.
+
         return in_threads(solves, items) if self.joints >= _JOINTS_FOR_THREADS else list(map(solves, items))
 
     @cached_property

@@ -48,7 +48,7 @@ def make(scratch):
     Path("setup.toml").write_text(SETUP)
     robot = tf.Robot.load(shutil.copy(EXAMPLES / "arm.urdf", "arm.urdf"))
     scenario = {"arm": {"error": 0.1, "viscous": 2.0, "coulomb": 1.0}, "sensors": {"rate": 40}}
-    tf.simulate(robot, "multisine", seconds=24, scenario=scenario, output="run.csv")
+    tf.simulate(robot, "multisine", seconds=48, scenario=scenario, output="run.csv")
     command("dataset add dataset run.csv --robot arm.urdf --outcome failure --payload none")
     command("dataset label dataset 1 --outcome success")
     command("federate recipe arm.urdf dataset -o recipe.json")

@@ -17,9 +17,8 @@ demo: .venv/core
 docs: .venv/installed
 	$(BIN)/mkdocs build --strict
 
-# The whole jobs keep torquefit's own threads, and so test them.
 test: .venv/installed
-	NUMBA_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(PYTEST) --dist loadfile -m "not whole_job"
+	$(PYTEST) --dist loadfile -m "not whole_job"
 
 test-jobs: .venv/installed
 	$(PYTEST) --dist worksteal -m whole_job

@@ -45,12 +45,16 @@ def using(scheduler: str | None) -> Iterator[None]:
         in_use.reset(token)
 
 
-def batches(jobs: Sequence[Job]) -> list[Sequence[Job]]:
-    """Return many small jobs in batches, since each task and each result costs the scheduler time.
+def batch_size(count: int) -> int:
+    """Return how many of `count` small jobs go together, since each task costs the scheduler time.
 
-    The batches do not depend on the cluster, so that sums over them round alike on any, and on none.
+    It does not depend on the cluster, so that sums over batches round alike on any, and on none.
     """
-    size = min(max(len(jobs) // _FEWEST_BATCHES, 1), _LARGEST_BATCH)
+    return min(max(count // _FEWEST_BATCHES, 1), _LARGEST_BATCH)
+
+
+def batched(jobs: Sequence[Job], size: int) -> list[Sequence[Job]]:
+    """Return the jobs in order, `size` at a time."""
     return [jobs[k : k + size] for k in range(0, len(jobs), size)]
 
 
@@ -58,7 +62,8 @@ def in_batches(
     work: Callable[[Job], Result], jobs: Sequence[Job], scheduler: str, description: str
 ) -> Iterator[Result]:
     """As `in_order`, for many small jobs."""
-    results = in_order(lambda batch: list(map(work, batch)), batches(jobs), scheduler, description)
+    batches = batched(jobs, batch_size(len(jobs)))
+    results = in_order(lambda batch: list(map(work, batch)), batches, scheduler, description)
     return itertools.chain.from_iterable(results)
 
 

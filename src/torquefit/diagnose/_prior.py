@@ -44,8 +44,10 @@ def with_guess_scaled(arm: Arm, points: Points) -> Arm:
 
     A guess that is far off explains nothing, and so hides every fault. Signs do not affect that size.
     """
+    if arm.written[:, 0].any():
+        return arm
     guessed = arm.tree.torque(arm.prior, points.q.T, points.dq.T, points.ddq.T).std(axis=0)[points.moves]
-    if arm.written[:, 0].any() or not guessed.any():
+    if not guessed.any():
         return arm
     return arm.with_prior(arm.prior * np.linalg.norm(points.spread[points.moves]) / np.linalg.norm(guessed))
 

@@ -121,16 +121,18 @@ def assess(fitted: Fitted, logs: Sequence[Recording]) -> tuple[Errors, list[Exce
     squares = np.zeros(layout.joints)  # with the network, which the summaries know nothing of
     outside = np.zeros(1)  # seconds
 
-    def summarise_parts(parts: Iterator[PartRows]) -> list[tuple[str, Rows, Summary]]:
-        return [
-            (part.log, rows, Summary.of(rows, np.ones_like(rows.torque), "assessment"))
-            for part in parts
-            for _, rows in part.stretches
-        ]
+    def summarise_parts(parts: Iterator[PartRows]) -> tuple[Summary | None, list[tuple[str, Rows]]]:
+        stretches = [(part.log, rows) for part in parts for _, rows in part.stretches]
+        if not stretches:
+            return None, []
+        rows = Rows.joined([own for _, own in stretches])
+        return Summary.of(rows, np.ones_like(rows.torque), "assessment"), stretches
 
-    def collect(stretches: list[tuple[str, Rows, Summary]]) -> None:
-        for log, rows, summary in stretches:
+    def collect(result: tuple[Summary | None, list[tuple[str, Rows]]]) -> None:
+        summary, stretches = result
+        if summary:
             summaries[:] = [sum(summaries, summary)]
+        for log, rows in stretches:
             if fitted.dynamics.band:
                 outside[:] += rows.interval @ fitted.dynamics.band.beyond(rows.q, rows.dq, rows.ddq)
             if rows.residual is not None:

@@ -54,8 +54,7 @@ class Recipe:
         """Return (n, rows) weights: one, except where a row is an outlier."""
         errors = rows.errors(self.layout, self.reference)
         # Motion that the pilot never saw may be predicted worse throughout, and is no outlier for that.
-        moving = rows.motion_weights(self.layout.drive.arm)
-        return outlier_weights(errors * np.sqrt(moving), np.maximum(self.scatter, scatter(errors, moving)))
+        return _inlier_weights(errors, rows.motion_weights(self.layout.drive.arm), self.scatter)
 
     def summarise(self, rows: Rows, inliers: Floats) -> Summaries:
         """Return the summaries of some rows. `inliers` is what `inlier_weights` gives for them."""
@@ -80,11 +79,13 @@ def scatter(errors: Floats, weights: Floats) -> Floats:
 
 
 def robust_weights(errors: Floats, moving: Floats) -> Floats:
-    """Return the (n, rows) `moving` weights, lowered at the outliers.
+    """Return the (n, rows) `moving` weights, lowered at the outliers."""
+    return moving * _inlier_weights(errors, moving, 0.0)
 
-    A row that counts less is expected to err more, so stiction at rest is no outlier.
-    """
-    return moving * outlier_weights(errors * np.sqrt(moving), scatter(errors, moving))
+
+def _inlier_weights(errors: Floats, moving: Floats, least_scatter: Floats | float) -> Floats:
+    """A row that counts less is expected to err more, so stiction at rest is no outlier."""
+    return outlier_weights(errors * np.sqrt(moving), np.maximum(least_scatter, scatter(errors, moving)))
 
 
 def outlier_weights(errors: Floats, deviation: Floats) -> Floats:

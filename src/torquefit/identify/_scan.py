@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from torquefit.base.arrays import Flags
+from torquefit.base.cluster import batched
 from torquefit.identify._corrected import Corrector
 from torquefit.identify._layout import Layout
 from torquefit.identify._rows import Rows, motions, rows_of, shortest_stretch
@@ -93,8 +94,7 @@ def scan(
         omitted: list[_Omissions] = []
         return omitted, process(own for part in parts if (own := stretches(part, omitted)).stretches)
 
-    jobs = [(log, part) for log in logs for part in log.parts]
-    batches = [jobs[k : k + batch] for k in range(0, len(jobs), batch)]
+    batches = batched([(log, part) for log in logs for part in log.parts], batch)
     omissions: dict[Recording, list[_Omissions]] = {log: [] for log in logs}
     results = each_batch(load, work, batches, scheduler, description)
     for parts, (omitted_in_each, result) in zip(batches, results, strict=True):

@@ -67,7 +67,7 @@ def summarise(logs: Sequence[Recording], recipe: Recipe, correct: Corrector = Co
     """
     parts = sum(len(log.parts) for log in logs)
     # A part's sums are larger than its rows, so a cluster's workers add several before they answer.
-    batch = len(cluster.batches(range(parts))[0])
+    batch = cluster.batch_size(parts)
 
     def summarise_batch(found: Iterator[PartRows]) -> _Sums:
         sums = _Sums()

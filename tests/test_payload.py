@@ -93,7 +93,7 @@ def test_the_real_ur10e_pair(real_arms):
     whole = tf.payload(model := tf.fit(robot, ur10e_log(bare)), ur10e_log(heavy))
     assert whole["mass"] == pytest.approx(UR10E_LOAD, rel=0.15)
     assert whole["mass_interval"][0] < UR10E_LOAD < whole["mass_interval"][1]
-    for job in (tf.payload, tf.contacts, tf.adapt):
+    for job in (tf.payload, tf.contacts, tf.adapt, tf.Model.tare):
         with raises("torque-scale", kind=tf.DataError):
             job(model, ur10e_log(heavy, factors=1.15))
     assert tf.payload(model, ur10e_log(heavy, factors=1.15), accept="torque-scale")["mass"] > 1.2 * UR10E_LOAD

@@ -27,14 +27,13 @@ from torquefit.jobs._prepare import (
     has_only_efforts,
     prepare_for_fit,
     prepare_for_test,
-    shared_factors,
     trusted,
     without_torques,
 )
 from torquefit.jobs._residual import identify_with_formulas, identify_with_network
 from torquefit.logs import Episodes, Recording, as_episodes, recordings
 from torquefit.model import Fitted, Gain, Input, Model, encode
-from torquefit.prepare import Prepared, Split, accepted, logged_arm, split
+from torquefit.prepare import Prepared, Split, accepted, logged_arm, shared_factors, split
 from torquefit.prepare.checks import with_keys
 from torquefit.report import as_json, render, summary_data
 from torquefit.robot import Arm, Robot

@@ -12,10 +12,10 @@ from torquefit.base.findings import setup_lines
 from torquefit.base.progress import notify
 from torquefit.control import Payload, Tool, weigh
 from torquefit.diagnose import gravity_ratio
-from torquefit.jobs._prepare import effort_factors, prepare_for_model
+from torquefit.jobs._prepare import prepare_for_model
 from torquefit.logs import Episodes, Recording, recordings
 from torquefit.model import Fitted, Model, fitted_of
-from torquefit.prepare import accepted
+from torquefit.prepare import accepted, effort_factors
 
 _UNEXPLAINED = 3.0  # times the model's held-out error
 _SHARE = 1 / 3  # of the payload's own torque

@@ -1,6 +1,6 @@
 """`prepare` as the jobs call it, with the diagnosis and the motors' gains from the layers above it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,10 +11,8 @@ from torquefit.base.setup import TorqueSetup
 from torquefit.diagnose import DIAGNOSIS, PAYLOAD_RUN, estimate_gains
 from torquefit.logs import Recording
 from torquefit.model import Gain, Model, fitted_of
-from torquefit.prepare import Prepared, accepted, prepare
+from torquefit.prepare import Prepared, accepted, prepare, require_same_factors
 from torquefit.robot import Arm
-
-_SAME_FACTOR, _OTHER_UNIT = 1.005, 2.0  # ratios of two gains
 
 
 def prepare_for_fit(
@@ -43,35 +41,9 @@ def prepare_for_model(
     fitted = fitted_of(model)
     gains = _by_joint(fitted.results.used_gains)
     prepared = prepare(logs, fitted.arm, "every torque", accept=accept, gains=gains, diagnose=DIAGNOSIS)
-    for log in prepared.logs if same_arm and "torque-scale" not in accepted(accept) else ():
-        _require_same_factors(log, fitted.results.effort_factors)
+    for log in prepared.logs if same_arm else ():
+        require_same_factors(log, fitted.results.effort_factors, accepted(accept))
     return prepared
-
-
-def effort_factors(log: Recording) -> tuple[str, str, dict[str, float]]:
-    """Return the signal and the setup's key that give a log's torques, and that key's value by joint."""
-    signal, key = ("current", "gain") if log.setup.current.gain is not None else ("torque", "scale")
-    return signal, key, log.per_joint(signal, getattr(getattr(log.setup, signal), key), 1.0, key)
-
-
-def shared_factors(logs: Iterable[Recording]) -> dict[str, dict[str, float]]:
-    """Return those values under their signal, if all the logs have the same. A dataset's are not known."""
-    found = [None if log.source.applied else effort_factors(log) for log in logs]
-    return {found[0][0]: found[0][2]} if found[0] and found.count(found[0]) == len(found) else {}
-
-
-def _require_same_factors(log: Recording, fitted: Mapping[str, Mapping[str, float]]) -> None:
-    """With other gains than the model's, the arm's own weight would pass for a payload or a push."""
-    signal, key, factors = effort_factors(log)
-    for joint, before in fitted.get(signal, {}).items() if not log.source.applied else ():
-        now = factors.get(joint, before)
-        if now * before > 0 and _SAME_FACTOR < max(now / before, before / now) < _OTHER_UNIT:
-            cause = f"Its [log.{signal}] {key} of {joint} is {now:.4g}, and the fit's was {before:.4g}."
-            mend = (
-                "Give the setup that the model was fitted with, or fit again with this one. "
-                "(If this arm or logger really needs another value, pass --accept torque-scale.)"
-            )
-            raise DataError(log.source.name, cause, mend, code="torque-scale")
 
 
 def trusted(gains: Sequence[Gain], accept: Sequence[str]) -> list[Gain]:

@@ -15,7 +15,7 @@ from torquefit.model._band import DEVIATIONS
 from torquefit.model._dynamics import Parts
 from torquefit.model._file import Fitted
 from torquefit.model._runs import with_offsets
-from torquefit.prepare import accepted, load_samples, prepare
+from torquefit.prepare import accepted, load_samples, prepare, require_same_factors
 
 _FEWEST_SECONDS = 1.0
 _SLIDING = 0.02  # rad/s
@@ -29,6 +29,7 @@ def tared(fitted: Fitted, log: Recording, accept: str | Sequence[str]) -> Fitted
     arm, gains = fitted.arm, {gain.joint: gain.value for gain in fitted.results.used_gains}
     fitted.dynamics.require_physics("Model.tare")
     (log,) = prepare([log], arm, "some torque", accept=accept, gains=gains).logs
+    require_same_factors(log, fitted.results.effort_factors, accepted(accept))
     errors, widths, speeds, seconds = _errors(fitted, log)
     if seconds < _FEWEST_SECONDS:
         cause = f"It has only {seconds:.1f} s of unbroken rows."

@@ -6,6 +6,7 @@ from torquefit.base.lazy import on_first_use
 
 if TYPE_CHECKING:
     from torquefit.prepare._commanded import prepare_commanded, with_absolute_commands
+    from torquefit.prepare._factors import effort_factors, require_same_factors, shared_factors
     from torquefit.prepare._marks import MARK_LIMIT, MOST_MARKS, kept_marks, motion_marks, repeats, share_rows
     from torquefit.prepare._match import logged_arm, unfit_reason
     from torquefit.prepare._poses import StillPoses, with_dwells
@@ -32,6 +33,7 @@ __all__ = [
     "Window",
     "accepted",
     "doubt_notice",
+    "effort_factors",
     "held_out",
     "kept_marks",
     "load_samples",
@@ -41,7 +43,9 @@ __all__ = [
     "prepare",
     "prepare_commanded",
     "repeats",
+    "require_same_factors",
     "share_rows",
+    "shared_factors",
     "split",
     "spread_parts",
     "unfit_reason",
